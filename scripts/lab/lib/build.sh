@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# The nodes' root file system and the images packed into it.
+
+cmd_deps() {
+  command -v micromamba >/dev/null || { echo "lab: install micromamba first; Kubernetes comes from conda-forge" >&2; return 1; }
+  local pair missing=()
+  for pair in ip=iproute2 mmdebstrap=mmdebstrap dnsmasq=dnsmasq-base docker-registry=docker-registry \
+    nft=nftables openssl=openssl pgrep=procps python3=python3; do
+    command -v "${pair%=*}" >/dev/null || missing+=("${pair#*=}")
+  done
+  ((${#missing[@]})) || return 0
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+cmd_build() {
+  [[ -e $rootfs/.built ]] && return
+  cmd_deps
+  rm -rf "$rootfs"
+  mkdir -p "$home"
+  mmdebstrap --quiet --variant=apt trixie "$rootfs" --include=systemd,systemd-sysv,dbus,containerd,runc \
+    --include=containernetworking-plugins,etcd-server,etcd-client,iproute2,iptables,nftables,conntrack \
+    --include=procps,kmod,ca-certificates,curl,ethtool,socat,busybox-static,openssl,sudo,rsync,jq
+  rm -f "$rootfs"/etc/hostname "$rootfs"/etc/apt/apt.conf.d/99* "$rootfs"/etc/apt/sources.list
+  micromamba create -y -q -p "$home/conda-$version" -c conda-forge \
+    kubernetes-{server,node,client}="$version" coredns=1.8.4
+  cp "$home/conda-$version"/bin/{kubeadm,kubelet,kubectl} "$rootfs/usr/bin/"
+  mkdir -p "$rootfs"/lab/{bin,images}
+  cp "$home/conda-$version"/bin/{kube-{apiserver,controller-manager,scheduler,proxy},coredns} "$rootfs/lab/bin/"
+  cp -r --no-preserve=mode "$here/rootfs/." "$rootfs/"
+  chmod +x "$rootfs"/lab/{node,cluster}-state
+  sed -i "s/@VERSION@/$version/" "$rootfs/lab/kubeadm.yaml"
+  issue_registry_certificate
+  cp "$home/tls/ca.crt" "$rootfs/usr/local/share/ca-certificates/lab.crt"
+  chroot "$rootfs" update-ca-certificates >/dev/null
+  chroot "$rootfs" useradd -m -u 1000 operator1
+  chroot "$rootfs" systemctl -q enable kubelet
+  chroot "$rootfs" systemctl -q mask etcd.service getty.target console-getty.service \
+    systemd-{binfmt,modules-load,pstore,random-seed,remount-fs}.service systemd-journald-audit.socket \
+    proc-sys-fs-binfmt_misc.{mount,automount} sys-kernel-{debug,tracing,config}.mount \
+    sys-fs-fuse-connections.mount dev-hugepages.mount {apt-daily,apt-daily-upgrade,fstrim}.timer
+
+  local image name
+  for image in $("$rootfs/usr/bin/kubeadm" config images list --config "$rootfs/lab/kubeadm.yaml" 2>/dev/null); do
+    name=${image##*/} name=${name%:*}
+    local pack=("$here/pack-image" "$rootfs" "$rootfs/lab/images/$name.tar" "$image")
+    case $name in
+    pause)
+      "${pack[@]}" '["/usr/bin/busybox","sleep","2147483647"]' /usr/bin/busybox
+      sed -i "s#@PAUSE@#$image#" "$rootfs/etc/containerd/config.toml" ;;
+    etcd) "${pack[@]}" null /usr/bin/etcd ;;
+    coredns) "${pack[@]}" '["/coredns"]' /lab/bin/coredns=/coredns ;;
+    kube-proxy)
+      "${pack[@]}" null /lab/bin/kube-proxy=/usr/local/bin/kube-proxy /usr/lib/x86_64-linux-gnu/xtables \
+        /usr/sbin/{ip{,6}tables{,-save,-restore},conntrack,nft} ;;
+    *) "${pack[@]}" null "/lab/bin/$name=/usr/local/bin/$name" ;;
+    esac
+  done
+  rm -r "${rootfs:?}/lab/bin"
+  touch "$rootfs/.built"
+}

@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# The cluster: init, join, pod network and health.
+
+# Before 1.31 kubeadm's preflight needs crictl, which neither Debian nor conda-forge packages.
+preflight=--ignore-preflight-errors=SystemVerification
+(($(cut -d. -f2 <<<"$version") >= 31)) || preflight=--skip-phases=preflight
+
+kube() { cmd_exec cp1 kubectl --kubeconfig /etc/kubernetes/admin.conf "$@"; }
+
+cmd_init() {
+  cmd_images cp1
+  fill_registry
+  cmd_exec cp1 kubeadm init --config /lab/kubeadm.yaml "$preflight" "$@"
+  # The packaged CoreDNS 1.8 predates the cache plugin's `disable` option.
+  kube -n kube-system get configmap coredns -o yaml | sed '/disable \(success\|denial\)/d' | kube replace -f -
+}
+cmd_join() {
+  local join
+  read -ra join <<<"$(cmd_exec cp1 kubeadm token create --print-join-command)"
+  cmd_exec "$1" "${join[@]}" "$preflight"
+}
+
+cmd_cni() {
+  local cidr peer
+  retry 60 pod_cidr "$1"
+  cidr=$(pod_cidr "$1")
+  cmd_exec "$1" sh -c "mkdir -p /etc/cni/net.d; sed 's#@SUBNET@#$cidr#' /lab/bridge.conflist >/etc/cni/net.d/10-bridge.conflist"
+  for peer in $(nodes); do
+    [[ $peer == "$1" || -z $(pod_cidr "$peer") ]] && continue
+    ip -n "lab-$1" route replace "$(pod_cidr "$peer")" via "192.0.2.$(number "$peer")"
+    ip -n "lab-$peer" route replace "$cidr" via "192.0.2.$(number "$1")"
+  done
+}
+pod_cidr() { kube get node "$1" -o jsonpath='{.spec.podCIDR}' 2>/dev/null | grep .; }
+
+cmd_ready() { retry "${1:-120}" healthy; }
+healthy() {
+  kube get nodes,pods -A -o json | cmd_exec cp1 jq -e \
+    '[.items[] | any(.status.conditions[]?; .type == "Ready" and .status == "True")] | all' &&
+    cmd_exec cp1 timeout 2 busybox nslookup -type=a kubernetes.default.svc.cluster.local 10.96.0.10
+}
+
+cmd_up() {
+  local node
+  cmd_build
+  cmd_down
+  cmd_boot cp1
+  cmd_init >/dev/null
+  cmd_cni cp1
+  cmd_ready
+  for node in "$@"; do
+    cmd_boot "$node"
+    cmd_join "$node" >/dev/null
+    cmd_cni "$node"
+  done
+  cmd_ready
+  for node in $(nodes); do remember "$node"; done
+  echo "$version $*" >"$home/up"
+}

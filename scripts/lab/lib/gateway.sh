@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# The gateway's namespace: the bridge that joins the nodes, their DNS server and their registry.
+registry_name=registry.k8s.io
+
+issue_registry_certificate() {
+  [[ -e $home/tls/registry.crt ]] && return
+  mkdir -p "$home/tls"
+  local request=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650)
+  "${request[@]}" -subj "/CN=Lab CA" -keyout "$home/tls/ca.key" -out "$home/tls/ca.crt" 2>/dev/null
+  "${request[@]}" -subj "/CN=$registry_name" -CA "$home/tls/ca.crt" -CAkey "$home/tls/ca.key" \
+    -addext "subjectAltName=DNS:$registry_name,DNS:registry.lab.test" -addext basicConstraints=CA:FALSE \
+    -keyout "$home/tls/registry.key" -out "$home/tls/registry.crt" 2>/dev/null
+}
+
+create_gateway() {
+  [[ -e /run/netns/lab-gw ]] && return
+  ip netns add lab-gw
+  ip -n lab-gw link add br0 address 02:00:00:00:00:01 up type bridge
+  ip -n lab-gw link set lo up
+  ip -n lab-gw addr add "$gateway/24" dev br0
+  ip netns exec lab-gw sysctl -qw net.ipv4.ip_forward=0 net.bridge.bridge-nf-call-iptables=0
+  cmd_start dns
+  cmd_start registry
+}
+
+service_pid() { # the pid file may be stale, so the process must also be in the gateway's namespace
+  local pid
+  pid=$(cat "$home/$1.pid" 2>/dev/null) && [[ /proc/$pid/ns/net -ef /run/netns/lab-gw ]] && echo "$pid"
+}
+listening() { ip netns exec lab-gw ss -Hltn "sport = $1" | grep -q .; }
+closed() { ! listening "$1"; }
+service_port() { case $1 in dns) echo 53 ;; registry) echo 443 ;; *) return 1 ;; esac; }
+
+cmd_start() {
+  local port command
+  port=$(service_port "$1")
+  service_pid "$1" >/dev/null && return
+  if [[ $1 == dns ]]; then
+    command=(dnsmasq --keep-in-foreground --conf-file=/dev/null --pid-file --no-resolv --no-hosts
+      --bind-interfaces "--listen-address=$gateway" "--local=/#/"
+      "--host-record=$registry_name,registry.lab.test,$gateway")
+  else
+    cat >"$home/registry.yaml" <<END
+version: 0.1
+log: {level: error, accesslog: {disabled: true}}
+storage: {filesystem: {rootdirectory: $home/registry-$version}}
+http: {addr: "$gateway:443", tls: {certificate: $home/tls/registry.crt, key: $home/tls/registry.key}}
+END
+    command=(docker-registry serve "$home/registry.yaml")
+  fi
+  setsid nsenter --net=/run/netns/lab-gw "${command[@]}" </dev/null >"$home/$1.log" 2>&1 &
+  echo $! >"$home/$1.pid"
+  retry 10 listening "$port"
+}
+
+cmd_halt() {
+  local pid
+  pid=$(service_pid "$1") || return 0
+  kill -KILL "$pid"
+  retry 10 closed "$(service_port "$1")"
+}
+
+fill_registry() { # with what a worker pulls
+  [[ -e $home/registry-$version/.filled ]] && return
+  local image
+  for image in $(cmd_exec cp1 ctr -n k8s.io images ls -q | grep -E '/(pause|coredns|kube-proxy):'); do
+    cmd_exec cp1 ctr -n k8s.io images push "$image" >/dev/null
+  done
+  touch "$home/registry-$version/.filled"
+}

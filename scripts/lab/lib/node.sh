@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# One node: its network, its boot and the way in.
+
+number() { case $1 in cp[1-9]) echo $((10 + ${1#cp})) ;; w[1-9]) echo $((20 + ${1#w})) ;; *) return 1 ;; esac; }
+nodes() { ls "$home/nodes" 2>/dev/null || true; }
+pid1() { # the pid file may be stale, so the process must also be in the node's network namespace
+  local outer
+  outer=$(cat "$home/nodes/$1/pid" 2>/dev/null) && [[ /proc/$outer/ns/net -ef /run/netns/lab-$1 ]] && pgrep -P "$outer"
+}
+
+plug() {
+  local ns=lab-$1 n
+  n=$(number "$1")
+  create_gateway
+  ip netns add "$ns"
+  ip -n lab-gw link add "$1" up master br0 type veth peer name eth0 address "02:00:00:00:00:$n" netns "$ns"
+  ip -n "$ns" link set lo up
+  ip -n "$ns" link set eth0 up
+  ip -n "$ns" addr add "192.0.2.$n/24" dev eth0
+  ip -n "$ns" route add default via $gateway
+}
+
+cmd_boot() {
+  local dir=$home/nodes/$1
+  plug "$1"
+  mkdir -p "$dir"
+  ( # each node gets cgroups of its own below the caller's
+    while IFS=: read -r _ controller path; do
+      controller=${controller#name=}
+      group=/sys/fs/cgroup/${controller:-unified}${path%/}/lab-node-$1
+      mkdir -p "$group"
+      if [[ $controller == cpuset ]]; then
+        cat "$group/../cpuset.cpus" >"$group/cpuset.cpus"
+        cat "$group/../cpuset.mems" >"$group/cpuset.mems"
+      fi
+      echo $BASHPID >"$group/cgroup.procs"
+    done <<<"$(</proc/self/cgroup)"
+    echo $BASHPID >"$dir/pid"
+    exec setsid nsenter --net="/run/netns/lab-$1" unshare -muipCf --propagation private \
+      "$here/boot-node" "$rootfs" "$dir" "$1"
+  ) </dev/null >"$dir/boot.log" 2>&1 &
+  retry 30 booted "$1"
+}
+booted() { [[ $(cat "/proc/$(pid1 "$1")/comm") == systemd ]] && cmd_exec "$1" systemctl is-active multi-user.target; }
+
+cmd_stop() {
+  local pid
+  if pid=$(pid1 "$1"); then
+    kill -KILL "$pid"
+    retry 30 test ! -e "/proc/$pid"
+  fi
+  ip -n lab-gw link del "$1" 2>/dev/null || true
+  ip netns del "lab-$1" 2>/dev/null || true
+  find /sys/fs/cgroup -depth -type d \( -path "*/lab-node-$1" -o -path "*/lab-node-$1/*" \) -delete 2>/dev/null || true
+}
+cmd_reboot() { cmd_stop "$1" && cmd_boot "$1"; }
+cmd_remove() { cmd_stop "$1" && rm -rf "${home:?}/nodes/$1"; }
+cmd_down() {
+  local node
+  for node in $(nodes); do cmd_remove "$node"; done
+  cmd_halt dns
+  cmd_halt registry
+  ip netns del lab-gw 2>/dev/null || true
+  rm -f "$home/up"
+}
+
+cmd_exec() {
+  local pid
+  pid=$(pid1 "$1") || { echo "lab: $1 is not running" >&2; return 1; }
+  nsenter -t "$pid" -a env -i PATH=/usr/local/bin:/usr/sbin:/usr/bin HOME=/root TERM="${TERM:-dumb}" "${@:2}"
+}
+cmd_put() { cmd_exec "$1" install /dev/stdin "/usr/local/bin/${2##*/}" <"$2"; }
+cmd_images() { cmd_exec "$1" bash -c "for t in /lab/images/${2:-*}.tar; do ctr -n k8s.io images import \$t >/dev/null; done"; }
