@@ -1,0 +1,141 @@
+package conf
+
+import (
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"kdoctor/internal/facts"
+)
+
+// Sysctls parses a sysctl.d file. Names have dots; a glob stays a glob, and a line that exempts
+// a key from globs has the value "-".
+func Sysctls(source string, data []byte) facts.Settings {
+	var settings facts.Settings
+	for number, line := range Lines(data) {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' || line[0] == ';' {
+			continue
+		}
+		key, value, assigns := strings.Cut(line, "=")
+		if !assigns {
+			if line[0] != '-' {
+				continue
+			}
+			value = "-"
+		}
+		key = strings.ReplaceAll(strings.TrimLeft(strings.TrimSpace(key), "-/"), "/", ".")
+		settings = append(settings, facts.Setting{Name: key, Value: strings.TrimSpace(value), Source: source, Line: number})
+	}
+	return settings
+}
+
+// SysctlAssignments returns the lines that set key, in order. A key that is named anywhere is
+// exempt from globs. An alias is another name for the same kernel variable.
+func SysctlAssignments(all facts.Settings, key string, aliases ...string) facts.Settings {
+	var found facts.Settings
+	names := append([]string{key}, aliases...)
+	for _, setting := range all {
+		matches := slices.ContainsFunc(names, func(name string) bool {
+			if _, named := all.Get(name); named {
+				return setting.Name == name
+			}
+			ok, _ := path.Match(strings.ReplaceAll(setting.Name, ".", "/"), strings.ReplaceAll(name, ".", "/"))
+			return ok
+		})
+		if matches && setting.Value != "-" {
+			found = append(found, setting)
+		}
+	}
+	return found
+}
+
+// SetSysctlLine changes the value on one line of a sysctl file.
+func SetSysctlLine(data []byte, number int, value string) []byte {
+	return EditLine(data, number, func(line string) string {
+		key, old, _ := strings.Cut(line, "=")
+		return key + "=" + strings.Replace(old, strings.TrimSpace(old), value, 1)
+	})
+}
+
+// Nameservers parses resolv.conf as Go programs such as the runtime and the kubelet do.
+func Nameservers(source string, data []byte) (valid, malformed facts.Settings) {
+	for number, line := range Lines(data) {
+		fields := strings.Fields(line)
+		if len(fields) == 0 || strings.TrimPrefix(fields[0], bom) != "nameserver" {
+			continue
+		}
+		setting := facts.Setting{Name: "nameserver", Source: source, Line: number}
+		if len(fields) > 1 {
+			setting.Value = fields[1]
+		}
+		if _, err := netip.ParseAddr(setting.Value); err == nil && fields[0] == "nameserver" {
+			valid = append(valid, setting)
+		} else {
+			malformed = append(malformed, setting)
+		}
+	}
+	return valid, malformed
+}
+
+// Hosts parses /etc/hosts into one setting for each name, in lower case.
+func Hosts(source string, data []byte) facts.Settings {
+	var entries facts.Settings
+	for number, line := range Lines(data) {
+		line, _, _ = strings.Cut(line, "#")
+		fields := strings.Fields(line)
+		if len(fields) < 2 {
+			continue
+		}
+		if _, err := netip.ParseAddr(fields[0]); err != nil {
+			continue
+		}
+		for _, name := range fields[1:] {
+			name = strings.ToLower(strings.TrimSuffix(name, "."))
+			entries = append(entries, facts.Setting{Name: name, Value: fields[0], Source: source, Line: number})
+		}
+	}
+	return entries
+}
+
+// FstabSwap returns the swap areas that fstab turns on at boot.
+func FstabSwap(source string, data []byte) facts.Settings {
+	var areas facts.Settings
+	for number, line := range Lines(data) {
+		fields := strings.Fields(line)
+		if len(fields) < 3 || fields[0][0] == '#' || fields[2] != "swap" {
+			continue
+		}
+		automatic := true
+		if len(fields) > 3 {
+			for option := range strings.SplitSeq(fields[3], ",") {
+				if option == "auto" || option == "noauto" {
+					automatic = option == "auto"
+				}
+			}
+		}
+		if automatic {
+			areas = append(areas, facts.Setting{Name: "swap", Value: fields[0], Source: source, Line: number})
+		}
+	}
+	return areas
+}
+
+// DisableFstabSwap adds noauto to every swap line. Commenting the lines out would be worse:
+// systemd turns on the disk's swap partitions by itself when fstab names none.
+func DisableFstabSwap(data []byte) []byte {
+	for _, area := range FstabSwap("", data) {
+		data = EditLine(data, area.Line, func(line string) string {
+			fields, end := strings.Fields(line), 0
+			if len(fields) == 3 {
+				return line + " noauto"
+			}
+			for _, field := range fields[:4] {
+				end += strings.Index(line[end:], field) + len(field)
+			}
+			return line[:end] + ",noauto" + line[end:]
+		})
+	}
+	return data
+}

@@ -1,0 +1,186 @@
+package conf
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	yaml "gopkg.in/yaml.v3"
+	kjson "sigs.k8s.io/json"
+	kyaml "sigs.k8s.io/yaml"
+
+	"kdoctor/internal/facts"
+)
+
+// maxYAMLMarks bounds the number of nodes in a document, each of which costs far more memory
+// than its bytes. The API server's manifest has about 300.
+const maxYAMLMarks = 50_000
+
+// YAML is the first document of a file, for finding where things are written.
+type YAML struct{ root *yaml.Node }
+
+// ParseYAML reads the positions in a file. A file that does not parse has none.
+func ParseYAML(data []byte) YAML {
+	var document yaml.Node
+	if tooComplex(data) || yaml.Unmarshal(data, &document) != nil || len(document.Content) == 0 {
+		return YAML{}
+	}
+	return YAML{document.Content[0]}
+}
+
+func tooComplex(data []byte) bool {
+	marks := 0
+	for _, c := range data {
+		if c == '\n' || c == ',' || c == '[' || c == '{' {
+			marks++
+		}
+	}
+	return marks > maxYAMLMarks
+}
+
+// find follows a path of keys and list indexes. key is nil for a list item.
+func (y YAML) find(path ...string) (key, value *yaml.Node) {
+	value = y.root
+	for _, step := range path {
+		if value == nil {
+			return nil, nil
+		}
+		key, value = child(value, step, 0)
+	}
+	return key, value
+}
+
+func child(parent *yaml.Node, step string, depth int) (key, value *yaml.Node) {
+	if parent.Alias != nil {
+		parent = parent.Alias
+	}
+	if parent.Kind == yaml.SequenceNode {
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(parent.Content) {
+			return nil, parent.Content[i]
+		}
+		return nil, nil
+	}
+	for i := len(parent.Content) - 2; i >= 0; i -= 2 {
+		if parent.Content[i].Value == step {
+			return parent.Content[i], parent.Content[i+1]
+		}
+		if parent.Content[i].Value == "<<" && depth < 4 {
+			if key, value = child(parent.Content[i+1], step, depth+1); value != nil {
+				return key, value
+			}
+		}
+	}
+	return nil, nil
+}
+
+// Line returns the line of a path, or 0.
+func (y YAML) Line(path ...string) int {
+	key, value := y.find(path...)
+	switch {
+	case key != nil:
+		return key.Line
+	case value != nil:
+		return value.Line
+	}
+	return 0
+}
+
+// Scalar returns the text at a path, or "".
+func (y YAML) Scalar(path ...string) string {
+	_, value := y.find(path...)
+	if value == nil {
+		return ""
+	}
+	if value.Alias != nil {
+		return value.Alias.Value
+	}
+	return value.Value
+}
+
+// Len returns the number of items in the list at a path.
+func (y YAML) Len(path ...string) int {
+	if _, value := y.find(path...); value != nil && value.Kind == yaml.SequenceNode {
+		return len(value.Content)
+	}
+	return 0
+}
+
+// IndexByName returns the index, as a path step, of the item with that name in a top-level list.
+func (y YAML) IndexByName(list, name string) string {
+	for i := range y.Len(list) {
+		if index := strconv.Itoa(i); y.Scalar(list, index, "name") == name {
+			return index
+		}
+	}
+	return "-1"
+}
+
+// lineOfField finds a dotted field path that lacks list indexes, as JSON type errors give it.
+func lineOfField(node *yaml.Node, path []string, fits func(*yaml.Node) bool) int {
+	if node == nil {
+		return 0
+	}
+	if len(path) == 0 && fits(node) {
+		return node.Line
+	}
+	if node.Kind == yaml.SequenceNode {
+		for _, item := range node.Content {
+			if line := lineOfField(item, path, fits); line > 0 {
+				return line
+			}
+		}
+		return 0
+	}
+	if len(path) == 0 {
+		return 0
+	}
+	if path[0] != "" && path[0][0] >= 'A' && path[0][0] <= 'Z' { // an embedded Go struct
+		return lineOfField(node, path[1:], fits)
+	}
+	_, value := child(node, path[0], 0)
+	return lineOfField(value, path[1:], fits)
+}
+
+// Decode reads the first document as Kubernetes does: case matters, a wrong type is an error,
+// and keys that it does not know are dropped. Those are returned.
+func Decode(source string, data []byte, into any) (unknown facts.Settings, outcome facts.Outcome) {
+	if tooComplex(data) {
+		return nil, Invalid(fmt.Errorf("has more than %d lines or items", maxYAMLMarks))
+	}
+	asJSON, err := kyaml.YAMLToJSON(data)
+	if err != nil {
+		return nil, Invalid(err)
+	}
+	if string(asJSON) == "null" {
+		return nil, Invalid(errors.New("is empty"))
+	}
+	strict, err := kjson.UnmarshalStrict(asJSON, into, kjson.DisallowUnknownFields)
+	if err != nil {
+		return nil, typeError(data, err)
+	}
+	if len(strict) > 0 {
+		doc := ParseYAML(data)
+		for _, problem := range strict {
+			if field, ok := errors.AsType[kjson.FieldError](problem); ok {
+				steps := strings.FieldsFunc(field.FieldPath(), func(r rune) bool { return r == '.' || r == '[' || r == ']' })
+				unknown = append(unknown, facts.Setting{Name: field.FieldPath(), Source: source, Line: doc.Line(steps...)})
+			}
+		}
+	}
+	return unknown, facts.Outcome{State: facts.OK}
+}
+
+func typeError(data []byte, err error) facts.Outcome {
+	match := regexp.MustCompile(`cannot unmarshal (\w+).* into Go struct field [^.]*\.(\S+) of type (\S+)`).FindStringSubmatch(err.Error())
+	if match == nil {
+		return Invalid(err)
+	}
+	outcome := Invalid(fmt.Errorf("%s must be of type %s, not %s", match[2], match[3], match[1]))
+	tags := map[string]string{"string": "!!str", "number": "!!int !!float", "bool": "!!bool", "array": "!!seq", "object": "!!map"}[match[1]]
+	outcome.ErrorLine = lineOfField(ParseYAML(data).root, strings.Split(match[2], "."), func(node *yaml.Node) bool {
+		return strings.Contains(tags, node.ShortTag())
+	})
+	return outcome
+}

@@ -1,0 +1,126 @@
+package facts
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+)
+
+// Cluster is what was read from the API. Nodes and pods keep only the fields that checks use.
+type Cluster struct {
+	Access          Fact[Access]                 `json:"access,omitzero"`
+	Version         string                       `json:"version,omitzero"`
+	ServerTime      time.Time                    `json:"serverTime,omitzero"` // the API server's clock at the moment Taken
+	Nodes           Fact[[]corev1.Node]          `json:"nodes,omitzero"`
+	Pods            Fact[[]corev1.Pod]           `json:"pods,omitzero"` // system pods, this node's pods, and all that are Pending
+	Events          Fact[[]Event]                `json:"events,omitzero"`
+	Workloads       Fact[[]Workload]             `json:"workloads,omitzero"`
+	Leases          Fact[[]Lease]                `json:"leases,omitzero"`
+	Permissions     map[string]Fact[Permissions] `json:"permissions,omitzero"`
+	Settings        map[string]Fact[Settings]    `json:"settings,omitzero"` // by ConfigMap name
+	DNSService      Fact[[]string]               `json:"dnsService,omitzero"`
+	DNSQuery        Probe                        `json:"dnsQuery,omitzero"`
+	APIService      Probe                        `json:"apiService,omitzero"`
+	ServingRequests Fact[[]string]               `json:"servingRequests,omitzero"` // this node's unapproved requests for a serving certificate
+	LoadBalancers   []string                     `json:"loadBalancers,omitzero"`
+	Scheduling      Scheduling                   `json:"scheduling,omitzero"`
+}
+
+// Access is the server and the credentials that were used.
+type Access struct {
+	Server     string `json:"server,omitzero"`
+	Kubeconfig string `json:"kubeconfig,omitzero"`
+	User       string `json:"user,omitzero"`
+	NodeOnly   bool   `json:"nodeOnly,omitzero"` // a kubelet's credentials, which may read little
+}
+
+// Event is a warning about a pod or a node.
+type Event struct {
+	Kind      string    `json:"kind,omitzero"`
+	Namespace string    `json:"namespace,omitzero"`
+	Name      string    `json:"name,omitzero"`
+	UID       string    `json:"uid,omitzero"`
+	Reason    string    `json:"reason,omitzero"`
+	Message   string    `json:"message,omitzero"`
+	Last      time.Time `json:"last,omitzero"`
+}
+
+// Workload is a DaemonSet, or a Deployment in kube-system.
+type Workload struct {
+	Kind      string    `json:"kind,omitzero"`
+	Namespace string    `json:"namespace,omitzero"`
+	Name      string    `json:"name,omitzero"`
+	Created   time.Time `json:"created,omitzero"`
+	Desired   int       `json:"desired,omitzero"`
+	Ready     int       `json:"ready,omitzero"`
+	Failure   string    `json:"failure,omitzero"`
+}
+
+// Lease is a leader election lease.
+type Lease struct {
+	Name    string    `json:"name,omitzero"`
+	Holder  string    `json:"holder,omitzero"`
+	Renewed time.Time `json:"renewed,omitzero"`
+	Seconds int       `json:"seconds,omitzero"`
+}
+
+// Permissions is what a component's user lacks, and the state of its default roles.
+type Permissions struct {
+	User    string              `json:"user,omitzero"`
+	Missing []rbacv1.PolicyRule `json:"missing,omitzero"`
+	Frozen  []string            `json:"frozen,omitzero"` // default objects whose auto-update is switched off
+}
+
+// Scheduling is what decides where pods fit. It is read only while some pod has no node.
+type Scheduling struct {
+	Placed         Fact[[]Placed]                       `json:"placed,omitzero"`
+	Namespaces     Fact[map[string]map[string]string]   `json:"namespaces,omitzero"`
+	Claims         Fact[[]corev1.PersistentVolumeClaim] `json:"claims,omitzero"`
+	Volumes        Fact[[]corev1.PersistentVolume]      `json:"volumes,omitzero"`
+	StorageClasses Fact[[]StorageClass]                 `json:"storageClasses,omitzero"`
+}
+
+// Placed stands for all the pods that are alike in what they take from their nodes.
+type Placed struct {
+	Namespace    string                   `json:"namespace,omitzero"`
+	Labels       map[string]string        `json:"labels,omitzero"`
+	Requests     map[string]int64         `json:"requests,omitzero"`
+	HostPorts    []corev1.ContainerPort   `json:"hostPorts,omitzero"`
+	AntiAffinity []corev1.PodAffinityTerm `json:"antiAffinity,omitzero"`
+	Terminating  bool                     `json:"terminating,omitzero"`
+	Nodes        map[string]int           `json:"nodes,omitzero"` // how many run on each
+}
+
+// StorageClass says how claims of a class get their volume.
+type StorageClass struct {
+	Name        string                        `json:"name,omitzero"`
+	Provisioner string                        `json:"provisioner,omitzero"`
+	WaitsForPod bool                          `json:"waitsForPod,omitzero"`
+	Topologies  []corev1.TopologySelectorTerm `json:"topologies,omitzero"`
+}
+
+// The ConfigMaps in Cluster.Settings.
+const (
+	KubeadmConfigMap = "kubeadm-config"
+	ClusterInfo      = "cluster-info"
+	KubeProxyConfig  = "kube-proxy"
+	CoreDNSConfig    = "coredns"
+	FlannelConfig    = "kube-flannel-cfg"
+	KubeletConfigMap = "kubelet-config"
+)
+
+// Node returns the Node of that name, or nil.
+func (c *Cluster) Node(name string) *corev1.Node {
+	for i := range c.Nodes.Value {
+		if c.Nodes.Value[i].Name == name {
+			return &c.Nodes.Value[i]
+		}
+	}
+	return nil
+}
+
+// Setting returns one value from one of the ConfigMaps, or "".
+func (c *Cluster) Setting(configMap, name string) string {
+	return c.Settings[configMap].Value.Value(name)
+}

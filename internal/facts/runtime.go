@@ -1,0 +1,169 @@
+package facts
+
+import "time"
+
+// The runtimes that kubeadm knows, named as their units are.
+const (
+	Containerd = "containerd"
+	CRIO       = "crio"
+	CRIDockerd = "cri-docker"
+)
+
+// Names of the settings in RuntimeConfig, whatever the runtime calls them.
+const (
+	SystemdCgroup       = "SystemdCgroup"
+	LegacySystemdCgroup = "systemd_cgroup"
+	RuntimeType         = "runtime_type"
+	DefaultRuntime      = "default_runtime_name"
+	SandboxImage        = "sandbox_image"
+	CNIConfDir          = "conf_dir"
+	CNIBinDirs          = "bin_dirs"
+	RegistryConfigPath  = "config_path"
+	DisabledCRI         = "disabled_plugins"
+)
+
+// Runtime is the container runtime.
+type Runtime struct {
+	Kind         string          `json:"kind,omitzero"`
+	Socket       string          `json:"socket,omitzero"`
+	Program      Program         `json:"program,omitzero"`
+	OtherSockets []string        `json:"otherSockets,omitzero"` // of other runtimes that accept connections
+	Unit         Fact[Unit]      `json:"unit,omitzero"`
+	Log          Log             `json:"log,omitzero"`
+	CRI          Fact[CRI]       `json:"cri,omitzero"`
+	Unserved     bool            `json:"unserved,omitzero"` // the socket accepts, but has no CRI v1 service
+	Config       RuntimeConfig   `json:"config,omitzero"`
+	Proxy        Fact[Proxy]     `json:"proxy,omitzero"`
+	ShellProxy   Proxy           `json:"shellProxy,omitzero"` // of the login environment
+	Sandboxes    Fact[[]Sandbox] `json:"sandboxes,omitzero"`
+	Images       Fact[[]string]  `json:"images,omitzero"`
+	StrayImages  []string        `json:"strayImages,omitzero"` // in containerd's default namespace, where CRI does not look
+}
+
+// CRI is what the runtime says about itself.
+type CRI struct {
+	Name             string      `json:"name,omitzero"`
+	Version          string      `json:"version,omitzero"`
+	Conditions       []Condition `json:"conditions,omitzero"`
+	CgroupDriver     string      `json:"cgroupDriver,omitzero"`
+	TellsDriver      bool        `json:"tellsDriver,omitzero"` // it answers RuntimeConfig
+	SandboxImage     string      `json:"sandboxImage,omitzero"`
+	ConfDir          string      `json:"confDir,omitzero"`
+	BinDirs          []string    `json:"binDirs,omitzero"`
+	CNILoadError     string      `json:"cniLoadError,omitzero"`
+	LoadedPlugins    []string    `json:"loadedPlugins,omitzero"`
+	InternalLoopback bool        `json:"internalLoopback,omitzero"`
+	ImageDir         string      `json:"imageDir,omitzero"`
+}
+
+// Condition is one part of the runtime's status.
+type Condition struct {
+	Type    string `json:"type,omitzero"`
+	OK      bool   `json:"ok,omitzero"`
+	Message string `json:"message,omitzero"`
+}
+
+// RuntimeConfig is the runtime's configuration on disk.
+type RuntimeConfig struct {
+	Files    []ConfigFile        `json:"files,omitzero"` // in the order in which they apply
+	Settings Settings            `json:"settings,omitzero"`
+	Ignored  []IgnoredSetting    `json:"ignored,omitzero"`
+	Mirrors  map[string][]string `json:"mirrors,omitzero"`
+}
+
+// ConfigFile is one file of the runtime's configuration.
+type ConfigFile struct {
+	File
+	Version int  `json:"version,omitzero"`
+	HasCRI  bool `json:"hasCRI,omitzero"` // it has a table of the CRI plugin
+}
+
+// IgnoredSetting is written in a file but has no effect.
+type IgnoredSetting struct {
+	Setting
+	Why string `json:"why,omitzero"`
+}
+
+// Proxy holds a process's proxy variables, without passwords.
+type Proxy struct {
+	HTTP    string `json:"http,omitzero"`
+	HTTPS   string `json:"https,omitzero"`
+	NoProxy string `json:"noProxy,omitzero"`
+	Source  string `json:"source,omitzero"`
+}
+
+// Set reports whether any proxy is named.
+func (p Proxy) Set() bool { return p.HTTP != "" || p.HTTPS != "" }
+
+// Sandbox is the latest sandbox of a pod on this node.
+type Sandbox struct {
+	Namespace  string      `json:"namespace,omitzero"`
+	Name       string      `json:"name,omitzero"`
+	UID        string      `json:"uid,omitzero"`
+	Ready      bool        `json:"ready,omitzero"`
+	Attempt    int         `json:"attempt,omitzero"`
+	Created    time.Time   `json:"created,omitzero"`
+	Containers []Container `json:"containers,omitzero"`
+}
+
+// Container is the latest attempt of a container.
+type Container struct {
+	Name     string    `json:"name,omitzero"`
+	Running  bool      `json:"running,omitzero"`
+	Attempt  int       `json:"attempt,omitzero"`
+	Started  time.Time `json:"started,omitzero"`
+	Log      Log       `json:"log,omitzero"`
+	LastExit *Exit     `json:"lastExit,omitzero"` // of this attempt, or of the one before if this one still runs
+}
+
+// Exit is how a container ended.
+type Exit struct {
+	Code     int       `json:"code,omitzero"`
+	Reason   string    `json:"reason,omitzero"`
+	Message  string    `json:"message,omitzero"`
+	Started  time.Time `json:"started,omitzero"`
+	Finished time.Time `json:"finished,omitzero"`
+	Log      Log       `json:"log,omitzero"`
+}
+
+// Image is an image that the node needs.
+type Image struct {
+	Name     string     `json:"name,omitzero"`
+	NeededBy string     `json:"neededBy,omitzero"`
+	Registry string     `json:"registry,omitzero"`
+	Sandbox  bool       `json:"sandbox,omitzero"`
+	Present  Fact[bool] `json:"present,omitzero"`
+}
+
+// Registry is a registry, with the endpoints that the runtime tries for it in order.
+type Registry struct {
+	Host      string     `json:"host,omitzero"`
+	Endpoints []Endpoint `json:"endpoints,omitzero"`
+}
+
+// Endpoint is a registry or one of its mirrors.
+type Endpoint struct {
+	Probe
+	Proxy  string `json:"proxy,omitzero"`
+	Lookup string `json:"lookup,omitzero"` // the name that this machine must resolve to get there
+	Source string `json:"source,omitzero"`
+}
+
+// CNI is the pod network's configuration on this node.
+type CNI struct {
+	Dir            File                `json:"dir,omitzero"`
+	Configs        []CNIConfig         `json:"configs,omitzero"` // in the order in which the runtime considers them
+	BinDirs        []string            `json:"binDirs,omitzero"`
+	Binaries       map[string][]string `json:"binaries,omitzero"` // by folder, also for the usual folders that the runtime does not search
+	FlannelSubnet  Fact[Settings]      `json:"flannelSubnet,omitzero"`
+	CalicoNodename File                `json:"calicoNodename,omitzero"`
+}
+
+// CNIConfig is one file in the CNI configuration folder.
+type CNIConfig struct {
+	File
+	Name    string   `json:"name,omitzero"`
+	Plugins []string `json:"plugins,omitzero"`
+	Needs   []string `json:"needs,omitzero"` // every binary, delegates and IPAM included
+	Subnets []string `json:"subnets,omitzero"`
+}

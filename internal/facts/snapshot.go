@@ -1,0 +1,123 @@
+package facts
+
+import "time"
+
+// Snapshot is everything that the checks judge.
+type Snapshot struct {
+	Taken      time.Time `json:"taken,omitzero"`
+	Root       string    `json:"root,omitzero"` // set when only files below a folder were read
+	NoNetwork  bool      `json:"noNetwork,omitzero"`
+	Privileged bool      `json:"privileged,omitzero"`
+	Node       Node      `json:"node,omitzero"`
+	Cluster    Cluster   `json:"cluster,omitzero"`
+	Intent     Intent    `json:"intent,omitzero"`
+}
+
+// Role is what a machine does in its cluster.
+type Role string
+
+// The roles.
+const (
+	RoleNone         Role = "none"
+	RoleControlPlane Role = "control-plane"
+	RoleWorker       Role = "worker"
+)
+
+// Stage is how far a machine has come.
+type Stage string
+
+// The stages.
+const (
+	StageNotANode      Stage = "not-a-node"
+	StageUninitialized Stage = "uninitialized"
+	StageInitialized   Stage = "initialized"
+)
+
+// Node is what was read on the machine itself.
+type Node struct {
+	Name        string         `json:"name,omitzero"`
+	Role        Role           `json:"role,omitzero"`
+	Stage       Stage          `json:"stage,omitzero"`
+	Machine     Machine        `json:"machine,omitzero"`
+	Kernel      Kernel         `json:"kernel,omitzero"`
+	Network     Fact[Network]  `json:"network,omitzero"`
+	Firewall    Fact[Firewall] `json:"firewall,omitzero"`
+	Resolver    Resolver       `json:"resolver,omitzero"`
+	Images      []Image        `json:"images,omitzero"`
+	Registries  []Registry     `json:"registries,omitzero"`
+	Runtime     Runtime        `json:"runtime,omitzero"`
+	CNI         CNI            `json:"cni,omitzero"`
+	Kubelet     Kubelet        `json:"kubelet,omitzero"`
+	Kubeadm     Program        `json:"kubeadm,omitzero"`
+	ManifestDir File           `json:"manifestDir,omitzero"`
+	Manifests   []Manifest     `json:"manifests,omitzero"`
+	Components  []Component    `json:"components,omitzero"`
+	Kubeconfigs []Kubeconfig   `json:"kubeconfigs,omitzero"`
+	PKI         []KeyPair      `json:"pki,omitzero"`
+	Etcd        Etcd           `json:"etcd,omitzero"`
+}
+
+// Live reports whether the snapshot was taken of a running machine.
+func (s *Snapshot) Live() bool { return s.Root == "" }
+
+// Initialized reports whether kubeadm init or join has run here.
+func (n *Node) Initialized() bool { return n.Stage == StageInitialized }
+
+// Component returns the static pod of that name, or nil.
+func (n *Node) Component(name string) *Component {
+	for i := range n.Components {
+		if n.Components[i].Name == name {
+			return &n.Components[i]
+		}
+	}
+	return nil
+}
+
+// Manifest returns the manifest that the kubelet uses for a component, or nil.
+func (n *Node) Manifest(component string) *Manifest {
+	for i := len(n.Manifests) - 1; i >= 0; i-- {
+		if m := &n.Manifests[i]; m.OK() && !m.Shadowed && m.Component == component {
+			return m
+		}
+	}
+	return nil
+}
+
+// Kubeconfig returns the kubeconfig that a consumer uses, or nil.
+func (n *Node) Kubeconfig(consumer string) *Kubeconfig {
+	for i := range n.Kubeconfigs {
+		if n.Kubeconfigs[i].Consumer == consumer {
+			return &n.Kubeconfigs[i]
+		}
+	}
+	return nil
+}
+
+// Intent is the kubeadm command that the user is about to run.
+type Intent struct {
+	Config *KubeadmConfig `json:"config,omitzero"`
+	Join   *Join          `json:"join,omitzero"`
+}
+
+// KubeadmConfig is a file meant for kubeadm's --config.
+type KubeadmConfig struct {
+	File
+	Settings     Settings `json:"settings,omitzero"`
+	Verdict      Outcome  `json:"verdict,omitzero"` // of kubeadm's own validation
+	Joins        bool     `json:"joins,omitzero"`
+	ControlPlane bool     `json:"controlPlane,omitzero"`
+}
+
+// Join is what a cluster answers to a machine that wants to join it.
+type Join struct {
+	Endpoint     Probe        `json:"endpoint,omitzero"`
+	Advertised   Probe        `json:"advertised,omitzero"` // the server that cluster-info names, which kubeadm follows
+	CA           *Certificate `json:"ca,omitzero"`
+	CAHash       string       `json:"caHash,omitzero"`
+	WantedHashes []string     `json:"wantedHashes,omitzero"`
+	Version      string       `json:"version,omitzero"`
+	ServerTime   time.Time    `json:"serverTime,omitzero"`
+	TokenID      string       `json:"tokenID,omitzero"`
+	TokenSigned  bool         `json:"tokenSigned,omitzero"` // cluster-info has a signature for TokenID
+	TokenValid   bool         `json:"tokenValid,omitzero"`
+}

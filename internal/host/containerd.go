@@ -1,0 +1,156 @@
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"kdoctor/internal/conf"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
+	"kdoctor/internal/release"
+)
+
+type tomlFile struct {
+	facts.ConfigFile
+	doc conf.TOML
+}
+
+func (r Reader) readTOML(path string) tomlFile {
+	data, file := r.FS.Read(path)
+	doc, err := conf.ParseTOML(data)
+	if file.OK() && err != nil {
+		file.Outcome = conf.Invalid(err)
+	}
+	return tomlFile{facts.ConfigFile{File: file}, doc}
+}
+
+func (f tomlFile) setting(name string, key ...string) (facts.Setting, bool) {
+	value := strings.Join(f.doc.Strings(key...), ":")
+	return facts.Setting{Name: name, Value: value, Source: f.Path, Line: f.doc.Line(key...)}, f.doc.Get(key...) != nil
+}
+
+// containerdConfig reads config.toml and its imports as that release of containerd does.
+func (r Reader) containerdConfig(flags facts.Settings, version string) facts.RuntimeConfig {
+	files := r.containerdFiles(cmp.Or(flags.Value("config"), flags.Value("c"), "/etc/containerd/config.toml"))
+	config := facts.RuntimeConfig{Mirrors: map[string][]string{}}
+	defaults := facts.Settings{
+		{Name: facts.SystemdCgroup, Value: "false"}, {Name: facts.DefaultRuntime, Value: "runc"},
+		{Name: facts.CNIConfDir, Value: "/etc/cni/net.d"}, {Name: facts.CNIBinDirs, Value: "/opt/cni/bin"},
+	}
+	if tag := release.DefaultPauseTag(version); tag != "" {
+		defaults = append(defaults, facts.Setting{Name: facts.SandboxImage, Value: "registry.k8s.io/pause:" + tag})
+	}
+	if release.Major(version) >= 2 {
+		defaults = append(defaults, facts.Setting{Name: facts.RegistryConfigPath, Value: "/etc/containerd/certs.d"})
+	}
+	var settings, disabled facts.Settings
+	handler := "runc"
+	for i := range files {
+		file := &files[i]
+		file.Version = effectiveVersion(files, i, version)
+		handler = cmp.Or(strings.Join(file.doc.Strings(conf.ContainerdKey(file.Version, facts.DefaultRuntime, "")...), ""), handler)
+	}
+	for _, file := range files {
+		if highest := release.HighestConfigVersion(version); highest > 0 && file.Version > highest && file.doc.Get("version") != nil {
+			file.Outcome = facts.Outcome{State: facts.Invalid, ErrorLine: file.doc.Line("version"),
+				Error: fmt.Sprintf("is version %d, but containerd %s reads at most version %d", file.Version, version, highest)}
+		}
+		runtimePlugin, imagePlugin := conf.CRIPlugins(file.Version)
+		file.HasCRI = file.doc.Get("plugins", runtimePlugin) != nil
+		if file.HasCRI && release.Major(version) < 2 {
+			for _, lost := range settings {
+				config.Ignored = append(config.Ignored, facts.IgnoredSetting{Setting: lost, Why: file.Path + " replaces the whole CRI table"})
+			}
+			settings, config.Mirrors = nil, map[string][]string{}
+		}
+		own, ignored := containerdSettings(file, handler)
+		settings, config.Ignored = append(settings, own...), append(config.Ignored, ignored...)
+		mirrors, _ := file.doc.Get("plugins", imagePlugin, "registry", "mirrors").(map[string]any)
+		for host := range mirrors {
+			for _, mirror := range file.doc.Strings("plugins", imagePlugin, "registry", "mirrors", host, "endpoint") {
+				config.Mirrors[host] = append(config.Mirrors[host], redact.Line(mirror))
+			}
+		}
+		if list := file.doc.Strings(facts.DisabledCRI); slices.ContainsFunc(list, isCRIPlugin) {
+			disabled = append(disabled, facts.Setting{Name: facts.DisabledCRI, Value: strings.Join(list, ","), Source: file.Path, Line: file.doc.Line(facts.DisabledCRI)})
+		}
+		config.Files = append(config.Files, file.ConfigFile)
+	}
+	config.Settings = slices.Concat(defaults, settings, disabled)
+	return config
+}
+
+func isCRIPlugin(name string) bool {
+	return name == "cri" || name == "io.containerd.grpc.v1.cri" || strings.HasPrefix(name, "io.containerd.cri.v1.")
+}
+
+func (r Reader) containerdFiles(main string) []tomlFile {
+	var files []tomlFile
+	seen := map[string]bool{}
+	for pending := []string{main}; len(pending) > 0 && len(files) < 100; pending = pending[1:] {
+		if seen[pending[0]] {
+			continue
+		}
+		seen[pending[0]] = true
+		file := r.readTOML(pending[0])
+		files = append(files, file)
+		for _, pattern := range file.doc.Strings("imports") {
+			if pattern = Absolute(filepath.Dir(file.Path), pattern); strings.Contains(pattern, "*") {
+				pending = append(pending, r.FS.Glob(pattern)...)
+			} else {
+				pending = append(pending, pattern)
+			}
+		}
+	}
+	return files
+}
+
+// effectiveVersion returns the version by which a file's keys are read. Before containerd 2.3
+// the last file that states a version decides for all.
+func effectiveVersion(files []tomlFile, index int, containerd string) int {
+	stated := func(file tomlFile) int {
+		version, _ := strconv.Atoi(strings.Join(file.doc.Strings("version"), ""))
+		return version
+	}
+	if release.HighestConfigVersion(containerd) >= 4 {
+		return cmp.Or(stated(files[index]), 1)
+	}
+	for _, file := range slices.Backward(files) {
+		if version := stated(file); version > 0 {
+			return version
+		}
+	}
+	if release.Major(containerd) >= 2 {
+		return 3
+	}
+	return 1
+}
+
+// containerdSettings separates the keys that count from those written for another config version.
+func containerdSettings(file tomlFile, handler string) (settings facts.Settings, ignored []facts.IgnoredSetting) {
+	for _, name := range []string{
+		facts.SystemdCgroup, facts.LegacySystemdCgroup, facts.RuntimeType, facts.DefaultRuntime,
+		facts.SandboxImage, facts.CNIConfDir, facts.CNIBinDirs, facts.RegistryConfigPath,
+	} {
+		for version := 1; version <= 3; version++ {
+			key := conf.ContainerdKey(version, name, handler)
+			setting, found := file.setting(name, key...)
+			if name == facts.CNIBinDirs && version == 3 && setting.Value == "" {
+				setting, found = file.setting(name, append(key[:len(key)-1], facts.CNIBinDirs)...)
+			}
+			switch {
+			case !found || setting.Value == "":
+			case version == min(file.Version, 3):
+				settings = append(settings, setting)
+			default:
+				why := fmt.Sprintf("it is in the table of config version %d, and the file is read as version %d", version, file.Version)
+				ignored = append(ignored, facts.IgnoredSetting{Setting: setting, Why: why})
+			}
+		}
+	}
+	return settings, ignored
+}

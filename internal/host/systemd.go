@@ -1,0 +1,153 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/dbus"
+	"github.com/coreos/go-systemd/v22/unit"
+
+	"kdoctor/internal/conf"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/logs"
+	"kdoctor/internal/redact"
+)
+
+// Unit asks systemd about a unit. Without systemd the outcome is Absent.
+func (r Reader) Unit(ctx context.Context, name string) facts.Fact[facts.Unit] {
+	if !r.Live() {
+		return facts.Fact[facts.Unit]{}
+	}
+	if !r.FS.Stat("/run/systemd/system").OK() {
+		return facts.Missing[facts.Unit](facts.Outcome{State: facts.Absent, Error: "this machine does not run systemd"})
+	}
+	var properties map[string]any
+	conn, err := Systemd(ctx)
+	if err == nil {
+		defer conn.Close()
+		properties, err = conn.GetAllPropertiesContext(ctx, name)
+	}
+	if ctx.Err() != nil {
+		return facts.Missing[facts.Unit](facts.Outcome{State: facts.TimedOut, Error: "systemd did not answer over D-Bus"})
+	} else if err != nil {
+		return facts.Missing[facts.Unit](facts.Outcome{State: facts.Failed, Error: "D-Bus: " + redact.Line(err.Error())})
+	}
+	state := facts.Unit{
+		Name: name, Load: property[string](properties, "LoadState"), Active: property[string](properties, "ActiveState"),
+		Sub: property[string](properties, "SubState"), Enabled: property[string](properties, "UnitFileState"),
+		Restarts: int(property[uint32](properties, "NRestarts")), ExitStatus: int(property[int32](properties, "ExecMainStatus")),
+		PID: int(property[uint32](properties, "MainPID")), NeedsReload: property[bool](properties, "NeedDaemonReload"),
+	}
+	if state.PID != 0 {
+		state.Started = r.started(state.PID)
+	}
+	return facts.Known(state)
+}
+
+// Systemd connects to systemd. Root uses its private socket, which works while the bus is down.
+func Systemd(ctx context.Context) (*dbus.Conn, error) {
+	if os.Geteuid() == 0 {
+		if conn, err := dbus.NewSystemdConnectionContext(ctx); err == nil {
+			return conn, nil
+		}
+	}
+	return dbus.NewSystemConnectionContext(ctx)
+}
+
+func property[T any](properties map[string]any, name string) T {
+	value, _ := properties[name].(T)
+	return value
+}
+
+func (r Reader) masked(name string) bool {
+	return r.FS.Stat("/etc/systemd/system/"+name).Link == os.DevNull
+}
+
+// SwapUnitName returns the unit that systemd makes for a swap device as fstab names it.
+func SwapUnitName(device string) string {
+	if tag, value, ok := strings.Cut(device, "="); ok {
+		device = "/dev/disk/by-" + strings.ToLower(tag) + "/" + strings.Trim(value, `"`)
+	}
+	return unit.UnitNamePathEscape(device) + ".swap"
+}
+
+// Service is a service as its files define it. Its environment may hold secrets.
+type Service struct {
+	Files            []facts.File
+	EnvironmentFiles []string
+	Environment      facts.Settings
+	Command          facts.Settings // program first
+}
+
+// Service reads a unit, its drop-ins and its environment files.
+func (r Reader) Service(name string) Service {
+	var service Service
+	var settings facts.Settings
+	var paths, dropInDirs []string
+	for _, dir := range systemdDirs("systemd/system") {
+		if path := dir + "/" + name; len(paths) == 0 && r.FS.Stat(path).Exists() && r.FS.Stat(path).Link != os.DevNull {
+			paths = append(paths, path)
+		}
+		dropInDirs = append(dropInDirs, dir+"/"+name+".d")
+	}
+	if len(paths) == 0 {
+		return service
+	}
+	for _, path := range append(paths, r.FS.Layered(dropInDirs...)...) {
+		data, file := r.FS.Read(path)
+		service.Files = append(service.Files, file)
+		settings = append(settings, conf.UnitSettings(path, data)...)
+	}
+	for _, line := range conf.UnitList(settings, "Service.Environment") {
+		for _, pair := range conf.Words(line.Value) {
+			line.Name, line.Value, _ = strings.Cut(pair, "=")
+			service.Environment = append(service.Environment, line)
+		}
+	}
+	for _, line := range conf.UnitList(settings, "Service.EnvironmentFile") {
+		path, optional := strings.CutPrefix(line.Value, "-")
+		data, file := r.FS.Read(path)
+		service.EnvironmentFiles = append(service.EnvironmentFiles, path)
+		if file.Exists() || !optional {
+			service.Files = append(service.Files, file)
+		}
+		service.Environment = append(service.Environment, conf.EnvSettings(path, data)...)
+	}
+	if starts := conf.UnitList(settings, "Service.ExecStart"); len(starts) > 0 {
+		service.Command = conf.CommandLine(starts[0], service.Environment)
+	}
+	return service
+}
+
+// Journal returns the log of a unit's running process, and of the last one that ended since boot.
+func (r Reader) Journal(ctx context.Context, state facts.Unit) (current, ended facts.Log) {
+	journalctl := r.FS.Which("journalctl")
+	if journalctl == "" || state.Name == "" {
+		return current, ended
+	}
+	output, _ := Output(ctx, journalctl, "--quiet", "--no-pager", "--all", "--lines=400", "--output=json",
+		"--output-fields=MESSAGE,_PID", "_SYSTEMD_UNIT="+state.Name)
+	booted := r.started(1)
+	runs, lastEnded := map[string][]facts.LogLine{}, ""
+	for line := range bytes.Lines(output) {
+		var entry struct {
+			Message string `json:"MESSAGE"`
+			PID     string `json:"_PID"`
+			Micros  int64  `json:"__REALTIME_TIMESTAMP,string"`
+		}
+		if json.Unmarshal(line, &entry) != nil || time.UnixMicro(entry.Micros).Before(booted) {
+			continue
+		}
+		runs[entry.PID] = append(runs[entry.PID], facts.LogLine{Time: time.UnixMicro(entry.Micros).UTC(), Text: entry.Message})
+		if entry.PID != strconv.Itoa(state.PID) {
+			lastEnded = entry.PID
+		}
+	}
+	source := "journalctl -u " + strings.TrimSuffix(state.Name, ".service")
+	return logs.Notable(source, runs[strconv.Itoa(state.PID)]), logs.Notable(source, runs[lastEnded])
+}

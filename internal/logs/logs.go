@@ -1,0 +1,122 @@
+// Package logs picks the notable lines out of the logs of Kubernetes, etcd, containerd and CoreDNS.
+package logs
+
+import (
+	"encoding/json"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
+	"kdoctor/internal/rootfs"
+)
+
+const (
+	tailBytes = 96 << 10
+	keptLines = 30
+)
+
+// Container reads the end of a container's log file, in the CRI format.
+func Container(fs rootfs.FS, path string) facts.Log {
+	handle, file := fs.Open(path)
+	if !file.OK() {
+		return facts.Log{}
+	}
+	defer handle.Close()
+	start := max(0, file.Size-tailBytes)
+	tail, _ := io.ReadAll(io.NewSectionReader(handle, start, tailBytes))
+	var lines []facts.LogLine
+	for line := range strings.Lines(string(tail)) {
+		if fields := strings.SplitN(line, " ", 4); len(fields) == 4 {
+			if when, err := time.Parse(time.RFC3339Nano, fields[0]); err == nil {
+				lines = append(lines, facts.LogLine{Time: when.UTC(), Text: fields[3]})
+			}
+		}
+	}
+	return Notable(path, lines)
+}
+
+// Notable keeps the latest of each kind of warning, error and plain line, without secrets.
+func Notable(source string, lines []facts.LogLine) facts.Log {
+	log := facts.Log{Source: source}
+	seen := map[string]bool{}
+	for _, line := range slices.Backward(lines) {
+		if line.Level, line.Text = classify(strings.TrimRight(line.Text, "\r\n")); line.Level == "" {
+			continue
+		}
+		kind := strings.Map(func(r rune) rune {
+			if r >= '0' && r <= '9' {
+				return -1
+			}
+			return r
+		}, line.Text)
+		if seen[kind] || len(log.Lines) >= keptLines && line.Level != facts.LogFatal || len(log.Lines) >= 2*keptLines {
+			continue
+		}
+		seen[kind] = true
+		line.Text = redact.Line(line.Text)
+		log.Lines = append(log.Lines, line)
+	}
+	slices.Reverse(log.Lines)
+	return log
+}
+
+func classify(text string) (facts.LogLevel, string) {
+	switch {
+	case strings.TrimSpace(text) == "", isFiller(text):
+		return "", ""
+	case len(text) > 30 && strings.Contains("IWEF", text[:1]) && text[5] == ' ' && text[8] == ':': // klog
+		_, message, _ := strings.Cut(text, "] ")
+		if text[0] == 'E' && strings.HasPrefix(message, `"command failed"`) {
+			return facts.LogFatal, message
+		}
+		return level(text[:1]), message
+	case text[0] == '{':
+		return classifyJSON(text)
+	case strings.HasPrefix(text, "time="):
+		_, rest, _ := strings.Cut(text, " level=")
+		name, message, _ := strings.Cut(rest, " ")
+		return level(name), strings.TrimPrefix(message, "msg=")
+	case text[0] == '[' && strings.Contains(text, "] "):
+		name, message, _ := strings.Cut(text[1:], "] ")
+		return level(name), message
+	case strings.HasPrefix(text, "Error: "), strings.HasPrefix(text, "panic: "), strings.HasPrefix(text, "fatal error: "),
+		strings.HasPrefix(text, "flag provided but not defined"):
+		return facts.LogFatal, text
+	}
+	return facts.LogPlain, text
+}
+
+// isFiller recognises usage text, stack traces and deprecation notices.
+func isFiller(text string) bool {
+	return text[0] == ' ' || text[0] == '\t' || strings.HasSuffix(text, ":") || strings.HasPrefix(text, "Flag --") ||
+		strings.HasPrefix(text, "created by ") || strings.HasSuffix(text, ")") && !strings.Contains(strings.SplitN(text, "(", 2)[0], " ")
+}
+
+func classifyJSON(text string) (facts.LogLevel, string) {
+	if strings.HasPrefix(text, `{"level":"info"`) {
+		return "", ""
+	}
+	var entry struct{ Level, Msg, Error, Err string }
+	if json.Unmarshal([]byte(text), &entry) != nil {
+		return facts.LogPlain, text
+	}
+	if entry.Level == "" && entry.Err != "" { // Kubernetes' JSON format has no level
+		entry.Level = "error"
+	}
+	return level(entry.Level), strings.TrimSuffix(entry.Msg+": "+entry.Error+entry.Err, ": ")
+}
+
+func level(name string) facts.LogLevel {
+	switch strings.ToLower(name) {
+	case "w", "warn", "warning":
+		return facts.LogWarning
+	case "e", "error":
+		return facts.LogError
+	case "f", "fatal", "panic":
+		return facts.LogFatal
+	}
+	return ""
+}

@@ -1,0 +1,85 @@
+// Package release holds what differs between releases of Kubernetes and containerd.
+package release
+
+import (
+	"strconv"
+	"strings"
+
+	"kdoctor/internal/facts"
+)
+
+// Minor releases of Kubernetes at which behaviour changed. The source is that release's
+// CHANGELOG in kubernetes/kubernetes, unless another is named.
+const (
+	OldestSupported     = 24
+	CRIv1Required       = 26
+	WiderKubeletSkew    = 28 // three minors instead of two: the version skew policy
+	SuperAdminConf      = 29 // kubernetes PR 121305
+	DriverFromCRI       = 31 // feature gate KubeletCgroupDriverFromCRI
+	ConntrackOptional   = 32 // kubeadm's preflight no longer asks for it
+	NoStaticPodRefs     = 34 // feature gate PreventStaticPodAPIReferences
+	CgroupV1RefusedFrom = 35 // failCgroupV1 defaults to true
+)
+
+// Minor returns the minor number of a version such as v1.34.3, or 0.
+func Minor(version string) int { return part(version, 1) }
+
+// Major returns the major number of a version, or 0.
+func Major(version string) int { return part(version, 0) }
+
+func part(version string, index int) int {
+	parts := strings.FieldsFunc(version, func(r rune) bool { return r < '0' || r > '9' })
+	if len(parts) <= index {
+		return 0
+	}
+	number, _ := strconv.Atoi(parts[index])
+	return number
+}
+
+// FlagRemovedIn returns the minor release that removed a flag which can simply be left out, or 0.
+// The sources are the CHANGELOG files of those releases.
+func FlagRemovedIn(program, flag string) int {
+	return map[string]map[string]int{
+		facts.KubeletUser: {
+			"allow-privileged": 15, "network-plugin": 24, "network-plugin-mtu": 24, "cni-bin-dir": 24,
+			"cni-conf-dir": 24, "cni-cache-dir": 24, "docker-endpoint": 24, "image-pull-progress-deadline": 24,
+			"experimental-dockershim-root-directory": 24, "dynamic-config-dir": 24, "non-masquerade-cidr": 24,
+			"logtostderr": 26, "alsologtostderr": 26, "log-dir": 26, "log-file": 26,
+			"container-runtime": 27, "master-service-namespace": 27, "azure-container-registry-config": 30,
+			"keep-terminated-pod-volumes": 31, "iptables-masquerade-bit": 31, "iptables-drop-bit": 31,
+			"pod-infra-container-image": 35,
+		},
+		facts.APIServer: {
+			"insecure-port": 24, "insecure-bind-address": 24, "port": 24, "address": 24, "enable-swagger-ui": 24,
+			"target-ram-mb": 24, "service-account-api-audiences": 25, "logtostderr": 26, "alsologtostderr": 26,
+			"log-dir": 26, "log-file": 26, "master-service-namespace": 27, "cloud-provider": 33, "cloud-config": 33,
+		},
+		facts.ControllerManager: {
+			"port": 24, "address": 24, "experimental-cluster-signing-duration": 25, "logtostderr": 26,
+			"alsologtostderr": 26, "log-dir": 26, "log-file": 26, "pod-eviction-timeout": 27, "enable-taint-manager": 27,
+		},
+		facts.Scheduler: {"port": 24, "address": 24, "logtostderr": 26, "alsologtostderr": 26, "log-dir": 26, "log-file": 26},
+	}[program][flag]
+}
+
+// HighestConfigVersion returns the newest config.toml version that a containerd reads, or 0 if
+// its release is not known. Source: version/version.go in containerd/containerd.
+func HighestConfigVersion(containerd string) int {
+	switch major := Major(containerd); {
+	case major == 0:
+		return 0
+	case major == 1:
+		return 2
+	case major == 2 && Minor(containerd) < 3:
+		return 3
+	}
+	return 4
+}
+
+// DefaultPauseTag returns the tag of containerd's built-in sandbox image, or "" if it is not
+// known. Source: the CRI plugin's default config in containerd/containerd.
+func DefaultPauseTag(containerd string) string {
+	return map[[2]int]string{
+		{1, 6}: "3.6", {1, 7}: "3.8", {2, 0}: "3.10", {2, 1}: "3.10", {2, 2}: "3.10.1", {2, 3}: "3.10.2",
+	}[[2]int{Major(containerd), Minor(containerd)}]
+}

@@ -1,0 +1,221 @@
+// Package rootfs reads files that cannot be trusted to be small, regular or even there,
+// optionally below a folder that stands for /.
+package rootfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+
+	"kdoctor/internal/facts"
+)
+
+const (
+	// MaxFileSize is the kubelet's own limit for a manifest.
+	MaxFileSize = 10 << 20
+	// MaxEntries bounds a folder listing, far above any real configuration folder.
+	MaxEntries = 1000
+)
+
+// FS reads below Root. The zero value reads the machine's own files.
+type FS struct{ Root string }
+
+// Real returns the path to hand to the kernel, with symlinks kept inside Root.
+func (f FS) Real(path string) (string, error) {
+	if f.Root == "" {
+		return path, nil
+	}
+	return securejoin.SecureJoin(f.Root, path)
+}
+
+// OutcomeOf classifies an error from the file system.
+func OutcomeOf(err error) facts.Outcome {
+	if err == nil {
+		return facts.Outcome{State: facts.OK}
+	}
+	state := facts.Failed
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		state = facts.Absent
+	case errors.Is(err, fs.ErrPermission):
+		state = facts.Denied
+	case errors.Is(err, syscall.ELOOP):
+		state = facts.Invalid
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return facts.Outcome{State: state, Error: err.Error()}
+}
+
+// Stat describes a path, following symlinks.
+func (f FS) Stat(path string) facts.File {
+	file := facts.File{Path: path}
+	if dir, err := f.Real(filepath.Dir(path)); err == nil {
+		file.Link, _ = os.Readlink(filepath.Join(dir, filepath.Base(path)))
+	}
+	onDisk, err := f.Real(path)
+	var info fs.FileInfo
+	if err == nil {
+		info, err = os.Stat(onDisk)
+	}
+	if file.Outcome = OutcomeOf(err); err != nil {
+		if file.Link != "" && file.State == facts.Absent {
+			file.Error = "a symlink to " + file.Link + ", which does not exist"
+		}
+		return file
+	}
+	file.Mode, file.Size, file.Modified = info.Mode(), info.Size(), info.ModTime().UTC()
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		file.UID, file.Changed = int(stat.Uid), time.Unix(stat.Ctim.Unix()).UTC()
+	}
+	return file
+}
+
+// Open opens a regular file. It never opens a device or waits on a FIFO.
+func (f FS) Open(path string) (*os.File, facts.File) {
+	file := f.Stat(path)
+	if !file.OK() {
+		return nil, file
+	}
+	if !file.Mode.IsRegular() {
+		file.Outcome = facts.Outcome{State: facts.Invalid, Error: "is " + Kind(file.Mode) + ", not a file"}
+		return nil, file
+	}
+	onDisk, err := f.Real(path)
+	var handle *os.File
+	if err == nil {
+		handle, err = os.OpenFile(onDisk, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	}
+	file.Outcome = OutcomeOf(err)
+	return handle, file
+}
+
+// Read returns a file's content. A link to /dev/null, the usual mask, reads as empty.
+func (f FS) Read(path string) ([]byte, facts.File) {
+	handle, file := f.Open(path)
+	if file.Link == os.DevNull {
+		return nil, facts.File{Outcome: OutcomeOf(nil), Path: path, Link: file.Link}
+	}
+	if !file.OK() {
+		return nil, file
+	}
+	defer handle.Close()
+	if file.Size > MaxFileSize {
+		file.Outcome = facts.Outcome{State: facts.Invalid, Error: fmt.Sprintf("is larger than %d MiB", MaxFileSize>>20)}
+		return nil, file
+	}
+	data, err := io.ReadAll(io.LimitReader(handle, MaxFileSize))
+	file.Outcome = OutcomeOf(err)
+	return data, file
+}
+
+// Text returns a small file's content without surrounding space, or "".
+func (f FS) Text(path string) string {
+	data, _ := f.Read(path)
+	return strings.TrimSpace(string(data))
+}
+
+// List returns the paths in a folder, sorted by name.
+func (f FS) List(dir string) ([]string, facts.File) {
+	folder := f.Stat(dir)
+	if !folder.OK() {
+		return nil, folder
+	}
+	if !folder.Mode.IsDir() {
+		folder.Outcome = facts.Outcome{State: facts.Invalid, Error: "is " + Kind(folder.Mode) + ", not a folder"}
+		return nil, folder
+	}
+	onDisk, err := f.Real(dir)
+	var handle *os.File
+	if err == nil {
+		handle, err = os.Open(onDisk)
+	}
+	if err != nil {
+		folder.Outcome = OutcomeOf(err)
+		return nil, folder
+	}
+	defer handle.Close()
+	names, _ := handle.Readdirnames(MaxEntries + 1)
+	if len(names) > MaxEntries {
+		folder.Outcome = facts.Outcome{State: facts.Failed, Error: fmt.Sprintf("holds more than %d entries", MaxEntries)}
+		return nil, folder
+	}
+	slices.Sort(names)
+	for i, name := range names {
+		names[i] = filepath.Join(dir, name)
+	}
+	return names, folder
+}
+
+// Glob returns the paths that match an absolute pattern, sorted.
+func (f FS) Glob(pattern string) []string {
+	if !strings.ContainsAny(pattern, "*?[") {
+		if f.Stat(pattern).Exists() {
+			return []string{pattern}
+		}
+		return nil
+	}
+	var matches []string
+	for _, dir := range f.Glob(filepath.Dir(pattern)) {
+		paths, _ := f.List(dir)
+		for _, path := range paths {
+			if ok, _ := filepath.Match(filepath.Base(pattern), filepath.Base(path)); ok {
+				matches = append(matches, path)
+			}
+		}
+	}
+	return matches
+}
+
+// Layered returns the *.conf files of a systemd-style set of folders, ordered by name.
+// Of two files with one name, the one in the earlier folder hides the other.
+func (f FS) Layered(dirs ...string) []string {
+	var paths []string
+	seen := map[string]bool{}
+	for _, dir := range dirs {
+		for _, path := range f.Glob(dir + "/*.conf") {
+			if name := filepath.Base(path); !seen[name] && name[0] != '.' {
+				seen[name] = true
+				paths = append(paths, path)
+			}
+		}
+	}
+	slices.SortFunc(paths, func(a, b string) int { return strings.Compare(filepath.Base(a), filepath.Base(b)) })
+	return paths
+}
+
+// Which finds a program in the folders where packages put them, or returns "".
+// $PATH is not consulted: root must not run what a user's environment points at.
+func (f FS) Which(program string) string {
+	for _, dir := range []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/opt/bin", "/snap/bin"} {
+		if file := f.Stat(dir + "/" + program); file.Mode.IsRegular() && file.Mode&0o111 != 0 {
+			return file.Path
+		}
+	}
+	return ""
+}
+
+// Kind names what a path is, with its article.
+func Kind(mode fs.FileMode) string {
+	switch {
+	case mode.IsRegular():
+		return "a file"
+	case mode.IsDir():
+		return "a folder"
+	case mode&fs.ModeNamedPipe != 0:
+		return "a FIFO"
+	case mode&fs.ModeSocket != 0:
+		return "a socket"
+	}
+	return "a device"
+}
