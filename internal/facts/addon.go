@@ -17,11 +17,6 @@ func NetworkAddon(name string) string {
 	return ""
 }
 
-// IsControlPlane reports whether a static pod is one of the four that kubeadm writes.
-func IsControlPlane(component string) bool {
-	return component == APIServer || component == Scheduler || component == ControllerManager || component == EtcdServer
-}
-
 // Active returns the configuration that the runtime picks, or nil. containerd takes the first
 // file even if it is broken; the other runtimes take the first that they can use.
 func (c *CNI) Active(runtime string) *CNIConfig {

@@ -24,6 +24,8 @@ type Cluster struct {
 	APIService      Probe                        `json:"apiService,omitzero"`
 	ServingRequests Fact[[]string]               `json:"servingRequests,omitzero"` // this node's unapproved requests for a serving certificate
 	LoadBalancers   []string                     `json:"loadBalancers,omitzero"`
+	Logs            map[string]Log               `json:"logs,omitzero"`        // of crashed containers, by namespace/pod/container
+	PullSecrets     map[string]Outcome           `json:"pullSecrets,omitzero"` // whether each exists, by namespace/name
 	Scheduling      Scheduling                   `json:"scheduling,omitzero"`
 }
 

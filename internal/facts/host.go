@@ -13,7 +13,7 @@ type Machine struct {
 	SystemUUID     string        `json:"systemUUID,omitzero"`
 	BootID         string        `json:"bootID,omitzero"`
 	Booted         time.Time     `json:"booted,omitzero"`
-	CPUs           int           `json:"cpUs,omitzero"`
+	CPUs           int           `json:"cpus,omitzero"`
 	MemoryBytes    int64         `json:"memoryBytes,omitzero"`
 	AvailableBytes int64         `json:"availableBytes,omitzero"`
 	Cgroups        Fact[Cgroups] `json:"cgroups,omitzero"`

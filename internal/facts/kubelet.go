@@ -4,19 +4,20 @@ import "time"
 
 // Kubelet is the kubelet: its unit, its process and its effective settings.
 type Kubelet struct {
-	Program      Program    `json:"program,omitzero"`
-	Unit         Fact[Unit] `json:"unit,omitzero"`
-	UnitFiles    []File     `json:"unitFiles,omitzero"` // the unit, its drop-ins and its environment files
-	Flags        Settings   `json:"flags,omitzero"`     // what the next start would pass
-	RunningFlags Settings   `json:"runningFlags,omitzero"`
-	ConfigFiles  []File     `json:"configFiles,omitzero"` // --config, then the files of --config-dir
-	UnknownKeys  Settings   `json:"unknownKeys,omitzero"`
-	Settings     Settings   `json:"settings,omitzero"` // defaults, config keys, then flags under their config key or their own name
-	Health       Probe      `json:"health,omitzero"`
-	Log          Log        `json:"log,omitzero"`
-	FailedRun    Log        `json:"failedRun,omitzero"` // of the latest run that ended
-	PodResolver  ResolvConf `json:"podResolver,omitzero"`
-	Bootstrap    File       `json:"bootstrap,omitzero"`
+	Program          Program    `json:"program,omitzero"`
+	Unit             Fact[Unit] `json:"unit,omitzero"`
+	UnitFiles        []File     `json:"unitFiles,omitzero"` // the unit, its drop-ins and its environment files
+	EnvironmentFiles []string   `json:"environmentFiles,omitzero"`
+	Flags            Settings   `json:"flags,omitzero"` // what the next start would pass
+	RunningFlags     Settings   `json:"runningFlags,omitzero"`
+	ConfigFiles      []File     `json:"configFiles,omitzero"` // --config, then the files of --config-dir
+	UnknownKeys      Settings   `json:"unknownKeys,omitzero"`
+	Settings         Settings   `json:"settings,omitzero"` // defaults, config keys, then flags under their config key or their own name
+	Health           Probe      `json:"health,omitzero"`
+	Log              Log        `json:"log,omitzero"`
+	FailedRun        Log        `json:"failedRun,omitzero"` // of the latest run that ended
+	PodResolver      ResolvConf `json:"podResolver,omitzero"`
+	Bootstrap        File       `json:"bootstrap,omitzero"`
 }
 
 // Names of the control plane's components, and of other users of a kubeconfig.
@@ -37,6 +38,8 @@ type Manifest struct {
 	Namespace   string     `json:"namespace,omitzero"`
 	Name        string     `json:"name,omitzero"`
 	Component   string     `json:"component,omitzero"` // the program if it is part of the control plane, else Name
+	Container   string     `json:"container,omitzero"`
+	HealthURL   string     `json:"healthURL,omitzero"` // of its liveness probe
 	Digest      string     `json:"digest,omitzero"`    // of the decoded pod
 	Shadowed    bool       `json:"shadowed,omitzero"`  // a later file defines the same pod
 	Images      []string   `json:"images,omitzero"`
@@ -72,6 +75,7 @@ type Component struct {
 	ConfigOutcome    Outcome   `json:"configOutcome,omitzero"`
 	Kubeconfig       *PathFlag `json:"kubeconfig,omitzero"`
 	NoLeaderElection bool      `json:"noLeaderElection,omitzero"`
+	Profiles         []string  `json:"profiles,omitzero"` // the scheduler names that it serves
 	Lease            string    `json:"lease,omitzero"`
 	Health           Probe     `json:"health,omitzero"`
 }

@@ -35,26 +35,28 @@ const (
 
 // Node is what was read on the machine itself.
 type Node struct {
-	Name        string         `json:"name,omitzero"`
-	Role        Role           `json:"role,omitzero"`
-	Stage       Stage          `json:"stage,omitzero"`
-	Machine     Machine        `json:"machine,omitzero"`
-	Kernel      Kernel         `json:"kernel,omitzero"`
-	Network     Fact[Network]  `json:"network,omitzero"`
-	Firewall    Fact[Firewall] `json:"firewall,omitzero"`
-	Resolver    Resolver       `json:"resolver,omitzero"`
-	Images      []Image        `json:"images,omitzero"`
-	Registries  []Registry     `json:"registries,omitzero"`
-	Runtime     Runtime        `json:"runtime,omitzero"`
-	CNI         CNI            `json:"cni,omitzero"`
-	Kubelet     Kubelet        `json:"kubelet,omitzero"`
-	Kubeadm     Program        `json:"kubeadm,omitzero"`
-	ManifestDir File           `json:"manifestDir,omitzero"`
-	Manifests   []Manifest     `json:"manifests,omitzero"`
-	Components  []Component    `json:"components,omitzero"`
-	Kubeconfigs []Kubeconfig   `json:"kubeconfigs,omitzero"`
-	PKI         []KeyPair      `json:"pki,omitzero"`
-	Etcd        Etcd           `json:"etcd,omitzero"`
+	Name           string         `json:"name,omitzero"`
+	Role           Role           `json:"role,omitzero"`
+	Stage          Stage          `json:"stage,omitzero"`
+	Machine        Machine        `json:"machine,omitzero"`
+	Kernel         Kernel         `json:"kernel,omitzero"`
+	Network        Fact[Network]  `json:"network,omitzero"`
+	Firewall       Fact[Firewall] `json:"firewall,omitzero"`
+	Resolver       Resolver       `json:"resolver,omitzero"`
+	Images         []Image        `json:"images,omitzero"`
+	Registries     []Registry     `json:"registries,omitzero"`
+	Runtime        Runtime        `json:"runtime,omitzero"`
+	CNI            CNI            `json:"cni,omitzero"`
+	Kubelet        Kubelet        `json:"kubelet,omitzero"`
+	Kubeadm        Program        `json:"kubeadm,omitzero"`
+	ManifestDir    File           `json:"manifestDir,omitzero"`
+	Manifests      []Manifest     `json:"manifests,omitzero"`
+	Components     []Component    `json:"components,omitzero"`
+	Kubeconfigs    []Kubeconfig   `json:"kubeconfigs,omitzero"`
+	PKI            []KeyPair      `json:"pki,omitzero"`
+	ClusterCA      []Certificate  `json:"clusterCA,omitzero"`
+	SigningKeyFits Fact[bool]     `json:"signingKeyFits,omitzero"` // sa.key against sa.pub
+	Etcd           Etcd           `json:"etcd,omitzero"`
 }
 
 // Live reports whether the snapshot was taken of a running machine.

@@ -167,7 +167,9 @@ func (r Reader) sandboxes(ctx context.Context, pods cri.RuntimeServiceClient) fa
 	}
 	var group sync.WaitGroup
 	for i := range sandboxes {
-		group.Go(func() { sandboxes[i].Containers = r.containers(ctx, pods, sandboxes[i].UID, containers.GetContainers()) })
+		group.Go(func() {
+			sandboxes[i].Containers = r.containers(ctx, pods, sandboxes[i].UID, containers.GetContainers())
+		})
 	}
 	group.Wait()
 	return facts.Fact[[]facts.Sandbox]{Outcome: criOutcome(status.FromContextError(ctx.Err()).Err()), Value: sandboxes}

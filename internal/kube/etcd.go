@@ -1,0 +1,100 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/probe"
+	"kdoctor/internal/redact"
+)
+
+// Etcd asks the local member about its cluster, or tries the external servers that the API server names.
+func (r Reader) Etcd(ctx context.Context, node *facts.Node) facts.Etcd {
+	var etcd facts.Etcd
+	var group sync.WaitGroup
+	if apiServer := node.Manifest(facts.APIServer); apiServer != nil && node.Manifest(facts.EtcdServer) == nil {
+		servers := strings.FieldsFunc(apiServer.Flags.Value("etcd-servers"), func(c rune) bool { return c == ',' })
+		etcd.External = make([]facts.Probe, len(servers))
+		for i, server := range servers {
+			group.Go(func() {
+				etcd.External[i], _ = probe.HTTP(ctx, r.etcdTransport(node), probe.Request{URL: server + "/version"})
+				etcd.External[i].Target = redact.Line(server)
+			})
+		}
+		group.Wait()
+	}
+	if node.Manifest(facts.EtcdServer) == nil {
+		return etcd
+	}
+	group.Go(func() {
+		var status struct{ Errors []string }
+		if r.AskEtcd(ctx, node, "maintenance/status", struct{}{}, &status) == nil {
+			for _, alarm := range status.Errors {
+				etcd.Alarms = append(etcd.Alarms, redact.Line(alarm))
+			}
+		}
+	})
+	etcd.Members = r.EtcdMembers(ctx, node)
+	for i, member := range etcd.Members.Value {
+		if peer, err := url.Parse(member.PeerURL); err == nil && len(etcd.Members.Value) > 1 {
+			group.Go(func() { etcd.Members.Value[i].Peer = r.Dialer.TCP(ctx, peer.Host) })
+		}
+	}
+	group.Wait()
+	return etcd
+}
+
+// EtcdMembers lists the members that the local one knows. That needs no quorum.
+func (r Reader) EtcdMembers(ctx context.Context, node *facts.Node) facts.Fact[[]facts.EtcdMember] {
+	var reply struct {
+		Members []struct {
+			ID        uint64 `json:"ID,string"`
+			Name      string
+			PeerURLs  []string
+			IsLearner bool
+		}
+	}
+	if err := r.AskEtcd(ctx, node, "cluster/member/list", struct{}{}, &reply); err != nil {
+		return facts.Missing[[]facts.EtcdMember](facts.Outcome{State: facts.Failed, Error: redact.Line(err.Error())})
+	}
+	var members []facts.EtcdMember
+	for _, m := range reply.Members {
+		if len(m.PeerURLs) > 0 {
+			members = append(members, facts.EtcdMember{ID: m.ID, Name: redact.Line(m.Name), PeerURL: redact.Line(m.PeerURLs[0]), Learner: m.IsLearner})
+		}
+	}
+	slices.SortFunc(members, func(a, b facts.EtcdMember) int { return strings.Compare(a.PeerURL, b.PeerURL) })
+	return facts.Known(members)
+}
+
+// AskEtcd calls the local member's JSON gateway with the API server's credentials.
+func (r Reader) AskEtcd(ctx context.Context, node *facts.Node, call string, request, into any) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	server, _, _ := strings.Cut(node.Flag(facts.EtcdServer, "listen-client-urls"), ",")
+	server = strings.Replace(server, "0.0.0.0", "127.0.0.1", 1)
+	result, reply := probe.HTTP(ctx, r.etcdTransport(node), probe.Request{URL: server + "/v3/" + call, Body: string(body)})
+	if !result.OK() {
+		return fmt.Errorf("etcd at %s: %s", server, result.Detail)
+	} else if reply.Status != http.StatusOK {
+		return fmt.Errorf("etcd at %s: %s", server, redact.Line(reply.Body))
+	}
+	return json.Unmarshal([]byte(reply.Body), into)
+}
+
+func (r Reader) etcdTransport(node *facts.Node) *http.Transport {
+	var k Kubeconfig
+	k.Cluster.CertificateAuthorityData, _ = r.FS.Read(node.FlagPath(facts.APIServer, "etcd-cafile"))
+	k.User.ClientCertificateData, _ = r.FS.Read(node.FlagPath(facts.APIServer, "etcd-certfile"))
+	k.User.ClientKeyData, _ = r.FS.Read(node.FlagPath(facts.APIServer, "etcd-keyfile"))
+	return r.Dialer.Transport(k.tlsConfig())
+}

@@ -1,0 +1,207 @@
+// Package kube reads Kubernetes as it is set up on one machine: the kubelet, static pods,
+// kubeconfigs and certificates.
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	kubeletconfig "k8s.io/kubelet/config/v1beta1"
+
+	"kdoctor/internal/conf"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/host"
+	"kdoctor/internal/redact"
+)
+
+// Reader reads the Kubernetes files of one machine.
+type Reader struct{ host.Reader }
+
+// Kubelet reads the kubelet's unit and process, and works out the settings in effect.
+func (r Reader) Kubelet(ctx context.Context) facts.Kubelet {
+	service := r.Service("kubelet.service")
+	kubelet := facts.Kubelet{
+		UnitFiles: service.Files, EnvironmentFiles: service.EnvironmentFiles,
+		Flags: conf.Flags(service.Command), Unit: r.Unit(ctx, "kubelet.service"),
+	}
+	kubelet.Program.Path = r.FS.Which("kubelet")
+	if len(service.Command) > 0 {
+		if kubelet.Program.Path = service.Command[0].Value; !r.FS.Stat(kubelet.Program.Path).OK() {
+			kubelet.Program.Path = ""
+		}
+	}
+	pid := kubelet.Unit.Value.PID
+	if !kubelet.Unit.OK() && r.Live() {
+		pid = r.FindProcess("kubelet")
+	}
+	flags := kubelet.Flags
+	if arguments := r.Arguments(pid); len(arguments) > 0 && strings.HasSuffix(arguments[0].Value, "kubelet") {
+		kubelet.RunningFlags = withSources(conf.Flags(arguments), kubelet.Flags)
+		flags = kubelet.RunningFlags
+	}
+	kubelet.Settings = kubeletDefaults()
+	r.readKubeletConfig(&kubelet, cmp.Or(flags.Value("config"), facts.KubeletConfigFile))
+	for _, path := range r.dropIns(flags.Value("config-dir"), 0) {
+		r.readKubeletConfig(&kubelet, path)
+	}
+	for _, flag := range flags {
+		flag.Name = cmp.Or(configKeyOfFlag(flag.Name), flag.Name)
+		kubelet.Settings = append(kubelet.Settings, flag)
+	}
+	kubelet.Bootstrap = r.FS.Stat(kubelet.Settings.Value("bootstrap-kubeconfig"))
+	if path := kubelet.Settings.Value("resolvConf"); path != "" {
+		kubelet.PodResolver = r.ResolvConf(path)
+	}
+	return kubelet
+}
+
+// KubeletHealth asks the kubelet's health endpoint, unless that is switched off.
+func (r Reader) KubeletHealth(ctx context.Context, settings facts.Settings) facts.Probe {
+	if settings.Value("healthzPort") == "0" {
+		return facts.Probe{}
+	}
+	return r.Dialer.Health(ctx, "http://"+hostPort(settings.Value("healthzBindAddress"), settings.Value("healthzPort"))+"/healthz")
+}
+
+// KubeletLogs returns the journal of the running kubelet and of the last one that ended.
+func (r Reader) KubeletLogs(ctx context.Context, unit facts.Unit) (current, ended facts.Log) {
+	if os.Geteuid() != 0 {
+		return current, ended
+	}
+	return r.Journal(ctx, unit)
+}
+
+// withSources points each running flag at the file that still sets it to that value.
+func withSources(running, configured facts.Settings) facts.Settings {
+	for i, flag := range running {
+		for _, written := range configured {
+			if written.Name == flag.Name && written.Value == flag.Value {
+				running[i] = written
+			}
+		}
+	}
+	return running
+}
+
+// kubeletDefaults are the kubelet's own, and kubeadm's for the paths that its unit passes.
+func kubeletDefaults() facts.Settings {
+	var settings facts.Settings
+	for _, pair := range [][2]string{
+		{"failSwapOn", "true"}, {"cgroupDriver", "cgroupfs"}, {"resolvConf", "/etc/resolv.conf"},
+		{"healthzBindAddress", "127.0.0.1"}, {"healthzPort", "10248"}, {"port", "10250"},
+		{"root-dir", "/var/lib/kubelet"}, {"cert-dir", "/var/lib/kubelet/pki"},
+		{"kubeconfig", facts.KubernetesDir + "/kubelet.conf"},
+		{"bootstrap-kubeconfig", facts.KubernetesDir + "/bootstrap-kubelet.conf"},
+	} {
+		settings = append(settings, facts.Setting{Name: pair[0], Value: pair[1]})
+	}
+	return settings
+}
+
+func configKeyOfFlag(flag string) string {
+	return map[string]string{
+		"fail-swap-on": "failSwapOn", "fail-cgroupv1": "failCgroupV1", "cgroup-driver": "cgroupDriver",
+		"resolv-conf": "resolvConf", "pod-manifest-path": "staticPodPath", "cluster-dns": "clusterDNS",
+		"cluster-domain": "clusterDomain", "container-runtime-endpoint": "containerRuntimeEndpoint",
+		"healthz-port": "healthzPort", "healthz-bind-address": "healthzBindAddress",
+		"client-ca-file": "authentication.x509.clientCAFile", "protect-kernel-defaults": "protectKernelDefaults",
+		"rotate-server-certificates": "serverTLSBootstrap", "register-node": "registerNode",
+		"tls-cert-file": "tlsCertFile", "tls-private-key-file": "tlsPrivateKeyFile", "max-pods": "maxPods",
+	}[flag]
+}
+
+func (r Reader) dropIns(dir string, depth int) []string {
+	const deepest = 8
+	if dir == "" || depth > deepest {
+		return nil
+	}
+	var found []string
+	paths, _ := r.FS.List(dir)
+	for _, path := range paths {
+		if r.FS.Stat(path).Mode.IsDir() {
+			found = append(found, r.dropIns(path, depth+1)...)
+		} else if strings.HasSuffix(path, ".conf") {
+			found = append(found, path)
+		}
+	}
+	return found
+}
+
+func (r Reader) readKubeletConfig(kubelet *facts.Kubelet, path string) {
+	data, file := r.FS.Read(path)
+	if file.OK() {
+		var config kubeletconfig.KubeletConfiguration
+		unknown, outcome := conf.Decode(path, data, &config)
+		if outcome.OK() {
+			outcome = expectKind(data, config.APIVersion, config.Kind, "kubelet.config.k8s.io/v1beta1", "KubeletConfiguration")
+		}
+		file.Outcome, kubelet.UnknownKeys = outcome, append(kubelet.UnknownKeys, unknown...)
+	}
+	kubelet.ConfigFiles = append(kubelet.ConfigFiles, file)
+	for _, setting := range flatten(path, data) {
+		if !strings.HasPrefix(setting.Name, "staticPodURL") {
+			kubelet.Settings = append(kubelet.Settings, setting)
+		}
+	}
+}
+
+func expectKind(data []byte, apiVersion, kind, wantVersion, wantKind string) facts.Outcome {
+	invalid := func(key, format string, args ...any) facts.Outcome {
+		return facts.Outcome{State: facts.Invalid, Error: redact.Line(fmt.Sprintf(format, args...)), ErrorLine: conf.ParseYAML(data).Line(key)}
+	}
+	switch {
+	case strings.TrimSpace(string(data)) == "":
+		return invalid("", "the file is empty")
+	case kind != wantKind:
+		return invalid("kind", "kind is %q, not %s", kind, wantKind)
+	case wantVersion != "" && apiVersion != wantVersion:
+		return invalid("apiVersion", "apiVersion is %q, not %s", apiVersion, wantVersion)
+	}
+	return facts.Outcome{State: facts.OK}
+}
+
+// flatten lists the values in a YAML document under dotted names. A list of scalars is one value,
+// joined by commas.
+func flatten(source string, data []byte) facts.Settings {
+	var tree map[string]any
+	if _, outcome := conf.Decode(source, data, &tree); !outcome.OK() {
+		return nil
+	}
+	positions := conf.ParseYAML(data)
+	var settings facts.Settings
+	var walk func(path []string, value any)
+	walk = func(path []string, value any) {
+		if table, ok := value.(map[string]any); ok {
+			for _, key := range slices.Sorted(maps.Keys(table)) {
+				walk(append(slices.Clip(path), key), table[key])
+			}
+		} else if value != nil {
+			name := redact.Line(strings.Join(path, "."))
+			_, text, _ := strings.Cut(redact.Line(name+"="+scalarText(value)), "=")
+			settings = append(settings, facts.Setting{Name: name, Value: text, Source: source, Line: positions.Line(path...)})
+		}
+	}
+	walk(nil, tree)
+	return settings
+}
+
+func scalarText(value any) string {
+	switch value := value.(type) {
+	case string:
+		return value
+	case []any:
+		items := make([]string, len(value))
+		for i, item := range value {
+			items[i] = scalarText(item)
+		}
+		return strings.Join(items, ",")
+	}
+	text, _ := json.Marshal(value)
+	return string(text)
+}

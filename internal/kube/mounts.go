@@ -1,0 +1,68 @@
+package kube
+
+import (
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/internal/conf"
+	"kdoctor/internal/facts"
+)
+
+func (r Reader) mounts(pod *corev1.Pod, container corev1.Container, positions conf.YAML) []facts.Mount {
+	var mounts []facts.Mount
+	for i, volume := range pod.Spec.Volumes {
+		for _, use := range container.VolumeMounts {
+			if use.Name != volume.Name {
+				continue
+			}
+			mount := facts.Mount{MountPath: filepath.Clean(use.MountPath), Line: positions.Line("spec", "volumes", strconv.Itoa(i))}
+			if volume.HostPath != nil {
+				mount.Host = r.FS.Stat(filepath.Join(volume.HostPath.Path, use.SubPath))
+				if volume.HostPath.Type != nil && use.SubPath == "" {
+					mount.Type = string(*volume.HostPath.Type)
+				}
+			}
+			mounts = append(mounts, mount)
+		}
+	}
+	return mounts
+}
+
+// namesFileToRead leaves out flags whose path is written to, made on demand, or no file at all.
+func namesFileToRead(flag facts.Setting) bool {
+	for _, suffix := range []string{"-dir", "-prefix", "log-path", "log-file", "log-outputs", "-to", "-paths"} {
+		if strings.HasSuffix(flag.Name, suffix) {
+			return false
+		}
+	}
+	return strings.HasPrefix(flag.Value, "/") && !strings.ContainsAny(flag.Value, ",:$") && !strings.HasPrefix(flag.Value, "/dev/")
+}
+
+// follow finds the host file behind a path inside a container.
+func (r Reader) follow(mounts []facts.Mount, setting facts.Setting) facts.PathFlag {
+	path, mounted := hostPath(mounts, setting.Value)
+	followed := facts.PathFlag{Setting: setting, Mounted: mounted}
+	if path != "" {
+		followed.Host = r.FS.Stat(path)
+	}
+	return followed
+}
+
+// hostPath returns "" for a path on a volume that is not the host's, and the path itself if no
+// volume covers it.
+func hostPath(mounts []facts.Mount, inside string) (path string, mounted bool) {
+	path, longest := inside, -1
+	for _, mount := range mounts {
+		rest, err := filepath.Rel(mount.MountPath, inside)
+		if err != nil || rest == ".." || strings.HasPrefix(rest, "../") || len(mount.MountPath) <= longest {
+			continue
+		}
+		if path, longest = "", len(mount.MountPath); mount.Host.Path != "" {
+			path = filepath.Join(mount.Host.Path, rest)
+		}
+	}
+	return path, longest >= 0
+}
