@@ -21,6 +21,7 @@ type Cluster struct {
 	Settings        map[string]Fact[Settings]    `json:"settings,omitzero"` // by ConfigMap name
 	DNSService      Fact[[]string]               `json:"dnsService,omitzero"`
 	DNSQuery        Probe                        `json:"dnsQuery,omitzero"`
+	APIAddresses    []string                     `json:"apiAddresses,omitzero"` // of the Service named kubernetes
 	APIService      Probe                        `json:"apiService,omitzero"`
 	ServingRequests Fact[[]string]               `json:"servingRequests,omitzero"` // this node's unapproved requests for a serving certificate
 	LoadBalancers   []string                     `json:"loadBalancers,omitzero"`

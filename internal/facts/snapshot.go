@@ -11,6 +11,7 @@ type Snapshot struct {
 	Node       Node      `json:"node,omitzero"`
 	Cluster    Cluster   `json:"cluster,omitzero"`
 	Intent     Intent    `json:"intent,omitzero"`
+	Unfinished []string  `json:"unfinished,omitzero"` // readings that hung or crashed
 }
 
 // Role is what a machine does in its cluster.

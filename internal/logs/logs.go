@@ -120,3 +120,20 @@ func level(name string) facts.LogLevel {
 	}
 	return ""
 }
+
+// Tail keeps the last lines of a program whose format is not known, and any fatal line before them.
+func Tail(source, text string) facts.Log {
+	const kept = 5
+	log := facts.Log{Source: source}
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	for i, line := range lines {
+		level, message := classify(line)
+		if level == "" {
+			level, message = facts.LogPlain, line
+		}
+		if level == facts.LogFatal || i >= len(lines)-kept {
+			log.Lines = append(log.Lines, facts.LogLine{Level: level, Text: redact.Line(message)})
+		}
+	}
+	return log
+}

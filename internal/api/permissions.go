@@ -1,0 +1,87 @@
+package api
+
+import (
+	"context"
+	"sync"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/component-helpers/auth/rbac/validation"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/release"
+)
+
+const authorization = "/apis/authorization.k8s.io/v1/"
+
+func (c *Client) permissions(ctx context.Context, version string) map[string]facts.Fact[facts.Permissions] {
+	var scheduler facts.Fact[facts.Permissions]
+	var group sync.WaitGroup
+	group.Go(func() { scheduler = c.permissionsOf(ctx, facts.Scheduler, version) })
+	manager := c.permissionsOf(ctx, facts.ControllerManager, version)
+	group.Wait()
+	return map[string]facts.Fact[facts.Permissions]{facts.Scheduler: scheduler, facts.ControllerManager: manager}
+}
+
+// permissionsOf asks the API, as the component's user, what that user may do.
+func (c *Client) permissionsOf(ctx context.Context, component, version string) facts.Fact[facts.Permissions] {
+	result := facts.Permissions{User: release.User(component)}
+	// Leases live in kube-system. The rest is needed everywhere, so it is asked of a namespace without bindings.
+	held, complete, err := c.rulesOf(ctx, result.User, "kube-system")
+	if err != nil {
+		return factOf(result, err)
+	}
+	everywhere, _, err := c.rulesOf(ctx, result.User, "kdoctor-no-such-namespace")
+	if err != nil {
+		return factOf(result, err)
+	}
+	grants := release.Grants(component, release.Minor(version))
+	for _, grant := range grants {
+		for _, rule := range grant.Rules {
+			owned := everywhere
+			if rule.Resources[0] == "leases" {
+				owned = held
+			}
+			_, missing := validation.Covers(owned, []rbacv1.PolicyRule{rule})
+			for _, one := range missing {
+				if complete || !c.allowed(ctx, result.User, one) {
+					result.Missing = append(result.Missing, one)
+				}
+			}
+		}
+	}
+	for _, grant := range grants {
+		for _, kind := range []string{"clusterroles", "clusterrolebindings"} {
+			var object struct {
+				Metadata struct{ Annotations map[string]string }
+			}
+			if len(result.Missing) > 0 && c.Get(ctx, "/apis/rbac.authorization.k8s.io/v1/"+kind+"/"+grant.Role, &object) == nil &&
+				object.Metadata.Annotations[rbacv1.AutoUpdateAnnotationKey] == "false" {
+				result.Frozen = append(result.Frozen, kind+"/"+grant.Role)
+			}
+		}
+	}
+	return factOf(result, ctx.Err())
+}
+
+// rulesOf's list is incomplete when an authorizer, such as a webhook, cannot enumerate.
+func (c *Client) rulesOf(ctx context.Context, user, namespace string) (rules []rbacv1.PolicyRule, complete bool, err error) {
+	review := authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}
+	err = c.Create(ctx, authorization+"selfsubjectrulesreviews", user, &review)
+	for _, rule := range review.Status.ResourceRules {
+		rules = append(rules, rbacv1.PolicyRule{Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames})
+	}
+	return rules, !review.Status.Incomplete, err
+}
+
+func (c *Client) allowed(ctx context.Context, user string, rule rbacv1.PolicyRule) bool {
+	attributes := &authorizationv1.ResourceAttributes{Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: rule.Resources[0]}
+	if attributes.Resource == "leases" {
+		attributes.Namespace = "kube-system"
+	}
+	if len(rule.ResourceNames) > 0 {
+		attributes.Name = rule.ResourceNames[0]
+	}
+	review := authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes}}
+	return c.Create(ctx, authorization+"selfsubjectaccessreviews", user, &review) == nil && review.Status.Allowed
+}

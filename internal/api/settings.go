@@ -1,0 +1,62 @@
+package api
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"kdoctor/internal/conf"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/kube"
+	"kdoctor/internal/redact"
+)
+
+// settings reads the values that checks use from the ConfigMaps of kubeadm and its add-ons.
+func (c *Client) settings(ctx context.Context) map[string]facts.Fact[facts.Settings] {
+	all := map[string]facts.Fact[facts.Settings]{}
+	var mutex sync.Mutex
+	var group sync.WaitGroup
+	for name, namespaces := range map[string][]string{
+		facts.KubeadmConfigMap: {"kube-system"}, facts.ClusterInfo: {"kube-public"}, facts.KubeProxyConfig: {"kube-system"},
+		facts.CoreDNSConfig: {"kube-system"}, facts.FlannelConfig: {"kube-flannel", "kube-system"},
+	} {
+		group.Go(func() {
+			for _, namespace := range namespaces {
+				var configMap corev1.ConfigMap
+				err := c.Get(ctx, "/api/v1/namespaces/"+namespace+"/configmaps/"+name, &configMap)
+				fact := factOf(settingsOf("ConfigMap "+namespace+"/"+name, configMap.Data), err)
+				mutex.Lock()
+				all[name] = fact
+				mutex.Unlock()
+				if err == nil {
+					return
+				}
+			}
+		})
+	}
+	group.Wait()
+	return all
+}
+
+func settingsOf(source string, data map[string]string) facts.Settings {
+	settings := kube.KubeadmSettings(source, []byte(data["ClusterConfiguration"]))
+	settings = append(settings, kube.Settings(source, []byte(data["config.conf"]), "clusterCIDR", "mode")...)
+	settings = append(settings, kube.Settings(source, []byte(data["net-conf.json"]), "Network", "IPv6Network", "Backend.Type", "Backend.Port")...)
+	if config, err := clientcmd.Load([]byte(data["kubeconfig"] + data["kubeconfig.conf"])); err == nil {
+		for _, cluster := range config.Clusters {
+			settings = append(settings, facts.Setting{Name: "server", Value: redact.Line(cluster.Server), Source: source})
+		}
+	}
+	for _, line := range conf.Lines([]byte(data["Corefile"])) {
+		if words := strings.Fields(strings.TrimSuffix(strings.TrimSpace(line), "{")); len(words) > 2 && words[0] == "forward" && words[1] == "." {
+			settings = append(settings, facts.Setting{Name: "forward", Value: redact.Line(strings.Join(words[2:], " ")), Source: source})
+		}
+	}
+	for i := range settings {
+		settings[i].Line = 0
+	}
+	return settings
+}

@@ -1,0 +1,164 @@
+// Package gather runs the collectors, in stages where one reading leads to the next, and fills a snapshot.
+package gather
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"strings"
+	"time"
+
+	"kdoctor/internal/api"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/host"
+	"kdoctor/internal/kube"
+	"kdoctor/internal/probe"
+	"kdoctor/internal/rootfs"
+)
+
+// DefaultTimeout is the time within which a snapshot is ready, whatever does not answer.
+const DefaultTimeout = 5 * time.Second
+
+// Options says what to read.
+type Options struct {
+	Root          string
+	NoNetwork     bool
+	Timeout       time.Duration
+	Credentials   api.Choice
+	KubeadmConfig string
+	Join          kube.JoinRequest
+	AllPods       bool
+	Waiting       func(readings []string) // told now and then what is still being read
+}
+
+// Reader returns the reader of the machine that the options name.
+func (o Options) Reader() kube.Reader {
+	reader := kube.Reader{Reader: host.Reader{FS: rootfs.FS{Root: o.Root}, Dialer: probe.Dialer{LocalOnly: o.NoNetwork}}}
+	if o.NoNetwork {
+		reader.Dialer.Hosts = reader.Resolver().Hosts.Value
+	}
+	return reader
+}
+
+type gatherer struct {
+	Options
+	*tasks
+	reader   kube.Reader
+	snapshot *facts.Snapshot
+	node     *facts.Node
+}
+
+// Snapshot reads this machine and its cluster.
+func Snapshot(ctx context.Context, options Options) *facts.Snapshot {
+	timeout := cmp.Or(options.Timeout, DefaultTimeout)
+	margin := min(timeout/8, grace)
+	overdue, stop := context.WithTimeout(ctx, timeout-margin)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, timeout-2*margin)
+	defer cancel()
+	snapshot := &facts.Snapshot{Taken: time.Now().UTC(), Root: options.Root, NoNetwork: options.NoNetwork, Privileged: os.Geteuid() == 0}
+	g := &gatherer{Options: options, tasks: &tasks{overdue: overdue}, reader: options.Reader(), snapshot: snapshot, node: &snapshot.Node}
+	defer g.reportProgress()()
+	g.read(ctx)
+	snapshot.Unfinished = g.unfinished()
+	return snapshot
+}
+
+func (g *gatherer) reportProgress() (stop func()) {
+	quit, ended := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(ended)
+		for g.Waiting != nil {
+			select {
+			case <-quit:
+				return
+			case <-time.After(time.Second / 2):
+				g.Waiting(g.waitingFor())
+			}
+		}
+	}()
+	return func() {
+		close(quit)
+		<-ended
+	}
+}
+
+// read hands each task a copy of the facts so far, since a task that is left behind may still be
+// running while the snapshot is filled.
+func (g *gatherer) read(ctx context.Context) {
+	r, node := g.reader, g.node
+	kernel := start(g.tasks, "sysctls", r.Kernel)
+	network := start(g.tasks, "addresses and routes", r.Network)
+	firewall := start(g.tasks, "the firewall", func() facts.Fact[facts.Firewall] { return r.Firewall(ctx) })
+	base := start(g.tasks, "the node's files", func() files { return g.readFiles(ctx) }).get()
+	*node, g.snapshot.Intent.Config = base.node, base.config
+	known := &base.node
+
+	version := start(g.tasks, "kubelet --version", func() facts.Program { return r.Program(ctx, known.Kubelet.Program.Path, "--version") })
+	onDisk := start(g.tasks, "the runtime's files", func() facts.Runtime { return r.RuntimeOnDisk(ctx, base.endpoint()) })
+	runtime := onDisk
+	if r.Live() {
+		runtime = start(g.tasks, "the container runtime", func() facts.Runtime { return r.AskRuntime(ctx, onDisk.get()) })
+	}
+	cni := start(g.tasks, "the CNI's files", func() facts.CNI { return r.CNI(runtime.or(onDisk.get())) })
+	kubeconfigs := start(g.tasks, "the API server", func() []facts.Kubeconfig { return r.ProbeKubeconfigs(ctx, base.kubeconfigs, known) })
+	pki := start(g.tasks, "certificates", func() []facts.KeyPair { return r.PKI(known) })
+	signing := start(g.tasks, "certificates", func() facts.Fact[bool] { return r.SigningKeyFits(known) })
+	if r.Live() {
+		g.readLive(ctx, base, onDisk, runtime)
+	}
+	node.Runtime, node.CNI, node.PKI, node.SigningKeyFits = runtime.or(onDisk.get()), cni.get(), pki.get(), signing.get()
+	node.Kubeconfigs, node.Kubelet.Program = kubeconfigs.get(), version.or(known.Kubelet.Program)
+	node.Kernel, node.Network, node.Firewall = kernel.get(), network.get(), firewall.get()
+	g.finishImages(ctx)
+}
+
+// files is what the other readings start from.
+type files struct {
+	node        facts.Node
+	kubeconfigs []kube.Kubeconfig
+	config      *facts.KubeadmConfig
+	join        kube.JoinRequest
+}
+
+func (f files) endpoint() string {
+	if f.config != nil && !f.node.Initialized() {
+		return f.config.Settings.Value("nodeRegistration.criSocket")
+	}
+	return f.node.Kubelet.Settings.Value("containerRuntimeEndpoint")
+}
+
+func (g *gatherer) readFiles(ctx context.Context) files {
+	r := g.reader
+	base := files{join: g.Join}
+	node := &base.node
+	// A systemd that does not answer must leave time for the rest.
+	deadline, _ := ctx.Deadline()
+	brief, cancel := context.WithTimeout(ctx, time.Until(deadline)/3)
+	defer cancel()
+	node.Kubelet, node.Machine, node.Resolver = r.Kubelet(brief), r.Machine(), r.Resolver()
+	node.Kubeadm.Path = r.FS.Which("kubeadm")
+	node.ManifestDir, node.Manifests = r.Manifests(node.Kubelet.Settings.Value("staticPodPath"))
+	r.Identify(node)
+	if g.KubeadmConfig != "" {
+		var join kube.JoinRequest
+		if base.config, join = r.KubeadmConfig(ctx, g.KubeadmConfig, node.Kubeadm.Path); base.join.Endpoint == "" {
+			base.join = join
+		}
+		if name := base.config.Settings.Value("nodeRegistration.name"); name != "" && !node.Initialized() {
+			node.Name = strings.ToLower(name)
+		}
+	}
+	node.Machine.EtcdData = r.FS.Stat(cmp.Or(node.Flag(facts.EtcdServer, "data-dir"), "/var/lib/etcd") + "/member")
+	node.ClusterCA = r.Authorities(node.ClusterCAPath())
+	if node.Initialized() {
+		node.Components = r.Components(node.Manifests, node.Name)
+		base.kubeconfigs = r.Kubeconfigs(node)
+	}
+	for _, k := range base.kubeconfigs {
+		if len(node.ClusterCA) == 0 && k.Facts.Consumer != facts.LoginUser {
+			node.ClusterCA = k.Facts.CA.Value
+		}
+	}
+	return base
+}

@@ -1,0 +1,80 @@
+package gather
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/internal/facts"
+)
+
+type pulls struct {
+	images     []facts.Image
+	registries []facts.Registry
+	answers    []facts.DNSAnswer
+}
+
+// readPulls lists the images that the node needs, and tries the registries that they come from.
+func (g *gatherer) readPulls(ctx context.Context, base files, kubeadm facts.Program, runtime facts.Runtime, pods []corev1.Pod) pulls {
+	var found pulls
+	var hosts []string
+	need := func(name, by string) {
+		full, registry := facts.ImageName(name)
+		if name == "" || slices.ContainsFunc(found.images, func(image facts.Image) bool { return image.Name == full }) {
+			return
+		}
+		found.images = append(found.images, facts.Image{Name: full, NeededBy: by, Registry: registry, Sandbox: by == facts.EveryPod})
+		if registry != "" && !slices.Contains(hosts, registry) {
+			hosts = append(hosts, registry)
+		}
+	}
+	need(cmp.Or(runtime.CRI.Value.SandboxImage, runtime.Config.Settings.Value(facts.SandboxImage)), facts.EveryPod)
+	for _, manifest := range base.node.Manifests {
+		for _, image := range manifest.Images {
+			if !manifest.Shadowed {
+				need(image, manifest.Component)
+			}
+		}
+	}
+	for i, pod := range pods {
+		if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; pod.Spec.NodeName == base.node.Name && facts.Essential(&pods[i]) && !mirror {
+			for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+				need(container.Image, facts.OwnerOf(&pods[i]).Name)
+			}
+		}
+	}
+	if kubeadm.Version != "" && !base.node.Initialized() && base.join.Endpoint == "" {
+		for _, image := range g.reader.InitImages(ctx, kubeadm, base.config) {
+			need(image, facts.KubeadmInit)
+		}
+	}
+	found.registries, found.answers = g.reader.Registries(ctx, hosts, runtime, base.node.Resolver)
+	return found
+}
+
+// finishImages marks which of the needed images the runtime holds.
+func (g *gatherer) finishImages(ctx context.Context) {
+	runtime, missing := &g.node.Runtime, false
+	var held []string
+	for _, name := range runtime.Images.Value {
+		full, _ := facts.ImageName(name)
+		held = append(held, full)
+	}
+	for i, image := range g.node.Images {
+		g.node.Images[i].Present = facts.Fact[bool]{Outcome: runtime.Images.Outcome, Value: slices.Contains(held, image.Name)}
+		missing = missing || runtime.Images.OK() && !g.node.Images[i].Present.Value
+	}
+	// The names of users' own images are nobody's business in a shared snapshot.
+	runtime.Images.Value = slices.DeleteFunc(held, func(name string) bool { return !facts.IsPauseImage(name) })
+	if known := *runtime; missing {
+		late, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*grace)
+		defer cancel()
+		for _, name := range start(g.tasks, "ctr", func() []string { return g.reader.StrayImages(late, known) }).get() {
+			if slices.ContainsFunc(g.node.Images, func(image facts.Image) bool { return image.Name == name }) {
+				runtime.StrayImages = append(runtime.StrayImages, name)
+			}
+		}
+	}
+}
