@@ -127,3 +127,8 @@ func (c *Cluster) Node(name string) *corev1.Node {
 func (c *Cluster) Setting(configMap, name string) string {
 	return c.Settings[configMap].Value.Value(name)
 }
+
+// HeldAt reports whether the lease's holder was renewing it at that time.
+func (l Lease) HeldAt(now time.Time) bool {
+	return l.Holder != "" && now.Sub(l.Renewed) <= time.Duration(l.Seconds+1)*time.Second
+}

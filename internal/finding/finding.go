@@ -1,0 +1,151 @@
+// Package finding holds the result of a check, and links symptoms to their causes.
+package finding
+
+import (
+	"fmt"
+	"slices"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/remedy"
+)
+
+// Status is the verdict of a finding.
+type Status string
+
+// The verdicts.
+const (
+	Pass    Status = "pass"
+	Warn    Status = "warn"
+	Fail    Status = "fail"
+	Skip    Status = "skip"
+	Unknown Status = "unknown"
+)
+
+// Finding is what one check says about one subject.
+type Finding struct {
+	ID       string     `json:"id"`
+	Subject  string     `json:"subject"`
+	Status   Status     `json:"status"`
+	Summary  string     `json:"summary"`
+	Evidence []Evidence `json:"evidence"`
+	Advice   string     `json:"advice,omitempty"`
+	CausedBy []Ref      `json:"causedBy"`
+	Fix      *Fix       `json:"fix,omitempty"`
+	Starting bool       `json:"starting,omitempty"` // it is expected to clear by itself shortly
+	Node     string     `json:"node,omitempty"`
+	Nodes    []string   `json:"nodes,omitempty"`
+
+	Remedy   *remedy.Remedy `json:"-"`
+	Suspects []Ref          `json:"-"` // each becomes a cause if it fails
+	Aliases  []string       `json:"-"` // other subjects by which a Ref finds it
+	Shared   bool           `json:"-"` // it is about the cluster, whichever node saw it
+}
+
+// Evidence is one fact behind a finding.
+type Evidence struct {
+	Source string `json:"source"`
+	Line   int    `json:"line,omitempty"`
+	Detail string `json:"detail"`
+}
+
+// Ref names a finding. As a suspect, an empty Subject means any, and an empty Node the same one.
+type Ref struct {
+	ID      string `json:"id"`
+	Subject string `json:"subject"`
+	Node    string `json:"node,omitempty"`
+}
+
+// Fix is how to have kdoctor mend a finding.
+type Fix struct {
+	Command string `json:"command"`
+}
+
+// New makes a finding.
+func New(status Status, subject, format string, args ...any) Finding {
+	return Finding{Status: status, Subject: subject, Summary: fmt.Sprintf(format, args...)}
+}
+
+// Ref returns the name of the finding.
+func (f Finding) Ref() Ref { return Ref{ID: f.ID, Subject: f.Subject, Node: f.Node} }
+
+// IsRootCause reports whether the finding fails for no other finding's sake.
+func (f Finding) IsRootCause() bool { return f.Status == Fail && len(f.CausedBy) == 0 }
+
+// Troubled reports whether the finding fails or warns.
+func (f Finding) Troubled() bool { return f.Status == Fail || f.Status == Warn }
+
+// See adds evidence.
+func (f Finding) See(source, format string, args ...any) Finding {
+	return f.With(Evidence{Source: source, Detail: fmt.Sprintf(format, args...)})
+}
+
+// At adds evidence from the place where a setting is made.
+func (f Finding) At(setting facts.Setting, format string, args ...any) Finding {
+	if setting.Source == "" {
+		setting.Source = "built-in default"
+	}
+	return f.With(Evidence{Source: setting.Source, Line: setting.Line, Detail: fmt.Sprintf(format, args...)})
+}
+
+// With adds evidence that it does not have yet.
+func (f Finding) With(evidence ...Evidence) Finding {
+	f.Evidence = slices.Clip(f.Evidence)
+	for _, one := range evidence {
+		if !slices.Contains(f.Evidence, one) {
+			f.Evidence = append(f.Evidence, one)
+		}
+	}
+	return f
+}
+
+// Advise sets the next step.
+func (f Finding) Advise(format string, args ...any) Finding {
+	f.Advice = fmt.Sprintf(format, args...)
+	return f
+}
+
+// Because names findings that, if they fail, explain this one.
+func (f Finding) Because(suspects ...[]Ref) Finding {
+	f.Suspects = slices.Concat(append(suspects, f.Suspects)...)
+	return f
+}
+
+// Concerning adds names by which other findings may suspect this one.
+func (f Finding) Concerning(aliases ...string) Finding {
+	f.Aliases = slices.Concat(f.Aliases, aliases)
+	return f
+}
+
+// Mend attaches a fix.
+func (f Finding) Mend(fix remedy.Remedy) Finding {
+	f.Remedy = &fix
+	return f
+}
+
+// StartingIf marks a failure that is normal while something starts. Unless a cause is found, it
+// becomes a warning.
+func (f Finding) StartingIf(starting bool) Finding {
+	f.Starting = starting && f.Status == Fail
+	return f
+}
+
+// Any refers to every finding of those checks.
+func Any(ids ...string) []Ref { return About("", ids...) }
+
+// About refers to the findings of those checks that concern a subject.
+func About(subject string, ids ...string) []Ref {
+	refs := make([]Ref, len(ids))
+	for i, id := range ids {
+		refs[i] = Ref{ID: id, Subject: subject}
+	}
+	return refs
+}
+
+// On moves references to a node.
+func On(node string, refs ...[]Ref) []Ref {
+	moved := slices.Concat(refs...)
+	for i := range moved {
+		moved[i].Node = node
+	}
+	return moved
+}

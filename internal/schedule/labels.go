@@ -1,0 +1,144 @@
+package schedule
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+)
+
+// requirement is one condition on a node's labels or name, ready to be matched.
+type requirement struct {
+	corev1.NodeSelectorRequirement
+	text    string
+	onField bool
+	matcher *nodeaffinity.LazyErrorNodeSelector
+}
+
+func newRequirement(r corev1.NodeSelectorRequirement, onField bool) requirement {
+	term := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{r}}
+	if onField {
+		term = corev1.NodeSelectorTerm{MatchFields: term.MatchExpressions}
+	}
+	text := fmt.Sprintf("%s %s %s", r.Key, r.Operator, strings.Join(r.Values, ","))
+	if r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 {
+		text = r.Key + "=" + r.Values[0]
+	}
+	selector := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}
+	return requirement{r, strings.TrimSpace(text), onField, nodeaffinity.NewLazyErrorNodeSelector(selector)}
+}
+
+// labelFilter reports each unmet entry of nodeSelector, and those of the affinity term that comes closest.
+func labelFilter(pod *corev1.Pod) filter {
+	var selector []requirement
+	for _, key := range slices.Sorted(maps.Keys(pod.Spec.NodeSelector)) {
+		r := corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Spec.NodeSelector[key]}}
+		selector = append(selector, newRequirement(r, false))
+	}
+	var terms [][]requirement
+	affinity := pod.Spec.Affinity
+	required := affinity != nil && affinity.NodeAffinity != nil && affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil
+	if required {
+		for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+			var all []requirement
+			for i, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+				all = append(all, newRequirement(r, i >= len(term.MatchExpressions)))
+			}
+			if len(all) > 0 {
+				terms = append(terms, all)
+			}
+		}
+	}
+	return func(node *nodeState) []Blocker {
+		var closest []Blocker
+		if required {
+			closest = []Blocker{{Kind: NodeAffinity, Detail: "node affinity has only empty terms, which match no node"}}
+		}
+		for i, term := range terms {
+			if missed := unmet(NodeAffinity, "node affinity", term, node); i == 0 || len(missed) < len(closest) {
+				closest = missed
+			}
+		}
+		return append(unmet(Selector, "nodeSelector", selector, node), closest...)
+	}
+}
+
+func unmet(kind Kind, origin string, requirements []requirement, node *nodeState) (blockers []Blocker) {
+	for _, r := range requirements {
+		if matches, _ := r.matcher.Match(node.Node); matches {
+			continue
+		}
+		has := r.describe(node)
+		blockers = append(blockers, Blocker{
+			Kind: kind, Key: r.text + has, labels: r.relabel(node),
+			word: func() string { return origin + " wants " + r.text + "; " + has },
+		})
+	}
+	return blockers
+}
+
+// describe says what a node has in place of what is wanted, pointing out near misses.
+func (r requirement) describe(node *nodeState) string {
+	if r.onField || r.Key == corev1.LabelHostname {
+		return "this is another node"
+	}
+	value, present := node.Labels[r.Key]
+	switch {
+	case present && slices.ContainsFunc(r.Values, func(v string) bool { return v != value && strings.EqualFold(v, value) }):
+		return "the node has " + r.Key + "=" + value + ", which differs only in case"
+	case present && strings.HasSuffix(r.Key, "kubernetes.io/os"):
+		return "the node runs " + value
+	case present:
+		return "the node has " + r.Key + "=" + value
+	}
+	if successor := successorOf(r.Key); successor != "" {
+		if value, ok := node.Labels[successor]; ok {
+			return "that label is retired, and the node has " + successor + "=" + value
+		}
+	}
+	for key, value := range node.Labels {
+		if strings.EqualFold(key, r.Key) {
+			return "the node has " + key + "=" + value + ", whose key differs only in case"
+		}
+	}
+	return "the node has no such label"
+}
+
+func successorOf(key string) string {
+	switch name, _ := strings.CutPrefix(key, "failure-domain.beta.kubernetes.io/"); {
+	case key == MasterTaint:
+		return ControlPlaneTaint
+	case key == corev1.LabelInstanceType:
+		return corev1.LabelInstanceTypeStable
+	case name != key:
+		return "topology.kubernetes.io/" + name
+	case strings.HasPrefix(key, "beta."):
+		return strings.TrimPrefix(key, "beta.")
+	}
+	return ""
+}
+
+// relabel returns the argument of kubectl label that meets the requirement, unless the label states
+// a fact about the machine.
+func (r requirement) relabel(node *nodeState) []string {
+	for _, fact := range []string{"kubernetes.io/os", "kubernetes.io/arch", corev1.LabelHostname} {
+		if successor, has := node.Labels[fact]; r.Key == fact || r.Key == "beta."+fact && (!has || !slices.Contains(r.Values, successor)) {
+			return nil
+		}
+	}
+	_, isControlPlane := node.Labels[ControlPlaneTaint]
+	switch {
+	case r.onField, r.Key == ControlPlaneTaint, r.Key == MasterTaint && !isControlPlane:
+		return nil
+	case r.Operator == corev1.NodeSelectorOpIn && len(r.Values) > 0:
+		return []string{r.Key + "=" + r.Values[0]}
+	case r.Operator == corev1.NodeSelectorOpExists:
+		return []string{r.Key + "="}
+	case r.Operator == corev1.NodeSelectorOpNotIn, r.Operator == corev1.NodeSelectorOpDoesNotExist:
+		return []string{r.Key + "-"}
+	}
+	return nil
+}

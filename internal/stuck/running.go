@@ -1,0 +1,118 @@
+package stuck
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
+)
+
+// notRunning explains a pod that has a node.
+func (e *explainer) notRunning(c Case) Case {
+	pod, node := c.Pod, c.Pod.Spec.NodeName
+	source := "Pod/" + pod.Name
+	if known := e.nodes[node]; known != nil && facts.NodeCondition(known, corev1.NodeReady).Status == corev1.ConditionUnknown {
+		return c.is(NodeDown, "is on a node that has stopped reporting").see("Node/"+node, facts.NodeCondition(known, corev1.NodeReady).Message).onNode()
+	}
+	if status := facts.Pulling(pod); status != nil {
+		return e.pullFailure(c, status)
+	}
+	if status := facts.Waiting(pod, "CreateContainerConfigError"); status != nil {
+		if c = c.see(source, status.State.Waiting.Message); strings.Contains(status.State.Waiting.Message, "not found") || strings.Contains(status.State.Waiting.Message, "find key") {
+			return c.missingInput()
+		}
+		return c.is(CannotStart, "has a container that the kubelet refuses to create").advise("Correct the setting that the message names.")
+	}
+	if status := facts.Waiting(pod, "CreateContainerError", "RunContainerError"); status != nil {
+		return c.is(CannotStart, "has a container that cannot be started").see(source, status.State.Waiting.Message).advise("Check the container's command, mounts and user.")
+	}
+	event, running := e.latest(pod, "FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "NetworkNotReady"), slices.ContainsFunc(
+		slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
+	if status := facts.Crashing(pod); status != nil && !event.Last.After(facts.LastExit(status).FinishedAt.Time) {
+		return e.crashed(c, status)
+	}
+	switch quoted := c.see("event of "+source, event.Message); {
+	case running && pod.Status.Phase == corev1.PodPending:
+		return c.is(Creating, "is still running an init container").advise("%s", logsCommand(pod, "--all-containers"))
+	case running:
+		return c.is(NotReady, "runs, but is not ready").see("event of "+source, e.latest(pod, "Unhealthy").Message).advise("%s", logsCommand(pod, "--all-containers"))
+	case event.Reason == "NetworkNotReady":
+		return quoted.is(NoNetwork, "waits for its node's pod network").onNode()
+	case event.Reason == "FailedCreatePodSandBox" && strings.Contains(event.Message, "sandbox image"):
+		_, why := ClassifyPull(event.Message)
+		return quoted.is(SandboxImage, "cannot start, since its node cannot pull the sandbox image: %s", why).onNode()
+	case event.Reason == "FailedCreatePodSandBox" && strings.Contains(event.Message, "network"):
+		return quoted.is(Sandbox, "cannot start, since the CNI plugin fails to set up its network").onNode()
+	case event.Reason == "FailedCreatePodSandBox":
+		return quoted.is(Sandbox, "cannot start, since the runtime fails to create its sandbox").onNode()
+	case strings.HasSuffix(event.Message, "not found") && (strings.Contains(event.Message, `configmap "`) || strings.Contains(event.Message, `secret "`)):
+		return quoted.missingInput()
+	case event.Reason != "":
+		return quoted.is(Mount, "cannot mount a volume").advise("Provide the volume, or correct its definition in the pod.")
+	case !e.cluster.Events.OK() && e.cluster.Events.State != facts.NotCollected:
+		c = c.see("events", "could not be read: "+e.cluster.Events.Error)
+	}
+	return c.is(Creating, "has not started yet").onNode()
+}
+
+func (c Case) onNode() Case {
+	return c.advise("Run `sudo kdoctor check` on %s.", c.Pod.Spec.NodeName)
+}
+
+func (c Case) missingInput() Case {
+	return c.is(MissingInput, "needs a ConfigMap or Secret that is missing").advise("Create it in namespace %s, or correct the name in the pod.", c.Pod.Namespace)
+}
+
+func (e *explainer) latest(pod *corev1.Pod, reasons ...string) facts.Event {
+	for _, event := range slices.Backward(e.events[string(pod.UID)]) {
+		// The kubelet's summary of a mount timeout follows, and hides, the event with the cause.
+		if slices.Contains(reasons, event.Reason) && !strings.HasPrefix(event.Message, "Unable to attach or mount") {
+			return event
+		}
+	}
+	return facts.Event{}
+}
+
+func (e *explainer) crashed(c Case, status *corev1.ContainerStatus) Case {
+	exit := facts.LastExit(status)
+	detail := fmt.Sprintf("container %s exited with code %d (%s); restarts: %d", status.Name, exit.ExitCode, exit.Reason, status.RestartCount)
+	c = c.see("Pod/"+c.Pod.Name, strings.TrimSuffix(detail+": "+exit.Message, ": "))
+	log, read := e.cluster.Logs[facts.LogKey(c.Pod, status.Name)]
+	for _, line := range log.Lines {
+		c = c.see("its log", line.Text)
+	}
+	if c.Since = exit.FinishedAt.Time; !read {
+		c = c.advise("%s", logsCommand(c.Pod, "--previous -c "+status.Name))
+	}
+	text := fmt.Sprint(c.Evidence)
+	switch {
+	case exit.Reason == "OOMKilled":
+		limit := "no limit of its own, so the node ran out"
+		for _, container := range slices.Concat(c.Pod.Spec.InitContainers, c.Pod.Spec.Containers) {
+			if memory := container.Resources.Limits.Memory(); container.Name == status.Name && !memory.IsZero() {
+				limit = "a limit of " + memory.String()
+			}
+		}
+		return c.is(OutOfMemory, "is killed for lack of memory").advise("Container %s has %s. Give it more, or make it use less.", status.Name, limit)
+	case strings.Contains(text, "exec format error"):
+		return c.is(Architecture, "has an image built for another processor").advise("Use an image for the node's architecture.")
+	case exit.Reason == "StartError":
+		return c.is(CannotStart, "has a container that cannot be started").advise("Check the container's command, mounts and user.")
+	case exit.ExitCode == 0:
+		return c.is(Crash, "keeps ending without an error").advise("Its command must keep running; for work that ends, use a Job.")
+	}
+	if probe := e.latest(c.Pod, "Unhealthy"); strings.HasPrefix(probe.Message, "Liveness") || strings.HasPrefix(probe.Message, "Startup") {
+		c = c.see("event of Pod/"+c.Pod.Name, probe.Message)
+	}
+	c.Advice = cmp.Or(c.Advice, "The program ends by itself; its log says why.")
+	return c.is(Crash, "keeps crashing with exit code %d", exit.ExitCode)
+}
+
+func logsCommand(pod *corev1.Pod, options string) string {
+	return fmt.Sprintf("Read its log: kubectl -n %s logs %s %s", redact.Quote(pod.Namespace), redact.Quote(pod.Name), options)
+}
