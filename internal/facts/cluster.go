@@ -23,6 +23,7 @@ type Cluster struct {
 	DNSQuery        Probe                        `json:"dnsQuery,omitzero"`
 	APIAddresses    []string                     `json:"apiAddresses,omitzero"` // of the Service named kubernetes
 	APIService      Probe                        `json:"apiService,omitzero"`
+	Servers map[string]Probe `json:"servers,omitzero"` // of the API servers that ConfigMaps name
 	ServingRequests Fact[[]string]               `json:"servingRequests,omitzero"` // this node's unapproved requests for a serving certificate
 	LoadBalancers   []string                     `json:"loadBalancers,omitzero"`
 	Logs            map[string]Log               `json:"logs,omitzero"`        // of crashed containers, by namespace/pod/container

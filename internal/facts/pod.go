@@ -162,3 +162,8 @@ func IsKubeProxy(pod *corev1.Pod) bool {
 
 // Essential reports whether a cluster needs the pod before any other can work.
 func Essential(pod *corev1.Pod) bool { return IsCoreDNS(pod) || IsKubeProxy(pod) || AddonOf(pod) != "" }
+
+// IsCloudController reports whether a workload is, by its name, a cloud's controller-manager.
+func IsCloudController(name string) bool {
+	return strings.Contains(name, "cloud-controller") || strings.Contains(name, "cloud-provider") || strings.Contains("-"+name+"-", "-ccm-")
+}

@@ -6,6 +6,7 @@ import "time"
 type Snapshot struct {
 	Taken      time.Time `json:"taken,omitzero"`
 	Root       string    `json:"root,omitzero"` // set when only files below a folder were read
+	RootHolds []string `json:"rootHolds,omitzero"` // the top-level folders below Root
 	NoNetwork  bool      `json:"noNetwork,omitzero"`
 	Privileged bool      `json:"privileged,omitzero"`
 	Node       Node      `json:"node,omitzero"`

@@ -59,7 +59,9 @@ func Snapshot(ctx context.Context, options Options) *facts.Snapshot {
 	snapshot := &facts.Snapshot{Taken: time.Now().UTC(), Root: options.Root, NoNetwork: options.NoNetwork, Privileged: os.Geteuid() == 0}
 	g := &gatherer{Options: options, tasks: &tasks{overdue: overdue}, reader: options.Reader(), snapshot: snapshot, node: &snapshot.Node}
 	defer g.reportProgress()()
-	g.read(ctx)
+	if g.read(ctx); options.Root != "" {
+		snapshot.RootHolds, _ = g.reader.FS.List("/")
+	}
 	snapshot.Unfinished = g.unfinished()
 	return snapshot
 }

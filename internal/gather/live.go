@@ -11,6 +11,7 @@ import (
 
 	"kdoctor/internal/api"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/kube"
 )
 
 // readLive asks the daemons, the network and the cluster.
@@ -35,6 +36,7 @@ func (g *gatherer) readLive(ctx context.Context, base files, onDisk, runtime *ta
 		return g.readPulls(ctx, base, kubeadm.get(), runtime.soon(limit, onDisk.get()), cluster.soon(limit, facts.Cluster{}).Pods.Value)
 	})
 	services := start(g.tasks, "the cluster's Services", func() [2]facts.Probe { return g.tryServices(ctx, known, cluster.get()) })
+	servers := start(g.tasks, "the API server", func() map[string]facts.Probe { return g.tryServers(ctx, base, cluster.get()) })
 	etcd := start(g.tasks, "etcd", func() facts.Etcd { return r.Etcd(ctx, known) })
 	kubelet := start(g.tasks, "the kubelet", func() facts.Kubelet {
 		kubelet := known.Kubelet
@@ -61,6 +63,7 @@ func (g *gatherer) readLive(ctx context.Context, base files, onDisk, runtime *ta
 	node.Kubelet, node.Kubeadm, node.Etcd, node.Machine.Disks = kubelet.or(known.Kubelet), kubeadm.or(known.Kubeadm), etcd.get(), disks.get()
 	node.Images, node.Registries, node.Resolver.Answers = pulls.get().images, pulls.get().registries, pulls.get().answers
 	g.snapshot.Cluster, g.snapshot.Intent.Join = cluster.get(), join.get()
+	g.snapshot.Cluster.Servers = servers.get()
 	g.snapshot.Cluster.DNSQuery, g.snapshot.Cluster.APIService = services.get()[0], services.get()[1]
 }
 
@@ -135,5 +138,28 @@ func (g *gatherer) tryServices(ctx context.Context, node *facts.Node, cluster fa
 		probes[0], _ = g.reader.Dialer.DNS(ctx, cluster.DNSService.Value[0], name)
 	}
 	probes[1] = toAPI.get()
+	return probes
+}
+
+// tryServers tries the addresses that kube-proxy and joining nodes are given, unless the cluster
+// was just read through them.
+func (g *gatherer) tryServers(ctx context.Context, base files, cluster facts.Cluster) map[string]facts.Probe {
+	i := slices.IndexFunc(base.kubeconfigs, func(k kube.Kubeconfig) bool { return k.Facts.CA.OK() && k.Trusts(base.node.ClusterCA) })
+	if i < 0 || g.Credentials.Explicit() {
+		return nil
+	}
+	// The address comes from the API, so it is shown no credentials.
+	anonymous := kube.Kubeconfig{Facts: facts.Kubeconfig{CA: base.kubeconfigs[i].Facts.CA, Credentials: facts.ByPlugin}}
+	anonymous.Cluster.CertificateAuthorityData = base.kubeconfigs[i].Cluster.CertificateAuthorityData
+	tries := map[string]*task[facts.Probe]{}
+	for _, configMap := range []string{facts.ClusterInfo, facts.KubeProxyConfig} {
+		if server := cluster.Setting(configMap, "server"); server != "" && server != cluster.Access.Value.Server && tries[server] == nil {
+			tries[server] = start(g.tasks, "the API server", func() facts.Probe { return g.reader.Verify(ctx, anonymous, kube.WithScheme(server)) })
+		}
+	}
+	probes := map[string]facts.Probe{}
+	for server, try := range tries {
+		probes[server] = try.get()
+	}
 	return probes
 }

@@ -66,7 +66,8 @@ func (r Reader) cniConfig(path string) facts.CNIConfig {
 	config.Name = list.Name
 	for _, plugin := range list.Plugins {
 		var details struct {
-			Delegate struct{ Type string }
+			Bridge string
+			Delegate struct{ Type, Bridge string }
 			IPAM     struct {
 				Type, Subnet string
 				Ranges       [][]struct{ Subnet string }
@@ -75,6 +76,9 @@ func (r Reader) cniConfig(path string) facts.CNIConfig {
 		_ = json.Unmarshal(plugin.Bytes, &details) // these fields mean other things to other plugins
 		kind := plugin.Network.Type
 		config.Plugins, config.Needs = append(config.Plugins, kind), append(config.Needs, kind)
+		if kind == "bridge" || kind == "flannel" && cmp.Or(details.Delegate.Type, "bridge") == "bridge" {
+			config.Bridge = cmp.Or(details.Bridge, details.Delegate.Bridge, "cni0")
+		}
 		if kind == "flannel" {
 			config.Needs = append(config.Needs, cmp.Or(details.Delegate.Type, "bridge"), cmp.Or(details.IPAM.Type, "host-local"))
 		} else if details.IPAM.Type != "" {

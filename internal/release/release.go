@@ -16,7 +16,6 @@ const (
 	WiderKubeletSkew    = 28 // three minors instead of two: the version skew policy
 	SuperAdminConf      = 29 // kubernetes PR 121305
 	DriverFromCRI       = 31 // feature gate KubeletCgroupDriverFromCRI
-	ConntrackOptional   = 32 // kubeadm's preflight no longer asks for it
 	NoStaticPodRefs     = 34 // feature gate PreventStaticPodAPIReferences
 	CgroupV1RefusedFrom = 35 // failCgroupV1 defaults to true
 )
@@ -82,4 +81,18 @@ func DefaultPauseTag(containerd string) string {
 	return map[[2]int]string{
 		{1, 6}: "3.6", {1, 7}: "3.8", {2, 0}: "3.10", {2, 1}: "3.10", {2, 2}: "3.10.1", {2, 3}: "3.10.2",
 	}[[2]int{Major(containerd), Minor(containerd)}]
+}
+
+// PreflightNeeds reports whether kubeadm's preflight fails without a program. Source:
+// cmd/kubeadm/app/preflight/checks_linux.go in kubernetes/kubernetes.
+func PreflightNeeds(program string, minor int) bool {
+	switch program {
+	case "crictl":
+		return minor > 0 && minor < 31
+	case "conntrack", "iptables", "nsenter":
+		return minor > 0 && minor < 32
+	case "losetup", "cp":
+		return minor >= 32
+	}
+	return true
 }

@@ -1,0 +1,147 @@
+// Package checks turns a snapshot into findings. It reads no file, socket or clock.
+package checks
+
+import (
+	"cmp"
+	"strings"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/stuck"
+)
+
+// Check is one question about a node or its cluster, with the text that explains it.
+type Check struct {
+	ID     string
+	Title  string // the healthy condition
+	Means  string // what goes wrong otherwise
+	Proof  string
+	ByHand string
+
+	needs need
+	run   func(*view) []finding.Finding
+}
+
+// need is what must be there for a check to apply.
+type need int
+
+const (
+	live need = 1 << iota
+	joined
+	controlPlane
+	unjoined
+	theAPI
+	clusterWide = theAPI | 1<<8 // and the answer is the same from every node
+)
+
+// All lists the checks, each before those that it tends to explain.
+func All() []Check {
+	return []Check{
+		hostStage(), hostAccess(), hostClock(), hostSwap(), hostCgroups(), hostResources(), hostDisk(),
+		hostName(), hostLocalhost(), hostTools(), hostLeftovers(),
+		moduleNetfilter(), sysctlBridge(), sysctlForward(), sysctlKernelDefaults(),
+		networkRoute(), networkAddress(), networkPorts(), firewallPorts(), firewallForward(),
+		runtimeConfig(), runtimeUnit(), runtimeCRI(), runtimeSockets(), runtimeCgroupDriver(), runtimeSandboxImage(), runtimeProxy(),
+		dnsResolver(), registryReachable(), imageNamespace(), imagePresent(),
+		pkiFiles(), pkiKey(), pkiChain(), pkiExpiry(), pkiNames(),
+		kubeletFlags(), kubeletConfig(), kubeletVersion(), kubeletName(), kubeletNodeIP(), kubeletResolvConf(), kubeletUnit(), kubeletServingCert(),
+		manifestFolder(), manifestParse(), manifestDuplicate(), manifestMissing(), manifestMounts(), manifestPaths(), manifestFlags(), manifestProxy(),
+		kubeconfigFile(), etcdEndpoint(), etcdMembers(), etcdDisk(), apiKubeVIP(), apiEndpoint(),
+		kubeconfigServer(), kubeconfigCA(), kubeconfigCredentials(), kubeconfigUser(), componentStale(), componentRunning(), apiReachable(),
+		initConfig(), initPhases(), joinEndpoint(), joinAdvertised(), joinToken(), joinCA(), clusterJoinAddress(),
+		rbacClusterAdmins(), rbacScheduler(), rbacControllerManager(), controlPlaneLease(), controlPlanePods(),
+		kubeProxyServer(), kubeProxyReady(), networkServices(),
+		cniRange(), cniPods(), cniConfig(), cniPlugins(), cniLoaded(), cniBridge(),
+		nodeIdentity(), nodeReady(), nodePressure(), nodeSandbox(), nodeCordon(), nodeLoadBalancerLabel(),
+		taintCondition(), taintControlPlane(), taintOther(), taintCloud(),
+		corednsReady(), dnsService(), podPending(), podImagePull(), podStuck(),
+	}
+}
+
+// Judge runs every check on one node's snapshot and links symptoms to their causes.
+func Judge(snapshot *facts.Snapshot) []finding.Finding {
+	findings := conclude(examine(snapshot, All()))
+	for i := range findings {
+		findings[i].Node = ""
+		for j := range findings[i].CausedBy {
+			findings[i].CausedBy[j].Node = ""
+		}
+	}
+	return findings
+}
+
+func examine(snapshot *facts.Snapshot, checks []Check) []finding.Finding {
+	v := &view{Snapshot: snapshot, node: &snapshot.Node, cluster: &snapshot.Cluster, cases: stuck.Cases(&snapshot.Cluster)}
+	var findings []finding.Finding
+	for _, check := range checks {
+		for _, f := range check.apply(v) {
+			f.ID, f.Node = check.ID, cmp.Or(v.node.Name, "this machine")
+			f.Shared = check.needs&clusterWide == clusterWide && f.Status != finding.Unknown
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+func conclude(findings []finding.Finding) []finding.Finding {
+	finding.Link(findings)
+	for i := range findings {
+		f := &findings[i]
+		if f.Evidence == nil {
+			f.Evidence = []finding.Evidence{}
+		}
+		if !f.Troubled() {
+			f.Remedy = nil
+		}
+		if f.Remedy != nil {
+			f.Fix = &finding.Fix{Command: "kdoctor fix " + cmp.Or(f.Remedy.Flag, f.ID)}
+		}
+	}
+	return findings
+}
+
+func (c Check) apply(v *view) (findings []finding.Finding) {
+	defer func() {
+		if problem := recover(); problem != nil {
+			findings = one(unknown("", "The check crashed: %v", problem).Advise("This is a bug in kdoctor. Please report it with the output of `kdoctor snapshot`."))
+		}
+	}()
+	if reason, applies := c.applies(v); !applies {
+		return one(reason)
+	}
+	return orElse(c.run(v), pass("", "%s", c.Title))
+}
+
+func (c Check) applies(v *view) (otherwise finding.Finding, applies bool) {
+	access := v.cluster.Access
+	switch {
+	case c.needs&(live|theAPI) != 0 && !v.Live():
+		return skip("", "Needs a running machine"), false
+	case c.needs&unjoined != 0 && v.node.Initialized():
+		return skip("", "This machine is already a node"), false
+	case c.needs&(joined|controlPlane) != 0 && !v.node.Initialized(), c.needs&theAPI != 0 && access.State == facts.NotCollected && !v.node.Initialized():
+		return skip("", "Neither kubeadm init nor join has run here"), false
+	case c.needs&controlPlane != 0 && v.node.Role != facts.RoleControlPlane:
+		return skip("", "This node is no control plane"), false
+	case c.needs&theAPI != 0 && v.apiSwitchedOff():
+		return skip("", "The API server is on another machine, and --no-network is set"), false
+	case c.needs&theAPI != 0 && !access.OK():
+		return unknown("", "Needs the API server").Because(finding.Any("api.reachable")), false
+	}
+	return otherwise, true
+}
+
+// Explanation returns the check's text as paragraphs under headings.
+func (c Check) Explanation() [][2]string {
+	var sections [][2]string
+	for _, section := range [][2]string{{"What it means", c.Means}, {"How it is proved", c.Proof}, {"By hand", c.ByHand}} {
+		sections = append(sections, [2]string{section[0], strings.Join(strings.Fields(section[1]), " ")})
+	}
+	return sections
+}
+
+// Group returns the part of an ID before its dot.
+func Group(id string) string {
+	group, _, _ := strings.Cut(id, ".")
+	return group
+}
