@@ -102,8 +102,8 @@ type (
 	Renew struct{ Path string }
 	// AddSANs reissues the API server's certificate with more names.
 	AddSANs struct{ Names []string }
-	// MoveAddress moves the control plane from an address to that of --address.
-	MoveAddress struct{ From string }
+	// MoveAddress moves the control plane to the address of --address.
+	MoveAddress struct{}
 )
 
 // Actions on the cluster.
