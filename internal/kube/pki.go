@@ -67,6 +67,9 @@ func (r Reader) PKI(node *facts.Node) []facts.KeyPair {
 	if store := settings.Value("cert-dir") + "/kubelet-client-current.pem"; r.FS.Stat(store).OK() {
 		add(facts.KubeletUser, facts.Setting{}, store, store, node.ClusterCAPath())
 	}
+	if store := settings.Value("cert-dir") + "/kubelet-server-current.pem"; settings.Value("serverTLSBootstrap") == "true" && r.FS.Stat(store).OK() {
+		add(facts.KubeletUser, facts.Setting{}, store, store, "")
+	}
 	return pairs
 }
 
