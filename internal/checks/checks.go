@@ -76,7 +76,7 @@ func examine(snapshot *facts.Snapshot, checks []Check) []finding.Finding {
 	for _, check := range checks {
 		for _, f := range check.apply(v) {
 			f.ID, f.Node = check.ID, cmp.Or(v.node.Name, "this machine")
-			f.Shared = check.needs&clusterWide == clusterWide && f.Status != finding.Unknown
+			f.Shared = f.Shared || check.needs&clusterWide == clusterWide && f.Status != finding.Unknown
 			findings = append(findings, f)
 		}
 	}
@@ -90,10 +90,7 @@ func conclude(findings []finding.Finding) []finding.Finding {
 		if f.Evidence == nil {
 			f.Evidence = []finding.Evidence{}
 		}
-		if !f.Troubled() {
-			f.Remedy = nil
-		}
-		if f.Remedy != nil {
+		if f.Remedy != nil && f.Troubled() {
 			f.Fix = &finding.Fix{Command: "kdoctor fix " + cmp.Or(f.Remedy.Flag, f.ID)}
 		}
 	}

@@ -114,7 +114,9 @@ func judgeJoinEndpoint(v *view) []finding.Finding {
 		return one(fail(probe.Target, "The cluster at %s does not answer discovery", probe.Target).See(probe.Target, "%s", probe.Detail).
 			Advise("%s", pick(advice == "", "A firewall is likely in the way. Run `sudo kdoctor check` on the control plane.", advice)).Because(finding.Any("network.route")))
 	}
-	return v.overJoin(func(join *facts.Join) finding.Finding { return pass(join.Endpoint.Target, "%s answers", join.Endpoint.Target) })
+	return v.overJoin(func(join *facts.Join) finding.Finding {
+		return pass(join.Endpoint.Target, "%s answers", join.Endpoint.Target)
+	})
 }
 
 func joinAdvertised() Check {

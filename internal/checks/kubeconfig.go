@@ -126,7 +126,9 @@ func usersOf(group []facts.Kubeconfig) string {
 }
 
 func judgeServers(v *view) []finding.Finding {
-	wrong := func(p facts.Probe) bool { return p.NoAnswer() || p.Result == facts.WrongName || p.Result == facts.OutOfDate }
+	wrong := func(p facts.Probe) bool {
+		return p.NoAnswer() || p.Result == facts.WrongName || p.Result == facts.OutOfDate
+	}
 	findings := v.overKubeconfigs(func(k facts.Kubeconfig) string { return pick(wrong(k.Probe), k.Server.Value, "") }, v.deadServer)
 	var servers []string
 	for _, k := range v.node.Kubeconfigs {
@@ -238,7 +240,9 @@ func judgeCredentials(v *view) []finding.Finding {
 		return (k.Consumer == facts.Scheduler || k.Consumer == facts.ControllerManager) && k.Client != nil && k.Probe.OK() && !k.ClusterAdmin.Value &&
 			k.Client.Certificate.CommonName != release.User(k.Consumer) && mentionsAny(v.complaint(k.Consumer).Text+v.lastWordsOf(k.Consumer).Text, "forbidden")
 	}
-	return v.overKubeconfigs(func(k facts.Kubeconfig) string { return pick(k.Probe.Result == facts.Unauthorized || impostor(k), k.Path, "") },
+	return v.overKubeconfigs(func(k facts.Kubeconfig) string {
+		return pick(k.Probe.Result == facts.Unauthorized || impostor(k), k.Path, "")
+	},
 		func(path string, group []facts.Kubeconfig) finding.Finding {
 			k := group[0]
 			if impostor(k) {

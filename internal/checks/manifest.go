@@ -178,4 +178,3 @@ func (v *view) wantsLocalEtcd() bool {
 	answers := slices.ContainsFunc(v.node.Etcd.External, func(p facts.Probe) bool { return !p.NoAnswer() })
 	return len(servers) == 1 && addrOf(servers[0]).IsLoopback() && !answers && strings.Contains(v.node.Flag(facts.APIServer, "etcd-certfile"), "apiserver-etcd-client")
 }
-

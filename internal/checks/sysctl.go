@@ -102,8 +102,11 @@ func judgeForward(v *view) []finding.Finding {
 	for i, key := range []string{"net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding"} {
 		if []bool{ipv4, ipv6}[i] {
 			// Cilium turns it on by itself whenever it starts.
-			findings = append(findings, v.judgeSysctl(key, pick(network.name == "cilium", "1", "0"), needed).
-				Mend(remedy.Repair("Turn on IP forwarding, now and at boot", remedy.SetSysctl{Key: key, Value: "1"})))
+			f := v.judgeSysctl(key, pick(network.name == "cilium", "1", "0"), needed)
+			if f.Troubled() {
+				f = f.Mend(remedy.Repair("Turn on IP forwarding, now and at boot", remedy.SetSysctl{Key: key, Value: "1"}))
+			}
+			findings = append(findings, f)
 		}
 	}
 	return findings

@@ -23,7 +23,7 @@ type Cluster struct {
 	DNSQuery        Probe                        `json:"dnsQuery,omitzero"`
 	APIAddresses    []string                     `json:"apiAddresses,omitzero"` // of the Service named kubernetes
 	APIService      Probe                        `json:"apiService,omitzero"`
-	Servers map[string]Probe `json:"servers,omitzero"` // of the API servers that ConfigMaps name
+	Servers         map[string]Probe             `json:"servers,omitzero"`         // of the API servers that ConfigMaps name
 	ServingRequests Fact[[]string]               `json:"servingRequests,omitzero"` // this node's unapproved requests for a serving certificate
 	LoadBalancers   []string                     `json:"loadBalancers,omitzero"`
 	Logs            map[string]Log               `json:"logs,omitzero"`        // of crashed containers, by namespace/pod/container
@@ -36,6 +36,7 @@ type Access struct {
 	Server     string `json:"server,omitzero"`
 	Kubeconfig string `json:"kubeconfig,omitzero"`
 	User       string `json:"user,omitzero"`
+	Chosen     bool   `json:"chosen,omitzero"`   // by the user, so it may be another cluster than the node's
 	NodeOnly   bool   `json:"nodeOnly,omitzero"` // a kubelet's credentials, which may read little
 }
 

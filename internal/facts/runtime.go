@@ -164,7 +164,7 @@ type CNIConfig struct {
 	File
 	Name    string   `json:"name,omitzero"`
 	Plugins []string `json:"plugins,omitzero"`
-	Needs   []string `json:"needs,omitzero"` // every binary, delegates and IPAM included
-	Bridge string `json:"bridge,omitzero"` // the one that its pods are plugged into
+	Needs   []string `json:"needs,omitzero"`  // every binary, delegates and IPAM included
+	Bridge  string   `json:"bridge,omitzero"` // the one that its pods are plugged into
 	Subnets []string `json:"subnets,omitzero"`
 }

@@ -5,8 +5,8 @@ import "time"
 // Snapshot is everything that the checks judge.
 type Snapshot struct {
 	Taken      time.Time `json:"taken,omitzero"`
-	Root       string    `json:"root,omitzero"` // set when only files below a folder were read
-	RootHolds []string `json:"rootHolds,omitzero"` // the top-level folders below Root
+	Root       string    `json:"root,omitzero"`      // set when only files below a folder were read
+	RootHolds  []string  `json:"rootHolds,omitzero"` // the top-level folders below Root
 	NoNetwork  bool      `json:"noNetwork,omitzero"`
 	Privileged bool      `json:"privileged,omitzero"`
 	Node       Node      `json:"node,omitzero"`

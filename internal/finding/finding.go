@@ -38,6 +38,7 @@ type Finding struct {
 	Remedy   *remedy.Remedy `json:"-"`
 	Suspects []Ref          `json:"-"` // each becomes a cause if it fails
 	Aliases  []string       `json:"-"` // other subjects by which a Ref finds it
+	Notable  bool           `json:"-"` // a pass that answers a common worry, and so is shown
 	Shared   bool           `json:"-"` // it is about the cluster, whichever node saw it
 }
 
@@ -126,6 +127,12 @@ func (f Finding) Mend(fix remedy.Remedy) Finding {
 // becomes a warning.
 func (f Finding) StartingIf(starting bool) Finding {
 	f.Starting = starting && f.Status == Fail
+	return f
+}
+
+// Noted marks a pass that is worth showing.
+func (f Finding) Noted() Finding {
+	f.Notable = true
 	return f
 }
 

@@ -2,7 +2,6 @@ package finding
 
 import (
 	"slices"
-	"strings"
 )
 
 // Link fills CausedBy. A suspect becomes a cause if it fails; what is unknown may also be blocked
@@ -90,7 +89,7 @@ func (g graph) excuseStarting() {
 			return false
 		}
 		if f.Status, f.Remedy = map[Status]Status{Fail: Warn, Warn: Warn, Unknown: Skip}[f.Status], nil; len(g.causes[i]) == 0 {
-			f.Advice = strings.TrimSpace("This is normal just after a start. Check again in a minute, or use --wait. " + f.Advice)
+			f.Advice = "This is normal just after a start. Check again in a minute, or use --wait."
 		}
 		return true
 	}

@@ -104,6 +104,7 @@ func (g *gatherer) connect(ctx context.Context, base files) (*api.Client, facts.
 	if err != nil {
 		return nil, facts.Outcome{State: facts.Failed, Error: api.Describe(err)}
 	}
+	client.Access.Chosen = g.Credentials.Explicit()
 	return client, facts.Outcome{State: facts.OK}
 }
 

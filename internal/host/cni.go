@@ -66,7 +66,7 @@ func (r Reader) cniConfig(path string) facts.CNIConfig {
 	config.Name = list.Name
 	for _, plugin := range list.Plugins {
 		var details struct {
-			Bridge string
+			Bridge   string
 			Delegate struct{ Type, Bridge string }
 			IPAM     struct {
 				Type, Subnet string
