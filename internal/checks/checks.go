@@ -2,12 +2,10 @@
 package checks
 
 import (
-	"cmp"
 	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
-	"kdoctor/internal/stuck"
 )
 
 // Check is one question about a node or its cluster, with the text that explains it.
@@ -56,45 +54,6 @@ func All() []Check {
 		taintCondition(), taintControlPlane(), taintOther(), taintCloud(),
 		corednsReady(), dnsService(), podPending(), podImagePull(), podStuck(),
 	}
-}
-
-// Judge runs every check on one node's snapshot and links symptoms to their causes.
-func Judge(snapshot *facts.Snapshot) []finding.Finding {
-	findings := conclude(examine(snapshot, All()))
-	for i := range findings {
-		findings[i].Node = ""
-		for j := range findings[i].CausedBy {
-			findings[i].CausedBy[j].Node = ""
-		}
-	}
-	return findings
-}
-
-func examine(snapshot *facts.Snapshot, checks []Check) []finding.Finding {
-	v := &view{Snapshot: snapshot, node: &snapshot.Node, cluster: &snapshot.Cluster, cases: stuck.Cases(&snapshot.Cluster)}
-	var findings []finding.Finding
-	for _, check := range checks {
-		for _, f := range check.apply(v) {
-			f.ID, f.Node = check.ID, cmp.Or(v.node.Name, "this machine")
-			f.Shared = f.Shared || check.needs&clusterWide == clusterWide && f.Status != finding.Unknown
-			findings = append(findings, f)
-		}
-	}
-	return findings
-}
-
-func conclude(findings []finding.Finding) []finding.Finding {
-	finding.Link(findings)
-	for i := range findings {
-		f := &findings[i]
-		if f.Evidence == nil {
-			f.Evidence = []finding.Evidence{}
-		}
-		if f.Remedy != nil && f.Troubled() {
-			f.Fix = &finding.Fix{Command: "kdoctor fix " + cmp.Or(f.Remedy.Flag, f.ID)}
-		}
-	}
-	return findings
 }
 
 func (c Check) apply(v *view) (findings []finding.Finding) {

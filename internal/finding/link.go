@@ -97,3 +97,31 @@ func (g graph) excuseStarting() {
 		excused(i)
 	}
 }
+
+// Behind returns the findings that cause the symptoms, directly or not.
+func Behind(all []Finding, symptoms ...Finding) []Finding {
+	var found []Finding
+	seen := map[Ref]bool{}
+	for pending := slices.Clone(symptoms); len(pending) > 0; pending = pending[1:] {
+		for _, ref := range pending[0].CausedBy {
+			if i := slices.IndexFunc(all, func(f Finding) bool { return f.Ref() == ref && f.Status != Pass }); i >= 0 && !seen[ref] {
+				seen[ref], found, pending = true, append(found, all[i]), append(pending, all[i])
+			}
+		}
+	}
+	return found
+}
+
+// Following returns the findings that the causes explain, directly or not.
+func Following(all []Finding, causes ...Finding) []Finding {
+	var found []Finding
+	seen := make([]bool, len(all))
+	for pending := slices.Clone(causes); len(pending) > 0; pending = pending[1:] {
+		for i, f := range all {
+			if !seen[i] && slices.Contains(f.CausedBy, pending[0].Ref()) {
+				seen[i], found, pending = true, append(found, f), append(pending, f)
+			}
+		}
+	}
+	return found
+}

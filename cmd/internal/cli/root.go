@@ -1,0 +1,133 @@
+// Package cli holds kdoctor's commands, one to a file.
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"kdoctor/cmd/internal/report"
+	"kdoctor/internal/redact"
+	"kdoctor/internal/remediate"
+)
+
+// The exit codes. Programs rely on them.
+const (
+	exitOK          = 0
+	exitFailed      = 1
+	exitUsage       = 2
+	exitUnknown     = 3
+	exitInterrupted = 130
+)
+
+// version is set by the linker for a release.
+var version string
+
+// app is one run of the program.
+type app struct {
+	in       *bufio.Reader
+	out, err io.Writer
+	output   string
+	verbose  bool
+	exit     int
+	printed  bool // the one object of -o json is out
+	notices  []string
+}
+
+// failure is an error that is not the user's slip.
+type failure struct{ error }
+
+// Main runs the command line, and returns the exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	// A reader that has gone must not end a fix half way.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	a := &app{in: bufio.NewReader(os.Stdin), out: os.Stdout, err: os.Stderr}
+	root := a.root()
+	if filepath.Base(os.Args[0]) == "kubectl-doctor" {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl doctor"}
+	}
+	err := root.ExecuteContext(ctx)
+	switch _, failed := errors.AsType[failure](err); {
+	case err == nil || errors.Is(err, syscall.EPIPE):
+		return a.exit
+	case ctx.Err() != nil:
+		a.exit = exitInterrupted
+		if errors.Is(err, context.Canceled) {
+			err = errors.New("interrupted")
+		}
+	case failed:
+		a.exit = exitFailed
+	default:
+		a.exit = exitUsage
+	}
+	a.complain(err)
+	return a.exit
+}
+
+// Root returns the tree of commands, for writing the manual pages.
+func Root() *cobra.Command { return (&app{}).root() }
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kdoctor",
+		Short: "Find out why a kubeadm cluster does not come up, and mend it",
+		Long: `kdoctor names the one real cause of a broken kubeadm node, with evidence.
+It works when the API server does not. Start with: sudo kdoctor check`,
+		Version: currentVersion(), SilenceUsage: true, SilenceErrors: true, DisableAutoGenTag: true,
+		PersistentPreRun: func(command *cobra.Command, _ []string) {
+			if notice := remediate.Unfinished(remediate.StateDir()); notice != "" && !strings.HasPrefix(command.Name(), "__") {
+				a.notices = append(a.notices, notice)
+				a.say("kdoctor: " + notice)
+			}
+		},
+	}
+	root.AddCommand(a.checkCommand(), a.fixCommand(), a.undoCommand(), a.whyCommand(), a.explainCommand(), a.snapshotCommand())
+	return root
+}
+
+func currentVersion() string {
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
+		return info.Main.Version
+	}
+	return version
+}
+
+// say writes a line to standard error, where a failure to write could not be reported anyway.
+func (a *app) say(text string) { _, _ = fmt.Fprintln(a.err, redact.Printable(text)) }
+
+func (a *app) complain(err error) {
+	message := redact.Secrets(err.Error())
+	for line := range strings.SplitSeq("kdoctor: "+strings.TrimSpace(message), "\n") {
+		a.say(line)
+	}
+	// The flags may not have been parsed as far as --output.
+	arguments := " " + strings.Join(os.Args[1:], " ") + " "
+	wantsJSON := slices.ContainsFunc([]string{" -o json ", " -ojson ", " -o=json ", " --output json ", " --output=json "}, func(form string) bool { return strings.Contains(arguments, form) })
+	if wantsJSON && !a.printed {
+		_ = report.Data(a.out, "json", map[string]any{"schemaVersion": report.SchemaVersion, "error": message, "findings": []any{}, "changed": false})
+	}
+}
+
+func (a *app) print(text string) error {
+	_, err := io.WriteString(a.out, text)
+	return err
+}
+
+func (a *app) printData(value any) error {
+	a.printed = true
+	return report.Data(a.out, a.output, value)
+}
