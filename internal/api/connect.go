@@ -22,7 +22,10 @@ import (
 )
 
 // Choice is the credentials that the user asked for, if any.
-type Choice struct{ Kubeconfig, Context string }
+type Choice struct {
+ Kubeconfig string `json:"kubeconfig,omitempty"`
+ Context string `json:"context,omitempty"`
+}
 
 // Explicit reports whether the user named a file or a context.
 func (c Choice) Explicit() bool { return c.Kubeconfig != "" || c.Context != "" }

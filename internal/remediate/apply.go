@@ -1,0 +1,133 @@
+package remediate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"kdoctor/internal/api"
+)
+
+// stepTimeout covers a daemon's restart, and the API's return after a move.
+const stepTimeout = 4 * time.Minute
+
+// applyAll carries out the steps that are left, recording each before it begins. A step that has
+// begun is finished, whatever interrupts.
+func (m *machine) applyAll(ctx context.Context, tell func(string)) error {
+	for _, s := range m.run.Steps {
+		if m.patient = m.patient || s.Phase.restarts(); s.State == applied {
+			continue
+		} else if err := ctx.Err(); err != nil {
+			return err
+		}
+		text := s.change().describe().Text
+		tell(text)
+		s.State = begun
+		if err := m.run.save(); err != nil {
+			return err
+		}
+		if err := m.within(ctx, s, s.change().apply); err != nil {
+			return fmt.Errorf("%s: %w", text, err)
+		}
+		s.State = applied
+	}
+	return m.run.save()
+}
+
+// within gives a step its time. One that waits for the API may be interrupted.
+func (m *machine) within(ctx context.Context, s *step, do func(context.Context, *machine) error) error {
+	if s.Phase < patching {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	for {
+		err := do(ctx, m)
+		if err == nil || s.Phase < patching || !m.patient || !passing(err) {
+			return err
+		}
+		m.client = nil
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+// passing reports whether an error is that of a server which is not up yet.
+func passing(err error) bool {
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		return refusal.Code >= http.StatusInternalServerError
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, errNoAPI) || errors.Is(err, io.EOF)
+}
+
+// conflicts returns the files that somebody else has changed.
+func conflicts(steps []*step) error {
+	var errs []error
+	seen := map[string]bool{}
+	for _, s := range steps {
+		if s.File != nil && seen[s.File.Path] { // a run of several rounds may edit one file twice
+			continue
+		} else if s.File != nil {
+			seen[s.File.Path] = true
+		}
+		if guard, ok := s.change().(guarded); ok {
+			errs = append(errs, guard.conflict())
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// toUndo returns the steps that have had an effect, in the order in which they are taken back:
+// the changes last to first, and then the restarts that make that count.
+func (r *Run) toUndo() []*step {
+	var changes, restarts []*step
+	for _, s := range r.Steps {
+		switch {
+		case s.State != begun && s.State != applied:
+		case s.Phase.restarts():
+			restarts = append(restarts, s)
+		default:
+			changes = slices.Insert(changes, 0, s)
+		}
+	}
+	slices.SortStableFunc(restarts, func(a, b *step) int { return int(a.Phase - b.Phase) })
+	return append(changes, restarts...)
+}
+
+// undoAll goes on past a step that fails. One that needs the API gets a second try at the end,
+// when the restored files may have brought it back.
+func (m *machine) undoAll(ctx context.Context, final Status, tell func(string)) error {
+	m.run.Status = Undoing
+	_ = m.run.save() // with a full disk, taking the changes back matters more than the record
+	var errs []error
+	steps := m.run.toUndo()
+	for i, first := 0, len(steps); i < len(steps) && ctx.Err() == nil; i++ {
+		s := steps[i]
+		text := s.change().describe().Text
+		tell(text)
+		m.patient = i >= first && slices.ContainsFunc(steps, func(other *step) bool { return other.Phase.restarts() })
+		switch err := m.within(ctx, s, s.change().undo); {
+		case err == nil:
+			s.State = undone
+			_ = m.run.save()
+		case i < first && s.Phase == patching && passing(err):
+			steps, m.client = append(steps, s), nil
+		default:
+			errs = append(errs, fmt.Errorf("%s: %w", text, err))
+		}
+	}
+	if err := errors.Join(append(errs, ctx.Err())...); err != nil {
+		return err
+	}
+	m.run.Status = final
+	return m.run.save()
+}

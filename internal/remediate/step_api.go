@@ -1,0 +1,219 @@
+package remediate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"kdoctor/internal/api"
+)
+
+// patch reads an object, asks for the fields to change, and sends those on condition that nobody
+// else has written meanwhile. If somebody has, it starts over.
+func patch[T any, P interface {
+	*T
+	GetResourceVersion() string
+}](ctx context.Context, m *machine, path string, edit func(P) (map[string]any, error)) error {
+	const attempts = 20
+	client, err := m.cluster(ctx)
+	for attempt := 0; client != nil && (attempt == 0 || api.HasCode(err, http.StatusConflict) && attempt < attempts); attempt++ {
+		object := P(new(T))
+		if err = client.Get(ctx, path, object); err != nil {
+			break
+		}
+		fields, editErr := edit(object)
+		if editErr != nil || len(fields) == 0 {
+			return editErr
+		}
+		metadata, _ := fields["metadata"].(map[string]any)
+		fields["metadata"] = map[string]any{"resourceVersion": object.GetResourceVersion()}
+		maps.Copy(fields["metadata"].(map[string]any), metadata)
+		body, _ := json.Marshal(fields)
+		_, err = client.Do(ctx, api.Request{Method: http.MethodPatch, Path: path, ContentType: "application/merge-patch+json", Body: body})
+	}
+	return err
+}
+
+func unlessGone(err error) error {
+	if api.HasCode(err, http.StatusNotFound) {
+		return nil
+	}
+	return err
+}
+
+// nodeEdit changes a Node's taints, cordon or labels, and nothing else of it.
+type nodeEdit struct {
+	Name     string            `json:"name"`
+	UID      string            `json:"uid"`
+	Remove   []corev1.Taint    `json:"remove,omitempty"`
+	Add      []corev1.Taint    `json:"add,omitempty"`
+	Uncordon bool              `json:"uncordon,omitempty"`
+	Unlabel  map[string]string `json:"unlabel,omitempty"`
+}
+
+func (e *nodeEdit) describe() Description {
+	var parts []string
+	for _, taint := range e.Remove {
+		parts = append(parts, "remove the taint "+taint.ToString())
+	}
+	for _, taint := range e.Add {
+		parts = append(parts, "add the taint "+taint.ToString())
+	}
+	if e.Uncordon {
+		parts = append(parts, "uncordon")
+	}
+	for key := range e.Unlabel {
+		parts = append(parts, "remove the label "+key)
+	}
+	return Description{Text: "Node " + e.Name + ": " + strings.Join(parts, ", ")}
+}
+
+func (e *nodeEdit) apply(ctx context.Context, m *machine) error { return e.send(ctx, m, false) }
+
+func (e *nodeEdit) undo(ctx context.Context, m *machine) error { return unlessGone(e.send(ctx, m, true)) }
+
+func (e *nodeEdit) send(ctx context.Context, m *machine, back bool) error {
+	remove, add := e.Remove, e.Add
+	if back {
+		remove, add = add, remove
+	}
+	return patch(ctx, m, "/api/v1/nodes/"+e.Name, func(node *corev1.Node) (map[string]any, error) {
+		if string(node.UID) != e.UID && !m.force {
+			return nil, fmt.Errorf("the Node %s is not the one that the plan was made for", e.Name)
+		}
+		among := func(taints []corev1.Taint) func(corev1.Taint) bool {
+			return func(t corev1.Taint) bool { return slices.ContainsFunc(taints, func(other corev1.Taint) bool { return t.MatchTaint(&other) }) }
+		}
+		taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), among(remove))
+		spec := map[string]any{"taints": append(taints, slices.DeleteFunc(slices.Clone(add), among(taints))...)}
+		if e.Uncordon {
+			spec["unschedulable"] = back
+		}
+		labels := map[string]any{}
+		for key, value := range e.Unlabel {
+			if labels[key] = nil; back {
+				labels[key] = value
+			}
+		}
+		return map[string]any{"spec": spec, "metadata": map[string]any{"labels": labels}}, nil
+	})
+}
+
+// objectEdit creates an RBAC object, or adds items to one of its lists. It takes nothing away.
+type objectEdit struct {
+	Kind   string         `json:"kind"`
+	Name   string         `json:"name"`
+	Create map[string]any `json:"create,omitempty"`
+	List   string         `json:"list,omitempty"`
+	Items  []any          `json:"items,omitempty"`
+}
+
+func rbacPath(kind string) string { return "/apis/rbac.authorization.k8s.io/v1/" + strings.ToLower(kind) + "s" }
+
+func (e *objectEdit) describe() Description {
+	verb, added := "Create ", e.Create
+	if added == nil {
+		verb, added = "Add to ", map[string]any{e.List: e.Items}
+	}
+	text, _ := yaml.Marshal(added)
+	return Description{Text: verb + e.Kind + " " + e.Name, Diff: diff(e.Kind+"/"+e.Name, "", string(text))}
+}
+
+type rawObject map[string]any
+
+func (o rawObject) GetResourceVersion() string {
+	metadata, _ := o["metadata"].(map[string]any)
+	version, _ := metadata["resourceVersion"].(string)
+	return version
+}
+
+func (e *objectEdit) editList(ctx context.Context, m *machine, add bool) error {
+	return patch(ctx, m, rbacPath(e.Kind)+"/"+e.Name, func(object *rawObject) (map[string]any, error) {
+		items, _ := (*object)[e.List].([]any)
+		items = slices.DeleteFunc(items, func(item any) bool {
+			return slices.ContainsFunc(e.Items, func(own any) bool { return reflect.DeepEqual(own, item) })
+		})
+		if add {
+			items = append(items, e.Items...)
+		}
+		return map[string]any{e.List: items}, nil
+	})
+}
+
+func (e *objectEdit) apply(ctx context.Context, m *machine) error {
+	client, err := m.cluster(ctx)
+	if err != nil {
+		return err
+	} else if e.Create == nil {
+		return e.editList(ctx, m, true)
+	}
+	object := maps.Clone(e.Create)
+	if err := client.Create(ctx, rbacPath(e.Kind), "", &object); !api.HasCode(err, http.StatusConflict) {
+		return err
+	}
+	return nil
+}
+
+func (e *objectEdit) undo(ctx context.Context, m *machine) error {
+	client, err := m.cluster(ctx)
+	if err != nil {
+		return err
+	} else if e.Create == nil {
+		return unlessGone(e.editList(ctx, m, false))
+	}
+	var now rawObject
+	path := rbacPath(e.Kind) + "/" + e.Name
+	if err := client.Get(ctx, path, &now); err != nil {
+		return unlessGone(err)
+	}
+	for _, field := range []string{"rules", "subjects", "roleRef"} {
+		if !reflect.DeepEqual(now[field], e.Create[field]) && !m.force {
+			return fmt.Errorf("%s %s has been changed by somebody else", e.Kind, e.Name)
+		}
+	}
+	_, err = client.Do(ctx, api.Request{Method: http.MethodDelete, Path: path})
+	m.client = nil // those may have been its own rights
+	return unlessGone(err)
+}
+
+// podRecreation deletes pods that a controller makes anew. Until the API is back, it cannot be
+// known which they are.
+type podRecreation struct {
+	App string `json:"app"`
+}
+
+func (r *podRecreation) describe() Description {
+	return Description{Text: "Delete the pods labelled " + r.App + ", so that their controller makes new ones", Restarts: r.App}
+}
+
+func (r *podRecreation) undo(ctx context.Context, m *machine) error {
+	_ = r.apply(ctx, m) // with the API down again, they cannot be deleted and need not be
+	return nil
+}
+
+func (r *podRecreation) apply(ctx context.Context, m *machine) error {
+	client, err := m.cluster(ctx)
+	if err != nil {
+		return err
+	}
+	var pods corev1.PodList
+	if err := client.Get(ctx, "/api/v1/pods?labelSelector=k8s-app%3D"+r.App, &pods); err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		if len(pod.OwnerReferences) > 0 && (pod.Namespace == "kube-system" || pod.Namespace == "kube-flannel") {
+			if _, err := client.Do(ctx, api.Request{Method: http.MethodDelete, Path: "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name}); unlessGone(err) != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
