@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -84,4 +85,20 @@ func (c *Client) allowed(ctx context.Context, user string, rule rbacv1.PolicyRul
 	}
 	review := authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes}}
 	return c.Create(ctx, authorization+"selfsubjectaccessreviews", user, &review) == nil && review.Status.Allowed
+}
+
+// Uncovered returns the wanted rules that the held ones do not wholly cover.
+func Uncovered(held, wanted []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	var lacking []rbacv1.PolicyRule
+	for _, rule := range wanted {
+		var resources []string
+		_, missing := validation.Covers(held, []rbacv1.PolicyRule{rule})
+		for _, one := range missing {
+			resources = append(resources, one.Resources...)
+		}
+		if rule.Resources = slices.Compact(resources); len(missing) > 0 {
+			lacking = append(lacking, rule)
+		}
+	}
+	return lacking
 }

@@ -2,6 +2,7 @@ package conf
 
 import (
 	"slices"
+	"strings"
 
 	"kdoctor/internal/facts"
 )
@@ -45,3 +46,9 @@ func ContainerdKey(version int, setting, handler string) []string {
 	}
 	return []string{setting}
 }
+
+// IsCRIPlugin reports whether CRI needs the plugin of that name.
+func IsCRIPlugin(name string) bool {
+	return name == "cri" || name == "io.containerd.grpc.v1.cri" || strings.HasPrefix(name, "io.containerd.cri.v1.")
+}
+

@@ -173,6 +173,11 @@ func CommandLine(execStart facts.Setting, environment facts.Settings) facts.Sett
 // RemoveFlagText takes a flag and its value out of the setting that starts on a line of an
 // environment file or a unit, and leaves the rest of the setting as it is.
 func RemoveFlagText(data []byte, line int, flag string) ([]byte, error) {
+	return ReplaceFlagText(data, line, flag, "")
+}
+
+// ReplaceFlagText puts a word in the place of a flag and its value.
+func ReplaceFlagText(data []byte, line int, flag, word string) ([]byte, error) {
 	start, end := lineSpan(data, line)
 	for _, found := range assignments(data) {
 		if found.Line == line {
@@ -185,6 +190,9 @@ func RemoveFlagText(data []byte, line int, flag string) ([]byte, error) {
 	match := pattern.FindSubmatchIndex(data[start:end])
 	if match == nil {
 		return nil, fmt.Errorf("line %d does not hold --%s", line, flag)
+	}
+	if word != "" {
+		return splice(data, start+match[3], start+match[4], word), nil
 	}
 	if before := data[start+match[2]]; before == ' ' || before == '\t' {
 		return splice(data, start+match[2], start+match[4], ""), nil

@@ -75,17 +75,13 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 				config.Mirrors[host] = append(config.Mirrors[host], redact.Line(mirror))
 			}
 		}
-		if list := file.doc.Strings(facts.DisabledCRI); slices.ContainsFunc(list, isCRIPlugin) {
+		if list := file.doc.Strings(facts.DisabledCRI); slices.ContainsFunc(list, conf.IsCRIPlugin) {
 			disabled = append(disabled, facts.Setting{Name: facts.DisabledCRI, Value: strings.Join(list, ","), Source: file.Path, Line: file.doc.Line(facts.DisabledCRI)})
 		}
 		config.Files = append(config.Files, file.ConfigFile)
 	}
 	config.Settings = slices.Concat(defaults, settings, disabled)
 	return config
-}
-
-func isCRIPlugin(name string) bool {
-	return name == "cri" || name == "io.containerd.grpc.v1.cri" || strings.HasPrefix(name, "io.containerd.cri.v1.")
 }
 
 func (r Reader) containerdFiles(main string) []tomlFile {

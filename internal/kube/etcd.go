@@ -1,7 +1,10 @@
 package kube
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"io"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -80,8 +83,7 @@ func (r Reader) AskEtcd(ctx context.Context, node *facts.Node, call string, requ
 	if err != nil {
 		return err
 	}
-	server, _, _ := strings.Cut(node.Flag(facts.EtcdServer, "listen-client-urls"), ",")
-	server = strings.Replace(server, "0.0.0.0", "127.0.0.1", 1)
+	server := localEtcd(node)
 	result, reply := probe.HTTP(ctx, r.etcdTransport(node), probe.Request{URL: server + "/v3/" + call, Body: string(body)})
 	if !result.OK() {
 		return fmt.Errorf("etcd at %s: %s", server, result.Detail)
@@ -97,4 +99,33 @@ func (r Reader) etcdTransport(node *facts.Node) *http.Transport {
 	k.User.ClientCertificateData, _ = r.FS.Read(node.FlagPath(facts.APIServer, "etcd-certfile"))
 	k.User.ClientKeyData, _ = r.FS.Read(node.FlagPath(facts.APIServer, "etcd-keyfile"))
 	return r.Dialer.Transport(k.tlsConfig())
+}
+
+func localEtcd(node *facts.Node) string {
+	server, _, _ := strings.Cut(node.Flag(facts.EtcdServer, "listen-client-urls"), ",")
+	return strings.Replace(server, "0.0.0.0", "127.0.0.1", 1)
+}
+
+// EtcdSnapshot writes what etcdctl snapshot save would.
+func (r Reader) EtcdSnapshot(ctx context.Context, node *facts.Node, out io.Writer) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, localEtcd(node)+"/v3/maintenance/snapshot", strings.NewReader("{}"))
+	if err != nil {
+		return err
+	}
+	response, err := r.etcdTransport(node).RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	// The stream ends with the checksum of all before it.
+	for sum, chunks := sha256.New(), json.NewDecoder(response.Body); ; {
+		var chunk struct{ Result struct{ Blob []byte } }
+		if err := chunks.Decode(&chunk); err != nil {
+			return fmt.Errorf("etcd's snapshot is incomplete: %w", err)
+		}
+		if _, err := out.Write(chunk.Result.Blob); err != nil || bytes.Equal(chunk.Result.Blob, sum.Sum(nil)) {
+			return err
+		}
+		sum.Write(chunk.Result.Blob)
+	}
 }

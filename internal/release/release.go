@@ -96,3 +96,12 @@ func PreflightNeeds(program string, minor int) bool {
 	}
 	return true
 }
+
+// KubeadmAPI returns the newest version of kubeadm's configuration in a release. Source:
+// cmd/kubeadm/app/apis/kubeadm in kubernetes/kubernetes.
+func KubeadmAPI(minor int) string {
+	if minor < 31 {
+		return "kubeadm.k8s.io/v1beta3"
+	}
+	return "kubeadm.k8s.io/v1beta4"
+}

@@ -66,7 +66,7 @@ func passing(err error) bool {
 		return refusal.Code >= http.StatusInternalServerError
 	}
 	_, network := errors.AsType[net.Error](err)
-	return network || errors.Is(err, errNoAPI) || errors.Is(err, io.EOF)
+	return network || errors.Is(err, errNoAPI) || errors.Is(err, errNotUp) || errors.Is(err, io.EOF)
 }
 
 // conflicts returns the files that somebody else has changed.

@@ -3,6 +3,7 @@ package remediate
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -105,16 +106,13 @@ func (p *planner) planRemedy(ctx context.Context, fix *remedy.Remedy) error {
 		return fmt.Errorf("it needs a value: kdoctor fix %s", fix.Flag)
 	}
 	for _, action := range fix.Actions {
-		if handled, err := p.planClusterAction(ctx, action); handled || err != nil {
-			if err != nil {
-				return err
-			}
-			continue
+		handled, err := p.planClusterAction(ctx, action)
+		if !handled && !p.snapshot.Privileged {
+			err = errors.New("it changes the machine: run kdoctor with sudo")
+		} else if !handled {
+			err = p.planNodeAction(ctx, action)
 		}
-		if !p.snapshot.Privileged {
-			return fmt.Errorf("it changes the machine: run kdoctor with sudo")
-		}
-		if err := p.planNodeAction(ctx, action); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -183,7 +181,7 @@ func (p *planner) planNodeAction(ctx context.Context, action remedy.Action) erro
 	case remedy.AddSANs:
 		return p.addSANs(a.Names)
 	case remedy.MoveAddress:
-		return p.moveAddress(ctx)
+		return p.moveAddress()
 	}
 	return fmt.Errorf("kdoctor has no step for %T", action)
 }

@@ -106,7 +106,10 @@ type machine struct {
 	client  *api.Client
 }
 
-var errNoAPI = errors.New("the API server cannot be used")
+var (
+errNoAPI = errors.New("the API server cannot be used")
+errNotUp = errors.New("it is not up")
+)
 
 // cluster connects when a step first needs to, since earlier steps may be what brings the API back.
 func (m *machine) cluster(ctx context.Context) (*api.Client, error) {
