@@ -23,8 +23,8 @@ import (
 
 // Choice is the credentials that the user asked for, if any.
 type Choice struct {
- Kubeconfig string `json:"kubeconfig,omitempty"`
- Context string `json:"context,omitempty"`
+	Kubeconfig string `json:"kubeconfig,omitempty"`
+	Context    string `json:"context,omitempty"`
 }
 
 // Explicit reports whether the user named a file or a context.

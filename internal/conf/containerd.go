@@ -51,4 +51,3 @@ func ContainerdKey(version int, setting, handler string) []string {
 func IsCRIPlugin(name string) bool {
 	return name == "cri" || name == "io.containerd.grpc.v1.cri" || strings.HasPrefix(name, "io.containerd.cri.v1.")
 }
-

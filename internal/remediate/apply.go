@@ -88,9 +88,9 @@ func conflicts(steps []*step) error {
 
 // toUndo returns the steps that have had an effect, in the order in which they are taken back:
 // the changes last to first, and then the restarts that make that count.
-func (r *Run) toUndo() []*step {
+func toUndo(steps []*step) []*step {
 	var changes, restarts []*step
-	for _, s := range r.Steps {
+	for _, s := range steps {
 		switch {
 		case s.State != begun && s.State != applied:
 		case s.Phase.restarts():
@@ -105,14 +105,14 @@ func (r *Run) toUndo() []*step {
 
 // undoAll goes on past a step that fails. One that needs the API gets a second try at the end,
 // when the restored files may have brought it back.
-func (m *machine) undoAll(ctx context.Context, final Status, tell func(string)) error {
+func (m *machine) undoAll(ctx context.Context, steps []*step, final Status, tell func(string)) error {
 	m.run.Status = Undoing
 	_ = m.run.save() // with a full disk, taking the changes back matters more than the record
 	var errs []error
-	steps := m.run.toUndo()
+	steps = toUndo(steps)
 	for i, first := 0, len(steps); i < len(steps) && ctx.Err() == nil; i++ {
 		s := steps[i]
-		text := s.change().describe().Text
+		text := reversed(s).Text
 		tell(text)
 		m.patient = i >= first && slices.ContainsFunc(steps, func(other *step) bool { return other.Phase.restarts() })
 		switch err := m.within(ctx, s, s.change().undo); {

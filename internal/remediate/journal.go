@@ -42,6 +42,7 @@ type Run struct {
 	Request     string     `json:"request"`
 	Status      Status     `json:"status"`
 	Fixes       []Fix      `json:"fixes"`
+	Notes       []string   `json:"notes,omitempty"`
 	Credentials api.Choice `json:"credentials,omitzero"`
 	Steps       []*step    `json:"steps"`
 

@@ -20,9 +20,11 @@ import (
 
 // Plan is what one round of a fix will do.
 type Plan struct {
-	Fixes []Fix
-	Notes []string
-	steps []*step
+	Fixes  []Fix
+	Notes  []string
+	Access facts.Access // the cluster that it acts on
+	Back   bool         // it is that of an undo
+	steps  []*step
 }
 
 // Fix is one remedy in a plan, and what became of it.
@@ -47,12 +49,13 @@ const (
 )
 
 // Steps describes the plan's steps in order.
-func (p *Plan) Steps() []Description { return describe(p.steps) }
-
-func describe(steps []*step) []Description {
+func (p *Plan) Steps() []Description {
 	descriptions := []Description{}
-	for _, s := range steps {
+	for _, s := range p.steps {
 		description := s.change().describe()
+		if p.Back {
+			description = reversed(s)
+		}
 		description.Text = redact.Printable(redact.Secrets(description.Text))
 		descriptions = append(descriptions, description)
 	}

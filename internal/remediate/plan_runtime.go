@@ -104,7 +104,9 @@ func (p *planner) extendNoProxy(entries []string) error {
 	}
 	p.note("Later changes to NO_PROXY belong in %skdoctor-no-proxy.env, which now wins.", dir)
 	return errors.Join(
-		p.edit(dir+"kdoctor-no-proxy.env", func([]byte) ([]byte, error) { return []byte(`NO_PROXY="` + list + "\"\n" + `no_proxy="` + list + "\"\n"), nil }),
+		p.edit(dir+"kdoctor-no-proxy.env", func([]byte) ([]byte, error) {
+			return []byte(`NO_PROXY="` + list + "\"\n" + `no_proxy="` + list + "\"\n"), nil
+		}),
 		p.edit(dir+"zz-kdoctor.conf", appending("[Service]", "EnvironmentFile="+dir+"kdoctor-no-proxy.env")),
 		p.reload(runtime.Unit, runtime.Kind+".service"))
 }

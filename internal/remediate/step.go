@@ -107,8 +107,8 @@ type machine struct {
 }
 
 var (
-errNoAPI = errors.New("the API server cannot be used")
-errNotUp = errors.New("it is not up")
+	errNoAPI = errors.New("the API server cannot be used")
+	errNotUp = errors.New("it is not up")
 )
 
 // cluster connects when a step first needs to, since earlier steps may be what brings the API back.

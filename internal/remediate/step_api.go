@@ -78,7 +78,9 @@ func (e *nodeEdit) describe() Description {
 
 func (e *nodeEdit) apply(ctx context.Context, m *machine) error { return e.send(ctx, m, false) }
 
-func (e *nodeEdit) undo(ctx context.Context, m *machine) error { return unlessGone(e.send(ctx, m, true)) }
+func (e *nodeEdit) undo(ctx context.Context, m *machine) error {
+	return unlessGone(e.send(ctx, m, true))
+}
 
 func (e *nodeEdit) send(ctx context.Context, m *machine, back bool) error {
 	remove, add := e.Remove, e.Add
@@ -90,7 +92,9 @@ func (e *nodeEdit) send(ctx context.Context, m *machine, back bool) error {
 			return nil, fmt.Errorf("the Node %s is not the one that the plan was made for", e.Name)
 		}
 		among := func(taints []corev1.Taint) func(corev1.Taint) bool {
-			return func(t corev1.Taint) bool { return slices.ContainsFunc(taints, func(other corev1.Taint) bool { return t.MatchTaint(&other) }) }
+			return func(t corev1.Taint) bool {
+				return slices.ContainsFunc(taints, func(other corev1.Taint) bool { return t.MatchTaint(&other) })
+			}
 		}
 		taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), among(remove))
 		spec := map[string]any{"taints": append(taints, slices.DeleteFunc(slices.Clone(add), among(taints))...)}
@@ -116,7 +120,9 @@ type objectEdit struct {
 	Items  []any          `json:"items,omitempty"`
 }
 
-func rbacPath(kind string) string { return "/apis/rbac.authorization.k8s.io/v1/" + strings.ToLower(kind) + "s" }
+func rbacPath(kind string) string {
+	return "/apis/rbac.authorization.k8s.io/v1/" + strings.ToLower(kind) + "s"
+}
 
 func (e *objectEdit) describe() Description {
 	verb, added := "Create ", e.Create

@@ -154,7 +154,9 @@ func (i *issuance) config(stage, version string) []byte {
 
 func (i *issuance) edits(cert, key []byte) ([]*fileEdit, error) {
 	p := &planner{files: map[string]fileEdit{}}
-	whole := func(data []byte) func([]byte) ([]byte, error) { return func([]byte) ([]byte, error) { return data, nil } }
+	whole := func(data []byte) func([]byte) ([]byte, error) {
+		return func([]byte) ([]byte, error) { return data, nil }
+	}
 	var err error
 	if i.Cert != i.Key {
 		err = errors.Join(p.editAs(i.Key, "", *private(nil), whole(key)), p.edit(i.Cert, whole(cert)))

@@ -93,7 +93,9 @@ func (r Report) markdown(style Style) string {
 // prometheus has no label for subjects or summaries, which would make new series without end.
 func (r Report) prometheus(Style) string {
 	var out strings.Builder
-	gauge := func(name, help string) { fmt.Fprintf(&out, "# HELP kdoctor_%s %s\n# TYPE kdoctor_%s gauge\n", name, help, name) }
+	gauge := func(name, help string) {
+		fmt.Fprintf(&out, "# HELP kdoctor_%s %s\n# TYPE kdoctor_%s gauge\n", name, help, name)
+	}
 	counts, causes := map[string]map[finding.Status]int{}, 0
 	var ids []string
 	for _, f := range r.Findings {

@@ -71,7 +71,9 @@ func (p *page) paragraph(prefix, color, text string) {
 }
 
 // verbatim writes a line that must not be broken, such as a command.
-func (p *page) verbatim(prefix, color, text string) { p.WriteString(prefix + p.paint(color, text) + "\n") }
+func (p *page) verbatim(prefix, color, text string) {
+	p.WriteString(prefix + p.paint(color, text) + "\n")
+}
 
 func (p *page) blank() { p.WriteString("\n") }
 
