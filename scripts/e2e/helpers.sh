@@ -1,0 +1,40 @@
+# shellcheck shell=bash disable=SC2034
+# What every line of a scenario can use on a node. None of it uses kdoctor.
+set -eo pipefail
+K=/etc/kubernetes M=/etc/kubernetes/manifests TOML=/etc/containerd/config.toml KC=/var/lib/kubelet/config.yaml
+
+k() { kubectl --kubeconfig $K/admin.conf --request-timeout=5s "$@"; }
+api_up() { k get --raw /readyz >/dev/null; }
+node_is() { [[ $(k get node "$1" -o jsonpath='{.status.conditions[?(@.type=="Ready")].status}') == "$2" ]]; }
+taints() { k get node "$1" -o jsonpath='{.spec.taints[*].key}'; }
+dns_answers() { timeout 2 busybox nslookup -type=a kubernetes.default.svc.cluster.local 10.96.0.10; }
+coredns() { k -n kube-system get pods -l k8s-app=kube-dns --no-headers; }
+new_coredns() { k -n kube-system delete pods -l k8s-app=kube-dns --force --grace-period=0 2>/dev/null; }
+pause_image() { sed -n 's/.*sandbox_image = "\(.*\)"/\1/p' /var/lib/lab-state$TOML; }
+
+# pod NAME [NODE] [SPEC-FIELDS] starts a pod that only sleeps, bound to NODE if one is named.
+pod() { k run "$1" --image "$(pause_image)" --overrides "{\"spec\":{\"nodeName\":\"${2:-}\",\"terminationGracePeriodSeconds\":0${3:+,$3}}}"; }
+running() { [[ $(k get pod "$1" -o jsonpath='{.status.conditions[?(@.type=="Ready")].status}') == True ]]; }
+events() { k get events -A -o jsonpath='{range .items[*]}{.involvedObject.name} {.message}{"\n"}{end}' | grep "^$1" | grep -E "$2"; }
+unschedulable() { k get pods -A -o jsonpath='{range .items[*]}{.metadata.name} {.status.conditions[0].reason}{"\n"}{end}' | grep "^$1.* Unschedulable"; }
+
+# pod_log POD PATTERN searches the latest log of a pod on this node; journal does so for a unit.
+# shellcheck disable=SC2012
+pod_log() { grep -E "$2" "$(ls -t /var/log/pods/*_"$1"*/*/*.log | head -1)" | tail -1; }
+journal() { journalctl -u "$1" --since -20s -o cat | grep -E "$2" | tail -1; }
+lease_age() { echo $(($(date +%s) - $(date -d "$(k -n kube-system get lease "$1" -o jsonpath='{.spec.renewTime}')" +%s))); }
+leads() { (($(lease_age "$1") < 4)); }
+idle() { (($(lease_age "$1") > 17)); }
+
+# rewrite FILE SED-SCRIPT edits through a file that the kubelet does not read.
+rewrite() { sed "$2" "$1" >"${1%/*}/.new" && chmod --reference "$1" "${1%/*}/.new" && mv "${1%/*}/.new" "$1"; }
+add_flag() { rewrite "$M/$1.yaml" "s#^    - $1\$#&\n    - $2#"; }
+# respawn PROGRAM ends a static pod's process, and clears the kubelet's back-off.
+respawn() { pkill -KILL -x "${1:0:15}" || true; systemctl restart kubelet; }
+exits() { local status=0; "${@:2}" || status=$?; [[ $status == "$1" ]] || { echo "exit status $status" >&2; return 1; }; }
+fails() { ! "$@"; }
+drop_pause() {
+  local digest
+  digest=$(ctr -n k8s.io images ls | awk '/pause:/ {digest = $3} END {print digest}')
+  ctr -n k8s.io images ls | awk -v digest="$digest" '$3 == digest {print $1}' | xargs ctr -n k8s.io images rm --sync
+}
