@@ -91,9 +91,9 @@ func pick(first bool, a, b string) string {
 // serial keeps testscript from running two scenarios on the one lab.
 type serial struct{ *testing.T }
 
-func (serial) Parallel()                                  {}
+func (serial) Parallel()                                   {}
 func (s serial) Run(_ string, scenario func(testscript.T)) { scenario(s) }
-func (serial) Verbose() bool                              { return testing.Verbose() }
+func (serial) Verbose() bool                               { return testing.Verbose() }
 
 func TestScenarios(t *testing.T) {
 	l := &lab{}

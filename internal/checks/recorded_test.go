@@ -1,0 +1,161 @@
+package checks
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/snapshot"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+// recorded returns a snapshot that a scenario of that name took in the lab.
+func recorded(t testing.TB, name string) *facts.Snapshot {
+	t.Helper()
+	file, err := os.Open("testdata/" + name + ".json.gz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	s, err := snapshot.Decode(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func recordings(t *testing.T) []string {
+	paths, _ := filepath.Glob("testdata/*.json.gz")
+	if len(paths) == 0 {
+		t.Fatal("there are no recorded snapshots")
+	}
+	for i, path := range paths {
+		paths[i] = strings.TrimSuffix(filepath.Base(path), ".json.gz")
+	}
+	return paths
+}
+
+func golden(t *testing.T, path, got string) {
+	t.Helper()
+	if *update {
+		if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, _ := os.ReadFile(path)
+	if diff := cmp.Diff(strings.Split(string(want), "\n"), strings.Split(got, "\n")); diff != "" {
+		t.Errorf("%s differs; if that is meant, run go test ./internal/checks -update\n%s", path, diff)
+	}
+}
+
+func verdicts(findings []finding.Finding) []string {
+	var lines []string
+	for _, f := range findings {
+		line := fmt.Sprintf("%s %s", f.Status, f.ID)
+		for _, cause := range f.CausedBy {
+			line += " < " + cause.ID
+		}
+		if f.Troubled() || f.Status == finding.Unknown && len(f.CausedBy) == 0 {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func TestRecordedVerdicts(t *testing.T) {
+	var got strings.Builder
+	for _, name := range recordings(t) {
+		fmt.Fprintf(&got, "%s\n", strings.Join(append([]string{name}, verdicts(Judge(recorded(t, name)))...), "\n  "))
+	}
+	golden(t, "testdata/verdicts.golden", got.String())
+}
+
+func TestEveryCauseHasEvidenceAndANextStep(t *testing.T) {
+	for _, name := range recordings(t) {
+		findings := Judge(recorded(t, name))
+		for _, f := range findings {
+			if f.IsRootCause() && (len(f.Evidence) == 0 || f.Advice == "") || f.Summary == "" || strings.Contains(fmt.Sprint(f.Summary, f.Advice, f.Evidence), "%!") {
+				t.Errorf("%s: %+v", name, f)
+			}
+			if len(finding.Behind(findings, f)) < len(f.CausedBy) {
+				t.Errorf("%s: %s names a cause that is not there", name, f.ID)
+			}
+		}
+	}
+}
+
+func TestAnonymizingKeepsTheVerdict(t *testing.T) {
+	for _, name := range recordings(t) {
+		original := recorded(t, name)
+		changed, err := snapshot.Anonymize(original)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(verdicts(Judge(original)), verdicts(Judge(changed))); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+		data, _ := snapshot.Encode(changed, "")
+		for _, telling := range []string{`"cp1"`, "-cp1", `"w1"`, "192.0.2.11", "lab.test"} {
+			if i := strings.Index(string(data), telling); i >= 0 {
+				t.Errorf("%s still holds %s", name, data[max(0, i-60):i+20])
+			}
+		}
+	}
+}
+
+func TestAPanicBecomesOneUnknown(t *testing.T) {
+	crashing := Check{ID: "test.crash", run: func(*view) []finding.Finding { panic("boom") }}
+	got := verdicts(examine(newView(recorded(t, "a-healthy")), append(All(), crashing)))
+	if !slices.Equal(got, []string{"unknown test.crash"}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestNoCheckCrashesOnMissingFacts(t *testing.T) {
+	strip := []func(*facts.Snapshot){
+		func(s *facts.Snapshot) { s.Cluster = facts.Cluster{} },
+		func(s *facts.Snapshot) { s.Cluster = facts.Cluster{Access: s.Cluster.Access} },
+		func(s *facts.Snapshot) { s.Node = facts.Node{} },
+		func(s *facts.Snapshot) { s.Node.Runtime, s.Node.CNI = facts.Runtime{}, facts.CNI{} },
+		func(s *facts.Snapshot) { s.Node.Kubeconfigs, s.Node.PKI = nil, nil },
+		func(s *facts.Snapshot) { s.Root = "/mnt" },
+	}
+	for _, name := range recordings(t) {
+		for i, remove := range strip {
+			s := recorded(t, name)
+			remove(s)
+			for _, f := range Judge(s) {
+				if strings.Contains(f.Summary, "crashed") {
+					t.Errorf("%s, variant %d: %s: %s", name, i, f.ID, f.Summary)
+				}
+			}
+		}
+	}
+}
+
+func TestTheManualComesFromTheChecks(t *testing.T) {
+	text := "# The checks\n\n`kdoctor explain ID` prints the same text. It is kept beside each check in `internal/checks`; do not edit it here.\n"
+	all := All()
+	slices.SortFunc(all, func(a, b Check) int { return strings.Compare(a.ID, b.ID) })
+	for i, check := range all {
+		if i > 0 && all[i-1].ID == check.ID {
+			t.Errorf("%s is there twice", check.ID)
+		}
+		text += "\n## " + check.ID + "\n\n" + check.Title + ".\n\n"
+		for _, section := range check.Explanation() {
+			if text += "- **" + section[0] + ":** " + section[1] + "\n"; section[1] == "" {
+				t.Errorf("%s lacks %q", check.ID, section[0])
+			}
+		}
+	}
+	golden(t, "../../docs/checks.md", text)
+}
