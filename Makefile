@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 OUT ?= bin/kdoctor
 SCENARIOS = go test -tags e2e -count=1 ./scripts/e2e
 
-.PHONY: build install test lint e2e e2e-full manual dist
+.PHONY: build install test lint e2e e2e-full manual dist image
 
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags grpcnotrace \
@@ -21,6 +21,9 @@ install: build manual
 dist: manual
 	scripts/dist $(VERSION)
 
+image: build
+	scripts/image localhost/kdoctor:$(subst +,-,$(VERSION)) $(OUT) bin/kdoctor-image.tar
+
 test:
 	go test $(TESTFLAGS) ./...
 
@@ -28,14 +31,14 @@ lint:
 	test -z "$$(gofmt -l . | tee /dev/stderr)"
 	go vet -tags e2e ./...
 	golangci-lint run
-	shellcheck -x .ci/run scripts/dist scripts/lab/lab scripts/lab/boot-node scripts/lab/rootfs/lab/*-state scripts/e2e/helpers.sh
+	shellcheck -x .ci/run scripts/dist scripts/image scripts/lab/lab scripts/lab/boot-node scripts/lab/rootfs/lab/*-state scripts/e2e/helpers.sh
 
 # These need root. See scripts/lab/README.md.
-e2e: build
+e2e: image
 	scripts/lab/lab up w1
 	$(SCENARIOS) -timeout 25m -only quick; status=$$?; scripts/lab/lab down; exit $$status
 
-e2e-full: build
+e2e-full: image
 	scripts/lab/lab up w1
 	$(SCENARIOS) -timeout 2h
 	for release in 1.29.4 1.24.3; do \

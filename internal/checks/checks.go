@@ -16,8 +16,9 @@ type Check struct {
 	Proof  string
 	ByHand string
 
-	needs need
-	run   func(*view) []finding.Finding
+	needs   need
+	run     func(*view) []finding.Finding
+	compare func([]*member) []finding.Finding // instead of run, for a check between nodes
 }
 
 // need is what must be there for a check to apply.
@@ -38,7 +39,7 @@ func All() []Check {
 		hostStage(), hostAccess(), hostClock(), hostSwap(), hostCgroups(), hostResources(), hostDisk(),
 		hostName(), hostLocalhost(), hostTools(), hostLeftovers(),
 		moduleNetfilter(), sysctlBridge(), sysctlForward(), sysctlKernelDefaults(),
-		networkRoute(), networkAddress(), networkPorts(), firewallPorts(), firewallForward(),
+		networkRoute(), networkAddress(), networkPorts(), firewallPorts(), firewallForward(), networkPeers(),
 		runtimeConfig(), runtimeUnit(), runtimeCRI(), runtimeSockets(), runtimeCgroupDriver(), runtimeSandboxImage(), runtimeProxy(),
 		dnsResolver(), registryReachable(), imageNamespace(), imagePresent(),
 		pkiFiles(), pkiKey(), pkiChain(), pkiExpiry(), pkiNames(),
@@ -53,6 +54,7 @@ func All() []Check {
 		nodeIdentity(), nodeReady(), nodePressure(), nodeSandbox(), nodeCordon(), nodeLoadBalancerLabel(),
 		taintCondition(), taintControlPlane(), taintOther(), taintCloud(),
 		corednsReady(), dnsService(), podPending(), podImagePull(), podStuck(),
+		nodesReached(), nodesUnique(), nodesMTU(), nodesControlPlanes(),
 	}
 }
 
@@ -71,6 +73,8 @@ func (c Check) apply(v *view) (findings []finding.Finding) {
 func (c Check) applies(v *view) (otherwise finding.Finding, applies bool) {
 	access := v.cluster.Access
 	switch {
+	case c.compare != nil:
+		return skip("", "Needs --nodes or --all-nodes"), false
 	case c.needs&(live|theAPI) != 0 && !v.Live():
 		return skip("", "Needs a running machine"), false
 	case c.needs&unjoined != 0 && v.node.Initialized():

@@ -38,7 +38,7 @@ func newView(snapshot *facts.Snapshot) *view {
 	return &view{Snapshot: snapshot, node: &snapshot.Node, cluster: &snapshot.Cluster, cases: stuck.Cases(&snapshot.Cluster)}
 }
 
-func (v *view) name() string { return cmp.Or(v.node.Name, "this machine") }
+func (v *view) name() string { return cmp.Or(v.label, v.node.Name, "this machine") }
 
 func examine(v *view, checks []Check) []finding.Finding {
 	var findings []finding.Finding

@@ -23,6 +23,7 @@ type view struct {
 	node    *facts.Node
 	cluster *facts.Cluster
 	cases   []stuck.Case
+	label   string // in a fleet, for a second machine of one name
 }
 
 func (v *view) within(limit time.Duration, times ...time.Time) bool {

@@ -11,6 +11,7 @@ type Machine struct {
 	Architecture   string        `json:"architecture,omitzero"`
 	KernelRelease  string        `json:"kernelRelease,omitzero"`
 	SystemUUID     string        `json:"systemUUID,omitzero"`
+	MachineID      string        `json:"machineID,omitzero"`
 	BootID         string        `json:"bootID,omitzero"`
 	Booted         time.Time     `json:"booted,omitzero"`
 	CPUs           int           `json:"cpus,omitzero"`
@@ -97,6 +98,7 @@ type Network struct {
 type Address struct {
 	Interface string       `json:"interface,omitzero"`
 	Prefix    netip.Prefix `json:"prefix,omitzero"`
+	MTU       int          `json:"mtu,omitzero"`
 }
 
 // Route is a unicast route. A default route has a Destination of length zero.

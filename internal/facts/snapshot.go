@@ -58,7 +58,15 @@ type Node struct {
 	PKI            []KeyPair      `json:"pki,omitzero"`
 	ClusterCA      []Certificate  `json:"clusterCA,omitzero"`
 	SigningKeyFits Fact[bool]     `json:"signingKeyFits,omitzero"` // sa.key against sa.pub
+	SigningKey     string         `json:"signingKey,omitzero"`     // a hash of sa.pub
+	Peers          []Peer         `json:"peers,omitzero"`
 	Etcd           Etcd           `json:"etcd,omitzero"`
+}
+
+// Peer is a connection to a port of another node.
+type Peer struct {
+	Probe
+	Node string `json:"node,omitzero"`
 }
 
 // Live reports whether the snapshot was taken of a running machine.

@@ -27,6 +27,7 @@ type Options struct {
 	Credentials   api.Choice
 	KubeadmConfig string
 	Join          kube.JoinRequest
+	Peers         []string // NAME=HOST:PORT
 	AllPods       bool
 	Waiting       func(readings []string) // told now and then what is still being read
 }
@@ -152,7 +153,7 @@ func (g *gatherer) readFiles(ctx context.Context) files {
 		}
 	}
 	node.Machine.EtcdData = r.FS.Stat(cmp.Or(node.Flag(facts.EtcdServer, "data-dir"), "/var/lib/etcd") + "/member")
-	node.ClusterCA = r.Authorities(node.ClusterCAPath())
+	node.ClusterCA, node.SigningKey = r.Authorities(node.ClusterCAPath()), r.SigningKey(node)
 	if node.Initialized() {
 		node.Components = r.Components(node.Manifests, node.Name)
 		base.kubeconfigs = r.Kubeconfigs(node)

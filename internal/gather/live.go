@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,6 +48,11 @@ func (g *gatherer) readLive(ctx context.Context, base files, onDisk, runtime *ta
 		return kubelet
 	})
 	disks := start(g.tasks, "disks", func() []facts.Disk { return g.readDisks(known, runtime.soon(limit, facts.Runtime{})) })
+	peers := make([]*task[facts.Peer], len(g.Peers))
+	for i, peer := range g.Peers {
+		name, address, _ := strings.Cut(peer, "=")
+		peers[i] = start(g.tasks, "other nodes", func() facts.Peer { return facts.Peer{Node: name, Probe: r.Dialer.TCP(ctx, address)} })
+	}
 	var healths []*task[facts.Probe]
 	for _, component := range known.Components {
 		healths = append(healths, start(g.tasks, component.Name, func() facts.Probe {
@@ -55,6 +61,9 @@ func (g *gatherer) readLive(ctx context.Context, base files, onDisk, runtime *ta
 			}
 			return facts.Probe{}
 		}))
+	}
+	for _, peer := range peers {
+		node.Peers = append(node.Peers, peer.get())
 	}
 	node.Components = slices.Clone(known.Components)
 	for i, health := range healths {

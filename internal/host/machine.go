@@ -3,6 +3,8 @@ package host
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"os/exec"
 	"runtime"
 	"strconv"
@@ -36,6 +38,9 @@ func (r Reader) Machine() facts.Machine {
 	machine.KernelRelease = r.FS.Text("/proc/sys/kernel/osrelease")
 	machine.BootID = r.FS.Text("/proc/sys/kernel/random/boot_id")
 	machine.SystemUUID = r.FS.Text("/sys/class/dmi/id/product_uuid")
+	if id := r.FS.Text("/etc/machine-id"); id != "" { // systemd asks that it be kept to the machine
+		machine.MachineID = fmt.Sprintf("%.8x", sha256.Sum256([]byte("kdoctor"+id)))
+	}
 	machine.Booted = r.started(1)
 	for line := range strings.Lines(r.FS.Text("/proc/meminfo")) {
 		if fields := strings.Fields(line); len(fields) > 1 {

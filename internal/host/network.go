@@ -28,9 +28,9 @@ func (r Reader) Network() facts.Fact[facts.Network] {
 	if err := errors.Join(linkErr, addressErr, routeErr); err != nil {
 		return facts.Missing[facts.Network](rootfs.OutcomeOf(err))
 	}
-	names := map[int]string{}
+	names, mtus := map[int]string{}, map[int]int{}
 	for _, link := range links {
-		names[link.Attrs().Index] = link.Attrs().Name
+		names[link.Attrs().Index], mtus[link.Attrs().Index] = link.Attrs().Name, link.Attrs().MTU
 	}
 	network := facts.Network{BridgePorts: map[string]int{}, Listeners: r.listeners()}
 	for _, link := range links {
@@ -40,7 +40,7 @@ func (r Reader) Network() facts.Fact[facts.Network] {
 	}
 	for _, address := range addresses {
 		if prefix := prefixOf(address.IPNet); !prefix.Addr().IsLinkLocalUnicast() || prefix.Addr().Is4() {
-			network.Addresses = append(network.Addresses, facts.Address{Interface: names[address.LinkIndex], Prefix: prefix})
+			network.Addresses = append(network.Addresses, facts.Address{Interface: names[address.LinkIndex], Prefix: prefix, MTU: mtus[address.LinkIndex]})
 		}
 	}
 	for _, route := range routes {

@@ -2,9 +2,11 @@ package kube
 
 import (
 	"crypto"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -115,6 +117,17 @@ func (r Reader) SigningKeyFits(node *facts.Node) facts.Fact[bool] {
 		}
 	}
 	return fits
+}
+
+// SigningKey returns a hash of the public keys with which the API server verifies tokens, or "".
+func (r Reader) SigningKey(node *facts.Node) string {
+	data, _ := r.FS.Read(node.FlagPath(facts.APIServer, "service-account-key-file"))
+	keys, err := keyutil.ParsePublicKeysPEM(data)
+	if err != nil {
+		return ""
+	}
+	encoded, _ := x509.MarshalPKIXPublicKey(keys[0])
+	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 }
 
 func describePair(certData []byte, certFile facts.File, keyData []byte, keyFile facts.File) facts.KeyPair {

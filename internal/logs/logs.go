@@ -42,7 +42,7 @@ func Container(fs rootfs.FS, path string) facts.Log {
 func Notable(source string, lines []facts.LogLine) facts.Log {
 	log := facts.Log{Source: source}
 	seen := map[string]bool{}
-	for _, line := range slices.Backward(lines) {
+	for _, line := range slices.Backward(joined(lines)) {
 		if line.Level, line.Text = classify(strings.TrimRight(line.Text, "\r\n")); line.Level == "" {
 			continue
 		}
@@ -61,6 +61,28 @@ func Notable(source string, lines []facts.LogLine) facts.Log {
 	}
 	slices.Reverse(log.Lines)
 	return log
+}
+
+// joined puts a value that klog spread over several lines, between "=<" and " >", back on one.
+func joined(lines []facts.LogLine) []facts.LogLine {
+	const longest = 4 << 10
+	var whole []facts.LogLine
+	open := false
+	for _, line := range lines {
+		text := strings.TrimRight(line.Text, "\r\n")
+		if continues := text != "" && (text[0] == '\t' || text[0] == ' ' || text[0] == '>'); open && continues {
+			last := &whole[len(whole)-1]
+			if open = !strings.HasPrefix(strings.TrimSpace(text), ">"); open && len(last.Text) < longest {
+				last.Text += strings.TrimSpace(text) + " "
+			}
+			continue
+		}
+		if line.Text, open = strings.CutSuffix(text, "=<"); open {
+			line.Text += "="
+		}
+		whole = append(whole, line)
+	}
+	return whole
 }
 
 func classify(text string) (facts.LogLevel, string) {

@@ -17,6 +17,7 @@ import (
 type checkOptions struct {
 	gather.Options
 	checks.Selection
+	nodes  nodeOptions
 	from   string
 	strict bool
 	wait   time.Duration
@@ -49,6 +50,7 @@ input, 3 nothing fails but something could not be examined.`,
 	flags.BoolVar(&options.strict, "strict", false, "exit with 1 on a warning too")
 	flags.DurationVar(&options.wait, "wait", 0, "repeat until healthy, for at most this long")
 	flags.StringVar(&options.from, "from", "", "judge a snapshot `file` instead of this machine")
+	options.nodes.register(command)
 	_ = command.RegisterFlagCompletionFunc("skip", completeChecks)
 	for _, live := range []string{"root", "wait", "kubeconfig", "context", "config", "join"} {
 		command.MarkFlagsMutuallyExclusive("from", live)
@@ -57,7 +59,7 @@ input, 3 nothing fails but something could not be examined.`,
 }
 
 func (a *app) check(ctx context.Context, options checkOptions) (err error) {
-	if err := errors.Join(known(slices.Concat(options.Only, options.Skip)...), validate(&options.Options)); err != nil {
+	if err := errors.Join(known(slices.Concat(options.Only, options.Skip)...), validate(&options.Options), options.nodes.validate()); err != nil {
 		return err
 	}
 	if options.from == "" {
@@ -69,7 +71,7 @@ func (a *app) check(ctx context.Context, options checkOptions) (err error) {
 	options.Waiting = progress.readings
 	var result report.Report
 	for {
-		if result, err = a.examine(ctx, options); err != nil {
+		if result, err = a.examine(ctx, options, progress); err != nil {
 			progress.clear()
 			return err
 		}
@@ -96,7 +98,10 @@ func (a *app) check(ctx context.Context, options checkOptions) (err error) {
 	return result.Write(a.out, a.output, a.style())
 }
 
-func (a *app) examine(ctx context.Context, options checkOptions) (report.Report, error) {
+func (a *app) examine(ctx context.Context, options checkOptions, progress *status) (report.Report, error) {
+	if options.nodes.wanted() {
+		return a.examineNodes(ctx, options, progress)
+	}
 	if options.from != "" {
 		loaded, err := loadSnapshot(options.from)
 		if err != nil {

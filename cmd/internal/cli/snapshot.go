@@ -20,7 +20,7 @@ import (
 
 func (a *app) snapshotCommand() *cobra.Command {
 	var options gather.Options
-	var path string
+	var path, hostRoot string
 	var anonymize bool
 	command := &cobra.Command{
 		Use:   "snapshot",
@@ -30,12 +30,21 @@ func (a *app) snapshotCommand() *cobra.Command {
 		Example: "  sudo kdoctor snapshot --anonymize --file node.json",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if hostRoot != "" {
+				if err := errors.Join(syscall.Chroot(hostRoot), os.Chdir("/")); err != nil {
+					return err
+				}
+			}
 			return a.snapshot(command.Context(), options, path, anonymize)
 		},
 	}
 	readingFlags(command, &options)
 	command.Flags().StringVar(&path, "file", "", "the `file` to write, or - for standard output")
 	command.Flags().BoolVar(&anonymize, "anonymize", false, "replace host names and addresses")
+	// These two serve check --nodes.
+	command.Flags().StringSliceVar(&options.Peers, "peer", nil, "also connect to `NAME=HOST:PORT`")
+	command.Flags().StringVar(&hostRoot, "host-root", "", "in a container: the `folder` where the host is mounted")
+	_ = errors.Join(command.Flags().MarkHidden("peer"), command.Flags().MarkHidden("host-root"))
 	return command
 }
 

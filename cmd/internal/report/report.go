@@ -23,6 +23,7 @@ const SchemaVersion = 1
 type Report struct {
 	SchemaVersion int               `json:"schemaVersion"`
 	Node          Node              `json:"node"`
+	Nodes         []Node            `json:"nodes,omitempty"` // with --nodes; Node is then the first
 	Access        *Access           `json:"access,omitempty"`
 	Taken         time.Time         `json:"taken"`
 	Notices       []string          `json:"notices,omitempty"`
@@ -110,6 +111,13 @@ func (r Report) Has(status finding.Status) bool {
 }
 
 func (r Report) heading() string {
+	if len(r.Nodes) > 0 {
+		var names []string
+		for _, node := range r.Nodes {
+			names = append(names, node.Name)
+		}
+		return few(names)
+	}
 	role := strings.ReplaceAll(string(r.Node.Role), "-", " ")
 	if r.Node.Stage != facts.StageInitialized {
 		role = map[facts.Stage]string{facts.StageNotANode: "not a node", facts.StageUninitialized: "before init or join"}[r.Node.Stage]

@@ -1,0 +1,141 @@
+package checks
+
+import (
+	"cmp"
+	"slices"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+)
+
+// Fleet judges several nodes together. It keeps of each snapshot only what is compared.
+type Fleet struct {
+	members  []*member
+	findings []finding.Finding
+	quiet    map[string]int // passes and skips, folded as they come
+}
+
+// member is one machine of a Fleet.
+type member struct {
+	target, name, failure string
+	uuid, machineID       string
+	facing                facts.Address
+	servers               []string       // that lead to its API server
+	shared                facts.Settings // what all control planes must agree on
+}
+
+// Miss records a node that could not be examined.
+func (f *Fleet) Miss(target, reason string) {
+	f.members = append(f.members, &member{target: target, name: target, failure: reason})
+}
+
+// Add examines one node.
+func (f *Fleet) Add(target string, snapshot *facts.Snapshot) {
+	v := newView(snapshot)
+	m := describeMember(target, v)
+	if slices.ContainsFunc(f.members, func(other *member) bool { return other.name == m.name }) {
+		v.label = target + " (" + m.name + ")"
+	}
+	f.members = append(f.members, m)
+	if f.quiet == nil {
+		f.quiet = map[string]int{}
+	}
+	for _, found := range examine(v, only(All(), func(c Check) bool { return c.compare == nil })) {
+		if found.Nodes = []string{found.Node}; found.Status == finding.Pass || found.Status == finding.Skip {
+			key := found.ID + string(found.Status)
+			if i, seen := f.quiet[key]; seen {
+				if first := &f.findings[i]; first.Nodes[len(first.Nodes)-1] != found.Node {
+					first.Nodes = append(first.Nodes, found.Node)
+				}
+				continue
+			}
+			f.quiet[key] = len(f.findings)
+		}
+		for i := range found.Suspects {
+			found.Suspects[i].Node = cmp.Or(found.Suspects[i].Node, found.Node)
+		}
+		f.findings = append(f.findings, found)
+	}
+}
+
+// Judge links symptoms to causes across the nodes, and shows a finding that several share once.
+func (f *Fleet) Judge(selection Selection) []finding.Finding {
+	findings := f.withOneViewOfTheCluster()
+	for i, found := range findings {
+		if slices.Contains(found.Aliases, elsewhere) || found.ID == "api.endpoint" {
+			for _, m := range only(f.members, func(m *member) bool { return slices.Contains(m.servers, found.Subject) }) {
+				findings[i] = findings[i].Because(finding.On(m.name, troubleWith(facts.APIServer), finding.About(parseURL(m.servers[0]).Port(), "firewall.ports"), finding.About(found.Subject, "api.endpoint")))
+			}
+		}
+	}
+	for _, check := range only(All(), func(c Check) bool { return c.compare != nil }) {
+		for _, found := range orElse(check.compare(f.members), pass("", "%s", check.Title)) {
+			if found.ID, found.Shared = check.ID, true; len(found.Nodes) == 0 {
+				found.Nodes = []string{f.members[0].name}
+			}
+			found.Node = found.Nodes[0]
+			findings = append(findings, found)
+		}
+	}
+	return selection.narrow(fold(Selection{Skip: selection.Skip, Accepted: selection.Accepted}.conclude(findings)))
+}
+
+// withOneViewOfTheCluster merges what several nodes say about the same part of the cluster.
+func (f *Fleet) withOneViewOfTheCluster() []finding.Finding {
+	var merged []finding.Finding
+	index, names := map[[2]string]int{}, map[string]bool{}
+	for _, m := range f.members {
+		names[m.name] = true
+	}
+	for _, found := range f.findings {
+		key := [2]string{found.ID, found.Subject}
+		i, seen := index[key]
+		switch {
+		case !found.Shared || !found.Troubled():
+			merged = append(merged, found)
+			continue
+		case !seen:
+			i, merged = len(merged), append(merged, found)
+			index[key] = i
+		case found.Subject == found.Node || found.Status == finding.Fail && merged[i].Status != finding.Fail: // a node knows best about itself
+			merged[i] = found.Because(merged[i].Suspects)
+		default:
+			merged[i].Suspects = append(merged[i].Suspects, found.Suspects...)
+		}
+		if names[found.Subject] {
+			merged[i].Node, merged[i].Nodes = found.Subject, []string{found.Subject}
+		}
+	}
+	return merged
+}
+
+func fold(findings []finding.Finding) []finding.Finding {
+	type likeness struct {
+		id, subject, summary string
+		status               finding.Status
+		root                 bool
+	}
+	var folded []finding.Finding
+	first, stands := map[likeness]int{}, map[finding.Ref]finding.Ref{}
+	for _, f := range findings {
+		key := likeness{f.ID, f.Subject, f.Summary, f.Status, len(f.CausedBy) == 0}
+		i, seen := first[key]
+		if !seen {
+			i, folded = len(folded), append(folded, f)
+			first[key] = i
+		} else {
+			folded[i].Nodes, folded[i].CausedBy = append(folded[i].Nodes, f.Nodes...), append(folded[i].CausedBy, f.CausedBy...)
+		}
+		stands[f.Ref()] = folded[i].Ref()
+	}
+	for i, f := range folded {
+		causes := []finding.Ref{}
+		for _, cause := range f.CausedBy {
+			if cause = stands[cause]; !slices.Contains(causes, cause) && cause != f.Ref() {
+				causes = append(causes, cause)
+			}
+		}
+		folded[i].CausedBy = causes
+	}
+	return folded
+}
