@@ -175,6 +175,9 @@ func open(ctx context.Context, dialer probe.Dialer, k kube.Kubeconfig) (*Client,
 	httpClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	client := &Client{server: k.Cluster.Server, http: httpClient, Namespace: cmp.Or(k.Namespace, "default")}
 	client.Access = facts.Access{Server: redact.Line(k.Cluster.Server), Kubeconfig: k.Facts.Path}
+	if len(k.Facts.CA.Value) > 0 {
+		client.Access.CA = k.Facts.CA.Value[0].Fingerprint
+	}
 	if k.Facts.Client != nil {
 		client.Access.User = k.Facts.Client.Certificate.CommonName
 	}

@@ -106,6 +106,9 @@ func judgeForward(v *view) []finding.Finding {
 			if f.Troubled() {
 				f = f.Mend(remedy.Repair("Turn on IP forwarding, now and at boot", remedy.SetSysctl{Key: key, Value: "1"}))
 			}
+			if i == 1 && f.Troubled() && slices.ContainsFunc(v.node.Network.Value.Routes, func(r facts.Route) bool { return r.Gateway.Is6() && r.Gateway.IsLinkLocalUnicast() }) {
+				f = f.Mend(f.Remedy.ChoiceIf(true).Noting("With forwarding on, the kernel drops routes learnt from routers. Set accept_ra = 2 on the uplink first."))
+			}
 			findings = append(findings, f)
 		}
 	}

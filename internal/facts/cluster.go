@@ -36,6 +36,7 @@ type Access struct {
 	Server     string `json:"server,omitzero"`
 	Kubeconfig string `json:"kubeconfig,omitzero"`
 	User       string `json:"user,omitzero"`
+	CA         string `json:"ca,omitzero"`       // its fingerprint
 	Chosen     bool   `json:"chosen,omitzero"`   // by the user, so it may be another cluster than the node's
 	NodeOnly   bool   `json:"nodeOnly,omitzero"` // a kubelet's credentials, which may read little
 }

@@ -152,7 +152,7 @@ func (g *gatherer) readFiles(ctx context.Context) files {
 			node.Name = strings.ToLower(name)
 		}
 	}
-	node.Machine.EtcdData = r.FS.Stat(cmp.Or(node.Flag(facts.EtcdServer, "data-dir"), "/var/lib/etcd") + "/member")
+	node.Machine.EtcdData = r.FS.Stat(kube.EtcdDataDir(node) + "/member")
 	node.ClusterCA, node.SigningKey = r.Authorities(node.ClusterCAPath()), r.SigningKey(node)
 	if node.Initialized() {
 		node.Components = r.Components(node.Manifests, node.Name)

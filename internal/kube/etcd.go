@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -128,4 +129,14 @@ func (r Reader) EtcdSnapshot(ctx context.Context, node *facts.Node, out io.Write
 		}
 		sum.Write(chunk.Result.Blob)
 	}
+}
+
+// EtcdDataDir returns the host's folder behind etcd's --data-dir. After a restore the two often differ.
+func EtcdDataDir(node *facts.Node) string {
+	dir := "/var/lib/etcd"
+	if manifest := node.Manifest(facts.EtcdServer); manifest != nil {
+		onHost, _ := hostPath(manifest.Mounts, cmp.Or(manifest.Flags.Value("data-dir"), dir))
+		dir = cmp.Or(onHost, dir)
+	}
+	return dir
 }

@@ -29,6 +29,7 @@ var rules = sync.OnceValue(func() []rule {
 		{regexp.MustCompile(`(?i)(_proxy["']?\s*[=:]\s*["']?)[^\s/"'@]+:[^\s/"']+@`), "$1" + Mask + "@"},
 		{regexp.MustCompile(`(?i)\b(Bearer|Basic) [\w.~+/=-]{12,}`), "$1 " + Mask},
 		{regexp.MustCompile(`(?i)(` + secretName + `\\?["']?[ \t]*[=:][ \t]*\\?["'])[^"'\n]+`), "$1" + Mask},
+		{regexp.MustCompile(`(?i)(\b(?:pass|auth)=["']?)[^\s"',&]{6,}`), "$1" + Mask},
 		{regexp.MustCompile(`(?i)(` + secretName + `=)[^\s"',&\\]+`), "$1" + Mask},
 		{regexp.MustCompile(`(?im)^([-+ \t]*(?:` + secretName + `|auth)[ \t]*[=:][ \t]+)\S[^\r\n]*`), "$1" + Mask},
 	}

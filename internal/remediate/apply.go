@@ -35,8 +35,11 @@ func (m *machine) applyAll(ctx context.Context, tell func(string)) error {
 			return fmt.Errorf("%s: %w", text, err)
 		}
 		s.State = applied
+		if err := m.run.save(); err != nil {
+			return err
+		}
 	}
-	return m.run.save()
+	return nil
 }
 
 // within gives a step its time. One that waits for the API may be interrupted.
@@ -69,18 +72,20 @@ func passing(err error) bool {
 	return network || errors.Is(err, errNoAPI) || errors.Is(err, errNotUp) || errors.Is(err, io.EOF)
 }
 
-// conflicts returns the files that somebody else has changed.
+// conflicts returns the files that somebody else has changed. Where a run edits a file twice, only
+// the edit that comes first can tell.
 func conflicts(steps []*step) error {
 	var errs []error
 	seen := map[string]bool{}
 	for _, s := range steps {
-		if s.File != nil && seen[s.File.Path] { // a run of several rounds may edit one file twice
-			continue
-		} else if s.File != nil {
-			seen[s.File.Path] = true
+		edits := []*fileEdit{s.File}
+		if s.Issue != nil {
+			edits = s.Issue.Edits
 		}
-		if guard, ok := s.change().(guarded); ok {
-			errs = append(errs, guard.conflict())
+		for _, edit := range edits {
+			if edit != nil && !seen[edit.Path] {
+				seen[edit.Path], errs = true, append(errs, edit.conflict())
+			}
 		}
 	}
 	return errors.Join(errs...)
@@ -103,27 +108,41 @@ func toUndo(steps []*step) []*step {
 	return append(changes, restarts...)
 }
 
-// undoAll goes on past a step that fails. One that needs the API gets a second try at the end,
-// when the restored files may have brought it back.
+// undoAll goes on past a step that fails. One that needs the API gets a second try once the
+// restored files may have brought that back, and pods are recreated only after that.
 func (m *machine) undoAll(ctx context.Context, steps []*step, final Status, tell func(string)) error {
 	m.run.Status = Undoing
 	_ = m.run.save() // with a full disk, taking the changes back matters more than the record
 	var errs []error
-	steps = toUndo(steps)
-	for i, first := 0, len(steps); i < len(steps) && ctx.Err() == nil; i++ {
-		s := steps[i]
+	var deferred, last []*step
+	try := func(s *step, mayDefer bool) {
+		if ctx.Err() != nil {
+			return
+		}
 		text := reversed(s).Text
 		tell(text)
-		m.patient = i >= first && slices.ContainsFunc(steps, func(other *step) bool { return other.Phase.restarts() })
 		switch err := m.within(ctx, s, s.change().undo); {
-		case err == nil:
+		case err == nil && (len(errs) == 0 || !s.Phase.restarts()): // else the next try must restart again
 			s.State = undone
 			_ = m.run.save()
-		case i < first && s.Phase == patching && passing(err):
-			steps, m.client = append(steps, s), nil
-		default:
+		case mayDefer && s.Phase == patching && passing(err):
+			deferred = append(deferred, s)
+		case err != nil:
 			errs = append(errs, fmt.Errorf("%s: %w", text, err))
 		}
+	}
+	m.patient = false
+	for _, s := range toUndo(steps) {
+		if s.Phase == recreating {
+			last = append(last, s)
+		} else {
+			try(s, true)
+		}
+	}
+	m.client, m.patient = nil, slices.ContainsFunc(steps, func(s *step) bool { return s.Phase.restarts() })
+	for _, s := range append(deferred, last...) {
+		try(s, false)
+		m.patient = m.patient && len(errs) == 0
 	}
 	if err := errors.Join(append(errs, ctx.Err())...); err != nil {
 		return err

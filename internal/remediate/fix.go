@@ -55,10 +55,10 @@ func (e *Engine) look(ctx context.Context) sight {
 type session struct {
 	*Engine
 	*Outcome
-	machine     *machine
-	request     Request
-	now, before sight // before the latest round
-	tried       map[string]bool
+	machine *machine
+	request Request
+	now     sight
+	tried   map[string]bool
 }
 
 // Fix plans, applies and verifies what the request names, and then whatever of it that uncovers.
@@ -103,6 +103,9 @@ func (s *session) rounds(ctx context.Context) error {
 	if run := s.machine.run; err == nil && run != nil {
 		err = s.finish(run)
 	}
+	if err == nil && !s.Engine.DryRun && !s.request.Empty() && !slices.ContainsFunc(s.Fixes, func(fix Fix) bool { return fix.Result == Refused || fix.Result == NotMended }) {
+		s.supersede()
+	}
 	if err == nil && slices.ContainsFunc(s.Fixes, func(fix Fix) bool { return fix.Result == Refused || fix.Result == NotMended }) {
 		return errors.New("not all that was chosen is mended")
 	}
@@ -112,6 +115,9 @@ func (s *session) rounds(ctx context.Context) error {
 // unmendable reports a check that was named, fails, and has no fix.
 func (s *session) unmendable() error {
 	for _, f := range s.now.findings {
+		if !s.now.snapshot.Privileged && f.Status == finding.Unknown && (s.request.All || checks.Among(f.ID, s.request.Names)) {
+			return fmt.Errorf("%s could not be examined: run kdoctor with sudo", f.ID)
+		}
 		if slices.Contains(s.request.Names, f.ID) && f.Remedy == nil && !f.Starting && (f.Troubled() || f.Status == finding.Unknown) &&
 			!slices.ContainsFunc(s.Fixes, func(fix Fix) bool { return fix.ID == f.ID }) {
 			if causes := finding.Behind(s.now.findings, f); len(causes) > 0 {
@@ -128,29 +134,44 @@ func (s *session) finish(run *Run) error {
 	if slices.ContainsFunc(s.Fixes, func(fix Fix) bool { return fix.Result == NotMended }) {
 		run.Status = Unverified
 	}
+	return run.save()
+}
+
+// supersede stops the mention of an unfinished run whose purpose has now been served.
+func (s *session) supersede() {
 	for _, earlier := range Runs(s.StateDir) {
-		same := slices.ContainsFunc(earlier.Fixes, func(old Fix) bool {
-			return slices.ContainsFunc(run.Fixes, func(fix Fix) bool { return fix.ID == old.ID })
+		served := !slices.ContainsFunc(earlier.Fixes, func(old Fix) bool {
+			return !slices.ContainsFunc(s.Fixes, func(fix Fix) bool { return fix.ID == old.ID })
 		})
-		if earlier.Status == Running && earlier.ID != run.ID && run.Status == Done && same {
+		if earlier.Status == Running && earlier.ID != s.Run && served {
 			earlier.Status = Superseded
 			_ = earlier.save() // at worst it is mentioned once more
 		}
 	}
-	return run.save()
 }
 
 // resume goes on with the same request where it was cut short. Half way, the findings no longer
-// tell what is left to do.
+// tell what is left to do. A run that only patches the API is planned afresh, since the cluster moves on.
 func (s *session) resume(ctx context.Context) (bool, error) {
 	runs := Runs(s.StateDir)
-	if len(runs) == 0 || runs[0].Status != Running || runs[0].Request != s.request.String() || runs[0].Credentials != s.Options.Credentials {
+	i := slices.IndexFunc(runs, func(run *Run) bool {
+		same := run.Request == s.request.String() && run.Credentials == s.Options.Credentials
+		return run.Status == Running && (same || s.request.Address != "" && strings.Contains(run.Request, "--address")) &&
+			slices.ContainsFunc(run.Steps, func(st *step) bool { return st.Phase < patching && st.State != planned })
+	})
+	if i < 0 {
 		return false, nil
 	}
-	run := runs[0]
+	run := runs[i]
 	plan := &Plan{Fixes: slices.Clone(run.Fixes), Notes: []string{"This goes on with the unfinished fix " + run.ID + "."},
 		steps: slices.DeleteFunc(slices.Clone(run.Steps), func(s *step) bool { return s.State == applied })}
-	if conflicts(plan.steps) != nil {
+	err := conflicts(plan.steps)
+	if s.request.Address != "" && !strings.HasSuffix(run.Request, "--address "+s.request.Address) {
+		err = errors.New("it goes to another address")
+	}
+	if err != nil && s.request.Address != "" {
+		return true, fmt.Errorf("the move %s is unfinished, and cannot go on: %w. Take it back first: kdoctor undo %[1]s", run.ID, err)
+	} else if err != nil {
 		return false, nil
 	}
 	var targets []finding.Finding
@@ -162,7 +183,7 @@ func (s *session) resume(ctx context.Context) (bool, error) {
 		return true, err
 	}
 	s.machine.run, s.Run = run, run.ID
-	return true, s.carryOut(ctx, plan, targets)
+	return true, s.carryOut(ctx, plan, watch{up: run.Up, before: s.now.findings, targets: targets, applied: run.Started})
 }
 
 func (s *session) round(ctx context.Context, chosen []finding.Finding) error {
@@ -193,12 +214,13 @@ func (s *session) round(ctx context.Context, chosen []finding.Finding) error {
 		if err != nil {
 			return fmt.Errorf("the journal cannot be kept, so nothing was changed: %w", err)
 		}
-		s.machine.run, s.Run = run, run.ID
+		s.machine.run, s.Run, run.Up = run, run.ID, s.now.up()
 	}
 	run := s.machine.run
+	run.Round = len(run.Steps)
 	run.Steps, run.Notes = append(run.Steps, plan.steps...), append(run.Notes, plan.Notes...)
 	run.Fixes = append(run.Fixes, slices.DeleteFunc(slices.Clone(plan.Fixes), func(fix Fix) bool { return fix.Result != Planned })...)
-	return s.carryOut(ctx, plan, targets)
+	return s.carryOut(ctx, plan, watch{up: s.now.up(), before: s.now.findings, targets: targets, applied: time.Now()})
 }
 
 // closeRun marks the earlier rounds as complete when a later one does not start.
@@ -209,20 +231,13 @@ func (s *session) closeRun(err error) error {
 	return s.finish(s.machine.run)
 }
 
-func (s *session) carryOut(ctx context.Context, plan *Plan, targets []finding.Finding) error {
-	w := watch{before: s.now, targets: targets, applied: time.Now()}
-	for _, description := range plan.Steps() {
-		if s.now.snapshot.Node.Component(description.Restarts) != nil {
-			w.restarted = append(w.restarted, description.Restarts)
-		}
-	}
-	s.machine.client, s.before = nil, s.now
+func (s *session) carryOut(ctx context.Context, plan *Plan, w watch) error {
+	w.restarted, s.machine.client = restartedPods(plan, s.now), nil
 	err := s.machine.applyAll(ctx, s.UI.Doing)
 	s.Changed = s.Changed || slices.ContainsFunc(plan.steps, func(st *step) bool { return st.State == applied })
-	if errors.Is(err, errUnitFailed) {
-		// Whether that is worse than before is for the watch to say.
+	if err != nil && ctx.Err() == nil && (errors.Is(err, errUnitFailed) || passing(err)) {
 		if result := w.judge(s.look(ctx)); len(result.lost) > 0 {
-			return s.rollBack(ctx, plan, err.Error())
+			return s.rollBack(ctx, plan, w, err.Error())
 		}
 	}
 	if err != nil {
@@ -233,10 +248,10 @@ func (s *session) carryOut(ctx context.Context, plan *Plan, targets []finding.Fi
 	if err != nil {
 		return fmt.Errorf("the fix was applied but not verified: %w", err)
 	} else if s.now = now; len(result.lost) > 0 {
-		return s.rollBack(ctx, plan, strings.Join(result.lost, " and ")+" worked before and did not come back")
+		return s.rollBack(ctx, plan, w, strings.Join(result.lost, " and ")+" worked before and did not come back")
 	}
 	s.settle(plan, func(fix *Fix) (Result, string) {
-		if f, open := now.open(fix.ID, fix.Subject); open && slices.ContainsFunc(targets, func(t finding.Finding) bool { return t.ID == fix.ID && t.Subject == fix.Subject }) {
+		if f, open := now.open(fix.ID, fix.Subject); open && slices.ContainsFunc(w.targets, func(t finding.Finding) bool { return t.ID == fix.ID && t.Subject == fix.Subject }) {
 			return NotMended, "applied, but: " + f.Summary
 		} else if strings.HasSuffix(result.waiting, " to restart") && len(s.untried(now, false)) == 0 {
 			return NotMended, "applied, but kdoctor waited in vain for " + result.waiting
@@ -256,11 +271,11 @@ func (s *session) settle(plan *Plan, result func(*Fix) (Result, string)) {
 }
 
 // rollBack takes back the latest round. Earlier ones were verified, and stay.
-func (s *session) rollBack(ctx context.Context, plan *Plan, why string) error {
+func (s *session) rollBack(ctx context.Context, plan *Plan, w watch, why string) error {
 	s.settle(plan, func(*Fix) (Result, string) { return NotMended, "rolled back" })
 	s.UI.Doing("That made things worse: " + why + ". Rolling back.")
 	run, final := s.machine.run, RolledBack
-	steps := run.Steps[len(run.Steps)-len(plan.steps):]
+	steps := run.Steps[min(run.Round, len(run.Steps)):]
 	if len(steps) < len(run.Steps) {
 		final = Done
 	}
@@ -270,7 +285,7 @@ func (s *session) rollBack(ctx context.Context, plan *Plan, why string) error {
 	}
 	s.RolledBack, s.Changed = true, final == Done
 	var result verdict
-	if s.now, result, _ = s.await(ctx, watch{before: s.before}, func(sight) bool { return false }); len(result.lost) > 0 {
+	if s.now, result, _ = s.await(ctx, watch{up: w.up}, func(sight) bool { return false }); len(result.lost) > 0 {
 		return fmt.Errorf("%s. The fix was rolled back, but %s is still down", why, strings.Join(result.lost, " and "))
 	}
 	return fmt.Errorf("%s, so the fix was rolled back", why)

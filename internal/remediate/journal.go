@@ -44,6 +44,9 @@ type Run struct {
 	Fixes       []Fix      `json:"fixes"`
 	Notes       []string   `json:"notes,omitempty"`
 	Credentials api.Choice `json:"credentials,omitzero"`
+	Cluster     string     `json:"cluster,omitempty"` // the fingerprint of its CA
+	Up          []string   `json:"up,omitempty"`      // what worked before the fix
+	Round       int        `json:"round,omitempty"`   // the step at which the latest round starts
 	Steps       []*step    `json:"steps"`
 
 	Unreadable string `json:"-"` // why nothing but its ID is known

@@ -87,7 +87,8 @@ func (p *planner) loadModule(name string) error {
 
 func (p *planner) disableSwap() error {
 	for _, area := range p.node.Machine.Swap.Value {
-		p.add(editing, &command{Do: []string{"swapoff", area.Device}, Undo: []string{"swapon", area.Device}, Loose: true})
+		p.add(editing, &command{Do: []string{"swapoff", area.Device}, Undo: []string{"swapon", area.Device},
+			Check: []string{"sh", "-c", `! swapon --show=NAME --noheadings | grep -qxF "$0"`, area.Device}})
 		if len(p.node.Machine.SwapAtBoot) == 0 && strings.HasPrefix(area.Device, "/dev/") && !strings.Contains(area.Device, "zram") {
 			// Nothing names it, so systemd may have found it by its partition type.
 			if err := p.edit("/etc/fstab", func(data []byte) ([]byte, error) {

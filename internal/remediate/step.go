@@ -20,9 +20,6 @@ type change interface {
 	undo(context.Context, *machine) error
 }
 
-// guarded is a change that can tell beforehand whether it would overwrite somebody's edit.
-type guarded interface{ conflict() error }
-
 // Description is what a step will do, free of secrets.
 type Description struct {
 	Text     string `json:"description"`
@@ -121,6 +118,11 @@ func (m *machine) cluster(ctx context.Context) (*api.Client, error) {
 		return nil, fmt.Errorf("%w: %s", errNoAPI, outcome.Error)
 	} else if client.Access.NodeOnly {
 		return nil, fmt.Errorf("%w: only the kubelet's credentials work", errNoAPI)
+	}
+	if m.run != nil && m.run.Cluster != "" && m.run.Cluster != client.Access.CA && !m.force {
+		return nil, fmt.Errorf("%s is not the cluster that fix %s was made on", client.Access.Server, m.run.ID)
+	} else if m.run != nil && m.run.Cluster == "" {
+		m.run.Cluster = client.Access.CA
 	}
 	m.client = client
 	return client, nil

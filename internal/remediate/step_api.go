@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"kdoctor/internal/api"
+	"kdoctor/internal/facts"
 )
 
 // patch reads an object, asks for the fields to change, and sends those on condition that nobody
@@ -201,8 +202,10 @@ func (r *podRecreation) describe() Description {
 }
 
 func (r *podRecreation) undo(ctx context.Context, m *machine) error {
-	_ = r.apply(ctx, m) // with the API down again, they cannot be deleted and need not be
-	return nil
+	if err := r.apply(ctx, m); slices.ContainsFunc(m.run.Steps, func(s *step) bool { return s.ConfigMap != nil }) {
+		return err
+	}
+	return nil // the API may be down again as it was, and then they need not be deleted
 }
 
 func (r *podRecreation) apply(ctx context.Context, m *machine) error {
@@ -211,11 +214,15 @@ func (r *podRecreation) apply(ctx context.Context, m *machine) error {
 		return err
 	}
 	var pods corev1.PodList
-	if err := client.Get(ctx, "/api/v1/pods?labelSelector=k8s-app%3D"+r.App, &pods); err != nil {
+	label := "k8s-app"
+	if r.App == "flannel" {
+		label = "app"
+	}
+	if err := client.Get(ctx, "/api/v1/pods?labelSelector="+label+"%3D"+r.App, &pods); err != nil {
 		return err
 	}
-	for _, pod := range pods.Items {
-		if len(pod.OwnerReferences) > 0 && (pod.Namespace == "kube-system" || pod.Namespace == "kube-flannel") {
+	for i, pod := range pods.Items {
+		if len(pod.OwnerReferences) > 0 && facts.Essential(&pods.Items[i]) {
 			if _, err := client.Do(ctx, api.Request{Method: http.MethodDelete, Path: "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name}); unlessGone(err) != nil {
 				return err
 			}

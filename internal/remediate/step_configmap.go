@@ -44,7 +44,7 @@ func (e *configMapEdit) send(ctx context.Context, m *machine, edit func(string) 
 
 func (e *configMapEdit) apply(ctx context.Context, m *machine) error {
 	return e.send(ctx, m, func(text string) (string, error) {
-		edited, err := e.edited([]byte(text))
+		edited, err := e.edited([]byte(text), false)
 		if err != nil || string(edited) == text {
 			return text, err
 		}
@@ -58,18 +58,23 @@ func (e *configMapEdit) undo(ctx context.Context, m *machine) error {
 		return nil
 	}
 	return e.send(ctx, m, func(text string) (string, error) {
-		if text != e.Before && text != e.After && !m.force {
-			return "", fmt.Errorf("ConfigMap %s/%s has been changed by somebody else", e.Namespace, e.Name)
+		if text == e.Before || text == e.After {
+			return e.Before, nil
 		}
-		return e.Before, nil
+		// What others have changed since, an upgrade for one, stays.
+		edited, err := e.edited([]byte(text), true)
+		return string(edited), err
 	})
 }
 
-func (e *configMapEdit) edited(data []byte) (_ []byte, err error) {
+func (e *configMapEdit) edited(data []byte, back bool) (_ []byte, err error) {
 	if e.Move != nil {
 		paths := [][]string{{"controlPlaneEndpoint"}}
 		for i := range conf.ParseYAML(data).Len("clusters") {
 			paths = append(paths, []string{"clusters", strconv.Itoa(i), "cluster", "server"})
+		}
+		if back {
+			return move{From: e.Move.To, To: e.Move.From}.inYAML(data, paths...)
 		}
 		return e.Move.inYAML(data, paths...)
 	}
@@ -84,7 +89,9 @@ func (e *configMapEdit) edited(data []byte) (_ []byte, err error) {
 	}
 	names, _ := apiServer["certSANs"].([]any)
 	for _, name := range e.AddSANs {
-		if !slices.Contains(names, any(name)) {
+		if back {
+			names = slices.DeleteFunc(names, func(other any) bool { return other == name })
+		} else if !slices.Contains(names, any(name)) {
 			names = append(names, name)
 		}
 	}

@@ -46,13 +46,6 @@ func (i *issuance) describe() Description {
 	return Description{Text: "Have kubeadm renew the certificate in " + i.Cert + ", from the same CA"}
 }
 
-func (i *issuance) conflict() (err error) {
-	for _, edit := range i.Edits {
-		err = errors.Join(err, edit.conflict())
-	}
-	return err
-}
-
 func (i *issuance) apply(ctx context.Context, m *machine) error {
 	if i.Edits == nil {
 		stage := filepath.Join(m.run.dir, stageDir)

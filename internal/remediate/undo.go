@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // ErrNoSuchRun is the user's slip rather than a failure.
@@ -48,7 +49,21 @@ func (e *Engine) Undo(ctx context.Context, name string, force bool) (*Outcome, e
 		return outcome, err
 	}
 	outcome.Changed = len(plan.steps) > 0
-	return outcome, m.undoAll(ctx, run.Steps, Undone, e.UI.Doing)
+	var w watch
+	if slices.ContainsFunc(plan.Steps(), func(d Description) bool { return d.Restarts != "" }) {
+		// What worked both before the fix and after it must work again.
+		now := e.look(ctx)
+		w.up = slices.DeleteFunc(now.up(), func(name string) bool { return !slices.Contains(run.Up, name) })
+		w.restarted, w.applied = slices.DeleteFunc(restartedPods(plan, now), func(name string) bool { return !slices.Contains(w.up, name) }), time.Now()
+	}
+	if err := m.undoAll(ctx, run.Steps, Undone, e.UI.Doing); err != nil || len(w.up) == 0 {
+		return outcome, err
+	}
+	_, result, err := e.await(ctx, w, func(sight) bool { return false })
+	if err == nil && len(result.lost) > 0 {
+		err = fmt.Errorf("the fix is undone, but %s did not come back; run kdoctor check", strings.Join(result.lost, " and "))
+	}
+	return outcome, err
 }
 
 // reversed describes the taking back of a step.

@@ -48,10 +48,20 @@ func (s sight) open(id, subject string) (finding.Finding, bool) {
 
 // watch is one round's wait for its cure.
 type watch struct {
-	before    sight
+	up        []string // what must work afterwards
+	before    []finding.Finding
 	targets   []finding.Finding
 	restarted []string // static pods
 	applied   time.Time
+}
+
+func restartedPods(plan *Plan, now sight) (names []string) {
+	for _, description := range plan.Steps() {
+		if now.snapshot.Node.Component(description.Restarts) != nil {
+			names = append(names, description.Restarts)
+		}
+	}
+	return names
 }
 
 // verdict is where a watch stands.
@@ -68,7 +78,7 @@ func (w watch) judge(now sight) verdict {
 			result.waiting = text
 		}
 	}
-	for _, name := range w.before.up() {
+	for _, name := range w.up {
 		if !slices.Contains(now.up(), name) {
 			result.lost = append(result.lost, name)
 			wait(name + " to come back")
@@ -87,8 +97,8 @@ func (w watch) judge(now sight) verdict {
 	}
 	// A symptom that has come to rest on another cause is no longer this fix's business.
 	for _, f := range now.findings {
-		earlier := slices.ContainsFunc(finding.Following(w.before.findings, w.targets...), func(s finding.Finding) bool { return s.ID == f.ID && s.Status != finding.Warn })
-		ours := len(w.restarted) > 0 && f.ID == "controlplane.lease" || !slices.Contains(w.before.up(), "the API") && f.Starting
+		earlier := slices.ContainsFunc(finding.Following(w.before, w.targets...), func(s finding.Finding) bool { return s.ID == f.ID && s.Status != finding.Warn })
+		ours := len(w.restarted) > 0 && f.ID == "controlplane.lease" || len(w.targets) > 0 && !slices.Contains(w.up, "the API") && f.Starting
 		if (earlier || ours) && len(f.CausedBy) == 0 && (f.Starting || f.Status == finding.Fail && f.Remedy == nil && slices.Contains(passingStates(), f.ID)) {
 			wait("this to clear: " + f.Summary)
 		}

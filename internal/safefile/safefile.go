@@ -196,7 +196,11 @@ func Mkdir(path string, like *Content) error {
 		} else if err != nil {
 			return err
 		}
-		return unix.Fchownat(dir, name, like.UID, like.GID, unix.AT_SYMLINK_NOFOLLOW)
+		fd, err := unix.Openat(dir, name, unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(unix.Fchown(fd, like.UID, like.GID), unix.Fchmod(fd, mode), unix.Close(fd)) // whatever the umask
 	})
 }
 

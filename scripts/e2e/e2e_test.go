@@ -139,8 +139,10 @@ func (l *lab) commands() map[string]command {
 	commands := map[string]command{
 		"lab": func(ts *testscript.TestScript, negated bool, args []string) {
 			stdout, stderr, err := l.run(args...)
-			if args[0] == "boot" && err == nil {
-				err = l.install(args[1])
+			for _, node := range append([]string{"cp1"}, args[1:]...) {
+				if err == nil && (args[0] == "up" || args[0] == "boot" && node == args[1]) {
+					err = l.install(node)
+				}
 			}
 			finish(ts, negated, stdout, stderr, err)
 		},
@@ -154,6 +156,13 @@ func (l *lab) commands() map[string]command {
 		"put": func(ts *testscript.TestScript, _ bool, args []string) {
 			command := exec.Command(l.script, "exec", args[0], "install", "-D", "-m", "644", "/dev/stdin", args[2])
 			command.Stdin = strings.NewReader(ts.ReadFile(args[1]))
+			ts.Check(command.Run())
+		},
+		"copy": func(ts *testscript.TestScript, _ bool, args []string) {
+			text, _, err := l.shell(args[0], "cat "+args[1])
+			ts.Check(err)
+			command := exec.Command(l.script, "exec", args[2], "install", "-D", "-m", "600", "/dev/stdin", args[3])
+			command.Stdin = strings.NewReader(text)
 			ts.Check(command.Run())
 		},
 		"causes":  l.causes,

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# What every line of a scenario can use on a node. None of it uses kdoctor.
+# What every line of a scenario can use on a node. Only roots uses kdoctor.
 set -eo pipefail
 K=/etc/kubernetes M=/etc/kubernetes/manifests TOML=/etc/containerd/config.toml KC=/var/lib/kubelet/config.yaml
 
@@ -38,3 +38,5 @@ drop_pause() {
   digest=$(ctr -n k8s.io images ls | awk '/pause:/ {digest = $3} END {print digest}')
   ctr -n k8s.io images ls | awk -v digest="$digest" '$3 == digest {print $1}' | xargs ctr -n k8s.io images rm --sync
 }
+# roots FLAG... prints the root causes of a check as ID@NODES.
+roots() { (kdoctor check -o json "$@" || true) | jq -r '[.findings[] | select(.causedBy == [] and (.status == "fail" or .status == "unknown")) | "\(.id)@\(.nodes | join(","))"] | join(" ")'; }

@@ -56,7 +56,7 @@ func (d *dialogue) Waiting(what string) { d.show("· Waiting for " + what) }
 
 func (a *app) engineFlags(command *cobra.Command) (*remediate.Engine, *dialogue) {
 	talk := &dialogue{status: status{app: a}}
-	engine := &remediate.Engine{StateDir: remediate.StateDir(), UI: talk}
+	engine := &remediate.Engine{StateDir: remediate.StateDir(), UI: talk, Patience: 3 * time.Minute}
 	a.outputFlag(command, "text", "json")
 	command.Flags().BoolVar(&talk.dryRun, "dry-run", false, "show the plan, and change nothing")
 	command.Flags().BoolVarP(&talk.yes, "yes", "y", false, "do not ask")
@@ -91,7 +91,7 @@ refused or was declined; 2 wrong usage.`,
 	flags.StringVar(&request.Nameserver, "nameserver", "", "make this `IP` the machine's nameserver")
 	flags.StringVar(&request.Address, "address", "", "move a single control plane to this `IP`")
 	flags.StringSliceVar(&request.SANs, "add-san", nil, "add a `name` or IP to the API server's certificate")
-	flags.DurationVar(&engine.Patience, "wait", 3*time.Minute, "how long a cure may take")
+	flags.DurationVar(&engine.Patience, "wait", engine.Patience, "how long a cure may take")
 	command.RunE = func(command *cobra.Command, names []string) (err error) {
 		request.Names, engine.DryRun, talk.needsYes = names, talk.dryRun, request.All
 		if err := errors.Join(known(names...), validate(&engine.Options), validateRequest(&request)); err != nil {

@@ -35,6 +35,7 @@ It refuses to overwrite an edit made since, unless --force is given.`,
 		}
 		engine.DryRun = talk.dryRun
 		outcome, err := engine.Undo(command.Context(), strings.Join(names, ""), force)
+		talk.clear()
 		return a.conclude(outcome, err, func(result report.Fix) string {
 			switch {
 			case err != nil:

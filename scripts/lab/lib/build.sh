@@ -5,7 +5,7 @@ cmd_deps() {
   command -v micromamba >/dev/null || { echo "lab: install micromamba first; Kubernetes comes from conda-forge" >&2; return 1; }
   local pair missing=()
   for pair in ip=iproute2 mmdebstrap=mmdebstrap dnsmasq=dnsmasq-base docker-registry=docker-registry \
-    nft=nftables openssl=openssl pgrep=procps python3=python3; do
+    haproxy=haproxy nft=nftables openssl=openssl pgrep=procps python3=python3; do
     command -v "${pair%=*}" >/dev/null || missing+=("${pair#*=}")
   done
   ((${#missing[@]})) || return 0
@@ -20,8 +20,9 @@ cmd_build() {
   mkdir -p "$home"
   mmdebstrap --quiet --variant=apt trixie "$rootfs" --include=systemd,systemd-sysv,dbus,containerd,runc \
     --include=containernetworking-plugins,etcd-server,etcd-client,iproute2,iptables,nftables,conntrack \
-    --include=procps,kmod,ca-certificates,curl,ethtool,socat,busybox-static,openssl,sudo,rsync,jq
+    --include=procps,kmod,ca-certificates,curl,ethtool,socat,busybox-static,openssl,sudo,rsync,jq,openssh-server,openssh-client
   rm -f "$rootfs"/etc/hostname "$rootfs"/etc/apt/apt.conf.d/99* "$rootfs"/etc/apt/sources.list
+  : >"$rootfs/etc/machine-id" # each node makes its own
   micromamba create -y -q -p "$home/conda-$version" -c conda-forge \
     kubernetes-{server,node,client}="$version" coredns=1.8.4
   cp "$home/conda-$version"/bin/{kubeadm,kubelet,kubectl} "$rootfs/usr/bin/"
@@ -35,6 +36,7 @@ cmd_build() {
   chroot "$rootfs" update-ca-certificates >/dev/null
   chroot "$rootfs" useradd -m -u 1000 operator1
   chroot "$rootfs" systemctl -q enable kubelet
+  chroot "$rootfs" systemctl -q disable ssh
   chroot "$rootfs" systemctl -q mask etcd.service getty.target console-getty.service \
     systemd-{binfmt,modules-load,pstore,random-seed,remount-fs}.service systemd-journald-audit.socket \
     proc-sys-fs-binfmt_misc.{mount,automount} sys-kernel-{debug,tracing,config}.mount \

@@ -17,6 +17,11 @@ cmd_init() {
 cmd_join() {
   local join
   read -ra join <<<"$(cmd_exec cp1 kubeadm token create --print-join-command)"
+  if [[ $1 == cp* ]]; then
+    cmd_images "$1"
+    cmd_exec cp1 bash -c 'tar -cP /etc/kubernetes/pki/{{,etcd/,front-proxy-}ca.*,sa.*}' | cmd_exec "$1" tar -xP
+    join+=(--control-plane)
+  fi
   cmd_exec "$1" "${join[@]}" "$preflight"
 }
 
@@ -45,6 +50,10 @@ cmd_up() {
   cmd_build
   cmd_down
   cmd_boot cp1
+  if [[ $* == *cp* ]]; then
+    cmd_start balancer
+    cmd_exec cp1 sed -i "/^kind: ClusterConfiguration/a controlPlaneEndpoint: $gateway:6443" /lab/kubeadm.yaml
+  fi
   cmd_init >/dev/null
   cmd_cni cp1
   cmd_ready

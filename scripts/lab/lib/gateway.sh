@@ -29,7 +29,7 @@ service_pid() { # the pid file may be stale, so the process must also be in the 
 }
 listening() { ip netns exec lab-gw ss -Hltn "sport = $1" | grep -q .; }
 closed() { ! listening "$1"; }
-service_port() { case $1 in dns) echo 53 ;; registry) echo 443 ;; *) return 1 ;; esac; }
+service_port() { case $1 in dns) echo 53 ;; registry) echo 443 ;; balancer) echo 6443 ;; *) return 1 ;; esac; }
 
 cmd_start() {
   local port command
@@ -39,6 +39,10 @@ cmd_start() {
     command=(dnsmasq --keep-in-foreground --conf-file=/dev/null --pid-file --no-resolv --no-hosts
       --bind-interfaces "--listen-address=$gateway" "--local=/#/"
       "--host-record=$registry_name,registry.lab.test,$gateway")
+  elif [[ $1 == balancer ]]; then
+    printf '%s\n' 'global' 'maxconn 500' 'defaults' 'timeout connect 1s' 'timeout client 1h' 'timeout server 1h' 'option redispatch 1' \
+      'listen api' "bind $gateway:6443" "server cp"{"1 192.0.2.11","2 192.0.2.12","3 192.0.2.13"}":6443 check inter 500 rise 1 fall 1" >"$home/haproxy.cfg"
+    command=(haproxy -db -f "$home/haproxy.cfg")
   else
     cat >"$home/registry.yaml" <<END
 version: 0.1

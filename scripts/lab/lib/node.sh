@@ -60,6 +60,7 @@ cmd_down() {
   for node in $(nodes); do cmd_remove "$node"; done
   cmd_halt dns
   cmd_halt registry
+  cmd_halt balancer
   ip netns del lab-gw 2>/dev/null || true
   rm -f "$home/up"
 }
