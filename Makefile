@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 OUT ?= bin/kdoctor
 SCENARIOS = go test -tags e2e -count=1 ./scripts/e2e
 
-.PHONY: build install test lint e2e e2e-full manual dist image
+.PHONY: build install test lint e2e e2e-full manual dist image bench e2e-vm
 
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags grpcnotrace \
@@ -31,7 +31,7 @@ lint:
 	test -z "$$(gofmt -l . | tee /dev/stderr)"
 	go vet -tags e2e ./...
 	golangci-lint run
-	shellcheck -x .ci/run scripts/dist scripts/image scripts/lab/lab scripts/lab/boot-node scripts/lab/rootfs/lab/*-state scripts/e2e/helpers.sh
+	shellcheck -x .ci/run scripts/dist scripts/image scripts/bench scripts/vm/run scripts/vm/guest scripts/lab/lab scripts/lab/boot-node scripts/lab/rootfs/lab/*-state scripts/e2e/helpers.sh
 
 # These need root. See scripts/lab/README.md.
 e2e: image
@@ -40,8 +40,15 @@ e2e: image
 
 e2e-full: image
 	scripts/lab/lab up w1
-	$(SCENARIOS) -timeout 2h
+	$(SCENARIOS) -timeout 2h -cases 2000
 	for release in 1.29.4 1.24.3; do \
-		export LAB_K8S=$$release; scripts/lab/lab up w1 && $(SCENARIOS) -timeout 1h -only core || exit; \
+		export LAB_K8S=$$release; scripts/lab/lab up w1 && $(SCENARIOS) -timeout 1h -run TestScenarios -only core || exit; \
 	done
 	scripts/lab/lab down
+
+e2e-vm: build
+	scripts/vm/run
+
+bench: build
+	go test -run XXX -bench . ./internal/checks
+	scripts/bench

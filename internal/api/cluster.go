@@ -42,7 +42,11 @@ func (c *Client) Collect(ctx context.Context, scope Scope) facts.Cluster {
 	group.Go(func() { cluster.Leases = c.leases(ctx) })
 	if !scope.PodsOnly {
 		group.Go(func() { cluster.Settings = c.settings(ctx) })
-		group.Go(func() { cluster.DNSService = c.serviceAddresses(ctx, "kube-system", "kube-dns") })
+		group.Go(func() {
+			if cluster.DNSService = c.serviceAddresses(ctx, "kube-system", "kube-dns"); cluster.DNSService.State == facts.Absent {
+				cluster.DNSService = c.serviceAddresses(ctx, "kube-system", "coredns") // kubespray's name
+			}
+		})
 		group.Go(func() { cluster.APIAddresses = c.serviceAddresses(ctx, "default", "kubernetes").Value })
 		group.Go(func() { cluster.ServingRequests = c.servingRequests(ctx, scope.Node) })
 	}

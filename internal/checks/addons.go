@@ -96,15 +96,18 @@ func judgeKubeProxy(v *view) []finding.Finding {
 		}
 		findings = append(findings, f)
 	}
+	// Its old rules outlive it, and a bridge-based pod network brings nothing in its place.
+	missed := v.cluster.APIService.Failed() || v.podNetwork().bridged && v.podNetwork().name != "kube-router" && !slices.Contains(v.addons(), "kube-router") &&
+		!slices.Contains(v.addons(), "cilium") && v.kubeProxyContainer().Name == "" && v.cluster.Settings[facts.KubeProxyConfig].OK()
 	switch workload, installed := v.workload("kube-proxy"); {
 	case len(findings) > 0 || !v.cluster.Workloads.OK():
 		return findings
-	case !installed && v.cluster.APIService.Failed():
+	case !installed && missed:
 		return one(fail("kube-proxy", "kube-proxy is not installed, and nothing takes its place").See("kube-system", "has no DaemonSet kube-proxy").
 			Advise("Run `kubeadm init phase addon kube-proxy`, or tell the pod network to replace it and give that the API server's real address.").Because(finding.Any("init.phases")))
 	case !installed:
 		return one(skip("kube-proxy", "kube-proxy is not installed"))
-	case workload.Ready == 0 && (workload.Desired > 0 || v.cluster.APIService.Failed()):
+	case workload.Ready == 0 && (workload.Desired > 0 || missed):
 		return one(v.withoutPods("kube-proxy", workload))
 	default:
 		return one(pass("kube-proxy", "kube-proxy is ready on %s", count(workload.Ready, "node")))
@@ -149,7 +152,7 @@ func judgeCoreDNS(v *view) []finding.Finding {
 	case !v.cluster.Workloads.OK():
 		return v.unlisted("Deployments", v.cluster.Workloads.Outcome)
 	case !installed:
-		return one(warn("coredns", "CoreDNS is not installed").See("kube-system", "has no Deployment coredns").
+		return one(failIf(v.cluster.DNSService.OK() && !v.otherDNS(), "coredns", "CoreDNS is not installed").See("kube-system", "has no Deployment coredns").
 			Advise("Unless another DNS server is meant: kubeadm init phase addon coredns").Because(finding.Any("init.phases")))
 	case workload.Desired == 0:
 		return one(fail("coredns", "CoreDNS is scaled to zero").See("Deployment/coredns", "replicas: 0").Advise("Run: kubectl -n kube-system scale deployment coredns --replicas 2"))
@@ -182,9 +185,7 @@ func judgeDNSService(v *view) []finding.Finding {
 		return slices.Contains(service.Value, server) || addrOf(server).IsLinkLocalUnicast() || v.node.Network.Value.Has(addrOf(server))
 	})
 	if !fits && v.knowsKubeletConfig() {
-		// Another Service may be meant. Outside their range there is none.
-		elsewhere := slices.ContainsFunc(v.cluster.Workloads.Value, func(w facts.Workload) bool { return strings.Contains(w.Name, "dns") && w.Name != "coredns" })
-		f := failIf(!elsewhere, "clusterDNS", "Pods on this node are given the wrong DNS server").At(setting, "clusterDNS: %s", setting.Value).With(v.misspelt("clusterDNS")...).
+		f := failIf(!v.otherDNS(), "clusterDNS", "Pods on this node are given the wrong DNS server").At(setting, "clusterDNS: %s", setting.Value).With(v.misspelt("clusterDNS")...).
 			See("Service kube-system/kube-dns", "is at %s", list(service.Value)).Advise("Set clusterDNS to %s, restart the kubelet and recreate the pods.", service.Value[0])
 		if len(commas(setting.Value)) == 1 {
 			f = f.Mend(remedy.Choice("Give pods the cluster's DNS server", remedy.SetKubelet{Key: "clusterDNS.0", Flag: "cluster-dns", Value: service.Value[0]}).
@@ -209,4 +210,9 @@ func judgeDNSService(v *view) []finding.Finding {
 		"Compare the kubelet's clusterDomain with the Corefile's kubernetes line.")
 	return one(fail(query.Target, "The cluster's DNS does not answer on this node").See(query.Target, "asked for kubernetes.default: %s", query.Detail).Advise("%s", advice).
 		Because(suspects).StartingIf(starting))
+}
+
+// otherDNS reports whether something but CoreDNS may be meant to answer pods.
+func (v *view) otherDNS() bool {
+	return slices.ContainsFunc(v.cluster.Workloads.Value, func(w facts.Workload) bool { return strings.Contains(w.Name, "dns") && w.Name != "coredns" })
 }

@@ -56,7 +56,7 @@ func apiEndpoint() Check {
 
 func judgeEndpoint(v *view) []finding.Finding {
 	admin, local := v.node.Kubeconfig(facts.Admin), v.node.LocalAPIServer()
-	if admin == nil || !admin.OK() || admin.Server.Value == local || admin.Probe.Result == facts.NotProbed {
+	if admin == nil || !admin.OK() || hostOf(admin.Server.Value) == hostOf(local) && v.controlPlaneEndpoint() == "" || admin.Server.Value == local || admin.Probe.Result == facts.NotProbed {
 		return orElse(v.withoutPKI(), skip("", "There is no shared endpoint to try"))
 	}
 	server, recorded := admin.Server.Value, v.cluster.Settings[facts.KubeadmConfigMap]

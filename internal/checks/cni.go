@@ -18,6 +18,14 @@ import (
 // noAddon is the alias of the finding that the whole cluster lacks a pod network.
 const noAddon = "no add-on"
 
+// everyNode is the alias of an add-on that has a pod on no node.
+const everyNode = "every node"
+
+// agentOn refers to the trouble of the pod network's agent on a node.
+func agentOn(node string) []finding.Ref {
+	return slices.Concat(finding.About(node, "cni.pods"), finding.About(everyNode, "cni.pods"))
+}
+
 func cniPods() Check {
 	return Check{
 		ID: "cni.pods", Title: "The pod network's own pods are ready", needs: clusterWide, run: judgeCNIPods,
@@ -48,7 +56,7 @@ func judgeCNIPods(v *view) []finding.Finding {
 			!slices.ContainsFunc(v.cluster.Workloads.Value, func(w facts.Workload) bool {
 				return w.Kind == "DaemonSet" && facts.NetworkAddon(w.Name) != "" && w.Desired > 0 && w.Name != workload.Name
 			}) {
-			findings = append(findings, v.withoutPods(workload.Name, workload).Concerning(addon, v.node.Name))
+			findings = append(findings, v.withoutPods(workload.Name, workload).Concerning(addon, everyNode))
 		}
 	}
 	if len(v.addons()) == 0 {
@@ -107,7 +115,7 @@ func judgeCNIConfig(v *view) []finding.Finding {
 // fits reports whether a configuration belongs to an installed add-on, or uses the cluster's range.
 func (v *view) fits(config facts.CNIConfig) bool {
 	if addon := addonOf(config); addon != "" {
-		return slices.Contains(v.addons(), addon) || addon == "calico" && slices.Contains(v.addons(), "canal")
+		return slices.Contains(v.agents(), addon) || addon == "calico" && slices.Contains(v.addons(), "canal")
 	}
 	if config.Name == "kindnet" || slices.Contains(v.addons(), "kube-router") && strings.Contains(config.Path, "kuberouter") {
 		return true
@@ -134,7 +142,7 @@ func (v *view) noCNI() finding.Finding {
 			young = young || v.lately(startUp, own.CreationTimestamp.Time)
 		}
 		return f.Advise("Its pod writes the file when it starts, to /etc/cni/net.d unless told otherwise. Delete that pod to have it written again.").
-			With(v.runtimeSetting(facts.CNIConfDir)...).Because(finding.About(v.node.Name, "cni.pods"), nodeIsDown(), noSandboxes()).StartingIf(young)
+			With(v.runtimeSetting(facts.CNIConfDir)...).Because(agentOn(v.node.Name), nodeIsDown(), noSandboxes()).StartingIf(young)
 	}
 	if others := only(v.cluster.Nodes.Value, func(n corev1.Node) bool { return n.Name != v.node.Name && isReady(&n) }); len(others) > 0 {
 		return f.See("Node/"+others[0].Name, "is Ready, so it has one").Advise("Set up the pod network here as on the other nodes.")
@@ -187,7 +195,7 @@ func judgeCNIPlugins(v *view) []finding.Finding {
 		return one(f.See(strings.Join(usual, ", "), "hold them between them, but none holds all").Advise("Copy the reference plugins into /opt/cni/bin, and point the runtime there."))
 	}
 	if addon := addonOf(*active); !slices.ContainsFunc(lacking, func(name string) bool { return facts.NetworkAddon(name) == "" }) {
-		return one(f.Advise("The pod of %s installs it when it starts. Delete that pod.", addon).Because(finding.About(v.node.Name, "cni.pods")))
+		return one(f.Advise("The pod of %s installs it when it starts. Delete that pod.", addon).Because(agentOn(v.node.Name)))
 	}
 	return one(f.Advise("Install the CNI reference plugins (the package kubernetes-cni or containernetworking-plugins) into %s.", cni.BinDirs[0]))
 }

@@ -189,7 +189,7 @@ func (v *view) notStarted(f finding.Finding, manifest facts.Manifest) finding.Fi
 	}
 	return f.With(quote(log.Source, said)...).Advise("The kubelet has not created it. Its journal says why: journalctl -u kubelet").
 		Because(noSandboxes(), finding.Any("manifest.folder", "kubelet.name"), finding.About(noArguments, "kubelet.flags"), finding.About(name, "image.present", "image.namespace")).
-		StartingIf(said.Text == "" && (v.justStarted() || v.within(startUp/2, manifest.Changed, v.node.ManifestDir.Changed)))
+		StartingIf((said.Text == "" || mentionsAny(said.Text, "crashloopbackoff")) && (v.justStarted() || v.within(startUp/2, manifest.Changed, v.node.ManifestDir.Changed)))
 }
 
 // ended explains a container that is down, or up again and not yet healthy.
@@ -220,7 +220,7 @@ func (v *view) ended(f finding.Finding, manifest facts.Manifest, container *fact
 	case name != facts.EtcdServer:
 		f = f.Because(cutOff(name), troubleWith(facts.APIServer), finding.About(name, "rbac.scheduler", "rbac.controller-manager"))
 	}
-	if said.Text == "" {
+	if f = f.Because(finding.Any("runtime.cgroup-driver")); said.Text == "" {
 		f = f.Advise("It did not end by itself. Look for who stopped it in: journalctl -u kubelet").Because(noSandboxes(), finding.Any("manifest.folder"))
 	}
 	if exit != nil && exit.Reason == "OOMKilled" {

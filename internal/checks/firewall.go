@@ -103,7 +103,7 @@ func judgeFirewallPorts(v *view) []finding.Finding {
 			}
 			name, ofPod := fmt.Sprintf("%d/%s", port.port, port.protocol), v.podInterface(packet.In)
 			from := pick(ofPod, "pods", pick(packet.Source.IsValid(), packet.Source.String(), "other machines"))
-			f = f.See(chainName(block.Base), "%s from %s: %s", name, from, block.Rule).Concerning(strconv.Itoa(port.port), pick(ofPod || port.protocol == "udp", fromPods, name))
+			f = f.See(chainName(block.Base), "%s from %s: %s", name, from, block.Rule).Concerning(strconv.Itoa(port.port), name, pick(ofPod || port.protocol == "udp", fromPods, name))
 			if port.vital || ofPod {
 				f.Status = finding.Fail
 			}

@@ -147,7 +147,8 @@ func (v *view) deadServer(server string, group []facts.Kubeconfig) finding.Findi
 		f = f.At(k.Server, "%s: %s%s", pick(k.Server.Name == "master", "--master", "server"), server, pick(i == 0, " ("+k.Probe.Detail+")", "")).With(v.howFound(k.Consumer)...)
 	}
 	host, port := hostOf(server), cmp.Or(parseURL(server).Port(), "443")
-	f = f.Because(finding.About(host, "network.address", "pki.sans"), finding.About(server, "api.endpoint"), finding.About(first.Consumer, "manifest.duplicate"))
+	f = f.Because(finding.About(host, "network.address", "pki.sans"), finding.About(server, "api.endpoint"), finding.About(first.Consumer, "manifest.duplicate"),
+		finding.About(otherPort, "manifest.flags"))
 	if first.Probe.Result == facts.OutOfDate {
 		f.Summary = "The certificate of the API server at " + server + " is out of date"
 		return f.Because(finding.Any("host.clock"), finding.About(facts.APIServer, "pki.expiry", "component.stale")).Concerning(elsewhere)
@@ -158,7 +159,8 @@ func (v *view) deadServer(server string, group []facts.Kubeconfig) finding.Findi
 		f = f.Advise("Make %s resolve on this machine, through DNS or /etc/hosts.", host)
 	}
 	local := v.node.LocalAPIServer()
-	isOwn := server == local || local == "" && v.node.Role == facts.RoleControlPlane
+	isOwn := server == local || local == "" && v.node.Role == facts.RoleControlPlane ||
+		local != "" && first.Probe.NoAnswer() && !slices.Contains(first.Alternatives, local) && parseURL(local).Port() == port && v.node.Network.Value.Has(addrOf(server))
 	if len(first.Alternatives) > 0 && !isOwn {
 		f.Summary = usersOf(group) + pick(len(group) == 1, " talks", " talk") + " to the wrong API server"
 		fix := remedy.Repair("Point " + strings.Replace(usersOf(group), "The ", "the ", 1) + " at the server that answers")

@@ -97,6 +97,9 @@ func (v *view) judgedElsewhere(path string) bool {
 		slices.ContainsFunc(v.node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.Path == path })
 }
 
+// otherPort is the alias of an API server that has moved away from its clients.
+const otherPort = "another port"
+
 func manifestFlags() Check {
 	return Check{
 		ID: "manifest.flags", Title: "The control plane knows its flags", needs: joined, run: judgeManifestFlags,
@@ -114,6 +117,12 @@ func judgeManifestFlags(v *view) []finding.Finding {
 			f.Summary = "The API server refuses its own health probes, so the kubelet keeps restarting it"
 			return one(f.At(flag, "--anonymous-auth=false").See(manifest.HealthURL, "is asked without credentials").
 				Advise("Remove the flag, or allow anonymous requests for the health paths and cluster-info only, through --authentication-config."))
+		}
+		if port, _ := manifest.Flags.Get("secure-port"); name == facts.APIServer && port.Value != "" && manifest.HealthURL != "" &&
+			parseURL(manifest.HealthURL).Port() != port.Value && !v.node.Component(name).Health.OK() {
+			f.Summary = "The API server listens on another port than it is expected on"
+			return one(f.At(port, "--secure-port=%s", port.Value).See(manifest.HealthURL, "is what its probes ask").Concerning(otherPort).
+				Advise("Change the flag back, or the probes and every kubeconfig too."))
 		}
 		fix := remedy.Repair("Drop the flags that " + called(name) + " does not have").Noting("Remove them from extraArgs in the kubeadm-config ConfigMap too, or kubeadm upgrade writes them back.")
 		var names []string

@@ -63,9 +63,10 @@ func (v *view) notReady(node *corev1.Node) finding.Finding {
 	joining := v.lately(startUp, node.CreationTimestamp.Time)
 	switch {
 	case condition.Status != corev1.ConditionFalse:
-		return f.Concerning(silent + name).StartingIf(own && v.justStarted() && v.kubeletWorks()).Because(finding.On(where, finding.About("6443", "firewall.ports")))
+		return f.Concerning(silent + name).StartingIf(own && v.justStarted() && v.kubeletWorks()).
+			Because(pick(own, nil, finding.About(parseURL(v.node.LocalAPIServer()).Port()+"/tcp", "firewall.ports")))
 	case mentionsAny(condition.Message, "cni", "network plugin", "networkready"):
-		f = f.Because(finding.On(where, finding.Any("cni.config", "cni.loaded")), finding.About(name, "cni.pods"))
+		f = f.Because(finding.On(where, finding.Any("cni.config", "cni.loaded")), agentOn(name))
 		if !own {
 			f = f.Because(finding.About(noAddon, "cni.config"))
 		}
@@ -119,7 +120,7 @@ func judgeSandboxes(v *view) []finding.Finding {
 	var findings []finding.Finding
 	for _, c := range v.casesOf(func(c stuck.Case) bool { return c.Reason == stuck.SandboxImage || c.Reason == stuck.Sandbox }) {
 		// A sandbox can also fail for a reason of the pod's own, such as its sysctls or its runtime class.
-		if c.Reason == stuck.Sandbox && !facts.Essential(c.Pod) && !mentionsAny(said(c), "setup network", "resolv") {
+		if c.Reason == stuck.Sandbox && !facts.Essential(c.Pod) && (!mentionsAny(said(c), "setup network", "resolv") || mentionsAny(said(c), "network-attachment-definition")) {
 			continue
 		}
 		for _, name := range c.Nodes {
@@ -136,7 +137,7 @@ func (v *view) noSandbox(name string, c stuck.Case) finding.Finding {
 	if c.Reason == stuck.SandboxImage {
 		f.Summary = "Node " + name + " cannot pull its sandbox image"
 	} else {
-		f = f.Because(finding.On(name, noPodNetwork(), finding.Any("runtime.proxy", "network.services")), finding.About(name, "cni.pods"))
+		f = f.Because(finding.On(name, noPodNetwork(), finding.Any("runtime.proxy", "network.services")), agentOn(name))
 	}
 	for _, evidence := range c.Evidence {
 		f = f.See(evidence.Source, "%s", stuck.Innermost(evidence.Detail))
@@ -149,7 +150,8 @@ func (v *view) noSandbox(name string, c stuck.Case) finding.Finding {
 		last = pick(event.UID == string(c.Pod.UID) && event.Reason == "FailedCreatePodSandBox", event.Last, last)
 	}
 	if name != v.node.Name || !v.node.Initialized() {
-		return f.StartingIf(c.Reason == stuck.Sandbox && v.lately(startUp/6, c.Pod.CreationTimestamp.Time) && len(v.addons()) > 0)
+		return f.StartingIf(c.Reason == stuck.Sandbox && len(v.addons()) > 0 && (v.lately(startUp/6, c.Pod.CreationTimestamp.Time) ||
+			v.cluster.Node(name) != nil && v.lately(startUp/2, facts.NodeCondition(v.cluster.Node(name), corev1.NodeReady).LastTransitionTime.Time)))
 	}
 	// The kubelet tries every 15 seconds, so something that changed after its last try may have helped.
 	lead := v.cluster.ServerTime.Sub(v.Taken)

@@ -32,7 +32,7 @@ func (v *view) keyPairs() []facts.KeyPair {
 
 // inUse reports whether some user of a file is down, or would be without it.
 func (v *view) inUse(pair facts.KeyPair, file facts.File) bool {
-	return slices.ContainsFunc(pair.UsedBy, func(user string) bool { return user != "kubeadm" && !v.outlives(user, file) })
+	return slices.ContainsFunc(pair.UsedBy, func(user string) bool { return v.depends(user) && !v.outlives(user, file) })
 }
 
 func pkiFiles() Check {
@@ -178,7 +178,7 @@ func judgeExpiry(v *view) []finding.Finding {
 			findings = append(findings, failIf(left < 0, pair.Path, "The CA %s %s", pair.Path, pick(left < 0, "has expired", "expires in "+span(left))).See(pair.Path, "%s", when).
 				Concerning(pair.UsedBy...).Because(finding.Any("host.clock")).Advise("Check the clock. kubeadm cannot renew a CA: see \"Manual Rotation of CA Certificates\" in the Kubernetes documentation."))
 		default:
-			if f, names = f.See(pair.Path, "%s", when), append(names, filepath.Base(pair.Path)); left < 0 && !slices.Equal(pair.UsedBy, []string{"kubeadm"}) {
+			if f, names = f.See(pair.Path, "%s", when), append(names, filepath.Base(pair.Path)); left < 0 && slices.ContainsFunc(pair.UsedBy, v.depends) {
 				f = f.Concerning(pair.UsedBy...)
 				f.Status = finding.Fail
 			}

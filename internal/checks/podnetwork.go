@@ -46,6 +46,11 @@ func addonOf(config facts.CNIConfig) string {
 
 // addons names the pod network add-ons whose agents are installed.
 func (v *view) addons() []string {
+	return only(v.agents(), func(name string) bool { return name != "multus" })
+}
+
+// agents also names Multus, which only calls other add-ons.
+func (v *view) agents() []string {
 	var names []string
 	for _, workload := range v.cluster.Workloads.Value {
 		if workload.Kind == "DaemonSet" {
@@ -55,7 +60,7 @@ func (v *view) addons() []string {
 	for i := range v.cluster.Pods.Value {
 		names = append(names, facts.AddonOf(&v.cluster.Pods.Value[i]))
 	}
-	return only(distinct(names), func(name string) bool { return name != "multus" })
+	return distinct(names)
 }
 
 // clusterRange returns a range as the intended, the running or the recorded configuration has it.

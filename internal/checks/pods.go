@@ -102,6 +102,9 @@ func (v *view) behind(c stuck.Case) []finding.Ref {
 		}
 	default:
 		local = finding.Any("kubelet.unit", "runtime.cri", "runtime.cgroup-driver")
+		if facts.AddonOf(c.Pod) != "" && c.Reason == stuck.NotReady {
+			local = slices.Concat(local, finding.About("179", "firewall.ports"), finding.About("6783", "firewall.ports"))
+		}
 		if facts.SystemPod(c.Pod) && (c.Reason == stuck.NotReady || mentionsAny(said(c), connectionSigns()...)) {
 			local = slices.Concat(local, finding.Any("network.services", "kube-proxy.server"), finding.About(tokens, "pki.key"), pick(c.Pod.Spec.HostNetwork, nil, noPodTraffic()))
 		}

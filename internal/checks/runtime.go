@@ -67,7 +67,8 @@ func runtimeConfig() Check {
 
 func judgeRuntimeConfig(v *view) []finding.Finding {
 	runtime := v.node.Runtime
-	broken := !runtime.CRI.OK() && (runtime.CRI.State != facts.Denied || !v.runtimeIsStale()) && v.node.Stage != facts.StageNotANode
+	broken := !runtime.CRI.OK() && (runtime.CRI.State != facts.Denied || !v.runtimeIsStale()) && v.node.Stage != facts.StageNotANode &&
+		(v.Live() || v.knowsKubeletConfig() || !v.node.Runtime.OtherInstalled)
 	for i, file := range runtime.Config.Files {
 		switch {
 		case file.State == facts.Denied:

@@ -24,20 +24,21 @@ const (
 
 // Runtime is the container runtime.
 type Runtime struct {
-	Kind         string          `json:"kind,omitzero"`
-	Socket       string          `json:"socket,omitzero"`
-	Program      Program         `json:"program,omitzero"`
-	OtherSockets []string        `json:"otherSockets,omitzero"` // of other runtimes that accept connections
-	Unit         Fact[Unit]      `json:"unit,omitzero"`
-	Log          Log             `json:"log,omitzero"`
-	CRI          Fact[CRI]       `json:"cri,omitzero"`
-	Unserved     bool            `json:"unserved,omitzero"` // the socket accepts, but has no CRI v1 service
-	Config       RuntimeConfig   `json:"config,omitzero"`
-	Proxy        Fact[Proxy]     `json:"proxy,omitzero"`
-	ShellProxy   Proxy           `json:"shellProxy,omitzero"` // of the login environment
-	Sandboxes    Fact[[]Sandbox] `json:"sandboxes,omitzero"`
-	Images       Fact[[]string]  `json:"images,omitzero"`
-	StrayImages  []string        `json:"strayImages,omitzero"` // in containerd's default namespace, where CRI does not look
+	Kind           string          `json:"kind,omitzero"`
+	Socket         string          `json:"socket,omitzero"`
+	Program        Program         `json:"program,omitzero"`
+	OtherSockets   []string        `json:"otherSockets,omitzero"`   // of other runtimes that accept connections
+	OtherInstalled bool            `json:"otherInstalled,omitzero"` // CRI-O or cri-dockerd has files here
+	Unit           Fact[Unit]      `json:"unit,omitzero"`
+	Log            Log             `json:"log,omitzero"`
+	CRI            Fact[CRI]       `json:"cri,omitzero"`
+	Unserved       bool            `json:"unserved,omitzero"` // the socket accepts, but has no CRI v1 service
+	Config         RuntimeConfig   `json:"config,omitzero"`
+	Proxy          Fact[Proxy]     `json:"proxy,omitzero"`
+	ShellProxy     Proxy           `json:"shellProxy,omitzero"` // of the login environment
+	Sandboxes      Fact[[]Sandbox] `json:"sandboxes,omitzero"`
+	Images         Fact[[]string]  `json:"images,omitzero"`
+	StrayImages    []string        `json:"strayImages,omitzero"` // in containerd's default namespace, where CRI does not look
 }
 
 // CRI is what the runtime says about itself.

@@ -35,6 +35,7 @@ func (r Reader) RuntimeOnDisk(ctx context.Context, endpoint string) facts.Runtim
 	if len(service.Command) > 0 && r.FS.Stat(service.Command[0].Value).OK() {
 		runtime.Program.Path = service.Command[0].Value
 	}
+	runtime.OtherInstalled = len(r.FS.Glob("/etc/crio/*"))+len(r.FS.Glob("/etc/systemd/system/*/cri-docker.*")) > 0
 	flags := conf.Flags(service.Command)
 	switch runtime.Kind {
 	case facts.Containerd:

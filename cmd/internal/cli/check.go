@@ -77,7 +77,7 @@ func (a *app) check(ctx context.Context, options checkOptions) (err error) {
 		}
 		a.exit = exitCode(result, options.strict)
 		awaited := slices.IndexFunc(result.Findings, func(f finding.Finding) bool {
-			return len(f.CausedBy) == 0 && (f.Status == finding.Fail || f.Starting || f.Status == finding.Unknown && f.ID != "host.access" || f.Troubled() && options.strict)
+			return len(f.CausedBy) == 0 && (f.Status == finding.Fail || f.Starting || f.Status == finding.Unknown && f.Subject != "root" || f.Troubled() && options.strict)
 		})
 		if awaited < 0 || time.Since(started) >= options.wait {
 			if awaited >= 0 && options.wait > 0 && a.exit == exitOK { // it never finished starting

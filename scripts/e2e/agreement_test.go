@@ -1,0 +1,139 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/internal/api"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/schedule"
+)
+
+var (
+	cases = flag.Int("cases", 100, "how many pods to compare with the real scheduler")
+	seed  = flag.Uint64("seed", 1, "of the random pods and nodes")
+)
+
+func podsOf(namespace string) string { return "/api/v1/namespaces/" + namespace + "/pods" }
+
+func (c *controlPlane) create(path string, value object) {
+	c.Helper()
+	c.must(c.client.Create(c.Context(), path, "", &value))
+}
+
+func (c *controlPlane) send(method, path, body string) {
+	c.Helper()
+	request := api.Request{Method: method, Path: path, Body: []byte(body)}
+	if method == http.MethodPatch {
+		request.ContentType = "application/merge-patch+json"
+	}
+	_, err := c.client.Do(c.Context(), request)
+	c.must(err)
+}
+
+// placed waits for the scheduler's word on a pod. If it should fit, a first refusal may come from a cache that lags.
+func (c *controlPlane) placed(name string, expected bool) (pod corev1.Pod, placed bool) {
+	start := time.Now()
+	c.until("the scheduler", time.Minute, func() bool {
+		pod = corev1.Pod{}
+		c.must(c.client.Get(c.Context(), podsOf("default")+"/"+name, &pod))
+		refused := facts.PodCondition(&pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
+		return pod.Spec.NodeName != "" || refused && (!expected || time.Since(start) > 15*time.Second)
+	})
+	return pod, pod.Spec.NodeName != ""
+}
+
+// newWorld replaces all nodes and pods, and waits until the scheduler has seen that.
+func (c *controlPlane) newWorld(d dice, number int) {
+	for _, path := range []string{podsOf("default"), podsOf("kube-public"), "/api/v1/nodes"} {
+		c.send(http.MethodDelete, path, "")
+	}
+	nodes := 1 + d.IntN(4)
+	for i := range nodes {
+		c.create("/api/v1/nodes", d.node(fmt.Sprint("n", number, "-", i)))
+	}
+	for i := range d.IntN(2 * nodes) {
+		pod, spec := d.pod(fmt.Sprint("placed-", i))
+		spec["nodeName"] = fmt.Sprint("n", number, "-", d.IntN(nodes))
+		c.create(podsOf(oneOf(d, "default", "default", "kube-public")), pod)
+	}
+	last := fmt.Sprint("last-", number)
+	c.create("/api/v1/nodes", object{"metadata": object{"name": last, "labels": object{last: ""}}, "status": object{"allocatable": object{"pods": "0"}}})
+	c.create(podsOf("default"), object{"metadata": object{"name": last}, "spec": object{"nodeSelector": object{last: ""}, "containers": []object{{"name": "c", "image": "none"}}}})
+	c.send(http.MethodPatch, "/api/v1/nodes/"+last+"/status", `{"status":{"allocatable":{"pods":"1"}}}`)
+	c.placed(last, true)
+}
+
+func (c *controlPlane) createVolumes() {
+	c.create("/apis/node.k8s.io/v1/runtimeclasses", object{"metadata": object{"name": "heavy"}, "handler": "h", "overhead": object{"podFixed": object{"cpu": "600m"}}})
+	const claims = "/api/v1/namespaces/default/persistentvolumeclaims"
+	claim := func(volume string) object {
+		return object{"volumeName": volume, "accessModes": []string{"ReadWriteOnce"}, "resources": object{"requests": object{"storage": "1"}}}
+	}
+	c.create(claims, object{"metadata": object{"name": "unbound"}, "spec": claim("")})
+	for _, zone := range []string{"1", "2"} {
+		name, terms := "zone-"+zone, []object{{"matchExpressions": []object{{"key": "zone", "operator": "In", "values": []string{zone}}}}}
+		c.create("/api/v1/persistentvolumes", object{"metadata": object{"name": name}, "spec": object{
+			"accessModes": []string{"ReadWriteOnce"}, "capacity": object{"storage": "1"}, "local": object{"path": "/v"}, "nodeAffinity": object{"required": object{"nodeSelectorTerms": terms}},
+		}})
+		c.create(claims, object{"metadata": object{"name": name, "annotations": object{"pv.kubernetes.io/bind-completed": "yes"}}, "spec": claim(name)})
+		c.send(http.MethodPatch, claims+"/"+name+"/status", `{"status":{"phase":"Bound"}}`)
+	}
+}
+
+func TestAgreementWithTheScheduler(t *testing.T) {
+	c := startEtcd(t)
+	c.startAPIServer()
+	c.createVolumes()
+	c.must(os.WriteFile(c.dir+"/scheduler.json", []byte(`{"apiVersion":"kubescheduler.config.k8s.io/v1","kind":"KubeSchedulerConfiguration","podMaxBackoffSeconds":1,
+		"leaderElection":{"leaderElect":false},"clientConnection":{"qps":1000,"burst":1000,"kubeconfig":"`+c.kubeconfig+`"}}`), 0o600))
+	c.start(c.bin+"kube-scheduler", "--config", c.dir+"/scheduler.json", "--secure-port", "0")
+	d, fitting, helped := dice{rand.New(rand.NewPCG(*seed, 0))}, 0, 0
+	for i := range *cases {
+		if i%5 == 0 {
+			c.newWorld(d, i)
+		}
+		// A gate holds the pod back until kdoctor has given its verdict.
+		name := fmt.Sprint("pod-", i)
+		wanted, spec := d.pod(name)
+		d.wishes(spec)
+		spec["schedulingGates"] = []object{{"name": "test"}}
+		c.create(podsOf("default"), wanted)
+		cluster := c.client.Collect(t.Context(), api.Scope{Taken: time.Now(), PodsOnly: true, Namespace: "default", Pod: name})
+		pod := &cluster.Pods.Value[0]
+		pod.Spec.SchedulingGates = nil
+		verdict := schedule.NewModel(&cluster).Explain(pod)
+		c.send(http.MethodPatch, podsOf("default")+"/"+name, `{"spec":{"schedulingGates":null}}`)
+		after, placed := c.placed(name, verdict.Schedulable())
+		explain := func(problem string) {
+			details, _ := json.Marshal([]any{verdict, pod.Spec, pod.Labels, cluster.Nodes.Value, cluster.Scheduling.Placed.Value})
+			t.Errorf("case %d: %s\nthe scheduler: %s %s\n%s", i, problem, after.Spec.NodeName, facts.PodCondition(&after, corev1.PodScheduled).Message, details)
+		}
+		if placed != verdict.Schedulable() || placed && !strings.Contains(" "+strings.Join(verdict.Fits, " ")+" ", " "+after.Spec.NodeName+" ") {
+			explain("the verdicts differ")
+		} else if placed {
+			fitting++
+		} else if change := oneOf(d, append(verdict.Changes, verdict.Changes[0])...); len(change.Commands) > 0 {
+			output, err := c.command("bash", "-ec", strings.Join(change.Commands, "\n")).CombinedOutput()
+			if after, placed = c.placed(name, true); err != nil || !placed {
+				explain(fmt.Sprintf("%q did not help: %s", change.Commands, output))
+			}
+			helped++
+		}
+		if !placed {
+			c.send(http.MethodDelete, podsOf("default")+"/"+name, "")
+		}
+	}
+	t.Logf("%d cases: %d fit, and %d more once a suggested change was applied", *cases, fitting, helped)
+}
