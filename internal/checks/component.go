@@ -119,7 +119,8 @@ func judgeStale(v *view) []finding.Finding {
 		switch {
 		case container != nil && !container.Running:
 			f.Summary = opening(name) + " has not been started since " + file.Path + " was changed"
-			f = f.With(quote("its log", v.lastWordsOf(name))...).Advise("The kubelet waits up to five minutes between tries.").Because(faultsIn(name), finding.Any("kubelet.unit"))
+			f = f.With(quote("its log", v.lastWordsOf(name))...).Advise("The kubelet waits up to five minutes between tries.").Because(faultsIn(name), finding.Any("kubelet.unit")).
+				StartingIf(v.within(startUp/6, v.node.Kubelet.Unit.Value.Started) || container.LastExit != nil && v.within(startUp/6, container.LastExit.Finished))
 		case name == facts.KubeletUser && (said.Time.Before(file.Changed) || v.connected(name)):
 			continue
 		case v.connected(name) || name == facts.APIServer && v.works(name):

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -158,4 +159,56 @@ func TestTheManualComesFromTheChecks(t *testing.T) {
 		}
 	}
 	golden(t, "../../docs/checks.md", text)
+}
+
+func TestAFleetShowsASharedFindingOnce(t *testing.T) {
+	var fleet Fleet
+	fleet.Add("cp1", recorded(t, "a-healthy"))
+	for _, name := range []string{"a", "b", "c"} {
+		s := recorded(t, "sysctl-overridden-2")
+		s.Node.Name, s.Node.Machine.MachineID, s.Node.Kubeconfigs = name, name, nil
+		s.Cluster.Nodes.Value[0].Name = name
+		s.Node.Network.Value.Addresses[1].MTU = map[bool]int{true: 1400, false: 1500}[name == "c"]
+		fleet.Add(name, s)
+	}
+	fleet.Miss("d", "no route to host")
+	var got []string
+	for _, f := range fleet.Judge(Selection{Only: []string{"sysctl.ip-forward", "nodes"}}) {
+		if f.Status != finding.Pass {
+			got = append(got, fmt.Sprint(f.Status, " ", f.ID, " ", f.Node, f.Nodes))
+		}
+	}
+	if diff := cmp.Diff([]string{"fail sysctl.ip-forward a[a b c]", "unknown nodes.reached d[d]", "warn nodes.mtu c[c]"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+// BenchmarkFleet decodes and judges 1,000 snapshots, one in ten of a broken worker.
+func BenchmarkFleet(b *testing.B) {
+	files := [][]byte{}
+	for _, name := range []string{"a-healthy", "a-healthy-2", "resolver-empty"} {
+		data, _ := snapshot.Encode(recorded(b, name), "")
+		files = append(files, data)
+	}
+	for b.Loop() {
+		var fleet Fleet
+		for i := range 1000 {
+			name, file := fmt.Sprint("w", i), files[1]
+			if i == 0 {
+				name, file = "cp1", files[0]
+			} else if i%10 == 0 {
+				file = files[2]
+			}
+			s, err := snapshot.Decode(strings.NewReader(strings.ReplaceAll(string(file), "w1", name)))
+			if err != nil {
+				b.Fatal(err)
+			}
+			s.Node.Machine.MachineID = name
+			fleet.Add(name, s)
+		}
+		fleet.Judge(Selection{})
+	}
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	b.ReportMetric(float64(usage.Maxrss)/1024, "peak-MB")
 }
