@@ -181,7 +181,9 @@ func judgeCNIPlugins(v *view) []finding.Finding {
 	if len(lacking) == 0 {
 		return one(pass(searched, "%s holds %s", searched, list(active.Needs)))
 	}
-	f := fail(searched, "The runtime cannot find the CNI %s %s", pick(len(lacking) == 1, "plugin", "plugins"), list(lacking)).See(active.Path, "needs %s", list(lacking)).
+	// Until the runtime answers, what it will search is only what its files say.
+	answer := v.node.Runtime.CRI
+	f := failIf(answer.OK() || answer.State == facts.Denied || !v.Live(), searched, "The runtime cannot find the CNI %s %s", pick(len(lacking) == 1, "plugin", "plugins"), list(lacking)).See(active.Path, "needs %s", list(lacking)).
 		With(v.runtimeSetting(facts.CNIBinDirs)...).Because(finding.About(active.Path, "cni.config"))
 	usual := []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
 	for _, dir := range usual {

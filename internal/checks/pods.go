@@ -37,7 +37,8 @@ func (v *view) settling(c stuck.Case) bool {
 	case stuck.Creating, stuck.NotReady, stuck.NoNetwork, stuck.Mount, stuck.MissingInput:
 		return young || here && v.justStarted()
 	case stuck.Crash, stuck.CannotStart:
-		return here && v.justBooted()
+		status := facts.Crashing(c.Pod) // ending once is what a restart of the runtime or the node looks like
+		return here && v.justBooted() || status != nil && status.RestartCount == 0 && v.lately(startUp/6, c.Since)
 	}
 	return false
 }
@@ -102,6 +103,9 @@ func (v *view) behind(c stuck.Case) []finding.Ref {
 		}
 	default:
 		local = finding.Any("kubelet.unit", "runtime.cri", "runtime.cgroup-driver")
+		if facts.Waiting(c.Pod, "CrashLoopBackOff") == nil { // it ended, and may merely be unable to start again
+			local = slices.Concat(local, noSandboxes())
+		}
 		if facts.AddonOf(c.Pod) != "" && c.Reason == stuck.NotReady {
 			local = slices.Concat(local, finding.About("179", "firewall.ports"), finding.About("6783", "firewall.ports"))
 		}

@@ -16,6 +16,9 @@ import (
 
 const bom = "\xef\xbb\xbf"
 
+// HasBOM reports whether a file starts with a byte order mark.
+func HasBOM(data []byte) bool { return bytes.HasPrefix(data, []byte(bom)) }
+
 // Lines yields each line with its number, without its line feed.
 func Lines(data []byte) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {

@@ -30,6 +30,9 @@ type tomlEntry struct {
 // ParseTOML decodes a file. An error names its line.
 func ParseTOML(data []byte) (TOML, error) {
 	doc := TOML{Tree: map[string]any{}}
+	if HasBOM(data) { // containerd 1.x skips it; spaces keep the offsets true
+		data = splice(data, 0, len(bom), "   ")
+	}
 	if err := toml.Unmarshal(data, &doc.Tree); err != nil {
 		if decodeErr, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := decodeErr.Position()

@@ -17,6 +17,7 @@ import (
 type tomlFile struct {
 	facts.ConfigFile
 	doc conf.TOML
+	bom bool
 }
 
 func (r Reader) readTOML(path string) tomlFile {
@@ -25,7 +26,7 @@ func (r Reader) readTOML(path string) tomlFile {
 	if file.OK() && err != nil {
 		file.Outcome = conf.Invalid(err)
 	}
-	return tomlFile{facts.ConfigFile{File: file}, doc}
+	return tomlFile{facts.ConfigFile{File: file}, doc, conf.HasBOM(data)}
 }
 
 func (f tomlFile) setting(name string, key ...string) (facts.Setting, bool) {
@@ -58,6 +59,9 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 		if highest := release.HighestConfigVersion(version); highest > 0 && file.Version > highest && file.doc.Get("version") != nil {
 			file.Outcome = facts.Outcome{State: facts.Invalid, ErrorLine: file.doc.Line("version"),
 				Error: fmt.Sprintf("is version %d, but containerd %s reads at most version %d", file.Version, version, highest)}
+		}
+		if file.bom && release.Major(version) >= 2 {
+			file.Outcome = facts.Outcome{State: facts.Invalid, ErrorLine: 1, Error: "starts with a byte order mark, which containerd 2 refuses"}
 		}
 		runtimePlugin, imagePlugin := conf.CRIPlugins(file.Version)
 		file.HasCRI = file.doc.Get("plugins", runtimePlugin) != nil
