@@ -61,7 +61,7 @@ func TestAFlagGoesWithItsValue(t *testing.T) {
 func TestTheSysctlFileSortsLast(t *testing.T) {
 	for want, files := range map[string][]string{
 		"99-zz-kdoctor.conf": {"/usr/lib/sysctl.d/50-a.conf", "/etc/sysctl.d/99-sysctl.conf"},
-		"k8sz-kdoctor.conf":  {"/etc/sysctl.d/k8s.conf"},
+		"zz-kdoctor.conf":    {"/etc/sysctl.d/k8s.conf"},
 		"zzz-kdoctor.conf":   {"/etc/sysctl.d/k8s.conf", "/etc/sysctl.d/zz.conf", "/etc/sysctl.d/zzz-kdoctor.conf"},
 	} {
 		if got := winningSysctlFile(files); got != "/etc/sysctl.d/"+want {

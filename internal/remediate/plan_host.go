@@ -33,12 +33,14 @@ func appending(lines ...string) func([]byte) ([]byte, error) {
 
 // winningSysctlFile names a file of kdoctor's own that sorts after every other.
 func winningSysctlFile(files []string) string {
-	name := "99-zz-kdoctor.conf"
+	const suffix = "-kdoctor.conf"
+	name := "99-zz" + suffix
 	for _, path := range files {
-		if other := filepath.Base(path); strings.HasSuffix(other, "-kdoctor.conf") && other > name {
-			name = other
-		} else if other > name {
-			name = strings.TrimSuffix(other, ".conf") + "z-kdoctor.conf"
+		other := filepath.Base(path)
+		for prefix := "zz"; other > name; prefix += "z" {
+			if name = prefix + suffix; len(prefix) > len(other) { // it has a character beyond z
+				name = other + suffix
+			}
 		}
 	}
 	return "/etc/sysctl.d/" + name

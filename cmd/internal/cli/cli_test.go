@@ -53,8 +53,12 @@ func TestScripts(t *testing.T) {
 				ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &report))
 				ts.Check(schema.Validate(report))
 			},
-			"is-xml": func(ts *testscript.TestScript, _ bool, _ []string) { ts.Check(xml.Unmarshal([]byte(ts.ReadFile("stdout")), new(any))) },
-			"mkfifo": func(ts *testscript.TestScript, _ bool, args []string) { ts.Check(syscall.Mkfifo(ts.MkAbs(args[0]), 0o600)) },
+			"is-xml": func(ts *testscript.TestScript, _ bool, _ []string) {
+				ts.Check(xml.Unmarshal([]byte(ts.ReadFile("stdout")), new(any)))
+			},
+			"mkfifo": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(syscall.Mkfifo(ts.MkAbs(args[0]), 0o600))
+			},
 		},
 	})
 }
