@@ -40,7 +40,8 @@ func quote(source string, line facts.LogLine) []finding.Evidence {
 	if line.Text == "" {
 		return nil
 	}
-	return []finding.Evidence{{Source: source, Detail: strings.ReplaceAll(strings.TrimPrefix(line.Text, `"command failed" err=`), `\"`, `"`)}}
+	text, _, _ := strings.Cut(strings.TrimPrefix(line.Text, `"command failed" err=`), ` logger="`)
+	return []finding.Evidence{{Source: source, Detail: strings.ReplaceAll(text, `\"`, `"`)}}
 }
 
 // connectionSigns mark a line in which a client cannot use its server.

@@ -70,8 +70,9 @@ func (v *view) judgePermissions(component string) []finding.Finding {
 	}
 	if len(permissions.Value.Missing) == 0 {
 		if lease, _ := v.leaseOf(component); said.Text != "" && lease.HeldAt(v.cluster.ServerTime) {
-			return one(pass(user, "The \"forbidden\" lines in the log of %s are harmless: it has its permissions now, and the lease is held", called(component)).
-				See("its log", "the last was %s after it started", span(said.Time.Sub(v.startedAt(component)))).Noted())
+			f := pass(user, "The \"forbidden\" lines in the log of %s are harmless: it has its permissions now, and the lease is held", called(component)).
+				See("its log", "the last was %s after it started", span(said.Time.Sub(v.startedAt(component))))
+			return one(pick(component == facts.Scheduler, f.Noted(), f)) // that log is where people look for a Pending pod
 		}
 		return one(pass(user, "%s has the permissions that it needs", opening(component)))
 	}

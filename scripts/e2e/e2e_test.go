@@ -154,7 +154,7 @@ func (l *lab) commands() map[string]command {
 			finish(ts, negated, stdout, stderr, err)
 		},
 		"put": func(ts *testscript.TestScript, _ bool, args []string) {
-			command := exec.Command(l.script, "exec", args[0], "install", "-D", "-m", "644", "/dev/stdin", args[2])
+			command := exec.Command(l.script, "exec", args[0], "install", "-D", "/dev/stdin", args[2])
 			command.Stdin = strings.NewReader(ts.ReadFile(args[1]))
 			ts.Check(command.Run())
 		},
