@@ -8,10 +8,8 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"kdoctor/internal/facts"
@@ -24,7 +22,7 @@ func Anonymize(snapshot *facts.Snapshot) (*facts.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := anonymizer{key: rand.Text(), names: aliases(snapshot), address: regexp.MustCompile(`(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7})(?:/\d{1,3})?`)}
+	a := anonymizer{key: rand.Text(), names: aliases(snapshot, string(data)), address: regexp.MustCompile(`(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7})(?:/\d{1,3})?`)}
 	for _, text := range a.address.FindAllString(string(data), -1) {
 		if prefix, err := netip.ParsePrefix(text); err == nil && prefix.Bits() > 0 && !slices.Contains(a.networks, prefix.Masked()) {
 			a.networks = append(a.networks, prefix.Masked())
@@ -127,75 +125,3 @@ func (a anonymizer) scramble(addr netip.Addr) netip.Addr {
 	return scrambled
 }
 
-func aliases(s *facts.Snapshot) map[string]string {
-	names := map[string]string{}
-	add := func(kind string, all ...string) {
-		for _, name := range all {
-			if parsed, err := url.Parse("https://" + name[strings.LastIndex(name, "//")+1:]); err == nil && strings.Contains(name, ":") {
-				name = strings.Split(strings.TrimPrefix(parsed.Host+parsed.Path, "/"), ":")[0]
-			}
-			name = strings.ToLower(strings.Trim(name, "*."))
-			_, notAddress := netip.ParseAddr(name)
-			public := slices.ContainsFunc([]string{"k8s.io", "docker.io", "quay.io", "ghcr.io", "gcr.io", "cluster.local", "svc"}, func(known string) bool { return strings.HasSuffix(name, known) })
-			if notAddress != nil && name != "" && name != "root" && !public && names[name] == "" && !strings.ContainsAny(name, "[/") &&
-				!slices.ContainsFunc([]string{"localhost", "kubernetes", "ip6-"}, func(start string) bool { return strings.HasPrefix(name, start) }) {
-				names[name] = kind + strconv.Itoa(len(names)+1)
-				if strings.Contains(name, ".") {
-					names[name] += ".example"
-				}
-			}
-		}
-	}
-	node := &s.Node
-	add("node", node.Name, node.Machine.Hostname)
-	for _, other := range s.Cluster.Nodes.Value {
-		add("node", other.Name)
-	}
-	for _, member := range node.Etcd.Members.Value {
-		add("node", member.Name)
-	}
-	for _, entry := range node.Resolver.Hosts.Value {
-		add("host", entry.Name)
-	}
-	for _, pair := range node.PKI {
-		add("host", pair.Certificate.Names...)
-	}
-	for _, k := range node.Kubeconfigs {
-		add("host", k.Server.Value)
-		add("user", k.Owner)
-		if k.Client != nil && strings.HasPrefix(k.Client.Certificate.CommonName, "system:node:") {
-			add("node", strings.TrimPrefix(k.Client.Certificate.CommonName, "system:node:"))
-		}
-	}
-	for _, registry := range node.Registries {
-		add("registry", registry.Host)
-		for _, endpoint := range registry.Endpoints {
-			add("registry", endpoint.Target)
-		}
-	}
-	for _, mirrors := range node.Runtime.Config.Mirrors {
-		add("registry", mirrors...)
-	}
-	proxies := []facts.Proxy{node.Runtime.Proxy.Value, node.Runtime.ShellProxy}
-	for _, manifest := range node.Manifests {
-		proxies = append(proxies, manifest.Proxy)
-		for _, flag := range manifest.Flags {
-			for part := range strings.SplitSeq(flag.Value, ",") {
-				if strings.Contains(part, "://") {
-					add("host", part)
-				}
-			}
-		}
-	}
-	for _, proxy := range proxies {
-		add("proxy", append(strings.Split(proxy.NoProxy, ","), proxy.HTTP, proxy.HTTPS)...)
-	}
-	for _, pod := range s.Cluster.Pods.Value {
-		for _, container := range pod.Spec.Containers {
-			_, registry := facts.ImageName(container.Image)
-			add("registry", registry)
-		}
-	}
-	add("host", s.Cluster.Access.Value.Server, s.Cluster.Setting(facts.KubeadmConfigMap, "controlPlaneEndpoint"), s.Cluster.Setting(facts.ClusterInfo, "server"))
-	return names
-}

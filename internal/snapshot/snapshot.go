@@ -39,15 +39,16 @@ func Decode(reader io.Reader) (*facts.Snapshot, error) {
 			data, err = io.ReadAll(io.LimitReader(reader, MaxSize+1))
 		}
 	}
-	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
+	size := len(data)
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")))
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, errors.New("the file is truncated")
 	case err != nil:
 		return nil, err
-	case len(data) > MaxSize:
+	case size > MaxSize:
 		return nil, fmt.Errorf("the file is larger than %d MiB, which no snapshot is", MaxSize>>20)
-	case len(bytes.TrimSpace(data)) == 0:
+	case len(data) == 0:
 		return nil, errors.New("the file is empty")
 	}
 	var file envelope
