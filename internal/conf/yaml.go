@@ -163,7 +163,7 @@ func Decode(source string, data []byte, into any) (unknown facts.Settings, outco
 	if len(strict) > 0 {
 		doc := ParseYAML(data)
 		for _, problem := range strict {
-			if field, ok := errors.AsType[kjson.FieldError](problem); ok {
+			if field, ok := errors.AsType[kjson.FieldError](problem); ok && !strings.EqualFold(field.FieldPath(), "kind") && !strings.EqualFold(field.FieldPath(), "apiVersion") {
 				steps := strings.FieldsFunc(field.FieldPath(), func(r rune) bool { return r == '.' || r == '[' || r == ']' })
 				unknown = append(unknown, facts.Setting{Name: field.FieldPath(), Source: source, Line: doc.Line(steps...)})
 			}

@@ -52,8 +52,6 @@ func (r Reader) readSchedulerConfig(component *facts.Component, mounts []facts.M
 		return
 	}
 	var config struct {
-		APIVersion       string `json:"apiVersion"`
-		Kind             string `json:"kind"`
 		ClientConnection struct {
 			Kubeconfig string `json:"kubeconfig"`
 		} `json:"clientConnection"`
@@ -67,7 +65,7 @@ func (r Reader) readSchedulerConfig(component *facts.Component, mounts []facts.M
 	}
 	unknown, outcome := conf.Decode(file.Path, data, &config)
 	if outcome.OK() {
-		outcome = expectKind(data, config.APIVersion, config.Kind, "", "KubeSchedulerConfiguration")
+		outcome = expectKind(data, "", "KubeSchedulerConfiguration")
 	}
 	for _, key := range unknown { // the scheduler refuses keys that it does not know
 		for _, known := range []string{"clientConnection", "clientConnection.kubeconfig", "leaderElection"} {

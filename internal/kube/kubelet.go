@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	kubeletconfig "k8s.io/kubelet/config/v1beta1"
+	"sigs.k8s.io/yaml"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
@@ -139,7 +140,7 @@ func (r Reader) readKubeletConfig(kubelet *facts.Kubelet, path string) {
 		var config kubeletconfig.KubeletConfiguration
 		unknown, outcome := conf.Decode(path, data, &config)
 		if outcome.OK() {
-			outcome = expectKind(data, config.APIVersion, config.Kind, "kubelet.config.k8s.io/v1beta1", "KubeletConfiguration")
+			outcome = expectKind(data, "kubelet.config.k8s.io/v1beta1", "KubeletConfiguration")
 		}
 		file.Outcome, kubelet.UnknownKeys = outcome, append(kubelet.UnknownKeys, unknown...)
 	}
@@ -151,7 +152,11 @@ func (r Reader) readKubeletConfig(kubelet *facts.Kubelet, path string) {
 	}
 }
 
-func expectKind(data []byte, apiVersion, kind, wantVersion, wantKind string) facts.Outcome {
+// expectKind reads these two keys in any case, as Kubernetes does.
+func expectKind(data []byte, wantVersion, wantKind string) facts.Outcome {
+	var stated struct{ APIVersion, Kind string }
+	_ = yaml.Unmarshal(data, &stated) // the caller has decoded the file
+	apiVersion, kind := stated.APIVersion, stated.Kind
 	invalid := func(key, format string, args ...any) facts.Outcome {
 		return facts.Outcome{State: facts.Invalid, Error: redact.Line(fmt.Sprintf(format, args...)), ErrorLine: conf.ParseYAML(data).Line(key)}
 	}

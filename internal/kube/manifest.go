@@ -76,7 +76,7 @@ func (r Reader) manifest(path string) facts.Manifest {
 	}
 	var pod corev1.Pod
 	if manifest.UnknownKeys, manifest.Outcome = conf.Decode(path, data, &pod); manifest.OK() {
-		manifest.Outcome = expectKind(data, pod.APIVersion, pod.Kind, "v1", "Pod")
+		manifest.Outcome = expectKind(data, "v1", "Pod")
 	}
 	positions := conf.ParseYAML(data)
 	if problem, where := invalidPod(&pod); manifest.OK() && problem != "" {

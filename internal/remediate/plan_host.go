@@ -105,13 +105,13 @@ func (p *planner) disableSwap() error {
 	}
 	for _, source := range p.node.Machine.SwapAtBoot {
 		var err error
-		switch mask := "/etc/systemd/system/" + source.Value; {
-		case source.Kind == facts.SwapFstab:
+		switch source.Kind {
+		case facts.SwapFstab:
 			err = p.edit(source.Source, func(data []byte) ([]byte, error) { return conf.DisableFstabSwap(data), nil })
-		case source.Kind == facts.SwapUnit: // the link that enables it
+		case facts.SwapUnit: // the link that enables it
 			err = p.replace(source.Source, "", nil)
 		default:
-			err = p.replace(mask, "", &safefile.Content{Link: os.DevNull})
+			err = p.replace("/etc/systemd/system/"+source.Value, "", &safefile.Content{Link: os.DevNull})
 		}
 		if err != nil {
 			return err

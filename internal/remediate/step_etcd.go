@@ -94,7 +94,7 @@ func (e *etcdPeer) describe() Description {
 	return Description{Text: fmt.Sprintf("Change the address of etcd's member from %s to %s", e.From, e.To)}
 }
 
-func (e *etcdPeer) apply(ctx context.Context, m *machine) error { return e.move.inEtcd(ctx, m) }
+func (e *etcdPeer) apply(ctx context.Context, m *machine) error { return e.inEtcd(ctx, m) }
 
 func (e *etcdPeer) undo(ctx context.Context, m *machine) error {
 	return move{From: e.To, To: e.From}.inEtcd(ctx, m)

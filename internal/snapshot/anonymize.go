@@ -124,4 +124,3 @@ func (a anonymizer) scramble(addr netip.Addr) netip.Addr {
 	scrambled, _ := netip.AddrFromSlice(raw)
 	return scrambled
 }
-
