@@ -38,10 +38,7 @@ e2e: image
 	scripts/lab/lab up w1
 	$(SCENARIOS) -timeout 25m -only quick; status=$$?; scripts/lab/lab down; exit $$status
 
-bin/flannel:
-	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin go install github.com/flannel-io/flannel@v0.28.11
-
-e2e-full: image dist bin/flannel
+e2e-full: image dist
 	scripts/lab/lab up w1
 	$(SCENARIOS) -timeout 2h -cases 2000
 	for release in 1.29.4 1.24.3; do \

@@ -67,7 +67,15 @@ func (c Check) apply(v *view) (findings []finding.Finding) {
 	if reason, applies := c.applies(v); !applies {
 		return one(reason)
 	}
-	return orElse(c.run(v), pass("", "%s", c.Title))
+	findings = orElse(c.run(v), pass("", "%s", c.Title))
+	// Nobody has said that this machine is to become a node, so what it lacks breaks nothing.
+	bystander := v.node.Stage == facts.StageNotANode && v.Intent == facts.Intent{} && c.needs&theAPI == 0 && c.ID != "api.reachable"
+	for i := range findings {
+		if bystander && findings[i].Status == finding.Fail {
+			findings[i].Status = finding.Warn
+		}
+	}
+	return findings
 }
 
 func (c Check) applies(v *view) (otherwise finding.Finding, applies bool) {

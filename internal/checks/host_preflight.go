@@ -56,7 +56,7 @@ func judgeLeftovers(v *view) []finding.Finding {
 			Advise("If that cluster is no longer needed, move it away."))
 	}
 	if v.node.Machine.EtcdData.OK() && !v.joinsAsWorker() {
-		left(v.node.Stage != facts.StageNotANode, v.node.Machine.EtcdData.Path, "etcd's data")
+		left(true, v.node.Machine.EtcdData.Path, "etcd's data")
 	}
 	for _, pair := range v.node.PKI {
 		if pair.OK() && !pair.Certificate.IsCA {

@@ -97,7 +97,7 @@ func hostDisk() Check {
 }
 
 func judgeDisk(v *view) []finding.Finding {
-	low := failIf(v.node.Stage != facts.StageNotANode, "disk", "Free disk space is under the kubelet's eviction threshold")
+	low := fail("disk", "Free disk space is under the kubelet's eviction threshold")
 	var free []string
 	for _, disk := range v.node.Machine.Disks {
 		free = append(free, size(disk.FreeBytes)+" for "+disk.Path)

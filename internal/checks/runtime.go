@@ -67,7 +67,7 @@ func runtimeConfig() Check {
 
 func judgeRuntimeConfig(v *view) []finding.Finding {
 	runtime := v.node.Runtime
-	broken := !runtime.CRI.OK() && (runtime.CRI.State != facts.Denied || !v.runtimeIsStale()) && v.node.Stage != facts.StageNotANode &&
+	broken := !runtime.CRI.OK() && (runtime.CRI.State != facts.Denied || !v.runtimeIsStale()) &&
 		(v.Live() || v.knowsKubeletConfig() || !v.node.Runtime.OtherInstalled)
 	for i, file := range runtime.Config.Files {
 		switch {
@@ -113,7 +113,7 @@ func judgeRuntimeUnit(v *view) []finding.Finding {
 	case runtime.Program.Path == "" && !runtime.CRI.Exists() && len(runtime.OtherSockets) > 0:
 		return one(skip(runtime.Socket, "%s is not installed, but another runtime runs", runtime.Kind))
 	case runtime.Program.Path == "" && !runtime.CRI.Exists():
-		return one(failIf(v.node.Stage != facts.StageNotANode, runtime.Kind, "%s is installed", pick(v.node.Initialized(), "No "+runtime.Kind, "No container runtime")).
+		return one(fail(runtime.Kind, "%s is installed", pick(v.node.Initialized(), "No "+runtime.Kind, "No container runtime")).
 			See(runtime.Socket, "no such socket").With(v.endpointSetting()...).Advise("Install containerd or CRI-O."))
 	}
 	f, crashed := v.judgeUnit(runtime.Kind, runtime.Unit, true)
@@ -189,7 +189,7 @@ func judgeSockets(v *view) []finding.Finding {
 	if _, named := v.intended("nodeRegistration.criSocket"); named || v.node.Initialized() || len(runtime.OtherSockets) == 0 {
 		return one(pass(runtime.Socket, "The runtime is the one at %s", runtime.Socket))
 	}
-	return one(failIf(v.node.Stage == facts.StageUninitialized, runtime.Socket, "Several runtimes are running, and kubeadm will not choose").
+	return one(fail(runtime.Socket, "Several runtimes are running, and kubeadm will not choose").
 		See(runtime.Socket, "accepts connections, as does %s", strings.Join(runtime.OtherSockets, " and ")).
 		Advise("Give kubeadm --cri-socket unix://%s, or stop the other one.", runtime.Socket))
 }

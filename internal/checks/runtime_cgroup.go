@@ -43,7 +43,7 @@ func judgeCgroupDriver(v *view) []finding.Finding {
 	if running == wanted.Value && (onDisk == running || !configured || !v.runtimeIsStale()) {
 		return one(pass(subject, "Both use %s", running))
 	}
-	f := failIf(v.node.Stage != facts.StageNotANode, subject, "The kubelet uses the %s cgroup driver, but %s uses %s", wanted.Value, v.runtimeName(), running)
+	f := fail(subject, "The kubelet uses the %s cgroup driver, but %s uses %s", wanted.Value, v.runtimeName(), running)
 	if running == wanted.Value {
 		f = warn(subject, "%s will use another cgroup driver than the kubelet once it restarts", v.runtimeName())
 	} else if v.Live() {
