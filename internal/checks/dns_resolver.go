@@ -34,7 +34,7 @@ func (v *view) unresolved(endpoint facts.Endpoint) bool {
 // neededFrom is the evidence of a missing image that must come from a registry.
 func (v *view) neededFrom(host string) []finding.Evidence {
 	for _, image := range v.mustPull() {
-		if image.Registry == host {
+		if image.Registry == host && image.Sibling == "" { // else correcting its name is enough
 			return []finding.Evidence{{Source: image.Name, Detail: "is not on the node, so it must be pulled"}}
 		}
 	}

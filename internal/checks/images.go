@@ -166,6 +166,9 @@ func judgeImages(v *view) []finding.Finding {
 		} else if manifest := v.node.Manifest(image.NeededBy); manifest != nil {
 			f = f.See(manifest.Path, "image: %s", image.Name).Because(finding.About(image.NeededBy, "manifest.duplicate"))
 		}
+		if image.Sibling != "" {
+			f = f.See("this node", "holds %s", image.Sibling)
+		}
 		findings = append(findings, f.Advise("Correct the image's name, or import it with: ctr -n k8s.io images import FILE").
 			Because(finding.About(image.Registry, "dns.resolver", "registry.reachable")))
 	}

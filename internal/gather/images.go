@@ -3,7 +3,9 @@ package gather
 import (
 	"cmp"
 	"context"
+	"path"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -64,6 +66,11 @@ func (g *gatherer) finishImages(ctx context.Context) {
 	}
 	for i, image := range g.node.Images {
 		g.node.Images[i].Present = facts.Fact[bool]{Outcome: runtime.Images.Outcome, Value: slices.Contains(held, image.Name)}
+		program, _, _ := strings.Cut(path.Base(image.Name), ":")
+		if j := slices.IndexFunc(held, func(name string) bool { return strings.HasPrefix(path.Base(name), program+":") }); j >= 0 &&
+			!g.node.Images[i].Present.Value && facts.IsControlPlane(image.NeededBy) {
+			g.node.Images[i].Sibling = held[j]
+		}
 		missing = missing || runtime.Images.OK() && !g.node.Images[i].Present.Value
 	}
 	// The names of users' own images are nobody's business in a shared snapshot.

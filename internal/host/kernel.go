@@ -19,7 +19,7 @@ func SysctlPath(key string) string { return "/proc/sys/" + strings.ReplaceAll(ke
 
 // Kernel reads the sysctls and modules that Kubernetes needs, now and at boot.
 func (r Reader) Kernel() facts.Kernel {
-	kernel := facts.Kernel{Sysctls: map[string]facts.Sysctl{}, Netfilter: r.module(netfilter, "/proc/sys/net/bridge")}
+	kernel := facts.Kernel{Sysctls: map[string]facts.Sysctl{}, Netfilter: r.module(netfilter, "/proc/sys/net/bridge/bridge-nf-call-iptables")}
 	kernel.SysctlFiles = r.FS.Layered(systemdDirs("sysctl.d")...)
 	var boot facts.Settings
 	for _, path := range kernel.SysctlFiles {
