@@ -60,12 +60,8 @@ func (c *controlPlane) until(what string, limit time.Duration, done func() bool)
 func startEtcd(t testing.TB) *controlPlane {
 	home, release := cmp.Or(os.Getenv("LAB_DIR"), "/var/tmp/kdoctor-lab"), cmp.Or(os.Getenv("LAB_K8S"), "1.34.3")
 	c := &controlPlane{TB: t, dir: t.TempDir(), bin: home + "/conda-" + release + "/bin/"}
-	etcd := home + "/rootfs-" + release + "/usr/bin/etcd"
-	if _, err := os.Stat("/lab/images"); err == nil { // inside a node
-		c.bin, etcd = "/usr/local/bin/", "/usr/bin/etcd"
-	}
 	c.etcd = "http://127.0.0.1:" + c.freePort()
-	c.start(etcd, "--data-dir", c.dir+"/etcd", "--listen-client-urls", c.etcd, "--advertise-client-urls", c.etcd,
+	c.start(home+"/rootfs-"+release+"/usr/bin/etcd", "--data-dir", c.dir+"/etcd", "--listen-client-urls", c.etcd, "--advertise-client-urls", c.etcd,
 		"--listen-peer-urls", "http://127.0.0.1:"+c.freePort(), "--unsafe-no-fsync", "--max-txn-ops", "1000", "--max-request-bytes", "10000000")
 	return c
 }

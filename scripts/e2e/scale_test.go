@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -68,15 +69,15 @@ func (c *controlPlane) fill(nodes int) {
 }
 
 // BenchmarkScale runs why, check and kubectl against one API server that is full of objects.
-// check examines the machine that it runs on, so run this in a lab node, as make bench does.
+// check also probes the machine's network, so run this in a namespace, as make bench does.
 func BenchmarkScale(b *testing.B) {
-	const kdoctor = "/usr/local/bin/kdoctor"
+	kdoctor, _ := filepath.Abs("../../bin/kdoctor")
 	for _, nodes := range []int{500, 5000} {
 		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
 			c := startEtcd(b)
 			c.fill(nodes)
 			c.startAPIServer()
-			for _, command := range [][]string{{"kubectl", "/usr/bin/kubectl", "get", "nodes,pods", "-A", "-o", "json"}, {"why", kdoctor, "why", "--kubeconfig", c.kubeconfig},
+			for _, command := range [][]string{{"kubectl", c.bin + "kubectl", "get", "nodes,pods", "-A", "-o", "json"}, {"why", kdoctor, "why", "--kubeconfig", c.kubeconfig},
 				{"check", kdoctor, "check", "--kubeconfig", c.kubeconfig, "--no-network", "--timeout", "1m"}} {
 				b.Run(command[0], func(b *testing.B) {
 					var run *exec.Cmd
