@@ -10,7 +10,7 @@ import (
 
 func describeMember(target string, v *view) *member {
 	node := v.node
-	m := &member{target: target, name: v.name(), uuid: node.Machine.SystemUUID, machineID: node.Machine.MachineID}
+	m := &member{target: target, name: v.name(), uuid: node.Machine.SystemUUID, machineID: node.Machine.MachineID, borrowed: v.borrowedAddress()}
 	if k := node.Kubeconfig(facts.KubeletUser); k != nil {
 		m.facing = v.addressToward(addrOf(k.Server.Value))
 	}

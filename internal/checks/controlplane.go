@@ -73,7 +73,7 @@ func judgeControlPlanePods(v *view) []finding.Finding {
 		if slices.Contains([]string{facts.EtcdServer, facts.APIServer}, name) {
 			f = f.Because(finding.About(node, "etcd.members"))
 		}
-		f.Shared = true
+		f.Shared, f.Nodes = true, c.Nodes
 		findings = append(findings, f)
 	}
 	return findings

@@ -19,6 +19,7 @@ type Fleet struct {
 type member struct {
 	target, name, failure string
 	uuid, machineID       string
+	borrowed              []finding.Finding // if another node has its address
 	facing                facts.Address
 	servers               []string       // that lead to its API server
 	shared                facts.Settings // what all control planes must agree on
@@ -41,6 +42,7 @@ func (f *Fleet) Add(target string, snapshot *facts.Snapshot) {
 		f.quiet = map[string]int{}
 	}
 	for _, found := range examine(v, only(All(), func(c Check) bool { return c.compare == nil })) {
+		affected := found.Nodes
 		if found.Nodes = []string{found.Node}; found.Status == finding.Pass || found.Status == finding.Skip {
 			key := found.ID + string(found.Status)
 			if i, seen := f.quiet[key]; seen {
@@ -54,6 +56,12 @@ func (f *Fleet) Add(target string, snapshot *facts.Snapshot) {
 		for i := range found.Suspects {
 			found.Suspects[i].Node = cmp.Or(found.Suspects[i].Node, found.Node)
 		}
+		if found.Shared && found.Troubled() && len(affected) > 0 {
+			found.Node, found.Nodes = affected[0], affected
+		}
+		if found.ID == "kubelet.node-ip" && found.Status == finding.Fail {
+			m.borrowed = nil
+		}
 		f.findings = append(f.findings, found)
 	}
 }
@@ -66,6 +74,13 @@ func (f *Fleet) Judge(selection Selection) []finding.Finding {
 			for _, m := range only(f.members, func(m *member) bool { return slices.Contains(m.servers, found.Subject) }) {
 				findings[i] = findings[i].Because(finding.On(m.name, troubleWith(facts.APIServer), finding.About(parseURL(m.servers[0]).Port(), "firewall.ports"), finding.About(found.Subject, "api.endpoint")))
 			}
+		}
+	}
+	for _, twins := range only(findings, func(found finding.Finding) bool { return found.ID == "node.identity" && found.Troubled() }) {
+		for _, m := range only(f.members, func(m *member) bool { return m.borrowed != nil && m.borrowed[0].Subject == twins.Subject }) {
+			found := on([]string{m.name}, m.borrowed[0])
+			found.ID, found.Node = "kubelet.node-ip", m.name
+			findings = append(slices.DeleteFunc(findings, func(other finding.Finding) bool { return other.Ref() == found.Ref() && other.Status == finding.Warn }), found)
 		}
 	}
 	for _, check := range only(All(), func(c Check) bool { return c.compare != nil }) {
@@ -97,7 +112,7 @@ func (f *Fleet) withOneViewOfTheCluster() []finding.Finding {
 		case !seen:
 			i, merged = len(merged), append(merged, found)
 			index[key] = i
-		case found.Subject == found.Node || found.Status == finding.Fail && merged[i].Status != finding.Fail: // a node knows best about itself
+		case found.Subject == found.Node && found.ID == "node.ready" || found.Status == finding.Fail && merged[i].Status != finding.Fail: // a node knows best about itself
 			merged[i] = found.Because(merged[i].Suspects)
 		default:
 			merged[i].Suspects = append(merged[i].Suspects, found.Suspects...)

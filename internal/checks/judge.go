@@ -81,7 +81,7 @@ func printable(f finding.Finding) finding.Finding {
 
 func withoutNodes(findings []finding.Finding) []finding.Finding {
 	for i := range findings {
-		findings[i].Node = ""
+		findings[i].Node, findings[i].Nodes = "", nil
 		for j := range findings[i].CausedBy {
 			findings[i].CausedBy[j].Node = ""
 		}

@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -65,23 +66,11 @@ func judgeNodeIP(v *view) []finding.Finding {
 	if !v.node.Network.OK() {
 		return one(unread("the addresses", v.node.Network.Outcome))
 	}
-	server := addrOf(v.node.LocalAPIServer())
-	if k := v.node.Kubeconfig(facts.KubeletUser); !server.IsValid() && k != nil {
-		entry, _ := v.node.Resolver.Hosts.Value.Get(hostOf(k.Server.Value))
-		server = addrOf(pick(entry.Value == "", k.Server.Value, entry.Value))
-	}
-	facing := v.addressToward(server).Prefix
-	mend := func(f finding.Finding, sure bool) []finding.Finding {
-		if !facing.IsValid() {
-			return one(f.Advise("Give the kubelet --node-ip with the address by which the other nodes reach this one."))
-		}
-		return one(f.See("this machine", "reaches the API server from %s", facing.Addr()).Advise("Give the kubelet --node-ip=%s.", facing.Addr()).
-			Mend(remedy.Repair("Set the node's address to "+facing.Addr().String(), remedy.SetKubelet{Flag: "node-ip", Value: facing.Addr().String()}).ChoiceIf(!sure)))
-	}
+	server, facing := v.towardAPI()
 	flag := v.kubelet("node-ip")
 	for _, addr := range addressesIn(flag.Value) {
 		if !v.node.Network.Value.Has(addr) || addr.IsLoopback() {
-			return mend(fail(addr.String(), "The kubelet's --node-ip, %s, is not an address of this machine", addr).At(flag, "--node-ip=%s", flag.Value).
+			return v.mendNodeIP(fail(addr.String(), "The kubelet's --node-ip, %s, is not an address of this machine", addr).At(flag, "--node-ip=%s", flag.Value).
 				Concerning(facts.KubeletUser).Because(finding.About(addr.String(), "network.address")), !strings.Contains(flag.Value, ","))
 		}
 	}
@@ -93,11 +82,45 @@ func judgeNodeIP(v *view) []finding.Finding {
 	twins := only(v.cluster.Nodes.Value, func(n corev1.Node) bool { return n.Name != own.Name && internalIP(&n) == addr && isReady(&n) })
 	switch {
 	case len(twins) > 0 && facing.Addr() != addr:
-		return mend(fail(addr.String(), "Nodes %s and %s have the same address, %s", own.Name, twins[0].Name, addr).See("Node/"+own.Name, "InternalIP %s", addr), true)
+		return v.borrowedAddress()
 	case flag.Value == "" && facing.IsValid() && facing.Contains(server) && !facing.Contains(addr) && addr.Is4() == server.Is4() && v.node.Network.Value.Has(addr):
-		return mend(warn(addr.String(), "The node's address, %s, is not on the API server's network", addr).See("Node/"+own.Name, "InternalIP %s", addr), false)
+		return v.mendNodeIP(warn(addr.String(), "The node's address, %s, is not on the API server's network", addr).See("Node/"+own.Name, "InternalIP %s", addr), false)
 	}
-	return one(pass(addr.String(), "The node's address is %s", addr))
+	f := pass(addr.String(), "The node's address is %s", addr)
+	if facing.IsValid() && facing.Addr() != addr && v.cluster.Access.Value.NodeOnly { // it cannot see a twin, but may be told of one
+		f.Remedy = v.borrowedAddress()[0].Remedy
+	}
+	return one(f)
+}
+
+// towardAPI returns the API server's address, and this machine's on the way there.
+func (v *view) towardAPI() (server netip.Addr, own netip.Prefix) {
+	server = addrOf(v.node.LocalAPIServer())
+	if k := v.node.Kubeconfig(facts.KubeletUser); !server.IsValid() && k != nil {
+		entry, _ := v.node.Resolver.Hosts.Value.Get(hostOf(k.Server.Value))
+		server = addrOf(pick(entry.Value == "", k.Server.Value, entry.Value))
+	}
+	return server, v.addressToward(server).Prefix
+}
+
+func (v *view) mendNodeIP(f finding.Finding, sure bool) []finding.Finding {
+	_, facing := v.towardAPI()
+	if !facing.IsValid() {
+		return one(f.Advise("Give the kubelet --node-ip with the address by which the other nodes reach this one."))
+	}
+	return one(f.See("this machine", "reaches the API server from %s", facing.Addr()).Advise("Give the kubelet --node-ip=%s.", facing.Addr()).
+		Mend(remedy.Repair("Set the node's address to "+facing.Addr().String(), remedy.SetKubelet{Flag: "node-ip", Value: facing.Addr().String()}).ChoiceIf(!sure)))
+}
+
+// borrowedAddress is the finding for this node if another turns out to have its address. The one
+// that reaches the API server from that address has none.
+func (v *view) borrowedAddress() []finding.Finding {
+	own := v.ownNode()
+	if _, facing := v.towardAPI(); own == nil || facing.Addr() == internalIP(own) {
+		return nil
+	}
+	addr := internalIP(own)
+	return v.mendNodeIP(fail(addr.String(), "The node's address, %s, is another node's too", addr).See("Node/"+own.Name, "InternalIP %s", addr), true)
 }
 
 func nodeIdentity() Check {
@@ -132,10 +155,10 @@ func judgeIdentity(v *view) []finding.Finding {
 	for _, address := range order {
 		f := fail(address, "Nodes %s have the same address, %s", list(holders[address]), address).See("their InternalIP", "%s", address).
 			Advise("Run `sudo kdoctor check` on each of them: it names the address for --node-ip.")
-		for _, name := range slices.Clip(holders[address]) {
+		for _, name := range holders[address] {
 			f = f.Because(finding.On(name, finding.About(address, "kubelet.node-ip")))
 		}
-		f.Shared = true
+		f.Shared, f.Nodes = true, holders[address]
 		findings = append(findings, f)
 	}
 	return findings

@@ -65,7 +65,7 @@ func (v *view) aboutCase(broken bool, name string, c stuck.Case) finding.Finding
 	if c.Reason == stuck.Unscheduled && f.Advice == "" {
 		f = f.Advise("For the ways out: kdoctor why -n %s %s", c.Pod.Namespace, c.Pod.Name)
 	}
-	f.Starting = v.settling(c)
+	f.Starting, f.Nodes = v.settling(c), c.Nodes
 	return f
 }
 

@@ -40,7 +40,7 @@ func (v *view) overTaints(wanted func(key string) bool, judge func(tainted) find
 	}
 	var findings []finding.Finding
 	for _, t := range all {
-		f := judge(t)
+		f := on(t.nodes, judge(t))
 		f.Evidence = slices.Insert(f.Evidence, 0, finding.Evidence{Source: list(t.nodes), Detail: t.text + ": " + schedule.OwnerOf(t.key).Story})
 		findings = append(findings, f)
 	}

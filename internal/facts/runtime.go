@@ -133,7 +133,7 @@ type Image struct {
 	NeededBy string     `json:"neededBy,omitzero"`
 	Registry string     `json:"registry,omitzero"`
 	Sandbox  bool       `json:"sandbox,omitzero"`
-	Sibling string `json:"sibling,omitzero"` // of a static pod's missing image: one of that program that is here
+	Sibling  string     `json:"sibling,omitzero"` // of a static pod's missing image: one of that program that is here
 	Present  Fact[bool] `json:"present,omitzero"`
 }
 
