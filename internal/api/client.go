@@ -26,7 +26,8 @@ import (
 const (
 	protobuf     = "application/vnd.kubernetes.protobuf"
 	largestReply = 64 << 20
-	pageSize     = 500
+	firstPage    = 500
+	largestPage  = 2000 // the server's cost for each page grows with the whole list
 )
 
 // Client is a connection to one API server with one set of credentials.
@@ -170,7 +171,7 @@ func List[L any, P interface {
 	if strings.Contains(path, "?") {
 		separator = "&"
 	}
-	for token := ""; ; {
+	for token, pageSize := "", firstPage; ; pageSize = min(2*pageSize, largestPage) {
 		page := P(new(L))
 		err := c.Get(ctx, path+separator+"limit="+strconv.Itoa(pageSize)+"&continue="+url.QueryEscape(token), page)
 		if refusal, ok := errors.AsType[*Error](err); ok && refusal.Code == http.StatusGone && refusal.resume != "" && refusal.resume != token {
