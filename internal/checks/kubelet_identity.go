@@ -125,7 +125,7 @@ func (v *view) borrowedAddress() []finding.Finding {
 func nodeIdentity() Check {
 	return Check{
 		ID: "node.identity", Title: "Every Node is one machine, with an address of its own", needs: theAPI, run: judgeIdentity,
-		Means:  `Two machines with one host name take turns at being the same Node. Two Nodes with one address get each other's logs and exec sessions.`,
+		Means:  `Two machines with one host name take turns at being the same Node. Two Nodes with one address get each other's kubectl logs and exec.`,
 		Proof:  `The Node's system UUID against this machine's, and each InternalIP against the other nodes'.`,
 		ByHand: `Rename one machine, reset it and join it again. For a shared address, give each kubelet --node-ip.`,
 	}

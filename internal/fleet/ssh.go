@@ -77,7 +77,7 @@ func run(ctx context.Context, host, script string, args []string, input io.Reade
 	for _, arg := range args {
 		remote += " " + redact.Quote(arg)
 	}
-	// Several sessions run at once, so none can ask for a password.
+	// Several run at once, so none can ask for a password.
 	command := exec.CommandContext(ctx, "ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "--", host, remote)
 	var output, complaint capped
 	command.Stdin, command.Stdout, command.Stderr, command.WaitDelay = input, &output, &complaint, time.Second

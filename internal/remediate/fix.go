@@ -51,8 +51,8 @@ func (e *Engine) look(ctx context.Context) sight {
 	return sight{snapshot, e.Selection.Judge(snapshot)}
 }
 
-// session is one call of Fix.
-type session struct {
+// fixing is one call of Fix.
+type fixing struct {
 	*Engine
 	*Outcome
 	machine *machine
@@ -63,7 +63,7 @@ type session struct {
 
 // Fix plans, applies and verifies what the request names, and then whatever of it that uncovers.
 func (e *Engine) Fix(ctx context.Context, request Request) (*Outcome, error) {
-	s := &session{Engine: e, Outcome: &Outcome{DryRun: e.DryRun, Fixes: []Fix{}, Steps: []Description{}}, machine: &machine{options: e.Options}, request: request, tried: map[string]bool{}}
+	s := &fixing{Engine: e, Outcome: &Outcome{DryRun: e.DryRun, Fixes: []Fix{}, Steps: []Description{}}, machine: &machine{options: e.Options}, request: request, tried: map[string]bool{}}
 	if !e.DryRun && !request.Empty() {
 		unlock, err := lock(e.StateDir)
 		if err != nil {
@@ -82,11 +82,11 @@ func (e *Engine) Fix(ctx context.Context, request Request) (*Outcome, error) {
 
 func key(f finding.Finding) string { return f.ID + " " + f.Subject + " " + f.Remedy.Title }
 
-func (s *session) untried(now sight, first bool) []finding.Finding {
+func (s *fixing) untried(now sight, first bool) []finding.Finding {
 	return slices.DeleteFunc(s.request.choose(now.snapshot, now.findings, first), func(f finding.Finding) bool { return s.tried[key(f)] })
 }
 
-func (s *session) rounds(ctx context.Context) error {
+func (s *fixing) rounds(ctx context.Context) error {
 	resumed, err := s.resume(ctx)
 	for first := !resumed; err == nil; first = false {
 		chosen := s.untried(s.now, first)
@@ -113,7 +113,7 @@ func (s *session) rounds(ctx context.Context) error {
 }
 
 // unmendable reports a check that was named, fails, and has no fix.
-func (s *session) unmendable() error {
+func (s *fixing) unmendable() error {
 	for _, f := range s.now.findings {
 		if !s.now.snapshot.Privileged && f.Status == finding.Unknown && (s.request.All || checks.Among(f.ID, s.request.Names)) {
 			return fmt.Errorf("%s could not be examined: run kdoctor with sudo", f.ID)
@@ -129,7 +129,7 @@ func (s *session) unmendable() error {
 	return nil
 }
 
-func (s *session) finish(run *Run) error {
+func (s *fixing) finish(run *Run) error {
 	run.Status = Done
 	if slices.ContainsFunc(s.Fixes, func(fix Fix) bool { return fix.Result == NotMended }) {
 		run.Status = Unverified
@@ -137,56 +137,7 @@ func (s *session) finish(run *Run) error {
 	return run.save()
 }
 
-// supersede stops the mention of an unfinished run whose purpose has now been served.
-func (s *session) supersede() {
-	for _, earlier := range Runs(s.StateDir) {
-		served := !slices.ContainsFunc(earlier.Fixes, func(old Fix) bool {
-			return !slices.ContainsFunc(s.Fixes, func(fix Fix) bool { return fix.ID == old.ID })
-		})
-		if earlier.Status == Running && earlier.ID != s.Run && served {
-			earlier.Status = Superseded
-			_ = earlier.save() // at worst it is mentioned once more
-		}
-	}
-}
-
-// resume goes on with the same request where it was cut short. Half way, the findings no longer
-// tell what is left to do. A run that only patches the API is planned afresh, since the cluster moves on.
-func (s *session) resume(ctx context.Context) (bool, error) {
-	runs := Runs(s.StateDir)
-	i := slices.IndexFunc(runs, func(run *Run) bool {
-		same := run.Request == s.request.String() && run.Credentials == s.Options.Credentials
-		return run.Status == Running && (same || s.request.Address != "" && strings.Contains(run.Request, "--address")) &&
-			slices.ContainsFunc(run.Steps, func(st *step) bool { return st.Phase < patching && st.State != planned })
-	})
-	if i < 0 {
-		return false, nil
-	}
-	run := runs[i]
-	plan := &Plan{Fixes: slices.Clone(run.Fixes), Notes: []string{"This goes on with the unfinished fix " + run.ID + "."},
-		steps: slices.DeleteFunc(slices.Clone(run.Steps), func(s *step) bool { return s.State == applied })}
-	err := conflicts(plan.steps)
-	if s.request.Address != "" && !strings.HasSuffix(run.Request, "--address "+s.request.Address) {
-		err = errors.New("it goes to another address")
-	}
-	if err != nil && s.request.Address != "" {
-		return true, fmt.Errorf("the move %s is unfinished, and cannot go on: %w. Take it back first: kdoctor undo %[1]s", run.ID, err)
-	} else if err != nil {
-		return false, nil
-	}
-	var targets []finding.Finding
-	for _, fix := range run.Fixes {
-		targets = append(targets, finding.Finding{ID: fix.ID, Subject: fix.Subject})
-	}
-	s.Fixes, s.Steps, s.Notes = plan.Fixes, plan.Steps(), append(plan.Notes, run.Notes...)
-	if err := s.UI.Approve(ctx, plan); err != nil || s.Engine.DryRun {
-		return true, err
-	}
-	s.machine.run, s.Run = run, run.ID
-	return true, s.carryOut(ctx, plan, watch{up: run.Up, before: s.now.findings, targets: targets, applied: run.Started})
-}
-
-func (s *session) round(ctx context.Context, chosen []finding.Finding) error {
+func (s *fixing) round(ctx context.Context, chosen []finding.Finding) error {
 	limited, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	plan := makePlan(limited, s.machine, s.request, s.now.snapshot, chosen)
@@ -224,14 +175,14 @@ func (s *session) round(ctx context.Context, chosen []finding.Finding) error {
 }
 
 // closeRun marks the earlier rounds as complete when a later one does not start.
-func (s *session) closeRun(err error) error {
+func (s *fixing) closeRun(err error) error {
 	if err == nil || s.machine.run == nil {
 		return nil
 	}
 	return s.finish(s.machine.run)
 }
 
-func (s *session) carryOut(ctx context.Context, plan *Plan, w watch) error {
+func (s *fixing) carryOut(ctx context.Context, plan *Plan, w watch) error {
 	w.restarted, s.machine.client = restartedPods(plan, s.now), nil
 	err := s.machine.applyAll(ctx, s.UI.Doing)
 	s.Changed = s.Changed || slices.ContainsFunc(plan.steps, func(st *step) bool { return st.State == applied })
@@ -262,7 +213,7 @@ func (s *session) carryOut(ctx context.Context, plan *Plan, w watch) error {
 }
 
 // settle records what became of the fixes of the latest round.
-func (s *session) settle(plan *Plan, result func(*Fix) (Result, string)) {
+func (s *fixing) settle(plan *Plan, result func(*Fix) (Result, string)) {
 	for i := len(s.Fixes) - len(plan.Fixes); i < len(s.Fixes); i++ {
 		if fix := &s.Fixes[i]; fix.Result == Planned {
 			fix.Result, fix.Detail = result(fix)
@@ -271,7 +222,7 @@ func (s *session) settle(plan *Plan, result func(*Fix) (Result, string)) {
 }
 
 // rollBack takes back the latest round. Earlier ones were verified, and stay.
-func (s *session) rollBack(ctx context.Context, plan *Plan, w watch, why string) error {
+func (s *fixing) rollBack(ctx context.Context, plan *Plan, w watch, why string) error {
 	s.settle(plan, func(*Fix) (Result, string) { return NotMended, "rolled back" })
 	s.UI.Doing("That made things worse: " + why + ". Rolling back.")
 	run, final := s.machine.run, RolledBack
