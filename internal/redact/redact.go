@@ -4,6 +4,7 @@ package redact
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -15,30 +16,35 @@ const Mask = "[hidden]"
 type rule struct {
 	pattern     *regexp.Regexp
 	replacement string
+	hints       []string // one is in every match, in lower case; searching for them is far cheaper
 }
 
 const secretName = `[\w.-]*(?:token|password|passwd|secret|key-data|certificate-?key|api[_-]?key|access[_-]?key|private[_-]?key)`
 
 var rules = sync.OnceValue(func() []rule {
+	named := []string{"token", "passw", "secret", "key", "auth"}
 	return []rule{
-		{regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)`), Mask},
-		{regexp.MustCompile(`LS0tLS1CRUdJTi[A-Za-z0-9+/=]*`), Mask}, // PEM in base64
-		{regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]+\.[\w-]*`), Mask},
-		{regexp.MustCompile(`\b([a-z0-9]{6})\.[a-z0-9]{16}\b`), "$1." + Mask}, // a bootstrap token
-		{regexp.MustCompile(`(://)[^\s/"'@]*:[^\s"']*@`), "$1" + Mask + "@"},
-		{regexp.MustCompile(`(?i)(_proxy["']?\s*[=:]\s*["']?)[^\s/"'@]+:[^\s/"']+@`), "$1" + Mask + "@"},
-		{regexp.MustCompile(`(?i)\b(Bearer|Basic) [\w.~+/=-]{12,}`), "$1 " + Mask},
-		{regexp.MustCompile(`(?i)(` + secretName + `\\?["']?[ \t]*[=:][ \t]*\\?["'])[^"'\n]+`), "$1" + Mask},
-		{regexp.MustCompile(`(?i)(\b(?:pass|auth)=["']?)[^\s"',&]{6,}`), "$1" + Mask},
-		{regexp.MustCompile(`(?i)(` + secretName + `=)[^\s"',&\\]+`), "$1" + Mask},
-		{regexp.MustCompile(`(?im)^([-+ \t]*(?:` + secretName + `|auth)[ \t]*[=:][ \t]+)\S[^\r\n]*`), "$1" + Mask},
+		{regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)`), Mask, []string{"-----begin"}},
+		{regexp.MustCompile(`LS0tLS1CRUdJTi[A-Za-z0-9+/=]*`), Mask, []string{"ls0tls1"}}, // PEM in base64
+		{regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]+\.[\w-]*`), Mask, []string{"eyj"}},
+		{regexp.MustCompile(`\b([a-z0-9]{6})\.[a-z0-9]{16}\b`), "$1." + Mask, []string{"."}}, // a bootstrap token
+		{regexp.MustCompile(`(://)[^\s/"'@]*:[^\s"']*@`), "$1" + Mask + "@", []string{"@"}},
+		{regexp.MustCompile(`(?i)(_proxy["']?\s*[=:]\s*["']?)[^\s/"'@]+:[^\s/"']+@`), "$1" + Mask + "@", []string{"@"}},
+		{regexp.MustCompile(`(?i)\b(Bearer|Basic) [\w.~+/=-]{12,}`), "$1 " + Mask, []string{"bearer ", "basic "}},
+		{regexp.MustCompile(`(?i)(` + secretName + `\\?["']?[ \t]*[=:][ \t]*\\?["'])[^"'\n]+`), "$1" + Mask, named},
+		{regexp.MustCompile(`(?i)(\b(?:pass|auth)=["']?)[^\s"',&]{6,}`), "$1" + Mask, []string{"pass=", "auth="}},
+		{regexp.MustCompile(`(?i)(` + secretName + `=)[^\s"',&\\]+`), "$1" + Mask, named},
+		{regexp.MustCompile(`(?im)^([-+ \t]*(?:` + secretName + `|auth)[ \t]*[=:][ \t]+)\S[^\r\n]*`), "$1" + Mask, named},
 	}
 })
 
 // Secrets masks keys, tokens and passwords.
 func Secrets(text string) string {
+	lower := strings.ToLower(text)
 	for _, r := range rules() {
-		text = r.pattern.ReplaceAllString(text, r.replacement)
+		if slices.ContainsFunc(r.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
+			text = r.pattern.ReplaceAllString(text, r.replacement)
+		}
 	}
 	return text
 }
