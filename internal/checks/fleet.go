@@ -3,6 +3,7 @@ package checks
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
@@ -70,8 +71,12 @@ func (f *Fleet) Add(target string, snapshot *facts.Snapshot) {
 func (f *Fleet) Judge(selection Selection) []finding.Finding {
 	findings := f.withOneViewOfTheCluster()
 	for i, found := range findings {
-		if slices.Contains(found.Aliases, elsewhere) || found.ID == "api.endpoint" {
-			for _, m := range only(f.members, func(m *member) bool { return slices.Contains(m.servers, found.Subject) }) {
+		// A balancer may hand any one connection to the control plane that is broken.
+		dialled := func(server string) bool {
+			return server == found.Subject || found.ID == "api.reachable" && len(found.Evidence) > 0 && strings.HasPrefix(found.Evidence[0].Detail, server+" ")
+		}
+		if slices.Contains(found.Aliases, elsewhere) || found.ID == "api.endpoint" || found.ID == "api.reachable" {
+			for _, m := range only(f.members, func(m *member) bool { return slices.ContainsFunc(m.servers, dialled) }) {
 				findings[i] = findings[i].Because(finding.On(m.name, troubleWith(facts.APIServer), finding.About(parseURL(m.servers[0]).Port(), "firewall.ports"), finding.About(found.Subject, "api.endpoint")))
 			}
 		}

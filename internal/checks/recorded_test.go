@@ -212,3 +212,14 @@ func BenchmarkFleet(b *testing.B) {
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
 	b.ReportMetric(float64(usage.Maxrss)/1024, "peak-MB")
 }
+
+func TestAWorkerCutOffByItsControlPlaneIsASymptom(t *testing.T) {
+	var fleet Fleet
+	worker := recorded(t, "a-healthy-2")
+	worker.Cluster = facts.Cluster{Access: facts.Missing[facts.Access](facts.Outcome{State: facts.Failed, Error: "https://192.0.2.11:6443 with /etc/kubernetes/kubelet.conf: no answer"})}
+	fleet.Add("cp1", recorded(t, "manifest-unmounted"))
+	fleet.Add("w1", worker)
+	if roots := only(fleet.Judge(Selection{}), finding.Finding.IsRootCause); len(roots) != 1 || roots[0].ID != "manifest.paths" || roots[0].Node != "cp1" {
+		t.Errorf("got %v", verdicts(roots))
+	}
+}
