@@ -113,7 +113,6 @@ const (
 	KubeProxyConfig  = "kube-proxy"
 	CoreDNSConfig    = "coredns"
 	FlannelConfig    = "kube-flannel-cfg"
-	KubeletConfigMap = "kubelet-config"
 )
 
 // Node returns the Node of that name, or nil.

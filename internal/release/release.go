@@ -14,7 +14,6 @@ const (
 	OldestSupported     = 24
 	CRIv1Required       = 26
 	WiderKubeletSkew    = 28 // three minors instead of two: the version skew policy
-	SuperAdminConf      = 29 // kubernetes PR 121305
 	DriverFromCRI       = 31 // feature gate KubeletCgroupDriverFromCRI
 	NoStaticPodRefs     = 34 // feature gate PreventStaticPodAPIReferences
 	CgroupV1RefusedFrom = 35 // failCgroupV1 defaults to true
