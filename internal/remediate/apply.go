@@ -25,12 +25,12 @@ func (m *machine) applyAll(ctx context.Context, tell func(string)) error {
 		} else if err := ctx.Err(); err != nil {
 			return err
 		}
-		text := s.change().describe().Text
-		tell(text)
 		s.State = begun
 		if err := m.run.save(); err != nil {
 			return err
 		}
+		text := s.change().describe().Text
+		tell(text)
 		if err := m.within(ctx, s, s.change().apply); err != nil {
 			return fmt.Errorf("%s: %w", text, err)
 		}

@@ -195,3 +195,13 @@ func TestDiffsHideSecrets(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestRunKilledBeforeItsJournalDoesNotBlockTheNext(t *testing.T) {
+	state := folder(t)
+	for _, number := range []string{"0001-", "0002-"} {
+		run, err := newRun(state, "--all", api.Choice{})
+		if must(t, err); !strings.HasPrefix(run.ID, number) {
+			t.Fatalf("the run is %s, not %s", run.ID, number)
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -103,11 +104,17 @@ func newRun(dir, request string, credentials api.Choice) (*Run, error) {
 	if err = os.MkdirAll(filepath.Join(dir, "runs"), 0o700); err != nil {
 		return nil, err
 	}
-	// Runs are numbered, since the clock may be the very thing that is wrong.
+	// Runs are numbered, since the clock may be the very thing that is wrong. Folders are counted, not
+	// journals: a run that was killed at its very start has none.
+	earlier, err := os.ReadDir(filepath.Join(dir, "runs"))
+	if err != nil {
+		return nil, err
+	}
 	number := 1
-	if earlier := Runs(dir); len(earlier) > 0 {
-		_, _ = fmt.Sscanf(earlier[0].ID, "%d-", &number)
-		number++
+	for _, folder := range earlier {
+		digits, _, _ := strings.Cut(folder.Name(), "-")
+		taken, _ := strconv.Atoi(digits)
+		number = max(number, taken+1)
 	}
 	run.ID = fmt.Sprintf("%04d-%s", number, run.Started.Format("20060102-150405"))
 	run.dir = filepath.Join(dir, "runs", run.ID)
