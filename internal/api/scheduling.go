@@ -58,7 +58,7 @@ func (c *Client) storage(ctx context.Context, into *facts.Scheduling, wanted map
 	err := List(ctx, c, "/api/v1/persistentvolumeclaims", func(page *corev1.PersistentVolumeClaimList) {
 		for _, claim := range page.Items {
 			if wanted[claim.Namespace+"/"+claim.Name] {
-				claim.ObjectMeta = trimMeta(&claim.ObjectMeta, "pv.kubernetes.io/bind-completed", "volume.kubernetes.io/selected-node")
+				claim.ObjectMeta = trimMeta(&claim.ObjectMeta, "pv.kubernetes.io/bind-completed", "volume.kubernetes.io/selected-node", corev1.BetaStorageClassAnnotation)
 				claims = append(claims, claim)
 			}
 		}
@@ -69,7 +69,7 @@ func (c *Client) storage(ctx context.Context, into *facts.Scheduling, wanted map
 		for _, volume := range page.Items {
 			named := slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool { return claim.Spec.VolumeName == volume.Name })
 			if ref := volume.Spec.ClaimRef; named || ref == nil || wanted[ref.Namespace+"/"+ref.Name] {
-				volume.ObjectMeta, volume.Spec.PersistentVolumeSource, volume.Spec.MountOptions = trimMeta(&volume.ObjectMeta), corev1.PersistentVolumeSource{}, nil
+				volume.ObjectMeta, volume.Spec.PersistentVolumeSource, volume.Spec.MountOptions = trimMeta(&volume.ObjectMeta, corev1.BetaStorageClassAnnotation), corev1.PersistentVolumeSource{}, nil
 				volumes = append(volumes, volume)
 			}
 		}

@@ -44,7 +44,9 @@ func SysctlAssignments(all facts.Settings, key string, aliases ...string) facts.
 			ok, _ := path.Match(strings.ReplaceAll(setting.Name, ".", "/"), strings.ReplaceAll(name, ".", "/"))
 			return ok
 		})
-		if matches && setting.Value != "-" {
+		// The kernel takes the first word, and only a number.
+		if words := strings.Fields(setting.Value); matches && len(words) > 0 && strings.Trim(words[0], "-0123456789") == "" && words[0] != "-" {
+			setting.Value = words[0]
 			found = append(found, setting)
 		}
 	}
@@ -55,7 +57,8 @@ func SysctlAssignments(all facts.Settings, key string, aliases ...string) facts.
 func SetSysctlLine(data []byte, number int, value string) []byte {
 	return EditLine(data, number, func(line string) string {
 		key, old, _ := strings.Cut(line, "=")
-		return key + "=" + strings.Replace(old, strings.TrimSpace(old), value, 1)
+		first, _, _ := strings.Cut(strings.Join(strings.Fields(old), " "), " ")
+		return key + "=" + strings.Replace(old, first, value, 1)
 	})
 }
 

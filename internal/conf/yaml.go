@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -146,6 +147,11 @@ func lineOfField(node *yaml.Node, path []string, fits func(*yaml.Node) bool) int
 // Decode reads the first document as Kubernetes does: case matters, a wrong type is an error,
 // and keys that it does not know are dropped. Those are returned.
 func Decode(source string, data []byte, into any) (unknown facts.Settings, outcome facts.Outcome) {
+	return DecodeKind(source, data, into, "", "")
+}
+
+// DecodeKind is Decode for a file that must be of a kind, and of a version if one is given.
+func DecodeKind(source string, data []byte, into any, version, kind string) (unknown facts.Settings, outcome facts.Outcome) {
 	if tooComplex(data) {
 		return nil, Invalid(fmt.Errorf("has more than %d lines or items", maxYAMLMarks))
 	}
@@ -169,7 +175,25 @@ func Decode(source string, data []byte, into any) (unknown facts.Settings, outco
 			}
 		}
 	}
-	return unknown, facts.Outcome{State: facts.OK}
+	return unknown, expectKind(data, asJSON, version, kind)
+}
+
+// expectKind reads these two keys in any case, as Kubernetes does.
+func expectKind(data, asJSON []byte, version, kind string) facts.Outcome {
+	var stated struct{ APIVersion, Kind string }
+	if kind != "" {
+		_ = json.Unmarshal(asJSON, &stated) // what is no text is reported below
+	}
+	key, got, want := "kind", stated.Kind, kind
+	if got == want && version != "" {
+		key, got, want = "apiVersion", stated.APIVersion, version
+	}
+	if got == want {
+		return facts.Outcome{State: facts.OK}
+	}
+	outcome := Invalid(fmt.Errorf("%s is %q, not %s", key, got, want))
+	outcome.ErrorLine = ParseYAML(data).Line(key)
+	return outcome
 }
 
 func typeError(data []byte, err error) facts.Outcome {

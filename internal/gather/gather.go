@@ -91,13 +91,10 @@ func (g *gatherer) reportProgress() (stop func()) {
 func (g *gatherer) read(ctx context.Context) {
 	r, node := g.reader, g.node
 	kernel := start(g.tasks, "sysctls", r.Kernel)
-	network := start(g.tasks, "addresses and routes", r.Network)
-	firewall := start(g.tasks, "the firewall", func() facts.Fact[facts.Firewall] { return r.Firewall(ctx) })
 	base := start(g.tasks, "the node's files", func() files { return g.readFiles(ctx) }).get()
 	*node, g.snapshot.Intent.Config = base.node, base.config
 	known := &base.node
 
-	version := start(g.tasks, "kubelet --version", func() facts.Program { return r.Program(ctx, known.Kubelet.Program.Path, "--version") })
 	onDisk := start(g.tasks, "the runtime's files", func() facts.Runtime { return r.RuntimeOnDisk(ctx, base.endpoint()) })
 	runtime := onDisk
 	if r.Live() {
@@ -111,8 +108,7 @@ func (g *gatherer) read(ctx context.Context) {
 		g.readLive(ctx, base, onDisk, runtime)
 	}
 	node.Runtime, node.CNI, node.PKI, node.SigningKeyFits = runtime.or(onDisk.get()), cni.get(), pki.get(), signing.get()
-	node.Kubeconfigs, node.Kubelet.Program = kubeconfigs.get(), version.or(known.Kubelet.Program)
-	node.Kernel, node.Network, node.Firewall = kernel.get(), network.get(), firewall.get()
+	node.Kubeconfigs, node.Kernel = kubeconfigs.get(), kernel.get()
 	g.finishImages(ctx)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"kdoctor/internal/api"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/host"
 	"kdoctor/internal/kube"
 )
 
@@ -19,6 +20,8 @@ import (
 func (g *gatherer) readLive(ctx context.Context, base files, onDisk, runtime *task[facts.Runtime]) {
 	r, node, known := g.reader, g.node, &base.node
 	cluster := start(g.tasks, "the API server", func() facts.Cluster { return g.readCluster(ctx, base) })
+	network := start(g.tasks, "addresses and routes", r.Network)
+	firewall := start(g.tasks, "the firewall", func() facts.Fact[facts.Firewall] { return r.Firewall(ctx) })
 	kubeadm := start(g.tasks, "kubeadm version", func() facts.Program {
 		if known.Initialized() && base.join.Endpoint == "" {
 			return known.Kubeadm
@@ -33,6 +36,7 @@ func (g *gatherer) readLive(ctx context.Context, base files, onDisk, runtime *ta
 	})
 	deadline, _ := ctx.Deadline()
 	limit := time.Now().Add(time.Until(deadline) / 3)
+	version := start(g.tasks, "kubelet --version", func() facts.Program { return g.kubeletProgram(ctx, known, cluster.soon(limit, facts.Cluster{})) })
 	pulls := start(g.tasks, "nameservers and registries", func() pulls {
 		return g.readPulls(ctx, base, kubeadm.get(), runtime.soon(limit, onDisk.get()), cluster.soon(limit, facts.Cluster{}).Pods.Value)
 	})
@@ -70,10 +74,22 @@ func (g *gatherer) readLive(ctx context.Context, base files, onDisk, runtime *ta
 		node.Components[i].Health = health.get()
 	}
 	node.Kubelet, node.Kubeadm, node.Etcd, node.Machine.Disks = kubelet.or(known.Kubelet), kubeadm.or(known.Kubeadm), etcd.get(), disks.get()
+	node.Kubelet.Program, node.Network, node.Firewall = version.or(known.Kubelet.Program), network.get(), firewall.get()
 	node.Images, node.Registries, node.Resolver.Answers = pulls.get().images, pulls.get().registries, pulls.get().answers
 	g.snapshot.Cluster, g.snapshot.Intent.Join = cluster.get(), join.get()
 	g.snapshot.Cluster.Servers = servers.get()
 	g.snapshot.Cluster.DNSQuery, g.snapshot.Cluster.APIService = services.get()[0], services.get()[1]
+}
+
+// kubeletProgram takes the version from the Node if the installed kubelet has written that.
+func (g *gatherer) kubeletProgram(ctx context.Context, node *facts.Node, cluster facts.Cluster) facts.Program {
+	program, unit := node.Kubelet.Program, node.Kubelet.Unit.Value
+	if own := cluster.Node(node.Name); own != nil && host.Runs(unit.PID, program.Path) && own.Status.NodeInfo.BootID == node.Machine.BootID &&
+		facts.NodeCondition(own, corev1.NodeReady).LastHeartbeatTime.After(unit.Started) {
+		program.Version = own.Status.NodeInfo.KubeletVersion
+		return program
+	}
+	return g.reader.Program(ctx, program.Path, "--version")
 }
 
 func (g *gatherer) readDisks(node *facts.Node, runtime facts.Runtime) []facts.Disk {

@@ -31,6 +31,9 @@ func (r Reader) readTOML(path string) tomlFile {
 
 func (f tomlFile) setting(name string, key ...string) (facts.Setting, bool) {
 	value := strings.Join(f.doc.Strings(key...), ":")
+	if _, text := f.doc.Get(key...).(string); text && name == facts.SystemdCgroup { // "true" is not true
+		value = strconv.Quote(value)
+	}
 	return facts.Setting{Name: name, Value: value, Source: f.Path, Line: f.doc.Line(key...)}, f.doc.Get(key...) != nil
 }
 

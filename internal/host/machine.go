@@ -90,27 +90,6 @@ func (r Reader) Disk(signal, path string) (facts.Disk, bool) {
 	}, stat.Blocks > 0
 }
 
-// Program finds a binary and asks it for its version, which is the first word that looks like one.
-func (r Reader) Program(ctx context.Context, nameOrPath string, versionArgs ...string) facts.Program {
-	program := facts.Program{Path: nameOrPath}
-	if !strings.HasPrefix(nameOrPath, "/") {
-		program.Path = r.FS.Which(nameOrPath)
-	} else if !r.FS.Stat(nameOrPath).Exists() {
-		program.Path = ""
-	}
-	if program.Path == "" || !r.Live() || len(versionArgs) == 0 {
-		return program
-	}
-	output, _ := Output(ctx, program.Path, versionArgs...)
-	for word := range strings.FieldsSeq(string(output)) {
-		if number := strings.TrimPrefix(word, "v"); strings.Contains(number, ".") && number[0] >= '0' && number[0] <= '9' {
-			program.Version = word
-			break
-		}
-	}
-	return program
-}
-
 // Output runs a program with a clean environment and returns what it prints.
 func Output(ctx context.Context, path string, args ...string) ([]byte, error) {
 	command := exec.CommandContext(ctx, path, args...)

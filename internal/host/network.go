@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bufio"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -77,15 +79,13 @@ func prefixOf(network *net.IPNet) netip.Prefix {
 
 // listeners reads /proc, which unlike sock_diag needs no kernel module.
 func (r Reader) listeners() []facts.Listener {
-	const listening, firstDynamicPort = "0A", 30000
+	const firstDynamicPort = 30000
 	var listeners []facts.Listener
 	bySocket := map[string]int{}
-	for line := range strings.Lines(r.FS.Text("/proc/net/tcp") + "\n" + r.FS.Text("/proc/net/tcp6")) {
-		if fields := strings.Fields(line); len(fields) > 9 && fields[3] == listening {
-			if address := socketAddress(fields[1]); address.IsValid() && address.Port() < firstDynamicPort {
-				bySocket["socket:["+fields[9]+"]"] = len(listeners)
-				listeners = append(listeners, facts.Listener{Address: address})
-			}
+	for _, fields := range slices.Concat(listening("/proc/net/tcp"), listening("/proc/net/tcp6")) {
+		if address := socketAddress(fields[1]); address.IsValid() && address.Port() < firstDynamicPort {
+			bySocket["socket:["+fields[9]+"]"] = len(listeners)
+			listeners = append(listeners, facts.Listener{Address: address})
 		}
 	}
 	for _, pid := range pids() {
@@ -109,6 +109,26 @@ func (r Reader) listeners() []facts.Listener {
 		}
 	}
 	return listeners
+}
+
+// listening returns the rows of the listening sockets, which come first. It reads in small pieces and
+// stops there, since the kernel walks its whole table of connections to fill a large one.
+func listening(path string) (rows [][]string) {
+	table, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer table.Close()
+	lines := bufio.NewScanner(table)
+	lines.Buffer(make([]byte, 0, 256), 256)
+	for lines.Scan(); lines.Scan(); { // the first is the heading
+		fields := strings.Fields(lines.Text())
+		if len(fields) < 10 || fields[3] != "0A" {
+			break
+		}
+		rows = append(rows, fields)
+	}
+	return rows
 }
 
 func socketAddress(text string) netip.AddrPort {

@@ -39,7 +39,7 @@ func (r Reader) RuntimeOnDisk(ctx context.Context, endpoint string) facts.Runtim
 	flags := conf.Flags(service.Command)
 	switch runtime.Kind {
 	case facts.Containerd:
-		runtime.Program = r.Program(ctx, runtime.Program.Path, "--version")
+		runtime.Program = r.runtimeProgram(ctx, runtime.Program.Path, runtime.Socket)
 		runtime.Config = r.containerdConfig(flags, runtime.Program.Version)
 	case facts.CRIO:
 		runtime.Config = r.crioConfig()

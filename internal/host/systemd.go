@@ -1,9 +1,7 @@
 package host
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"os"
 	"strconv"
 	"strings"
@@ -130,22 +128,20 @@ func (r Reader) Journal(ctx context.Context, state facts.Unit) (current, ended f
 	if journalctl == "" || state.Name == "" {
 		return current, ended
 	}
-	output, _ := Output(ctx, journalctl, "--quiet", "--no-pager", "--all", "--lines=400", "--output=json",
-		"--output-fields=MESSAGE,_PID", "_SYSTEMD_UNIT="+state.Name)
+	output, _ := Output(ctx, journalctl, "--quiet", "--no-pager", "--all", "--lines=400", "--output=short-unix", "--no-hostname", "_SYSTEMD_UNIT="+state.Name)
 	booted := r.started(1)
 	runs, lastEnded := map[string][]facts.LogLine{}, ""
-	for line := range bytes.Lines(output) {
-		var entry struct {
-			Message string `json:"MESSAGE"`
-			PID     string `json:"_PID"`
-			Micros  int64  `json:"__REALTIME_TIMESTAMP,string"`
-		}
-		if json.Unmarshal(line, &entry) != nil || time.UnixMicro(entry.Micros).Before(booted) {
+	for line := range strings.Lines(string(output)) { // SECONDS.MICROS NAME[PID]: MESSAGE
+		head, message, _ := strings.Cut(line, "]: ")
+		stamp, process, _ := strings.Cut(head, " ")
+		pid := process[strings.LastIndexByte(process, '[')+1:]
+		micros, err := strconv.ParseInt(strings.Replace(stamp, ".", "", 1), 10, 64)
+		if err != nil || time.UnixMicro(micros).Before(booted) {
 			continue
 		}
-		runs[entry.PID] = append(runs[entry.PID], facts.LogLine{Time: time.UnixMicro(entry.Micros).UTC(), Text: entry.Message})
-		if entry.PID != strconv.Itoa(state.PID) {
-			lastEnded = entry.PID
+		runs[pid] = append(runs[pid], facts.LogLine{Time: time.UnixMicro(micros).UTC(), Text: message})
+		if pid != strconv.Itoa(state.PID) {
+			lastEnded = pid
 		}
 	}
 	source := "journalctl -u " + strings.TrimSuffix(state.Name, ".service")

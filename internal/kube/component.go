@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"strings"
 
+	schedulerconfig "k8s.io/kube-scheduler/config/v1"
+	"sigs.k8s.io/yaml"
+
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
 )
 
 // Components works out, for each static pod that the kubelet runs, how it finds the API server.
@@ -51,28 +55,10 @@ func (r Reader) readSchedulerConfig(component *facts.Component, mounts []facts.M
 	if component.ConfigOutcome = file.Outcome; !file.OK() {
 		return
 	}
-	var config struct {
-		ClientConnection struct {
-			Kubeconfig string `json:"kubeconfig"`
-		} `json:"clientConnection"`
-		LeaderElection struct {
-			LeaderElect  *bool  `json:"leaderElect"`
-			ResourceName string `json:"resourceName"`
-		} `json:"leaderElection"`
-		Profiles []struct {
-			SchedulerName string `json:"schedulerName"`
-		} `json:"profiles"`
-	}
-	unknown, outcome := conf.Decode(file.Path, data, &config)
+	var config schedulerconfig.KubeSchedulerConfiguration
+	unknown, outcome := conf.DecodeKind(file.Path, data, &config, "", "KubeSchedulerConfiguration")
 	if outcome.OK() {
-		outcome = expectKind(data, "", "KubeSchedulerConfiguration")
-	}
-	for _, key := range unknown { // the scheduler refuses keys that it does not know
-		for _, known := range []string{"clientConnection", "clientConnection.kubeconfig", "leaderElection"} {
-			if strings.EqualFold(key.Name, known) {
-				outcome = facts.Outcome{State: facts.Invalid, Error: "unknown key " + key.Name + ": it is spelt " + known, ErrorLine: key.Line}
-			}
-		}
+		outcome = strictly(data, unknown)
 	}
 	if component.ConfigOutcome = outcome; !outcome.OK() {
 		return
@@ -84,6 +70,19 @@ func (r Reader) readSchedulerConfig(component *facts.Component, mounts []facts.M
 	component.NoLeaderElection = config.LeaderElection.LeaderElect != nil && !*config.LeaderElection.LeaderElect
 	component.Lease = cmp.Or(config.LeaderElection.ResourceName, component.Lease)
 	for _, profile := range config.Profiles {
-		component.Profiles = append(component.Profiles, cmp.Or(profile.SchedulerName, "default-scheduler"))
+		component.Profiles = append(component.Profiles, *cmp.Or(profile.SchedulerName, new("default-scheduler")))
 	}
+}
+
+// strictly applies the scheduler's refusal of a key that is unknown or repeated.
+func strictly(data []byte, unknown facts.Settings) facts.Outcome {
+	for _, key := range unknown {
+		if !strings.HasSuffix(key.Name, "BindAddress") { // the beta versions had these
+			return facts.Outcome{State: facts.Invalid, Error: redact.Line("has the unknown key " + key.Name + ": check its spelling, case and indentation"), ErrorLine: key.Line}
+		}
+	}
+	if _, err := yaml.YAMLToJSONStrict(data); err != nil {
+		return conf.Invalid(err)
+	}
+	return facts.Outcome{State: facts.OK}
 }

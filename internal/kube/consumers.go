@@ -19,38 +19,38 @@ import (
 
 // Kubeconfigs reads the kubeconfig in effect for each of the node's consumers.
 func (r Reader) Kubeconfigs(node *facts.Node) []Kubeconfig {
-	var all []Kubeconfig
-	add := func(consumer, path string, mounts []facts.Mount) *Kubeconfig {
-		k := r.Kubeconfig(Source{Paths: []string{path}, Mounts: mounts, ClientCA: node.ClusterCAPath()})
-		k.Facts.Consumer = consumer
-		all = append(all, k)
-		return &all[len(all)-1]
+	type use struct {
+		consumer, path, owner string
+		manifest              facts.Manifest
 	}
+	var uses []use
 	for _, component := range node.Components {
-		if component.Kubeconfig == nil || !component.Kubeconfig.Mounted || component.Kubeconfig.Host.Path == "" {
-			continue
-		}
-		manifest := node.Manifest(component.Name)
-		k := add(component.Name, component.Kubeconfig.Host.Path, manifest.Mounts)
-		if master, ok := manifest.Flags.Get("master"); ok && master.Value != "" {
-			k.Facts.Server, k.Cluster.Server = master, WithScheme(master.Value)
+		if component.Kubeconfig != nil && component.Kubeconfig.Mounted && component.Kubeconfig.Host.Path != "" {
+			uses = append(uses, use{consumer: component.Name, path: component.Kubeconfig.Host.Path, manifest: *node.Manifest(component.Name)})
 		}
 	}
 	path := node.Kubelet.Settings.Value("kubeconfig")
 	if !r.FS.Stat(path).Exists() && node.Kubelet.Bootstrap.OK() {
 		path = node.Kubelet.Bootstrap.Path
 	}
-	add(facts.KubeletUser, path, nil)
+	uses = append(uses, use{consumer: facts.KubeletUser, path: path})
 	for _, consumer := range []string{facts.Admin, facts.SuperAdmin} {
 		path := facts.KubernetesDir + "/" + consumer + ".conf"
 		if r.FS.Stat(path).Exists() || consumer == facts.Admin && node.Role == facts.RoleControlPlane {
-			add(consumer, path, nil)
+			uses = append(uses, use{consumer: consumer, path: path})
 		}
 	}
 	if login := Login(); r.Live() && login != nil && node.Role == facts.RoleControlPlane {
-		add(facts.LoginUser, filepath.Join(login.HomeDir, ".kube", "config"), nil).Facts.Owner = login.Username
+		uses = append(uses, use{consumer: facts.LoginUser, path: filepath.Join(login.HomeDir, ".kube", "config"), owner: login.Username})
 	}
-	return all
+	return inParallel(uses, func(u use) Kubeconfig {
+		k := r.Kubeconfig(Source{Paths: []string{u.path}, Mounts: u.manifest.Mounts, ClientCA: node.ClusterCAPath()})
+		k.Facts.Consumer, k.Facts.Owner = u.consumer, u.owner
+		if master, ok := u.manifest.Flags.Get("master"); ok && master.Value != "" {
+			k.Facts.Server, k.Cluster.Server = master, WithScheme(master.Value)
+		}
+		return k
+	})
 }
 
 // Login returns the person at the keyboard: whoever ran sudo, or else the current user.

@@ -37,15 +37,18 @@ func (r Reader) Etcd(ctx context.Context, node *facts.Node) facts.Etcd {
 	if node.Manifest(facts.EtcdServer) == nil {
 		return etcd
 	}
+	transport := r.etcdTransport(node)
+	transport.DisableKeepAlives = false
+	defer transport.CloseIdleConnections()
+	etcd.Members = etcdMembers(ctx, transport, node)
 	group.Go(func() {
 		var status struct{ Errors []string }
-		if r.AskEtcd(ctx, node, "maintenance/status", struct{}{}, &status) == nil {
+		if askEtcd(ctx, transport, node, "maintenance/status", struct{}{}, &status) == nil {
 			for _, alarm := range status.Errors {
 				etcd.Alarms = append(etcd.Alarms, redact.Line(alarm))
 			}
 		}
 	})
-	etcd.Members = r.EtcdMembers(ctx, node)
 	for i, member := range etcd.Members.Value {
 		if peer, err := url.Parse(member.PeerURL); err == nil && len(etcd.Members.Value) > 1 {
 			group.Go(func() { etcd.Members.Value[i].Peer = r.Dialer.TCP(ctx, peer.Host) })
@@ -57,6 +60,10 @@ func (r Reader) Etcd(ctx context.Context, node *facts.Node) facts.Etcd {
 
 // EtcdMembers lists the members that the local one knows. That needs no quorum.
 func (r Reader) EtcdMembers(ctx context.Context, node *facts.Node) facts.Fact[[]facts.EtcdMember] {
+	return etcdMembers(ctx, r.etcdTransport(node), node)
+}
+
+func etcdMembers(ctx context.Context, transport http.RoundTripper, node *facts.Node) facts.Fact[[]facts.EtcdMember] {
 	var reply struct {
 		Members []struct {
 			ID        uint64 `json:"ID,string"`
@@ -65,7 +72,7 @@ func (r Reader) EtcdMembers(ctx context.Context, node *facts.Node) facts.Fact[[]
 			IsLearner bool
 		}
 	}
-	if err := r.AskEtcd(ctx, node, "cluster/member/list", struct{}{}, &reply); err != nil {
+	if err := askEtcd(ctx, transport, node, "cluster/member/list", struct{}{}, &reply); err != nil {
 		return facts.Missing[[]facts.EtcdMember](facts.Outcome{State: facts.Failed, Error: redact.Line(err.Error())})
 	}
 	var members []facts.EtcdMember
@@ -80,12 +87,16 @@ func (r Reader) EtcdMembers(ctx context.Context, node *facts.Node) facts.Fact[[]
 
 // AskEtcd calls the local member's JSON gateway with the API server's credentials.
 func (r Reader) AskEtcd(ctx context.Context, node *facts.Node, call string, request, into any) error {
+	return askEtcd(ctx, r.etcdTransport(node), node, call, request, into)
+}
+
+func askEtcd(ctx context.Context, transport http.RoundTripper, node *facts.Node, call string, request, into any) error {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
 	server := localEtcd(node)
-	result, reply := probe.HTTP(ctx, r.etcdTransport(node), probe.Request{URL: server + "/v3/" + call, Body: string(body)})
+	result, reply := probe.HTTP(ctx, transport, probe.Request{URL: server + "/v3/" + call, Body: string(body)})
 	if !result.OK() {
 		return fmt.Errorf("etcd at %s: %s", server, result.Detail)
 	} else if reply.Status != http.StatusOK {
@@ -97,8 +108,9 @@ func (r Reader) AskEtcd(ctx context.Context, node *facts.Node, call string, requ
 func (r Reader) etcdTransport(node *facts.Node) *http.Transport {
 	var k Kubeconfig
 	k.Cluster.CertificateAuthorityData, _ = r.FS.Read(node.FlagPath(facts.APIServer, "etcd-cafile"))
-	k.User.ClientCertificateData, _ = r.FS.Read(node.FlagPath(facts.APIServer, "etcd-certfile"))
-	k.User.ClientKeyData, _ = r.FS.Read(node.FlagPath(facts.APIServer, "etcd-keyfile"))
+	certificate, certFile := r.FS.Read(node.FlagPath(facts.APIServer, "etcd-certfile"))
+	key, keyFile := r.FS.Read(node.FlagPath(facts.APIServer, "etcd-keyfile"))
+	_, k.client = describePair(certificate, certFile, key, keyFile)
 	return r.Dialer.Transport(k.tlsConfig())
 }
 

@@ -27,6 +27,8 @@ type Kubeconfig struct {
 	Namespace string
 	Cluster   clientapi.Cluster  // with the files that it names read in
 	User      clientapi.AuthInfo // likewise
+
+	client *tls.Certificate
 }
 
 // Source says where to read a kubeconfig.
@@ -164,7 +166,8 @@ func (r Reader) readCredentials(k *Kubeconfig, source Source) {
 		k.Facts.Credentials = facts.ByCertificate
 		user.ClientCertificateData, certFile = read(user.LocationOfOrigin, user.ClientCertificateData, user.ClientCertificate)
 		user.ClientKeyData, keyFile = read(user.LocationOfOrigin, user.ClientKeyData, user.ClientKey)
-		pair := describePair(user.ClientCertificateData, certFile, user.ClientKeyData, keyFile)
+		var pair facts.KeyPair
+		pair, k.client = describePair(user.ClientCertificateData, certFile, user.ClientKeyData, keyFile)
 		r.addIssuer(&pair, user.ClientCertificateData, source.ClientCA)
 		k.Facts.Client = &pair
 	case user.Token != "":
@@ -185,9 +188,9 @@ func (k Kubeconfig) tlsConfig() *tls.Config {
 		config.RootCAs = x509.NewCertPool()
 		config.RootCAs.AppendCertsFromPEM(k.Cluster.CertificateAuthorityData)
 	}
-	if pair, err := tls.X509KeyPair(k.User.ClientCertificateData, k.User.ClientKeyData); err == nil {
+	if k.client != nil {
 		// client-go presents its certificate whichever issuers the server asks for.
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return k.client, nil }
 	}
 	return config
 }

@@ -6,14 +6,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 
 	kubeletconfig "k8s.io/kubelet/config/v1beta1"
-	"sigs.k8s.io/yaml"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
@@ -138,10 +136,7 @@ func (r Reader) readKubeletConfig(kubelet *facts.Kubelet, path string) {
 	data, file := r.FS.Read(path)
 	if file.OK() {
 		var config kubeletconfig.KubeletConfiguration
-		unknown, outcome := conf.Decode(path, data, &config)
-		if outcome.OK() {
-			outcome = expectKind(data, "kubelet.config.k8s.io/v1beta1", "KubeletConfiguration")
-		}
+		unknown, outcome := conf.DecodeKind(path, data, &config, "kubelet.config.k8s.io/v1beta1", "KubeletConfiguration")
 		file.Outcome, kubelet.UnknownKeys = outcome, append(kubelet.UnknownKeys, unknown...)
 	}
 	kubelet.ConfigFiles = append(kubelet.ConfigFiles, file)
@@ -150,25 +145,6 @@ func (r Reader) readKubeletConfig(kubelet *facts.Kubelet, path string) {
 			kubelet.Settings = append(kubelet.Settings, setting)
 		}
 	}
-}
-
-// expectKind reads these two keys in any case, as Kubernetes does.
-func expectKind(data []byte, wantVersion, wantKind string) facts.Outcome {
-	var stated struct{ APIVersion, Kind string }
-	_ = yaml.Unmarshal(data, &stated) // the caller has decoded the file
-	apiVersion, kind := stated.APIVersion, stated.Kind
-	invalid := func(key, format string, args ...any) facts.Outcome {
-		return facts.Outcome{State: facts.Invalid, Error: redact.Line(fmt.Sprintf(format, args...)), ErrorLine: conf.ParseYAML(data).Line(key)}
-	}
-	switch {
-	case strings.TrimSpace(string(data)) == "":
-		return invalid("", "the file is empty")
-	case kind != wantKind:
-		return invalid("kind", "kind is %q, not %s", kind, wantKind)
-	case wantVersion != "" && apiVersion != wantVersion:
-		return invalid("apiVersion", "apiVersion is %q, not %s", apiVersion, wantVersion)
-	}
-	return facts.Outcome{State: facts.OK}
 }
 
 // flatten lists the values in a YAML document under dotted names. A list of scalars is one value,

@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"net"
 	"path/filepath"
@@ -39,22 +38,18 @@ func (r Reader) manifestsIn(dir string) (facts.File, []facts.Manifest) {
 	if single := r.FS.Stat(dir); single.OK() && single.Mode.IsRegular() {
 		paths, folder = []string{dir}, single
 	}
-	var manifests []facts.Manifest
-	winners := map[string]int{}
-	for _, path := range paths {
+	manifests := inParallel(slices.DeleteFunc(paths, func(path string) bool {
 		name := filepath.Base(path)
-		if strings.HasPrefix(name, ".") || r.FS.Stat(path).Mode.IsDir() && componentOfFile(name) == "" {
-			continue
-		}
-		manifest := r.manifest(path)
-		if manifest.OK() {
-			pod := manifest.Namespace + "/" + manifest.Name
+		return strings.HasPrefix(name, ".") || r.FS.Stat(path).Mode.IsDir() && componentOfFile(name) == ""
+	}), r.manifest)
+	winners := map[string]int{}
+	for i, manifest := range manifests {
+		if pod := manifest.Namespace + "/" + manifest.Name; manifest.OK() {
 			if earlier, ok := winners[pod]; ok {
 				manifests[earlier].Shadowed = true
 			}
-			winners[pod] = len(manifests)
+			winners[pod] = i
 		}
-		manifests = append(manifests, manifest)
 	}
 	return folder, manifests
 }
@@ -75,9 +70,7 @@ func (r Reader) manifest(path string) facts.Manifest {
 		return manifest
 	}
 	var pod corev1.Pod
-	if manifest.UnknownKeys, manifest.Outcome = conf.Decode(path, data, &pod); manifest.OK() {
-		manifest.Outcome = expectKind(data, "v1", "Pod")
-	}
+	manifest.UnknownKeys, manifest.Outcome = conf.DecodeKind(path, data, &pod, "v1", "Pod")
 	positions := conf.ParseYAML(data)
 	if problem, where := invalidPod(&pod); manifest.OK() && problem != "" {
 		manifest.Outcome = facts.Outcome{State: facts.Invalid, Error: redact.Line(problem), ErrorLine: positions.Line(where...)}
@@ -85,7 +78,7 @@ func (r Reader) manifest(path string) facts.Manifest {
 	if !manifest.OK() {
 		return manifest
 	}
-	encoded, _ := json.Marshal(pod)
+	encoded, _ := pod.Marshal()
 	manifest.Digest = fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 	manifest.Name, manifest.Namespace = pod.Name, cmp.Or(pod.Namespace, "default")
 	index, component := mainContainer(&pod)

@@ -30,9 +30,7 @@ func (r Reader) PKI(node *facts.Node) []facts.KeyPair {
 				pairs[i].UsedBy = append(pairs[i].UsedBy, user)
 			}
 		} else if certPath != "" {
-			pair := r.KeyPair(certPath, keyPath, caPath)
-			pair.UsedBy, pair.Source = []string{user}, source
-			pairs = append(pairs, pair)
+			pairs = append(pairs, facts.KeyPair{File: facts.File{Path: certPath}, Key: facts.File{Path: keyPath}, CAPath: caPath, UsedBy: []string{user}, Source: source})
 		}
 	}
 	for _, use := range []struct{ component, cert, key, ca string }{
@@ -72,7 +70,11 @@ func (r Reader) PKI(node *facts.Node) []facts.KeyPair {
 	if store := settings.Value("cert-dir") + "/kubelet-server-current.pem"; settings.Value("serverTLSBootstrap") == "true" && r.FS.Stat(store).OK() {
 		add(facts.KubeletUser, facts.Setting{}, store, store, "")
 	}
-	return pairs
+	return inParallel(pairs, func(named facts.KeyPair) facts.KeyPair {
+		pair := r.KeyPair(named.Path, named.Key.Path, named.CAPath)
+		pair.UsedBy, pair.Source = named.UsedBy, named.Source
+		return pair
+	})
 }
 
 // KeyPair reads a certificate, and checks it against its key and its CA where those are named.
@@ -83,7 +85,7 @@ func (r Reader) KeyPair(certPath, keyPath, caPath string) facts.KeyPair {
 	if keyPath != "" {
 		keyData, keyFile = r.FS.Read(keyPath)
 	}
-	pair := describePair(certData, certFile, keyData, keyFile)
+	pair, _ := describePair(certData, certFile, keyData, keyFile)
 	r.addIssuer(&pair, certData, caPath)
 	return pair
 }
@@ -130,23 +132,25 @@ func (r Reader) SigningKey(node *facts.Node) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 }
 
-func describePair(certData []byte, certFile facts.File, keyData []byte, keyFile facts.File) facts.KeyPair {
-	pair := facts.KeyPair{File: certFile, Key: keyFile}
+func describePair(certData []byte, certFile facts.File, keyData []byte, keyFile facts.File) (pair facts.KeyPair, usable *tls.Certificate) {
+	pair = facts.KeyPair{File: certFile, Key: keyFile}
 	chain := parseCertificates(certData)
 	if len(chain) == 0 {
 		if pair.OK() {
 			pair.Outcome = facts.Outcome{State: facts.Invalid, Error: "holds no PEM certificate"}
 		}
-		return pair
+		return pair, nil
 	}
 	pair.Certificate = probe.Describe(chain[0])
 	if keyFile.OK() {
-		_, err := tls.X509KeyPair(certData, keyData)
-		if pair.KeyMatches = facts.Known(err == nil); err != nil && !strings.Contains(err.Error(), "does not match") {
+		parsed, err := tls.X509KeyPair(certData, keyData)
+		if pair.KeyMatches = facts.Known(err == nil); err == nil {
+			usable = &parsed
+		} else if !strings.Contains(err.Error(), "does not match") {
 			pair.Key.Outcome, pair.KeyMatches = facts.Outcome{State: facts.Invalid, Error: "holds no usable private key"}, facts.Fact[bool]{}
 		}
 	}
-	return pair
+	return pair, usable
 }
 
 func (r Reader) addIssuer(pair *facts.KeyPair, certData []byte, caPath string) {

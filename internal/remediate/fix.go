@@ -162,6 +162,9 @@ func (s *fixing) round(ctx context.Context, chosen []finding.Finding) error {
 	}
 	if s.machine.run == nil {
 		run, err := newRun(s.StateDir, s.request.String(), s.Options.Credentials)
+		if err == nil {
+			err = run.save()
+		}
 		if err != nil {
 			return fmt.Errorf("the journal cannot be kept, so nothing was changed: %w", err)
 		}

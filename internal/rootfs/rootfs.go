@@ -3,6 +3,7 @@
 package rootfs
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
+	"golang.org/x/sys/unix"
 
 	"kdoctor/internal/facts"
 )
@@ -34,7 +36,19 @@ func (f FS) Real(path string) (string, error) {
 	if f.Root == "" {
 		return path, nil
 	}
+	if joined := filepath.Join(f.Root, path); !strings.Contains(path, "..") && withoutLinks(joined) {
+		return joined, nil
+	}
 	return securejoin.SecureJoin(f.Root, path)
+}
+
+// withoutLinks asks the kernel in one call what would otherwise take one for each part of a path.
+func withoutLinks(path string) bool {
+	descriptor, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err == nil {
+		unix.Close(descriptor)
+	}
+	return err == nil || errors.Is(err, unix.ENOENT)
 }
 
 // OutcomeOf classifies an error from the file system.
@@ -114,9 +128,10 @@ func (f FS) Read(path string) ([]byte, facts.File) {
 		file.Outcome = facts.Outcome{State: facts.Invalid, Error: fmt.Sprintf("is larger than %d MiB", MaxFileSize>>20)}
 		return nil, file
 	}
-	data, err := io.ReadAll(io.LimitReader(handle, MaxFileSize))
+	data := bytes.NewBuffer(make([]byte, 0, file.Size+bytes.MinRead))
+	_, err := data.ReadFrom(io.LimitReader(handle, MaxFileSize))
 	file.Outcome = OutcomeOf(err)
-	return data, file
+	return data.Bytes(), file
 }
 
 // Text returns a small file's content without surrounding space, or "".

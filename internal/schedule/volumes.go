@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/component-helpers/storage/volume"
 
 	"kdoctor/internal/facts"
 )
@@ -48,10 +47,10 @@ func (m *Model) claimFilter(namespace, name string) (perNode filter, problem str
 		return nil, "does not exist"
 	}
 	claim := &storage.Claims.Value[i]
-	className := volume.GetPersistentVolumeClaimClass(claim)
+	className := classOf(&claim.ObjectMeta, valueOr(claim.Spec.StorageClassName, ""))
 	class := slices.IndexFunc(storage.StorageClasses.Value, func(c facts.StorageClass) bool { return c.Name == className })
 	bound := slices.IndexFunc(storage.Volumes.Value, func(v corev1.PersistentVolume) bool { return v.Name == claim.Spec.VolumeName })
-	_, completed := claim.Annotations[volume.AnnBindCompleted]
+	_, completed := claim.Annotations[bindCompleted]
 	switch {
 	case claim.DeletionTimestamp != nil:
 		return nil, "is being deleted"
@@ -72,7 +71,7 @@ func (m *Model) claimFilter(namespace, name string) (perNode filter, problem str
 func boundFilter(claim *corev1.PersistentVolumeClaim, bound *corev1.PersistentVolume) filter {
 	return func(node *nodeState) []Blocker {
 		var needs []string
-		if volume.CheckNodeAffinity(bound, node.Labels) != nil {
+		if !reachable(bound, node) {
 			for _, term := range bound.Spec.NodeAffinity.Required.NodeSelectorTerms {
 				for _, r := range term.MatchExpressions {
 					needs = append(needs, fmt.Sprintf("%s %s %s", r.Key, r.Operator, strings.Join(r.Values, ",")))
@@ -94,18 +93,13 @@ func boundFilter(claim *corev1.PersistentVolumeClaim, bound *corev1.PersistentVo
 
 // waitingFilter is for a claim that gets its volume once the pod has a node.
 func (m *Model) waitingFilter(claim *corev1.PersistentVolumeClaim, class facts.StorageClass) filter {
-	var candidates []*corev1.PersistentVolume
-	for i := range m.cluster.Scheduling.Volumes.Value {
-		if v := &m.cluster.Scheduling.Volumes.Value[i]; volume.GetPersistentVolumeClass(v) == class.Name {
-			candidates = append(candidates, v)
-		}
-	}
+	free := candidates(claim, class.Name, m.cluster.Scheduling.Volumes.Value)
 	return func(node *nodeState) []Blocker {
-		if selected, ok := claim.Annotations[volume.AnnSelectedNode]; ok && selected != node.Name {
+		if selected, ok := claim.Annotations[selectedNode]; ok && selected != node.Name {
 			return []Blocker{{Kind: Volume, Key: claim.Name + selected, Detail: "claim " + claim.Name + " is being provisioned for node " + selected}}
 		}
-		provisions := class.Provisioner != "" && class.Provisioner != volume.NotSupportedProvisioner
-		if match, _ := volume.FindMatchingVolume(claim, candidates, node.Node, nil, true, true); match != nil || provisions && allows(class, node) {
+		provisions := class.Provisioner != "" && class.Provisioner != noProvisioner
+		if provisions && allows(class, node) || slices.ContainsFunc(free, func(v *corev1.PersistentVolume) bool { return reachable(v, node) }) {
 			return nil
 		}
 		return []Blocker{{Kind: Volume, Key: claim.Name, Detail: fmt.Sprintf("no free volume of class %s fits claim %s here, and none can be provisioned", class.Name, claim.Name)}}

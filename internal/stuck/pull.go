@@ -1,6 +1,7 @@
 package stuck
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,13 +12,17 @@ import (
 
 // ClassifyPull tells the failures to pull an image apart by the runtime's message.
 func ClassifyPull(message string) (Reason, string) {
+	// Of a proxy's refusal, Go's client keeps only the words after the status code.
+	if regexp.MustCompile(`(Head|Get) \\?"https://[^"]*": [A-Z][a-z]`).MatchString(message) {
+		return PullProxy, "the proxy refuses the connection"
+	}
 	message = strings.ToLower(message)
 	for _, kind := range []struct {
 		reason Reason
 		why    string
 		signs  []string
 	}{
-		{PullProxy, "the proxy fails", []string{"proxyconnect", "proxy authentication required", ": bad gateway", "\": forbidden", "\": service unavailable"}},
+		{PullProxy, "the proxy fails", []string{"proxyconnect", "proxy authentication required", ": bad gateway"}},
 		{PullDNS, "the registry's name does not resolve", []string{": lookup ", "no such host"}},
 		{PullTLS, "TLS to the registry fails", []string{"x509:", "tls:", "http response to https client"}},
 		{RateLimit, "the registry's rate limit is reached", []string{"toomanyrequests", "too many requests", "rate limit"}},

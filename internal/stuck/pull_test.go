@@ -2,7 +2,6 @@ package stuck
 
 import "testing"
 
-// The lab's registry cannot give these answers. They are worded as containerd words them.
 func TestClassifyPull(t *testing.T) {
 	const start = `failed to pull and unpack image "r.test/a:1": failed to resolve reference "r.test/a:1": `
 	for message, want := range map[string]Reason{
@@ -11,6 +10,8 @@ func TestClassifyPull(t *testing.T) {
 		`failed to do request: Head "https://r.test/v2/a/manifests/1": proxyconnect tcp: dial tcp: lookup proxy: no such host`:        PullProxy,
 		`failed to do request: Head "https://r.test/v2/a/manifests/1": dial tcp 192.0.2.1:443: i/o timeout`:                           PullNetwork,
 		"no match for platform in manifest: not found":                                                                                Architecture,
+		`failed to do request: Head "https://r.test/v2/a/manifests/1": Unauthorized`:                                                  PullProxy,
+		`failed to do request: Head "https://r.test/v2/a/manifests/1": EOF`:                                                           PullNetwork,
 		"something new": PullOther,
 	} {
 		if got, _ := ClassifyPull(start + message); got != want {

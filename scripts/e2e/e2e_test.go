@@ -31,7 +31,7 @@ var (
 //go:embed helpers.sh
 var helpers string
 
-const patience = 120 * time.Second
+var patience = flag.Duration("patience", 2*time.Minute, "how long eventually waits")
 
 type lab struct {
 	script, binary string
@@ -148,7 +148,7 @@ func (l *lab) commands() map[string]command {
 		},
 		"eventually": func(ts *testscript.TestScript, negated bool, args []string) {
 			stdout, stderr, err := l.shell(args[0], args[1])
-			for start := time.Now(); negated != (err != nil) && time.Since(start) < patience; time.Sleep(300 * time.Millisecond) {
+			for start := time.Now(); negated != (err != nil) && time.Since(start) < *patience; time.Sleep(300 * time.Millisecond) {
 				stdout, stderr, err = l.shell(args[0], args[1])
 			}
 			finish(ts, negated, stdout, stderr, err)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# What every line of a scenario can use on a node. Only roots uses kdoctor.
+# What every line of a scenario can use on a node. Only seen, reasons and roots use kdoctor.
 set -eo pipefail
 K=/etc/kubernetes M=/etc/kubernetes/manifests TOML=/etc/containerd/config.toml KC=/var/lib/kubelet/config.yaml
 
@@ -38,5 +38,27 @@ drop_pause() {
   digest=$(ctr -n k8s.io images ls | awk '/pause:/ {digest = $3} END {print digest}')
   ctr -n k8s.io images ls | awk -v digest="$digest" '$3 == digest {print $1}' | xargs ctr -n k8s.io images rm --sync
 }
+# save FORM FILE prints a file as somebody's editor saved it.
+save() {
+  case $1 in
+  clean) cat "$2" ;;
+  crlf) sed 's/$/\r/' "$2" ;;
+  bom) printf '\xef\xbb\xbf' | cat - "$2" ;;
+  unended) printf %s "$(<"$2")" ;;
+  comment) echo '# a comment' | cat - "$2" ;;
+  tabs) sed 's/^  /\t/' "$2" ;;
+  spaces) sed 's/$/  /' "$2" ;;
+  twice) cat "$2" <(echo ---) "$2" ;;
+  lower) sed 's/SystemdCgroup/systemdcgroup/; s/^kind:/Kind:/; s/^current-context/Current-context/' "$2" ;;
+  *) sed "$1" "$2" ;;
+  esac
+}
+# agree WHAT OWNER'S OURS notes a difference; all_agree ends a comparison.
+agree() { [[ $2 == "$3" ]] || { printf '%s\n  owner:   %s\n  kdoctor: %s\n' "$@" | cat -v; differ=1; }; }
+all_agree() { [[ ! $differ ]]; }
+# seen FILTER prints a part of what kdoctor reads from the node's files.
+seen() { kdoctor snapshot --root / --file - | jq -r ".snapshot.node | $1"; }
+# reasons prints what why says of each stuck workload, as NAME:REASON.
+reasons() { (kdoctor why -o json || true) | jq -r '[.cases[] | .owner.name + ":" + .reason] | sort | join(" ")'; }
 # roots FLAG... prints the root causes of a check as ID@NODES.
 roots() { (kdoctor check -o json "$@" || true) | jq -r '[.findings[] | select(.causedBy == [] and (.status == "fail" or .status == "unknown")) | "\(.id)@\(.nodes | join(","))"] | join(" ")'; }

@@ -29,29 +29,39 @@ service_pid() { # the pid file may be stale, so the process must also be in the 
 }
 listening() { ip netns exec lab-gw ss -Hltn "sport = $1" | grep -q .; }
 closed() { ! listening "$1"; }
-service_port() { case $1 in dns) echo 53 ;; registry) echo 443 ;; balancer) echo 6443 ;; *) return 1 ;; esac; }
+service_port() { case $1 in dns) echo 53 ;; registry) echo 443 ;; balancer) echo 6443 ;; doorman) echo 5000 ;; *) return 1 ;; esac; }
+
+haproxy_config() { printf '%s\n' global 'maxconn 500' defaults 'timeout connect 1s' 'timeout client 1h' 'timeout server 1h' "$@"; }
 
 cmd_start() {
-  local port command
+  local port command config=$home/$1.conf
   port=$(service_port "$1")
   service_pid "$1" >/dev/null && return
-  if [[ $1 == dns ]]; then
+  command=(haproxy -db -f "$config")
+  case $1 in
+  dns)
     command=(dnsmasq --keep-in-foreground --conf-file=/dev/null --pid-file --no-resolv --no-hosts
       --bind-interfaces "--listen-address=$gateway" "--local=/#/"
-      "--host-record=$registry_name,registry.lab.test,$gateway")
-  elif [[ $1 == balancer ]]; then
-    printf '%s\n' 'global' 'maxconn 500' 'defaults' 'timeout connect 1s' 'timeout client 1h' 'timeout server 1h' 'option redispatch 1' \
-      'listen api' "bind $gateway:6443" "server cp"{"1 192.0.2.11","2 192.0.2.12","3 192.0.2.13"}":6443 check inter 500 rise 1 fall 1" >"$home/haproxy.cfg"
-    command=(haproxy -db -f "$home/haproxy.cfg")
-  else
-    cat >"$home/registry.yaml" <<END
+      "--host-record=$registry_name,registry.lab.test,$gateway") ;;
+  balancer)
+    haproxy_config 'option redispatch 1' 'listen api' "bind $gateway:6443" \
+      "server cp"{"1 192.0.2.11","2 192.0.2.12","3 192.0.2.13"}":6443 check inter 500 rise 1 fall 1" >"$config" ;;
+  doorman) # the registry behind a login and a rate limit, and a proxy that wants a password
+    cat "$home"/tls/registry.{crt,key} >"$home/tls/registry.pem"
+    haproxy_config 'mode http' 'userlist users' 'user lab insecure-password open-sesame' \
+      'listen proxy' "bind $gateway:3128" 'http-request deny deny_status 407' \
+      'listen registry' "bind $gateway:5000 ssl crt $home/tls/registry.pem" \
+      'http-request deny deny_status 429 if { path_beg /v2/limited/ }' 'http-request auth realm lab unless { http_auth(users) }' \
+      "server registry $gateway:443 ssl verify none" >"$config" ;;
+  registry)
+    cat >"$config" <<END
 version: 0.1
 log: {level: error, accesslog: {disabled: true}}
 storage: {filesystem: {rootdirectory: $home/registry-$version}}
 http: {addr: "$gateway:443", tls: {certificate: $home/tls/registry.crt, key: $home/tls/registry.key}}
 END
-    command=(docker-registry serve "$home/registry.yaml")
-  fi
+    command=(docker-registry serve "$config") ;;
+  esac
   setsid nsenter --net=/run/netns/lab-gw "${command[@]}" </dev/null >"$home/$1.log" 2>&1 &
   echo $! >"$home/$1.pid"
   retry 10 listening "$port"

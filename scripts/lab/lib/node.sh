@@ -56,11 +56,9 @@ cmd_stop() {
 cmd_reboot() { cmd_stop "$1" && cmd_boot "$1"; }
 cmd_remove() { cmd_stop "$1" && rm -rf "${home:?}/nodes/$1"; }
 cmd_down() {
-  local node
+  local node service
   for node in $(nodes); do cmd_remove "$node"; done
-  cmd_halt dns
-  cmd_halt registry
-  cmd_halt balancer
+  for service in dns registry balancer doorman; do cmd_halt $service; done
   ip netns del lab-gw 2>/dev/null || true
   rm -f "$home/up"
 }

@@ -1,0 +1,76 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"kdoctor/internal/facts"
+)
+
+// Program finds a binary and asks it for its version, which is the first word that looks like one.
+func (r Reader) Program(ctx context.Context, nameOrPath string, versionArgs ...string) facts.Program {
+	program := facts.Program{Path: nameOrPath}
+	if !strings.HasPrefix(nameOrPath, "/") {
+		program.Path = r.FS.Which(nameOrPath)
+	} else if !r.FS.Stat(nameOrPath).Exists() {
+		program.Path = ""
+	}
+	if program.Path == "" || !r.Live() || len(versionArgs) == 0 {
+		return program
+	}
+	output, _ := Output(ctx, program.Path, versionArgs...)
+	for word := range strings.FieldsSeq(string(output)) {
+		if number := strings.TrimPrefix(word, "v"); strings.Contains(number, ".") && number[0] >= '0' && number[0] <= '9' {
+			program.Version = word
+			break
+		}
+	}
+	return program
+}
+
+// Runs reports whether a process runs the very file at path, which an upgrade would have replaced.
+// Its word on its version then saves starting a large binary.
+func Runs(pid int, path string) bool {
+	running, err := os.Stat(fmt.Sprintf("/proc/%d/exe", pid))
+	installed, pathErr := os.Stat(path)
+	return err == nil && pathErr == nil && os.SameFile(running, installed)
+}
+
+// runtimeProgram returns the installed runtime with its version.
+func (r Reader) runtimeProgram(ctx context.Context, path, socket string) facts.Program {
+	if r.Live() && Runs(listener(ctx, socket), path) {
+		if conn, err := DialCRI(socket); err == nil {
+			defer conn.Close()
+			brief, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+			defer cancel()
+			if reply, err := cri.NewRuntimeServiceClient(conn).Version(brief, &cri.VersionRequest{}); err == nil {
+				return facts.Program{Path: path, Version: reply.GetRuntimeVersion()}
+			}
+		}
+	}
+	return r.Program(ctx, path, "--version")
+}
+
+// listener returns the process behind a socket, or 0.
+func listener(ctx context.Context, socket string) (pid int) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	if err != nil {
+		return 0
+	}
+	defer conn.Close()
+	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(descriptor uintptr) { // without an answer the process stays unknown
+			if peer, err := unix.GetsockoptUcred(int(descriptor), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid = int(peer.Pid)
+			}
+		})
+	}
+	return pid
+}
