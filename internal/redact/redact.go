@@ -54,6 +54,9 @@ func Line(text string) string {
 	const longest = 700
 	if len(text) > 16*longest {
 		text = text[:16*longest]
+		if end := strings.LastIndexAny(text, " \t\n\"'"); end > 0 {
+			text = text[:end] // half a secret would not be recognised
+		}
 	}
 	text = strings.Join(strings.Fields(Secrets(text)), " ")
 	if len(text) > longest {
