@@ -1,0 +1,86 @@
+package redact
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+)
+
+const planted = "hunter2hunter2xx"
+
+func secretForms() []string {
+	return []string{
+		"    token: %s", "--token=%s --v=1", `{"password":"%s"}`, `err="{\"secret\": \"%s\"}"`, "HTTPS_PROXY=http://bob:%s@proxy:3128",
+		"https_proxy=bob:%s@proxy", "Authorization: Bearer %s", "join with abcdef.%s", "client-key-data: LS0tLS1CRUdJTi%s", "password = '%s'\r",
+		"-----BEGIN EC PRIVATE KEY-----\r\n%s\r\n-----END EC PRIVATE KEY-----", "eyJhbGciOiJSUzI1.%s.x",
+	}
+}
+
+func FuzzPlantedSecret(f *testing.F) {
+	for i := range secretForms() {
+		f.Add("# saved by hand\r", uint8(i), "user: 'é'", uint16(0))
+		f.Add("", uint8(i), "", uint16(11160)) // where Line cuts
+	}
+	f.Fuzz(func(t *testing.T, before string, form uint8, after string, padding uint16) {
+		if strings.Contains(before+after, "hunter2") {
+			return
+		}
+		secret := fmt.Sprintf(secretForms()[int(form)%len(secretForms())], planted)
+		text := before + strings.Repeat(" ", int(padding)%12000) + "\n" + secret + "\n" + after
+		for _, got := range []string{Secrets(text), Line(text)} {
+			if strings.Contains(got, "hunter2") {
+				t.Fatalf("%q after %q became %q", secret, before, got)
+			}
+		}
+	})
+}
+
+func FuzzLine(f *testing.F) {
+	f.Add("one\r\n\ttwo \xff" + strings.Repeat("é", 400))
+	f.Fuzz(func(t *testing.T, text string) {
+		if got := Line(text); len(got) > 710 || !utf8.ValidString(got) || strings.ContainsAny(got, "\r\n\t") {
+			t.Fatalf("%q became %q", text, got)
+		}
+	})
+}
+
+func FuzzPrintable(f *testing.F) {
+	f.Add("\ufeffa\x1b[2J\u009b\x9b\u202e\r\n\té")
+	f.Fuzz(func(t *testing.T, text string) {
+		drives := func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) }
+		if got := Printable(text); !utf8.ValidString(got) || strings.ContainsFunc(got, drives) || Printable(got) != got {
+			t.Fatalf("%q became %q", text, got)
+		}
+	})
+}
+
+// shellWord reads text as a POSIX shell does, and fails at whatever would split or expand it.
+func shellWord(text string) (word string, ok bool) {
+	for ok = text != ""; ok && text != ""; {
+		switch {
+		case text[0] == '\'':
+			var literal string
+			literal, text, ok = strings.Cut(text[1:], "'")
+			word += literal
+		case strings.HasPrefix(text, `\'`):
+			word, text = word+"'", text[2:]
+		default:
+			ok = text[0] > ' ' && !strings.Contains("|&;<>()$`\\\"*?[]#~{}!^", text[:1])
+			word, text = word+text[:1], text[1:]
+		}
+	}
+	return word, ok
+}
+
+func FuzzQuote(f *testing.F) {
+	for _, text := range []string{"", "/etc/a.conf", "it's $(a) `b`;\n", "~/{a,b}*", "é\xff"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if word, ok := shellWord(Quote(text)); !ok || word != text {
+			t.Fatalf("%q became %s", text, Quote(text))
+		}
+	})
+}
