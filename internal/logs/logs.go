@@ -27,22 +27,28 @@ func Container(fs rootfs.FS, path string) facts.Log {
 	defer handle.Close()
 	start := max(0, file.Size-tailBytes)
 	tail, _ := io.ReadAll(io.NewSectionReader(handle, start, tailBytes))
+	return Notable(path, criLines(string(tail)))
+}
+
+func criLines(text string) []facts.LogLine {
 	var lines []facts.LogLine
-	for line := range strings.Lines(string(tail)) {
+	for line := range strings.Lines(text) {
 		if fields := strings.SplitN(line, " ", 4); len(fields) == 4 {
 			if when, err := time.Parse(time.RFC3339Nano, fields[0]); err == nil {
 				lines = append(lines, facts.LogLine{Time: when.UTC(), Text: fields[3]})
 			}
 		}
 	}
-	return Notable(path, lines)
+	return lines
 }
 
 // Notable keeps the latest of each kind of warning, error and plain line, without secrets.
 func Notable(source string, lines []facts.LogLine) facts.Log {
 	log := facts.Log{Source: source}
 	seen := map[string]bool{}
-	for _, line := range slices.Backward(joined(lines)) {
+	inKey := keyBodies()
+	lines = slices.DeleteFunc(joined(lines), func(line facts.LogLine) bool { return inKey(line.Text) })
+	for _, line := range slices.Backward(lines) {
 		if line.Level, line.Text = classify(strings.TrimRight(line.Text, "\r\n")); line.Level == "" {
 			continue
 		}
@@ -61,6 +67,19 @@ func Notable(source string, lines []facts.LogLine) facts.Log {
 	}
 	slices.Reverse(log.Lines)
 	return log
+}
+
+// keyBodies returns a test, for each line in turn, of whether it is the inside of a private key.
+// Such a line cannot be recognised on its own.
+func keyBodies() func(string) bool {
+	const base64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+	open := false
+	return func(line string) bool {
+		if strings.Contains(line, "PRIVATE KEY-----") {
+			open = strings.LastIndex(line, "-----BEGIN") > strings.LastIndex(line, "-----END")
+		}
+		return open && strings.Trim(strings.TrimSpace(line), base64) == ""
+	}
 }
 
 // joined puts a value that klog spread over several lines, between "=<" and " >", back on one.
@@ -148,6 +167,7 @@ func Tail(source, text string) facts.Log {
 	const kept = 5
 	log := facts.Log{Source: source}
 	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	lines = slices.DeleteFunc(lines, keyBodies())
 	for i, line := range lines {
 		level, message := classify(line)
 		if level == "" {
