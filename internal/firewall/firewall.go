@@ -28,11 +28,12 @@ type Block struct {
 
 // Blocks returns what is sure to stop the packet, or nil. A rule that might accept it is taken to.
 func Blocks(chains []facts.Chain, packet Packet) *Block {
+	w := walker{chains: chains, packet: packet, known: map[visit]outcome{}}
 	for _, base := range chains {
 		if base.Hook != packet.Hook {
 			continue
 		}
-		verdict, rule := walk(chains, base, packet, 0)
+		verdict, rule := w.walk(base, 0)
 		if verdict == "" {
 			verdict, rule = base.Policy, "no rule accepts it, and the policy is "+base.Policy
 		}
@@ -44,22 +45,42 @@ func Blocks(chains []facts.Chain, packet Packet) *Block {
 	return nil
 }
 
+// walker remembers where each jump leads, since the paths through the chains multiply at each level.
+type walker struct {
+	chains []facts.Chain
+	packet Packet
+	known  map[visit]outcome
+}
+
+type visit struct{ chain, depth int }
+
+type outcome struct{ verdict, text string }
+
+func (w walker) jump(to visit) (verdict, text string) {
+	result, ok := w.known[to]
+	if !ok {
+		result.verdict, result.text = w.walk(w.chains[to.chain], to.depth)
+		w.known[to] = result
+	}
+	return result.verdict, result.text
+}
+
 // walk returns no verdict if the packet comes back to the calling chain.
-func walk(chains []facts.Chain, chain facts.Chain, packet Packet, depth int) (verdict, text string) {
+func (w walker) walk(chain facts.Chain, depth int) (verdict, text string) {
 	const deepest = 16 // the kernel's own limit
 	doubtful := false
 	for _, rule := range chain.Rules {
-		applies := matches(rule, packet)
+		applies := matches(rule, w.packet)
 		if applies == no || depth > deepest {
 			continue
 		}
 		verdict, text = rule.Verdict, rule.Text
 		if verdict == "jump" || verdict == "goto" {
-			i := slices.IndexFunc(chains, func(c facts.Chain) bool {
+			i := slices.IndexFunc(w.chains, func(c facts.Chain) bool {
 				return c.Name == rule.Target && c.Table == chain.Table && c.Family == chain.Family && c.Backend == chain.Backend
 			})
 			if verdict = "accept"; i >= 0 {
-				verdict, text = walk(chains, chains[i], packet, depth+1)
+				verdict, text = w.jump(visit{i, depth + 1})
 			}
 			if verdict == "" && rule.Verdict == "goto" {
 				verdict = "return"
