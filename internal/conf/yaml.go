@@ -101,7 +101,11 @@ func (y YAML) Scalar(path ...string) string {
 
 // Len returns the number of items in the list at a path.
 func (y YAML) Len(path ...string) int {
-	if _, value := y.find(path...); value != nil && value.Kind == yaml.SequenceNode {
+	_, value := y.find(path...)
+	if value != nil && value.Alias != nil {
+		value = value.Alias
+	}
+	if value != nil && value.Kind == yaml.SequenceNode {
 		return len(value.Content)
 	}
 	return 0
