@@ -68,12 +68,10 @@ func iptablesRule(words []string, chains map[string]int) facts.Rule {
 			rule.Matches = append(rule.Matches, facts.Match{Field: "mark", Values: []string{value}})
 		case option != "-m" && option != "--comment":
 			rule.Opaque = true
-			for i+2 < len(words) && !strings.HasPrefix(words[i+2], "-") && words[i+2] != "!" {
+			for i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") && words[i+1] != "!" {
 				i++
 			}
-			if strings.HasPrefix(value, "-") { // an option without a value
-				i--
-			}
+			i-- // it has any number of values, or none
 		}
 	}
 	return rule

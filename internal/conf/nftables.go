@@ -85,6 +85,7 @@ func nftVerdictMap(base facts.Rule, vmap object, sets map[string][]any) []facts.
 	for _, entry := range entries {
 		if pair, ok := entry.([]any); ok && len(pair) == 2 {
 			verdict, _ := pair[1].(object)
+			delete(verdict, "vmap") // a verdict is never another map
 			rule := nftRules([]object{verdict}, sets)[0]
 			rule.Matches, rule.Opaque = append(rule.Matches, base.Matches...), base.Opaque
 			addNftMatch(&rule, vmap["key"], "==", pair[0], sets)
