@@ -68,6 +68,32 @@ func lineSpan(data []byte, number int) (start, next int) {
 	return len(data), len(data)
 }
 
+// lineStart returns where the line that holds an offset starts, after any BOM.
+func lineStart(data []byte, at int) int {
+	if start := bytes.LastIndexByte(data[:at], '\n') + 1; start > 0 || !HasBOM(data[:at]) {
+		return start
+	}
+	return len(bom)
+}
+
+// lineEnd returns where the line that holds an offset ends, before its line end.
+func lineEnd(data []byte, at int) int {
+	if length := bytes.IndexAny(data[at:], "\r\n"); length >= 0 {
+		return at + length
+	}
+	return len(data)
+}
+
+func skip(data []byte, at int, characters string) int {
+	return len(data) - len(bytes.TrimLeft(data[min(at, len(data)):], characters))
+}
+
+// withoutLines removes the lines that the bytes from start to end are on.
+func withoutLines(data []byte, start, end int) []byte {
+	_, next := lineSpan(data, LineAt(data, end))
+	return splice(data, lineStart(data, start), next, "")
+}
+
 func splice(data []byte, start, end int, text string) []byte {
 	return slices.Concat(data[:start], []byte(text), data[end:])
 }
@@ -76,7 +102,7 @@ func splice(data []byte, start, end int, text string) []byte {
 func InsertLines(data []byte, after int, lines ...string) []byte {
 	eol := newline(data)
 	at := len(data) - len(bytes.TrimPrefix(data, []byte(bom)))
-	if after > 0 {
+	if after > 0 && at < len(data) {
 		_, at = lineSpan(data, after)
 		if at == len(data) && at > 0 && data[at-1] != '\n' {
 			return splice(data, at, at, eol+strings.Join(lines, eol))

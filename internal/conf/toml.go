@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	toml "github.com/pelletier/go-toml/v2"
@@ -24,7 +24,8 @@ type tomlEntry struct {
 	table      bool
 	inline     bool // inside { }
 	line       int
-	start, end int // of the value
+	start, end int              // of the value
+	items      []unstable.Range // of the strings in a list
 }
 
 // ParseTOML decodes a file. An error names its line.
@@ -70,7 +71,13 @@ func (t *TOML) addKey(data []byte, table []string, node *unstable.Node, inline b
 	path := slices.Concat(table, key)
 	start := len(data) - len(bytes.TrimLeft(data[keyEnd:], " \t="))
 	end := max(start, int(node.Raw.Offset+node.Raw.Length))
-	t.entries = append(t.entries, tomlEntry{path: path, inline: inline, line: LineAt(data, keyEnd), start: start, end: end})
+	entry := tomlEntry{path: path, inline: inline, line: LineAt(data, keyEnd), start: start, end: end}
+	for children := node.Value().Children(); children.Next(); {
+		if children.Node().Kind == unstable.String {
+			entry.items = append(entry.items, children.Node().Raw)
+		}
+	}
+	t.entries = append(t.entries, entry)
 	if node.Value().Kind == unstable.InlineTable {
 		for children := node.Value().Children(); children.Next(); {
 			if children.Node().Kind == unstable.KeyValue {
@@ -181,16 +188,21 @@ func SetTOML(data []byte, path []string, value any) ([]byte, error) {
 // edits proposes ways to write a change, the most natural first.
 func (t TOML) edits(data []byte, path []string, value any) [][]byte {
 	if entry := t.entry(path); entry != nil && !entry.table {
-		if value != nil {
-			quote := `"`
-			if bytes.Contains(data[entry.start:entry.end], []byte("'")) {
-				quote = "'"
-			}
-			return [][]byte{splice(data, entry.start, entry.end, tomlLiteral(value, quote))}
+		if value == nil {
+			return [][]byte{withoutLines(data, entry.start, entry.end)}
 		}
-		start, _ := lineSpan(data, entry.line)
-		_, next := lineSpan(data, LineAt(data, entry.end))
-		return [][]byte{splice(data, start, next, "")}
+		if shorter := t.withoutItems(data, entry, value); shorter != nil {
+			return [][]byte{shorter}
+		}
+		old := data[entry.start:entry.end]
+		if bytes.IndexAny(old, "[{") == 0 && bytes.Contains(old, []byte("#")) && bytes.Contains(old, []byte("\n")) {
+			return nil // its comments would be lost
+		}
+		quote := `"`
+		if bytes.Contains(old, []byte("'")) {
+			quote = "'"
+		}
+		return [][]byte{splice(data, entry.start, entry.end, tomlLiteral(value, quote))}
 	}
 	last := len(path) - 1
 	assign := func(from int) string { return tomlPath(path[from:]) + " = " + tomlLiteral(value, `"`) }
@@ -206,12 +218,38 @@ func (t TOML) edits(data []byte, path []string, value any) [][]byte {
 		case parent == nil:
 		case parent.table:
 			edits = append(edits, InsertLines(data, parent.line, indentOf(data, parent.line)+"  "+assign(depth)))
+		case nextToken(data, parent.start+1) == parent.end-1: // containerd's TOML 1.0 allows no comma before }
+			edits = append(edits, splice(data, parent.start+1, parent.start+1, assign(depth)))
 		default:
-			edits = append(edits, splice(data, parent.start+1, parent.start+1, " "+assign(depth)+","),
-				splice(data, parent.start+1, parent.start+1, assign(depth)))
+			edits = append(edits, splice(data, parent.start+1, parent.start+1, " "+assign(depth)+","))
 		}
 	}
 	return append(edits, InsertLines(data, t.topEnd(data), assign(0)))
+}
+
+// withoutItems shortens a list of strings where it stands, or returns nil if value takes more than that.
+func (t TOML) withoutItems(data []byte, list *tomlEntry, value any) []byte {
+	old, _ := t.Get(list.path...).([]any)
+	kept, isList := value.([]any)
+	if !isList || len(old) == 0 || len(old) != len(list.items) {
+		return nil
+	}
+	end := func(i int) int { return int(list.items[i].Offset + list.items[i].Length) }
+	for i, item := range slices.Backward(old) {
+		if len(kept) > 0 && kept[len(kept)-1] == item {
+			kept = kept[:len(kept)-1]
+			continue
+		}
+		previousEnd := 0
+		if i > 0 {
+			previousEnd = end(i - 1)
+		}
+		data = withoutItem(data, previousEnd, int(list.items[i].Offset), end(i))
+	}
+	if len(kept) > 0 {
+		return nil
+	}
+	return data
 }
 
 // topEnd returns the line after which a top-level key can go.
@@ -223,10 +261,10 @@ func (t TOML) topEnd(data []byte) int {
 }
 
 func tomlPath(path []string) string {
-	parts := slices.Clone(path)
+	parts, bare := slices.Clone(path), regexp.MustCompile(`^[\w-]+$`)
 	for i, part := range parts {
-		if strings.ContainsAny(part, ".:/ ") {
-			parts[i] = strconv.Quote(part)
+		if !bare.MatchString(part) {
+			parts[i] = quoted(part)
 		}
 	}
 	return strings.Join(parts, ".")
@@ -238,7 +276,7 @@ func tomlLiteral(value any, quote string) string {
 		if quote == "'" && !strings.Contains(value, quote) {
 			return quote + value + quote
 		}
-		return strconv.Quote(value)
+		return quoted(value)
 	case []any:
 		items := make([]string, len(value))
 		for i, item := range value {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	yaml "gopkg.in/yaml.v3"
 	kyaml "sigs.k8s.io/yaml"
@@ -19,29 +18,54 @@ var errUnusualForm = errors.New("is written in a form that kdoctor cannot change
 
 // SetYAML sets the string or boolean at a path. The last key is added if it is missing.
 func SetYAML(data []byte, path []string, value any) ([]byte, error) {
+	if !hasTruePositions(data) {
+		return nil, errUnusualForm
+	}
 	doc := ParseYAML(data)
 	last := len(path) - 1
-	key, node := doc.find(path...)
-	var edited []byte
-	switch _, parent := doc.find(path[:last]...); {
-	case node != nil && node.Value == "" && node.Style == 0 && key != nil: // "key:" and nothing more
-		at := scalarEnd(data, key)
-		at += bytes.IndexByte(data[at:], ':') + 1
-		edited = splice(data, at, at, " "+scalar(value, 0))
+	_, node := doc.find(path...)
+	_, parent := doc.find(path[:last]...)
+	var edits [][]byte
+	switch {
+	case node != nil && isCollection(node):
+		return nil, fmt.Errorf("has more than one value in %s", strings.Join(path, "."))
 	case node != nil:
-		edited = splice(data, scalarStart(data, node), scalarEnd(data, node), scalar(value, node.Style))
+		edits = replacements(data, node, value)
 	case parent == nil || parent.Kind != yaml.MappingNode:
 		return nil, fmt.Errorf("has no %s", strings.Join(path[:last], "."))
 	case parent.Style&yaml.FlowStyle != 0:
-		edited = insertInFlow(data, parent, strconv.Quote(path[last])+": "+scalar(value, yaml.DoubleQuotedStyle))
+		edits = append(edits, insertInFlow(data, parent, quoted(path[last])+": "+scalar(value, yaml.DoubleQuotedStyle)))
 	default:
-		edited = InsertLines(data, lastLine(data, parent), strings.Repeat(" ", parent.Column-1)+path[last]+": "+scalar(value, 0))
+		edits = append(edits, InsertLines(data, lastLine(data, parent), margin(data, parent)+path[last]+": "+scalar(value, 0)))
 	}
-	return confirmed(data, edited, path, func(any) any { return value })
+	return confirmed(data, edits, path, func(any) any { return value })
+}
+
+// replacements proposes ways to write a value in the place of a scalar, its own style first.
+func replacements(data []byte, node *yaml.Node, value any) (edits [][]byte) {
+	start, end := nodeStart(data, node), nodeEnd(data, node)
+	before, after := "", ""
+	switch {
+	case isEmpty(node):
+		before = " "
+	case node.Style&blockStyle != 0:
+		header := data[start:lineEnd(data, start)]
+		after = string(bytes.TrimLeft(header, "|>+-0123456789")) // its comment
+		if text := skip(data, start+len(header), blanks); text < end && !strings.ContainsAny(fmt.Sprint(value), "\r\n") {
+			edits = append(edits, splice(data, text, end, fmt.Sprint(value)))
+		}
+	}
+	for _, style := range []yaml.Style{node.Style, yaml.DoubleQuotedStyle} {
+		edits = append(edits, splice(data, start, end, before+scalar(value, style)+after))
+	}
+	return edits
 }
 
 // AppendYAML adds an item to the list at a path.
 func AppendYAML(data []byte, path []string, item any) ([]byte, error) {
+	if !hasTruePositions(data) {
+		return nil, errUnusualForm
+	}
 	_, list := ParseYAML(data).find(path...)
 	if list == nil || list.Kind != yaml.SequenceNode {
 		return nil, fmt.Errorf("has no list %s", strings.Join(path, "."))
@@ -60,11 +84,11 @@ func AppendYAML(data []byte, path []string, item any) ([]byte, error) {
 		}
 		var lines []string
 		for _, line := range Lines(block) {
-			lines = append(lines, strings.Repeat(" ", list.Column-1)+line)
+			lines = append(lines, margin(data, list)+line)
 		}
 		edited = InsertLines(data, lastLine(data, list), lines...)
 	}
-	return confirmed(data, edited, path, func(old any) any {
+	return confirmed(data, [][]byte{edited}, path, func(old any) any {
 		items, _ := old.([]any)
 		var added any
 		_ = json.Unmarshal(asJSON, &added) // it was marshalled just above
@@ -75,23 +99,34 @@ func AppendYAML(data []byte, path []string, item any) ([]byte, error) {
 // RemoveYAMLItem removes a scalar from the list at a path.
 func RemoveYAMLItem(data []byte, path []string, index int) ([]byte, error) {
 	_, list := ParseYAML(data).find(path...)
-	if list == nil || list.Kind != yaml.SequenceNode || index >= len(list.Content) {
+	if list == nil || list.Kind != yaml.SequenceNode || index < 0 || index >= len(list.Content) {
 		return nil, fmt.Errorf("has no item %d in %s", index, strings.Join(path, "."))
 	}
 	item := list.Content[index]
-	start, end := scalarStart(data, item), scalarEnd(data, item)
-	switch {
-	case list.Style&yaml.FlowStyle == 0:
-		start, end = lineSpan(data, item.Line)
-	case index+1 < len(list.Content):
-		end = offsetOf(data, list.Content[index+1])
-	case index > 0:
-		start = scalarEnd(data, list.Content[index-1])
-	}
-	if start > end {
+	if !hasTruePositions(data) || isCollection(item) {
 		return nil, errUnusualForm
 	}
-	return confirmed(data, splice(data, start, end, ""), path, func(old any) any {
+	start, end, previousEnd := offsetOf(data, item), nodeEnd(data, item), 0
+	if bytes.Contains(data[start:nodeStart(data, item)], []byte("#")) {
+		return nil, errUnusualForm
+	}
+	if index > 0 {
+		previousEnd = nodeEnd(data, list.Content[index-1])
+	}
+	var edited []byte
+	if list.Style&yaml.FlowStyle != 0 {
+		edited = withoutItem(data, min(previousEnd, start), start, end)
+	} else {
+		dash := nodeStart(data, list)
+		if index > 0 {
+			dash = nextToken(data, previousEnd)
+		}
+		edited = withoutLines(data, start, end)
+		if dash < lineStart(data, start) {
+			edited = withoutDash(edited, dash)
+		}
+	}
+	return confirmed(data, [][]byte{edited}, path, func(old any) any {
 		items, _ := old.([]any)
 		if len(items) <= index || len(items) == 1 && list.Style&yaml.FlowStyle == 0 {
 			return nil
@@ -100,17 +135,32 @@ func RemoveYAMLItem(data []byte, path []string, index int) ([]byte, error) {
 	})
 }
 
-// confirmed returns edited only if it decodes to the original with exactly the intended change.
-func confirmed(original, edited []byte, path []string, change func(old any) any) ([]byte, error) {
-	var want, got any
+// withoutDash removes a dash that has a line to itself, but not a comment after it.
+func withoutDash(data []byte, dash int) []byte {
+	if rest := skip(data, dash+1, " \t"); rest < lineEnd(data, dash) {
+		return splice(data, dash, rest, "")
+	}
+	return withoutLines(data, dash, dash)
+}
+
+// confirmed returns the first edit that decodes to the original with exactly the intended change.
+func confirmed(original []byte, edits [][]byte, path []string, change func(old any) any) ([]byte, error) {
+	var want any
 	if err := kyaml.Unmarshal(original, &want); err != nil {
 		return nil, err
 	}
-	if kyaml.Unmarshal(edited, &got) != nil || !reflect.DeepEqual(changed(want, path, change), got) {
-		return nil, errUnusualForm
+	want = changed(want, path, change)
+	for _, edited := range edits {
+		var got any
+		// Kubernetes reads a file that starts with a brace as JSON, so YAML is not enough there.
+		if kyaml.Unmarshal(edited, &got) == nil && reflect.DeepEqual(want, got) && (isJSON(edited) || !isJSON(original)) {
+			return edited, nil
+		}
 	}
-	return edited, nil
+	return nil, errUnusualForm
 }
+
+func isJSON(data []byte) bool { return json.Valid(bytes.TrimPrefix(data, []byte(bom))) }
 
 func changed(tree any, path []string, change func(any) any) any {
 	if len(path) == 0 {
@@ -133,96 +183,35 @@ func scalar(value any, style yaml.Style) string {
 	switch {
 	case !isText:
 		return fmt.Sprint(value)
+	case strings.ContainsAny(text, "\r\n"):
+		return quoted(text)
 	case style&yaml.SingleQuotedStyle != 0:
 		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 	case style&yaml.DoubleQuotedStyle != 0, kyaml.Unmarshal([]byte(text), &plain) != nil, plain != any(text):
-		return strconv.Quote(text)
+		return quoted(text)
 	}
 	return text
 }
 
-func offsetOf(data []byte, node *yaml.Node) int {
-	at, next := lineSpan(data, node.Line)
-	if at == 0 && bytes.HasPrefix(data, []byte(bom)) {
-		at = len(bom)
-	}
-	for column := 1; column < node.Column && at < next; column++ {
-		_, size := utf8.DecodeRune(data[at:])
-		at += size
-	}
-	return at
+// quoted uses only the escapes that YAML, JSON and TOML 1.0 share.
+func quoted(text string) string {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // a string always encodes
+	return strings.TrimSuffix(out.String(), "\n")
 }
 
-// scalarStart skips the anchor or tag that a node's position includes.
-func scalarStart(data []byte, node *yaml.Node) int {
-	at := offsetOf(data, node)
-	for at < len(data) && (data[at] == '&' || data[at] == '!') {
-		length := bytes.IndexAny(data[at:], " \t")
-		if length < 0 {
-			break
-		}
-		at = len(data) - len(bytes.TrimLeft(data[at+length:], " \t"))
-	}
-	return at
-}
-
-func scalarEnd(data []byte, node *yaml.Node) int {
-	start := scalarStart(data, node)
-	if node.Alias != nil {
-		return min(start+1+len(node.Value), len(data))
-	}
-	if node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) == 0 {
-		return min(start+len(node.Value), len(data))
-	}
-	for at := start + 1; at < len(data); at++ {
-		switch {
-		case data[start] == '"' && data[at] == '\\', bytes.HasPrefix(data[at:], []byte("''")) && data[start] == '\'':
-			at++
-		case data[at] == data[start]:
-			return at + 1
-		}
-	}
-	return len(data)
-}
-
-// lastLine returns the last line of a block mapping or list.
-func lastLine(data []byte, block *yaml.Node) int {
-	last := block.Line
-	for number, line := range Lines(data) {
-		text := strings.TrimSpace(line)
-		if number <= block.Line || text == "" || text[0] == '#' {
-			continue
-		}
-		column := 1 + len(line) - len(strings.TrimLeft(line, " "))
-		leavesList := block.Kind == yaml.SequenceNode && column == block.Column && text[0] != '-'
-		if column < block.Column || leavesList || strings.HasPrefix(line, "---") || strings.HasPrefix(line, "...") {
-			break
-		}
-		last = number
-	}
-	return last
-}
-
-// insertInFlow adds an entry to a [list] or {mapping}: last in a list, first in a mapping.
+// insertInFlow adds an entry at the end of a [list] or {mapping}.
 func insertInFlow(data []byte, flow *yaml.Node, text string) []byte {
-	open := min(scalarStart(data, flow)+1, len(data))
-	if len(flow.Content) == 0 {
+	count := len(flow.Content)
+	if count == 0 {
+		open := min(nodeStart(data, flow)+1, len(data))
 		return splice(data, open, open, text)
 	}
+	first, last := flow.Content[count-1], flow.Content[count-1]
 	if flow.Kind == yaml.MappingNode {
-		return splice(data, open, open, text+", ")
+		first = flow.Content[count-2]
 	}
-	at := flowEnd(data, flow.Content[len(flow.Content)-1])
-	return splice(data, at, at, ", "+text)
-}
-
-func flowEnd(data []byte, node *yaml.Node) int {
-	if node.Kind != yaml.MappingNode && node.Kind != yaml.SequenceNode {
-		return scalarEnd(data, node)
-	}
-	at := offsetOf(data, node)
-	if len(node.Content) > 0 {
-		at = flowEnd(data, node.Content[len(node.Content)-1])
-	}
-	return at + bytes.IndexAny(data[at:], "]}") + 1
+	return withItemAfter(data, offsetOf(data, first), nodeEnd(data, last), text)
 }
