@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"kdoctor/internal/facts"
@@ -178,27 +179,37 @@ func RemoveFlagText(data []byte, line int, flag string) ([]byte, error) {
 
 // ReplaceFlagText puts a word in the place of a flag and its value.
 func ReplaceFlagText(data []byte, line int, flag, word string) ([]byte, error) {
-	start, end := lineSpan(data, line)
-	for _, found := range assignments(data) {
-		if found.Line == line {
-			end = max(end, found.end)
-		}
+	start, _ := lineSpan(data, line)
+	end := len(data)
+	if settings := flagSettings(data); len(settings) > 0 && settings[len(settings)-1].Line > line {
+		next := slices.IndexFunc(settings, func(s facts.Setting) bool { return s.Line > line })
+		end, _ = lineSpan(data, settings[next].Line)
 	}
 	const value = `(?:\\"[^"]*\\"|[^\s"'\\]+)`
 	pattern := regexp.MustCompile(`([ \t]+|[="'\n])--` + regexp.QuoteMeta(flag) +
-		`(?:=(?:"[^"\s]+"|'[^'\s]+'|` + value + `)?|[ \t]+[^-\s"'\\$][^\s"'\\]*)?([ \t]+|["'\r\n\\]|$)`)
-	match := pattern.FindSubmatchIndex(data[start:end])
-	if match == nil {
-		return nil, fmt.Errorf("line %d does not hold --%s", line, flag)
+		`(?:=(?:"[^"\n]+"|'[^'\n]+'|` + value + `)?|[ \t]+[^-\s"'\\$][^\s"'\\]*)?([ \t]+|["'\r\n\\]|$)`)
+	err := fmt.Errorf("line %d does not hold --%s", line, flag)
+	for {
+		match := pattern.FindSubmatchIndex(data[start:end])
+		if match == nil {
+			return nil, err
+		}
+		if edited := replaceMatch(data, start, match, word); replacesFlag(data, edited, line, flag, word) {
+			return edited, nil
+		}
+		start, err = start+match[3], errUnusualForm
 	}
+}
+
+func replaceMatch(data []byte, start int, match []int, word string) []byte {
 	if word != "" {
-		return splice(data, start+match[3], start+match[4], word), nil
+		return splice(data, start+match[3], start+match[4], word)
 	}
 	if before := data[start+match[2]]; before == ' ' || before == '\t' {
-		return splice(data, start+match[2], start+match[4], ""), nil
+		return splice(data, start+match[2], start+match[4], "")
 	}
 	after := string(data[start+match[4] : start+match[5]])
-	return splice(data, start+match[3], start+match[5], strings.TrimLeft(after, " \t")), nil
+	return splice(data, start+match[3], start+match[5], strings.TrimLeft(after, " \t"))
 }
 
 // AddFlagText appends a word to a variable of an environment file, defining it if need be.
@@ -210,7 +221,7 @@ func AddFlagText(data []byte, variable, word string) ([]byte, error) {
 		}
 	}
 	if last == nil {
-		return AppendLines(data, variable+`="`+word+`"`), nil
+		return confirmedAddition(data, AppendLines(data, variable+`="`+word+`"`), variable, word)
 	}
 	raw := strings.TrimRight(string(data[last.start:last.end]), " \t\r")
 	at := last.start + len(raw)
@@ -223,5 +234,5 @@ func AddFlagText(data []byte, variable, word string) ([]byte, error) {
 	if last.Value != "" {
 		word = " " + word
 	}
-	return splice(data, at, at, word), nil
+	return confirmedAddition(data, splice(data, at, at, word), variable, word)
 }
