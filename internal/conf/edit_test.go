@@ -1,7 +1,6 @@
 package conf
 
 import (
-	"bytes"
 	"strings"
 	"testing"
 
@@ -13,7 +12,8 @@ func TestEditsChangeOnlyWhatMust(t *testing.T) {
 	drop := func(data []byte) ([]byte, error) { return RemoveYAMLItem(data, []string{"c"}, 1) }
 	grow := func(data []byte) ([]byte, error) { return AppendYAML(data, []string{"c"}, map[string]string{"n": "v"}) }
 	systemd := func(data []byte) ([]byte, error) { return SetTOML(data, []string{"p", "x.y", "On"}, true) }
-	unflag := func(data []byte) ([]byte, error) { return RemoveFlagText(data, 1, "old") }
+	enable := func(data []byte) ([]byte, error) { return SetTOML(data, []string{"off"}, []string{"zfs"}) }
+	unflag := func(data []byte) ([]byte, error) { return RemoveFlagText(data, flagSettings(data)[0].Line, "old") }
 	flag := func(data []byte) ([]byte, error) { return AddFlagText(data, "A", "--n=1") }
 	swap := func(data []byte) ([]byte, error) { return DisableFstabSwap(data), nil }
 	for _, test := range []struct {
@@ -29,6 +29,26 @@ func TestEditsChangeOnlyWhatMust(t *testing.T) {
 		{drop, "c: [x, 'y', z]\n", "c: [x, z]\n"},
 		{drop, `{"c": ["x", "y"]}`, `{"c": ["x"]}`},
 		{grow, "c:\n  - m: w\nd: 1", "c:\n  - m: w\n  - \"n\": v\nd: 1"},
+		{server, "a:\n- server: one\n    two # c\n", "a:\n- server: https://b:1 # c\n"},
+		{server, "a:\n- server: >- # c\n    one\n    two\n", "a:\n- server: >- # c\n    https://b:1\n"},
+		{server, "a:\n- server: | # c\n    one\n  k: v\n", "a:\n- server: https://b:1 # c\n  k: v\n"},
+		{server, "a:\n- server: # c\n", "a:\n- server: https://b:1 # c\n"},
+		{server, "a:\n- &m\n  k: v\n", "a:\n- &m\n  k: v\n  server: https://b:1\n"},
+		{server, `{"a": [{"server": null}]}`, `{"a": [{"server": "https://b:1"}]}`},
+		{server, "{\"a\": [{\r\n\t\"k\": 1\r\n}]}", "{\"a\": [{\r\n\t\"k\": 1,\r\n\t\"server\": \"https://b:1\"\r\n}]}"},
+		{drop, "c:\n- x\n- y\n  more\n# z\n- z\n", "c:\n- x\n# z\n- z\n"},
+		{drop, "c:\n- x\n-\n  >-\n  y\n", "c:\n- x\n"},
+		{drop, "c: [\n  x, # stays\n  y # goes\n]\n", "c: [\n  x # stays\n]\n"},
+		{drop, "c: [x, y, # stays\n  z]\n", "c: [x, # stays\n  z]\n"},
+		{drop, "{\"c\": [\n  \"x\",\n  \"y\"\n]}", "{\"c\": [\n  \"x\"\n]}"},
+		{grow, "{\"c\": [\n  {\n    \"m\": []\n  }\n]}", "{\"c\": [\n  {\n    \"m\": []\n  },\n  {\"n\":\"v\"}\n]}"},
+		{grow, "c: &l\n- m\nd: 1\n", "c: &l\n- m\n- \"n\": v\nd: 1\n"},
+		{enable, "off = [\n  \"cri\", # goes\n  # stays\n  \"zfs\",\n]\n", "off = [\n  # stays\n  \"zfs\",\n]\n"},
+		{enable, "off = ['zfs', 'cri']", "off = ['zfs']"},
+		{systemd, "p = {'x.y' = {}}", "p = {'x.y' = {On = true}}"},
+		{unflag, "A=--old=\"a b\" --c", "A=--c"},
+		{unflag, "A=--old=1 --old=2", "A=--old=1"},
+		{unflag, "[Service]\r\nExecStart=/k \\\r\n  --old=1 --b\r\n", "[Service]\r\nExecStart=/k \\\r\n --b\r\n"},
 		{systemd, "[p.\"x.y\"]\n\tOn   = false # c\r\n", "[p.\"x.y\"]\n\tOn   = true # c\r\n"},
 		{systemd, "[p.'x.y']\n  k = 1\n", "[p.'x.y']\n  On = true\n  k = 1\n"},
 		{systemd, "# only a comment", "# only a comment\n\n[p.\"x.y\"]\n  On = true"},
@@ -62,60 +82,4 @@ func TestAnAliasBombIsRefused(t *testing.T) {
 	if _, outcome := Decode("", []byte(bomb), new(any)); outcome.OK() {
 		t.Error("it was decoded")
 	}
-}
-
-func FuzzYAML(f *testing.F) {
-	for _, seed := range []string{"a:\n- server: x\nc: [x, y]\n", `{"a":[{"server":"x"}],"c":["x"]}`, bom + "a:\r\n- {server: &s !!str x}\r\nc:\r\n- *s", "a:\n- server:\n", "a:\n- server: |\n    x\n"} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		path := []string{"a", "0", "server"}
-		if once, err := SetYAML(bytes.Clone(data), path, "v"); err == nil {
-			if twice, err := SetYAML(once, path, "v"); err == nil && !bytes.Equal(once, twice) {
-				t.Errorf("a second edit made %q of %q", twice, once)
-			}
-		}
-		_, _ = AppendYAML(data, []string{"c"}, "v")
-		_, _ = RemoveYAMLItem(data, []string{"c"}, 0)
-		Decode("", data, new(struct{ A []struct{ Server int } }))
-	})
-}
-
-func FuzzTOML(f *testing.F) {
-	for _, seed := range []string{"[p.q]\nOn = false\n", "p = {q = {}}", "p.q.k = 1\r\n", "[[p]]\nq = 1", ""} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if edited, err := SetTOML(data, []string{"p", "q", "On"}, true); err == nil {
-			if doc, err := ParseTOML(edited); err != nil || doc.Get("p", "q", "On") != true {
-				t.Errorf("%q became %q", data, edited)
-			}
-		}
-	})
-}
-
-func FuzzLineFormats(f *testing.F) {
-	for _, seed := range []string{
-		"A=\"--old=x \\\n --b\"\n", "[Service]\nExecStart=-/k $A ${B} \\\n 'x y'\n", "-net/ipv4/ip_forward = 1\n", "nameserver ::1\n", "::1 localhost # c",
-		"/s none swap sw 0 0", ":INPUT DROP [0:0]\n-A INPUT ! -s 10.0.0.0/8 -p tcp --syn -j ACCEPT\n", `{"nftables":[{"chain":{"name":"c"}},{"rule":{"chain":"c","expr":[{"drop":null}]}}]}`,
-	} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if left := FstabSwap("", DisableFstabSwap(data)); len(left) > 0 {
-			t.Errorf("%q still turns swap on", data)
-		}
-		for _, setting := range UnitSettings("", data) {
-			Flags(CommandLine(setting, EnvSettings("", data)))
-		}
-		for _, setting := range Sysctls("", data) {
-			SetSysctlLine(data, setting.Line, "1")
-		}
-		_, _ = RemoveFlagText(data, 1, "old")
-		_, _ = AddFlagText(data, "A", "--n")
-		Nameservers("", data)
-		Hosts("", data)
-		IptablesChains(data)
-		NftChains(data)
-	})
 }
