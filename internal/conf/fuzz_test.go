@@ -2,6 +2,7 @@ package conf
 
 import (
 	"bytes"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -42,8 +43,8 @@ func textOfLine(t *testing.T, data []byte, number int) string {
 
 func wantSame(t *testing.T, what string, want, got any) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	if !reflect.DeepEqual(want, got) {
+		t.Fatalf("%s (-want +got):\n%s", what, cmp.Diff(want, got))
 	}
 }
 

@@ -102,7 +102,7 @@ func splice(data []byte, start, end int, text string) []byte {
 func InsertLines(data []byte, after int, lines ...string) []byte {
 	eol := newline(data)
 	at := len(data) - len(bytes.TrimPrefix(data, []byte(bom)))
-	if after > 0 && at < len(data) {
+	if after > 0 {
 		_, at = lineSpan(data, after)
 		if at == len(data) && at > 0 && data[at-1] != '\n' {
 			return splice(data, at, at, eol+strings.Join(lines, eol))

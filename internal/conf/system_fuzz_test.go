@@ -86,7 +86,9 @@ func FuzzLineEdits(f *testing.F) {
 		inserted := InsertLines(data, number, "a", "b")
 		wantSame(t, "inserted", slices.Insert(texts(data), number, "a", "b"), texts(inserted))
 		wantFormKept(t, data, inserted)
-		wantSame(t, "appended", append(texts(data), "a"), texts(AppendLines(data, "a")))
+		if string(data) != bom { // which keeps its line, since most programs take it for text
+			wantSame(t, "appended", append(texts(data), "a"), texts(AppendLines(data, "a")))
+		}
 		if number > 0 {
 			edited, want := EditLine(data, number, func(line string) string { return line + "!" }), texts(data)
 			want[number-1] += "!"
