@@ -20,21 +20,31 @@ func secretForms() []string {
 
 func FuzzPlantedSecret(f *testing.F) {
 	for i := range secretForms() {
-		f.Add("# saved by hand\r", uint8(i), "user: 'é'", uint16(0))
-		f.Add("", uint8(i), "", uint16(11160)) // where Line cuts
+		f.Add("# saved by hand\r", uint8(i), "user: 'é'")
 	}
-	f.Fuzz(func(t *testing.T, before string, form uint8, after string, padding uint16) {
+	f.Fuzz(func(t *testing.T, before string, form uint8, after string) {
 		if strings.Contains(before+after, "hunter2") {
 			return
 		}
 		secret := fmt.Sprintf(secretForms()[int(form)%len(secretForms())], planted)
-		text := before + strings.Repeat(" ", int(padding)%12000) + "\n" + secret + "\n" + after
+		text := before + "\n" + secret + "\n" + after
 		for _, got := range []string{Secrets(text), Line(text)} {
 			if strings.Contains(got, "hunter2") {
 				t.Fatalf("%q after %q became %q", secret, before, got)
 			}
 		}
 	})
+}
+
+func TestASecretDoesNotSurviveBeingCutInHalf(t *testing.T) {
+	const cut = 11200
+	for _, form := range secretForms() {
+		secret := fmt.Sprintf(form, planted)
+		kept := strings.Index(secret, planted) + len(planted) - 1
+		if got := Line(strings.Repeat(" ", cut-kept) + secret); strings.Contains(got, "hunter2") {
+			t.Errorf("%q became %q", secret, got)
+		}
+	}
 }
 
 func FuzzLine(f *testing.F) {
