@@ -47,6 +47,8 @@ func judgeLocalhost(v *view) []finding.Finding {
 		return one(unread("/etc/hosts", hosts.Outcome))
 	} else if !v.Live() && !hosts.Exists() {
 		return one(skip("/etc/hosts", "There is no /etc/hosts below the root"))
+	} else if hosts.Exists() && !hosts.OK() {
+		return one(warn("/etc/hosts", "/etc/hosts cannot be read").See("/etc/hosts", "%s", hosts.Error).Advise("Make it a file that holds \"127.0.0.1 localhost\"."))
 	}
 	for _, entry := range hosts.Value {
 		if entry.Name == "localhost" && addrOf(entry.Value).IsLoopback() {

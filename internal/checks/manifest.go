@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
@@ -73,8 +74,9 @@ func manifestParse() Check {
 func judgeParse(v *view) []finding.Finding {
 	var findings []finding.Finding
 	for _, manifest := range v.node.Manifests {
-		name := filepath.Base(manifest.Path)
-		switch {
+		name, log := filepath.Base(manifest.Path), v.node.Kubelet.Log
+		refusals := facts.Log{Lines: only(log.Lines, func(l facts.LogLine) bool { return strings.Contains(l.Text, "Could not process manifest file") })}
+		switch refusal := logged(refusals, manifest.Changed, `path="`+manifest.Path+`"`); {
 		case manifest.State == facts.Denied || manifest.Shadowed:
 		case !manifest.OK():
 			lost := manifest.Component != "" && v.node.Manifest(manifest.Component) == nil
@@ -83,6 +85,9 @@ func judgeParse(v *view) []finding.Finding {
 		case len(manifest.References) > 0 && v.minor() >= release.NoStaticPodRefs:
 			findings = append(findings, failIf(matters(manifest), manifest.Path, "The kubelet refuses %s", name).Concerning(manifest.Component).
 				See(manifest.Path, "refers to a %s, which a static pod may not", list(manifest.References)).Advise("Use a hostPath volume instead."))
+		case refusal.Text != "" && v.within(time.Minute, refusal.Time): // it says so every 20 seconds
+			findings = append(findings, failIf(matters(manifest), manifest.Path, "The kubelet refuses %s", name).Concerning(manifest.Component).
+				With(quote(log.Source, refusal)...).Advise("Correct it; the kubelet picks it up by itself."))
 		case len(manifest.UnknownKeys) > 0:
 			unmounted := slices.ContainsFunc(manifest.Paths, func(p facts.PathFlag) bool { return !p.Mounted })
 			decisive := slices.ContainsFunc(manifest.UnknownKeys, func(key facts.Setting) bool {

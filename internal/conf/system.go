@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"bytes"
 	"net/netip"
 	"path"
 	"slices"
@@ -106,7 +107,7 @@ func Hosts(source string, data []byte) facts.Settings {
 func FstabSwap(source string, data []byte) facts.Settings {
 	var areas facts.Settings
 	for number, line := range Lines(data) {
-		fields := strings.Fields(line)
+		fields := fstabFields(line)
 		if len(fields) < 3 || fields[0][0] == '#' || fields[2] != "swap" {
 			continue
 		}
@@ -125,19 +126,27 @@ func FstabSwap(source string, data []byte) facts.Settings {
 	return areas
 }
 
+// fstabFields keeps a carriage return in the last field, as systemd does.
+func fstabFields(line string) []string {
+	return strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' })
+}
+
 // DisableFstabSwap adds noauto to every swap line. Commenting the lines out would be worse:
 // systemd turns on the disk's swap partitions by itself when fstab names none.
 func DisableFstabSwap(data []byte) []byte {
 	for _, area := range FstabSwap("", data) {
 		data = EditLine(data, area.Line, func(line string) string {
-			fields, end := strings.Fields(line), 0
-			if len(fields) == 3 {
-				return line + " noauto"
+			fields, end, rest := fstabFields(line), 0, ""
+			if _, next := lineSpan(data, area.Line); len(fields) < 5 && bytes.HasSuffix(bytes.TrimSuffix(data[:next], []byte("\n")), []byte("\r")) {
+				rest = " 0 0" // or the option would end in a carriage return
+			}
+			if len(fields) < 4 {
+				return line + " noauto" + rest
 			}
 			for _, field := range fields[:4] {
 				end += strings.Index(line[end:], field) + len(field)
 			}
-			return line[:end] + ",noauto" + line[end:]
+			return line[:end] + ",noauto" + line[end:] + rest
 		})
 	}
 	return data

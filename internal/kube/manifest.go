@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
@@ -72,8 +71,8 @@ func (r Reader) manifest(path string) facts.Manifest {
 	var pod corev1.Pod
 	manifest.UnknownKeys, manifest.Outcome = conf.DecodeKind(path, data, &pod, "v1", "Pod")
 	positions := conf.ParseYAML(data)
-	if problem, where := invalidPod(&pod); manifest.OK() && problem != "" {
-		manifest.Outcome = facts.Outcome{State: facts.Invalid, Error: redact.Line(problem), ErrorLine: positions.Line(where...)}
+	if fault := invalidPod(&pod); manifest.OK() && fault.problem != "" {
+		manifest.Outcome = facts.Outcome{State: facts.Invalid, Error: redact.Line(fault.problem), ErrorLine: positions.Line(fault.where...)}
 	}
 	if !manifest.OK() {
 		return manifest
@@ -128,49 +127,6 @@ func mainContainer(pod *corev1.Pod) (index int, component string) {
 		}
 	}
 	return 0, pod.Name
-}
-
-// invalidPod applies the API's rules that edits by hand tend to break.
-func invalidPod(pod *corev1.Pod) (problem string, where []string) {
-	if len(validation.IsDNS1123Subdomain(pod.Name)) > 0 {
-		return fmt.Sprintf("metadata.name %q is not a valid name", pod.Name), []string{"metadata"}
-	}
-	if len(pod.Spec.Containers) == 0 {
-		return "spec.containers is empty", []string{"spec"}
-	}
-	volumes := map[string]bool{}
-	for i, volume := range pod.Spec.Volumes {
-		where = []string{"spec", "volumes", strconv.Itoa(i)}
-		switch {
-		case volumes[volume.Name]:
-			return fmt.Sprintf("two volumes are named %q", volume.Name), where
-		case len(validation.IsDNS1123Label(volume.Name)) > 0:
-			return fmt.Sprintf("volume name %q is not lower-case letters, digits and dashes", volume.Name), where
-		case volume.HostPath != nil && volume.HostPath.Path == "":
-			return fmt.Sprintf("volume %q has no hostPath.path", volume.Name), where
-		}
-		volumes[volume.Name] = true
-	}
-	for i, container := range pod.Spec.Containers {
-		where = []string{"spec", "containers", strconv.Itoa(i)}
-		if container.Name == "" || container.Image == "" {
-			return "a container needs both name and image", where
-		}
-		paths := map[string]bool{}
-		for j, mount := range container.VolumeMounts {
-			at := append(slices.Clip(where), "volumeMounts", strconv.Itoa(j))
-			switch {
-			case !volumes[mount.Name]:
-				return fmt.Sprintf("volumeMount %q names no volume", mount.Name), at
-			case mount.MountPath == "":
-				return fmt.Sprintf("volumeMount %q has no mountPath", mount.Name), at
-			case paths[mount.MountPath]:
-				return fmt.Sprintf("%s is mounted twice", mount.MountPath), at
-			}
-			paths[mount.MountPath] = true
-		}
-	}
-	return "", nil
 }
 
 func apiReferences(pod *corev1.Pod) []string {

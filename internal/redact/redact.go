@@ -14,27 +14,47 @@ import (
 const Mask = "[hidden]"
 
 type rule struct {
-	pattern     *regexp.Regexp
+	mayMatch    func(lower string) bool // far cheaper than the pattern, which most runs then never compile
+	pattern     func() *regexp.Regexp
 	replacement string
-	hints       []string // one is in every match, in lower case; searching for them is far cheaper
 }
 
-const secretName = `[\w.-]*(?:token|password|passwd|secret|key-data|certificate-?key|api[_-]?key|access[_-]?key|private[_-]?key)`
+func newRule(mayMatch func(string) bool, pattern, replacement string) rule {
+	return rule{mayMatch, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) }), replacement}
+}
+
+func holds(hints ...string) func(string) bool {
+	return func(lower string) bool {
+		return slices.ContainsFunc(hints, func(hint string) bool { return strings.Contains(lower, hint) })
+	}
+}
+
+func holdsLongWordAfterDot(lower string) bool {
+	for part := range strings.SplitSeq(lower, ".") {
+		if len(part) >= 16 && strings.Trim(part[:16], "abcdefghijklmnopqrstuvwxyz0123456789") == "" {
+			return true
+		}
+	}
+	return false
+}
+
+const secretName = `(?:token|password|passwd|secret|key-data|certificate-?key|api[_-]?key|access[_-]?key|private[_-]?key)`
 
 var rules = sync.OnceValue(func() []rule {
-	named := []string{"token", "passw", "secret", "key", "auth"}
+	names := []string{"token", "passw", "secret", "key-data", "ekey", "e-key", "e_key", "ikey", "i-key", "i_key", "skey", "s-key", "s_key"}
 	return []rule{
-		{regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)`), Mask, []string{"-----begin"}},
-		{regexp.MustCompile(`LS0tLS1CRUdJTi[A-Za-z0-9+/=]*`), Mask, []string{"ls0tls1"}}, // PEM in base64
-		{regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]+\.[\w-]*`), Mask, []string{"eyj"}},
-		{regexp.MustCompile(`\b([a-z0-9]{6})\.[a-z0-9]{16}\b`), "$1." + Mask, []string{"."}}, // a bootstrap token
-		{regexp.MustCompile(`(://)[^\s/"'@]*:[^\s"']*@`), "$1" + Mask + "@", []string{"@"}},
-		{regexp.MustCompile(`(?i)(_proxy["']?\s*[=:]\s*["']?)[^\s/"'@]+:[^\s/"']+@`), "$1" + Mask + "@", []string{"@"}},
-		{regexp.MustCompile(`(?i)\b(Bearer|Basic) [\w.~+/=-]{12,}`), "$1 " + Mask, []string{"bearer ", "basic "}},
-		{regexp.MustCompile(`(?i)(` + secretName + `\\?["']?[ \t]*[=:][ \t]*\\?["'])[^"'\n]+`), "$1" + Mask, named},
-		{regexp.MustCompile(`(?i)(\b(?:pass|auth)=["']?)[^\s"',&]{6,}`), "$1" + Mask, []string{"pass=", "auth="}},
-		{regexp.MustCompile(`(?i)(` + secretName + `=)[^\s"',&\\]+`), "$1" + Mask, named},
-		{regexp.MustCompile(`(?im)^([-+ \t]*(?:` + secretName + `|auth)[ \t]*[=:][ \t]+)\S[^\r\n]*`), "$1" + Mask, named},
+		newRule(holds("-----begin"), `(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)`, Mask),
+		newRule(holds("ls0tls1"), `LS0tLS1CRUdJTi[A-Za-z0-9+/=]*`, Mask), // PEM in base64
+		newRule(holds("eyj"), `eyJ[\w-]{8,}\.[\w-]+\.[\w-]*`, Mask),
+		newRule(holdsLongWordAfterDot, `\b([a-z0-9]{6})\.[a-z0-9]{16}\b`, "$1."+Mask), // a bootstrap token
+		newRule(holds("@"), `(://)[^\s/"'@]*:[^\s"']*@`, "$1"+Mask+"@"),
+		newRule(holds("@"), `(?i)(_proxy["']?\s*[=:]\s*["']?)[^\s/"'@]+:[^\s/"']+@`, "$1"+Mask+"@"),
+		newRule(holds("bearer ", "basic "), `(?i)\b(Bearer|Basic) [\w.~+/=-]{12,}`, "$1 "+Mask),
+		newRule(holds("url-header"), `(url-header[= ]["']?[\w-]+: ?)[^\s"'\\]+`, "$1"+Mask), // the kubelet's login for its manifests
+		newRule(holds(names...), `(?i)(`+secretName+`\\?["']?[ \t]*[=:][ \t]*\\?["'])[^"'\n]+`, "$1"+Mask),
+		newRule(holds("pass=", "auth="), `(?i)(\b(?:pass|auth)=["']?)[^\s"',&]{6,}`, "$1"+Mask),
+		newRule(holds(names...), `(?i)(`+secretName+`=)[^\s"',&\\]+`, "$1"+Mask),
+		newRule(holds(append(names, "auth:", "auth=", "auth ", "auth\t")...), `(?im)^([-+ \t]*(?:[\w.-]*`+secretName+`|auth)[ \t]*[=:][ \t]+)\S[^\r\n]*`, "$1"+Mask),
 	}
 })
 
@@ -42,8 +62,8 @@ var rules = sync.OnceValue(func() []rule {
 func Secrets(text string) string {
 	lower := strings.ToLower(text)
 	for _, r := range rules() {
-		if slices.ContainsFunc(r.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
-			text = r.pattern.ReplaceAllString(text, r.replacement)
+		if r.mayMatch(lower) {
+			text = r.pattern().ReplaceAllString(text, r.replacement)
 		}
 	}
 	return text

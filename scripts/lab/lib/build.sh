@@ -14,7 +14,11 @@ cmd_deps() {
 }
 
 cmd_build() {
-  [[ -e $rootfs/.built ]] && return
+  [[ -e $rootfs/.built ]] || build_rootfs
+  install "$here"/rootfs/lab/{node,cluster}-state "$rootfs/lab/"
+}
+
+build_rootfs() {
   cmd_deps
   rm -rf "$rootfs"
   mkdir -p "$home"
@@ -29,7 +33,6 @@ cmd_build() {
   mkdir -p "$rootfs"/lab/{bin,images}
   cp "$home/conda-$version"/bin/{kube-{apiserver,controller-manager,scheduler,proxy},coredns} "$rootfs/lab/bin/"
   cp -r --no-preserve=mode "$here/rootfs/." "$rootfs/"
-  chmod +x "$rootfs"/lab/{node,cluster}-state
   sed -i "s/@VERSION@/$version/" "$rootfs/lab/kubeadm.yaml"
   issue_registry_certificate
   cp "$home/tls/ca.crt" "$rootfs/usr/local/share/ca-certificates/lab.crt"
