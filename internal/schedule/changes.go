@@ -1,16 +1,11 @@
 package schedule
 
 import (
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"kdoctor/internal/facts"
-	"kdoctor/internal/redact"
 )
 
 // Change is one way to let a pod run. Its commands belong together. One without commands needs a
@@ -18,48 +13,88 @@ import (
 type Change struct {
 	Title    string   `json:"title"`
 	Commands []string `json:"commands,omitempty"`
+	Partial  []string `json:"partialCommands,omitempty"` // needed besides that decision, and not enough without it
 }
 
 // changes offers commands only after trying their effect on the model.
 func (m *Model) changes(pod *corev1.Pod, verdict Verdict) []Change {
-	var changes []Change
 	gated := slices.ContainsFunc(verdict.Everywhere, func(b Blocker) bool { return b.Kind == Gate })
 	if gated && len(verdict.Everywhere) == len(pod.Spec.SchedulingGates) && len(verdict.Fits) > 0 {
 		command := kubectl("-n", pod.Namespace, "patch", "pod", pod.Name, "--type=json", "-p", `[{"op":"remove","path":"/spec/schedulingGates"}]`)
 		return []Change{{Title: "If nothing is going to, lift the gates", Commands: []string{command}}}
 	}
 	const mostTried, mostOffered = 6, 2
-	offered := 0
-	decisive := verdict.Decisive()
+	var sound, lastResort []Change
+	offered, decisive := 0, verdict.Decisive()
 	for _, group := range decisive[:min(mostTried, len(decisive))] {
-		if ways := m.waysOnto(pod, group); len(ways) > 0 && offered < mostOffered && len(verdict.Everywhere) == 0 {
-			changes, offered = append(changes, ways...), offered+1
+		if offered == mostOffered || len(verdict.Everywhere) > 0 {
+			break
+		}
+		ways := m.waysOnto(pod, group)
+		if offered += min(1, len(ways)); slices.ContainsFunc(group.Blockers, m.protects) {
+			lastResort = append(lastResort, ways...)
+		} else {
+			sound = append(sound, ways...)
 		}
 	}
-	if len(changes) > 0 {
-		return changes
+	// Where the pod's rightful nodes are merely full, a way onto other nodes is not the whole answer.
+	full := slices.IndexFunc(decisive, merelyFull)
+	switch {
+	case full >= 0:
+		return slices.Concat(sound, []Change{m.byHand(pod, verdict.Everywhere, decisive[full])}, lastResort)
+	case offered > 0:
+		return slices.Concat(sound, lastResort)
+	case len(decisive) > 0:
+		return []Change{m.byHand(pod, verdict.Everywhere, decisive[0])}
+	case len(verdict.Everywhere) > 0:
+		return []Change{m.byHand(pod, verdict.Everywhere, Group{})}
 	}
-	blockers := verdict.Everywhere
-	if len(decisive) > 0 {
-		blockers = slices.Concat(blockers, decisive[0].Blockers)
-	}
-	var steps []string
-	for _, blocker := range blockers {
-		steps = append(steps, byHand(pod, blocker))
-	}
-	if len(steps) > 0 {
-		changes = []Change{{Title: "To let it run: " + strings.Join(slices.Compact(steps), "; ")}}
-	}
-	return changes
+	return nil
 }
 
-func byHand(pod *corev1.Pod, blocker Blocker) string {
-	switch blocker.Kind {
-	case Taint:
-		return "tolerate the taint with " + compact(toleration(blocker.Taint)) + " (" + tolerate(pod, []corev1.Toleration{toleration(blocker.Taint)})[0] + ")"
-	case Resources:
-		return fmt.Sprintf("request %s less %s, or make room", amount(blocker.Key, blocker.short), blocker.Key)
+func merelyFull(group Group) bool {
+	return !slices.ContainsFunc(group.Blockers, func(b Blocker) bool {
+		return b.absent || !slices.Contains([]Kind{Resources, PodCount, HostPort, AntiAffinity, Spread}, b.Kind)
+	})
+}
+
+// protects reports whether a blocker is a taint that should stay: a controller's, or that of a
+// control plane that has workers.
+func (m *Model) protects(blocker Blocker) bool {
+	return blocker.Kind == Taint && (OwnerOf(blocker.Taint.Key).Controller || blocker.Taint.Key == ControlPlaneTaint && m.hasWorkers)
+}
+
+func (m *Model) byHand(pod *corev1.Pod, everywhere []Blocker, group Group) Change {
+	var steps []string
+	var tolerations []corev1.Toleration
+	for _, blocker := range slices.Concat(everywhere, group.Blockers) {
+		step := advice(blocker)
+		switch {
+		case blocker.Kind == Taint:
+			if tolerations = append(tolerations, toleration(blocker.Taint)); OwnerOf(blocker.Taint.Key).Controller {
+				step = "mend " + group.Nodes[0] + ", whose taint a controller owns"
+			} else {
+				continue
+			}
+		case blocker.absent:
+			step = "add a node that offers " + strings.TrimPrefix(blocker.Key, "no ") + ", or mend whatever should offer it, such as a device plugin"
+		case blocker.Kind == Resources:
+			step = m.lessResources(pod, group)
+		}
+		if !slices.Contains(steps, step) {
+			steps = append(steps, step)
+		}
 	}
+	var commands []string
+	if len(tolerations) > 0 {
+		var reach string
+		commands, reach = tolerate(pod, tolerations)
+		steps = append(steps, "while "+group.Nodes[0]+" is tainted, also tolerate that"+reach)
+	}
+	return Change{Title: "To let it run: " + strings.Join(steps, "; "), Partial: commands}
+}
+
+func advice(blocker Blocker) string {
 	return map[Kind]string{
 		Cordon: "uncordon a node", Selector: "correct nodeSelector, or add a node that matches", NodeAffinity: "correct the node affinity, or add a node that matches",
 		PodCount: "remove a pod, or raise the kubelet's maxPods", HostPort: "use another host port, or add a node",
@@ -75,20 +110,20 @@ func (m *Model) waysOnto(pod *corev1.Pod, group Group) []Change {
 	changed := node.DeepCopy()
 	var tolerations []corev1.Toleration
 	var onNode, titles, untaint []string
-	removable := true
+	owned := false
 	for _, blocker := range group.Blockers {
 		switch {
 		case blocker.Kind == Taint:
 			tolerations = append(tolerations, toleration(blocker.Taint))
 			untaint = append(untaint, blocker.Taint.Key+":"+string(blocker.Taint.Effect)+"-")
-			removable = removable && !OwnerOf(blocker.Taint.Key).Controller
+			owned = owned || OwnerOf(blocker.Taint.Key).Controller
 		case blocker.Kind == Cordon:
 			changed.Spec.Unschedulable = false
 			changed.Spec.Taints = slices.DeleteFunc(changed.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnschedulable })
 			onNode, titles = append(onNode, kubectl("uncordon", node.Name)), append(titles, "uncordon "+node.Name)
 		case len(blocker.labels) > 0:
 			changed.Labels = relabelled(changed.Labels, blocker.labels[0])
-			onNode, titles = append(onNode, kubectl("label", "node", node.Name, "--overwrite", blocker.labels[0])), append(titles, "label "+node.Name)
+			onNode, titles = append(onNode, kubectl("label", "node", node.Name, "--overwrite", blocker.labels[0])), append(titles, labelTitle(node, blocker.labels[0]))
 		default:
 			return nil
 		}
@@ -100,20 +135,29 @@ func (m *Model) waysOnto(pod *corev1.Pod, group Group) []Change {
 	var ways []Change
 	tolerant := pod.DeepCopy()
 	tolerant.Spec.Tolerations = append(tolerant.Spec.Tolerations, tolerations...)
-	switch {
+	switch commands, reach := tolerate(pod, tolerations); {
 	case !m.fitsWith(tolerant, changed):
 	case len(tolerations) == 0:
 		return []Change{change("")}
-	case removable:
-		ways = append(ways, change("tolerate the taint of "+node.Name, tolerate(pod, tolerations)...))
+	case owned:
+		ways = append(ways, change("mend "+node.Name+", whose taint a controller owns. Only if the pod must run there as it is, tolerate it"+reach, commands...))
 	default:
-		ways = append(ways, change("mend "+node.Name+", whose taint a controller owns. Only if the pod must run there as it is, tolerate it", tolerate(pod, tolerations)...))
+		ways = append(ways, change("tolerate the taint of "+node.Name+reach, commands...))
 	}
 	changed.Spec.Taints = slices.DeleteFunc(changed.Spec.Taints, func(t corev1.Taint) bool { return untolerated(pod, t) })
-	if len(untaint) > 0 && removable && m.fitsWith(pod, changed) {
+	if len(untaint) > 0 && !slices.ContainsFunc(group.Blockers, m.protects) && m.fitsWith(pod, changed) {
 		ways = append(ways, change("remove the taint from "+node.Name+", for all pods", kubectl(append([]string{"taint", "node", node.Name}, untaint...)...)))
 	}
 	return ways
+}
+
+func labelTitle(node *nodeState, argument string) string {
+	key, _, _ := strings.Cut(argument, "=")
+	key = strings.TrimSuffix(key, "-")
+	if old, present := node.Labels[key]; present {
+		return "relabel " + node.Name + " (other pods may rely on its " + key + "=" + old + ")"
+	}
+	return "label " + node.Name
 }
 
 func relabelled(labels map[string]string, argument string) map[string]string {
@@ -132,50 +176,5 @@ func (m *Model) fitsWith(pod *corev1.Pod, changed *corev1.Node) bool {
 	original := state.Node
 	state.Node = changed
 	defer func() { state.Node = original }()
-	return m.judge(pod).Schedulable()
-}
-
-func toleration(taint corev1.Taint) corev1.Toleration {
-	if taint.Value == "" {
-		return corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists, Effect: taint.Effect}
-	}
-	return corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpEqual, Value: taint.Value, Effect: taint.Effect}
-}
-
-// tolerate patches the owning workload, or the pod where the owner's template cannot be changed.
-func tolerate(pod *corev1.Pod, added []corev1.Toleration) []string {
-	owner := facts.OwnerOf(pod)
-	if !slices.Contains([]string{"Deployment", "DaemonSet", "StatefulSet", "ReplicaSet", "ReplicationController"}, owner.Kind) {
-		var patch []map[string]any
-		for _, one := range added {
-			patch = append(patch, map[string]any{"op": "add", "path": "/spec/tolerations/-", "value": one})
-		}
-		if len(pod.Spec.Tolerations) == 0 {
-			patch = []map[string]any{{"op": "add", "path": "/spec/tolerations", "value": added}}
-		}
-		return []string{kubectl("-n", pod.Namespace, "patch", "pod", pod.Name, "--type=json", "-p", compact(patch))}
-	}
-	// A patch replaces the whole list, so it repeats the pod's own entries, less those that admission adds.
-	own := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t corev1.Toleration) bool {
-		return (t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable) && t.TolerationSeconds != nil && *t.TolerationSeconds == 300
-	})
-	patch := `{"spec":{"template":{"spec":{"tolerations":` + compact(append(own, added...)) + `}}}}`
-	commands := []string{kubectl("-n", pod.Namespace, "patch", strings.ToLower(owner.Kind), owner.Name, "-p", patch)}
-	if owner.Kind != "Deployment" && owner.Kind != "DaemonSet" { // the others do not replace a Pending pod
-		commands = append(commands, kubectl("-n", pod.Namespace, "delete", "pod", pod.Name))
-	}
-	return commands
-}
-
-func compact(value any) string {
-	text, _ := json.Marshal(value)
-	return string(text)
-}
-
-func kubectl(args ...string) string {
-	command := "kubectl"
-	for _, arg := range args {
-		command += " " + redact.Quote(arg)
-	}
-	return command
+	return m.judge(pod, []*nodeState{state}).Schedulable()
 }

@@ -16,6 +16,7 @@ type requirement struct {
 	text    string
 	onField bool
 	matcher *nodeaffinity.LazyErrorNodeSelector
+	named   map[string]bool // the other values that nodes were seen to have
 }
 
 func newRequirement(r corev1.NodeSelectorRequirement, onField bool) requirement {
@@ -28,7 +29,14 @@ func newRequirement(r corev1.NodeSelectorRequirement, onField bool) requirement 
 		text = r.Key + "=" + r.Values[0]
 	}
 	selector := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}
-	return requirement{r, strings.TrimSpace(text), onField, nodeaffinity.NewLazyErrorNodeSelector(selector)}
+	return requirement{r, strings.TrimSpace(text), onField, nodeaffinity.NewLazyErrorNodeSelector(selector), map[string]bool{}}
+}
+
+func requiredNodes(pod *corev1.Pod) *corev1.NodeSelector {
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
+		return affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return nil
 }
 
 // labelFilter reports each unmet entry of nodeSelector, and those of the affinity term that comes closest.
@@ -39,10 +47,9 @@ func labelFilter(pod *corev1.Pod) filter {
 		selector = append(selector, newRequirement(r, false))
 	}
 	var terms [][]requirement
-	affinity := pod.Spec.Affinity
-	required := affinity != nil && affinity.NodeAffinity != nil && affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil
-	if required {
-		for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+	required := requiredNodes(pod)
+	if required != nil {
+		for _, term := range required.NodeSelectorTerms {
 			var all []requirement
 			for i, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
 				all = append(all, newRequirement(r, i >= len(term.MatchExpressions)))
@@ -54,7 +61,7 @@ func labelFilter(pod *corev1.Pod) filter {
 	}
 	return func(node *nodeState) []Blocker {
 		var closest []Blocker
-		if required {
+		if required != nil {
 			closest = []Blocker{{Kind: NodeAffinity, Detail: "node affinity has only empty terms, which match no node"}}
 		}
 		for i, term := range terms {
@@ -82,16 +89,24 @@ func unmet(kind Kind, origin string, requirements []requirement, node *nodeState
 
 // describe says what a node has in place of what is wanted, pointing out near misses.
 func (r requirement) describe(node *nodeState) string {
-	if r.onField || r.Key == corev1.LabelHostname {
-		return "this is another node"
-	}
+	const mostNamed = 4 // or a label that differs on every node would make each a group
 	value, present := node.Labels[r.Key]
-	switch {
-	case present && slices.ContainsFunc(r.Values, func(v string) bool { return v != value && strings.EqualFold(v, value) }):
+	if r.onField {
+		value, present = node.Name, true
+	}
+	switch isName := r.onField || r.Key == corev1.LabelHostname; {
+	case present && r.Operator == corev1.NodeSelectorOpIn && slices.ContainsFunc(r.Values, func(v string) bool { return v != value && strings.EqualFold(v, value) }):
 		return "the node has " + r.Key + "=" + value + ", which differs only in case"
+	case isName && r.Operator == corev1.NodeSelectorOpNotIn:
+		return "that rules this node out"
+	case isName:
+		return "this is another node"
 	case present && strings.HasSuffix(r.Key, "kubernetes.io/os"):
 		return "the node runs " + value
+	case present && !r.named[value] && len(r.named) == mostNamed:
+		return "the node has yet another value"
 	case present:
+		r.named[value] = true
 		return "the node has " + r.Key + "=" + value
 	}
 	if successor := successorOf(r.Key); successor != "" {
@@ -121,17 +136,21 @@ func successorOf(key string) string {
 	return ""
 }
 
-// relabel returns the argument of kubectl label that meets the requirement, unless the label states
-// a fact about the machine.
+// relabel returns the argument of kubectl label that meets the requirement, unless that would
+// misstate a fact about the machine.
 func (r requirement) relabel(node *nodeState) []string {
-	for _, fact := range []string{"kubernetes.io/os", "kubernetes.io/arch", corev1.LabelHostname} {
-		if successor, has := node.Labels[fact]; r.Key == fact || r.Key == "beta."+fact && (!has || !slices.Contains(r.Values, successor)) {
-			return nil
-		}
-	}
-	_, isControlPlane := node.Labels[ControlPlaneTaint]
+	_, present := node.Labels[r.Key]
+	successor := successorOf(r.Key)
+	current, renamed := node.Labels[successor]
 	switch {
-	case r.onField, r.Key == ControlPlaneTaint, r.Key == MasterTaint && !isControlPlane:
+	case r.onField, r.Key == ControlPlaneTaint, r.Key == MasterTaint && !renamed:
+		return nil
+	case r.Key != MasterTaint && renamed && !present: // a retired label may only repeat its successor
+		if r.Operator == corev1.NodeSelectorOpExists || r.Operator == corev1.NodeSelectorOpIn && slices.Contains(r.Values, current) {
+			return []string{r.Key + "=" + current}
+		}
+		return nil
+	case isDiscovered(r.Key), isDiscovered(successor), present && (isLocation(r.Key) || isLocation(successor)):
 		return nil
 	case r.Operator == corev1.NodeSelectorOpIn && len(r.Values) > 0:
 		return []string{r.Key + "=" + r.Values[0]}
@@ -142,3 +161,13 @@ func (r requirement) relabel(node *nodeState) []string {
 	}
 	return nil
 }
+
+// isDiscovered reports whether a program sets the label from what it finds on the machine.
+func isDiscovered(key string) bool {
+	return slices.Contains([]string{corev1.LabelOSStable, corev1.LabelArchStable, corev1.LabelHostname, corev1.LabelWindowsBuild, corev1.LabelInstanceTypeStable}, key) ||
+		strings.HasPrefix(key, "feature.node.kubernetes.io/")
+}
+
+// isLocation reports whether volumes and traffic follow the label. Without a cloud it is set by
+// hand, so it may be added, but not changed.
+func isLocation(key string) bool { return strings.HasPrefix(key, "topology.") }

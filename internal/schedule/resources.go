@@ -27,20 +27,57 @@ func resourceFilter(pod *corev1.Pod) filter {
 			if wanted <= free {
 				continue
 			}
+			total := facts.Amount(node.Status.Allocatable, corev1.ResourceName(name))
+			if total == 0 {
+				blockers = append(blockers, Blocker{Kind: Resources, Key: "no " + name, absent: true, word: func() string {
+					return fmt.Sprintf("requests %s %s; the node offers none", amount(name, roundUp(name, wanted)), name)
+				}})
+				continue
+			}
 			blockers = append(blockers, Blocker{Kind: Resources, Key: name, short: wanted - free, word: func() string {
-				total := facts.Amount(node.Status.Allocatable, corev1.ResourceName(name))
-				if total == 0 {
-					return fmt.Sprintf("requests %s %s; the node offers none", amount(name, wanted), name)
-				}
-				return fmt.Sprintf("requests %s %s; at most %s of %s is free", amount(name, wanted), name, amount(name, max(free, 0)), amount(name, total))
+				return fmt.Sprintf("requests %s %s; at most %s of %s is free", amount(name, roundUp(name, wanted)), name, amount(name, max(free, 0)), amount(name, total))
 			}})
 		}
 		return blockers
 	}
 }
 
+// lessResources says how much less a pod must request to fit the one node of a group that comes
+// closest. The group's own figures may each be from another node.
+func (m *Model) lessResources(pod *corev1.Pod, group Group) string {
+	requests := facts.Requests(pod)
+	lacking := slices.DeleteFunc(slices.Clone(group.Blockers), func(b Blocker) bool { return b.Kind != Resources || b.absent })
+	largestCut := func(node string) (share float64) {
+		for _, b := range lacking {
+			share = max(share, 1-float64(m.byName[node].free[b.Key])/float64(requests[b.Key]))
+		}
+		return share
+	}
+	closest := slices.MinFunc(group.Nodes, func(a, b string) int { return cmp.Compare(largestCut(a), largestCut(b)) })
+	if largestCut(closest) >= 1 {
+		return "make room on " + closest + ", or add a node"
+	}
+	var cuts []string
+	for _, b := range lacking {
+		cuts = append(cuts, amount(b.Key, roundUp(b.Key, requests[b.Key]-m.byName[closest].free[b.Key]))+" less "+b.Key)
+	}
+	return "request " + strings.Join(cuts, " and ") + ", or make room on " + closest
+}
+
+func inBytes(resource string) bool {
+	return resource == "memory" || resource == "ephemeral-storage" || strings.HasPrefix(resource, "hugepages-")
+}
+
+// roundUp keeps amount, which rounds down, from understating a need.
+func roundUp(resource string, value int64) int64 {
+	if rest := value % (1 << 20); inBytes(resource) && value > 1<<20 && rest > 0 {
+		return max(value, value-rest+1<<20) // the sum can overflow
+	}
+	return value
+}
+
 func amount(resource string, value int64) string {
-	isBytes := resource == "memory" || resource == "ephemeral-storage" || strings.HasPrefix(resource, "hugepages-")
+	isBytes := inBytes(resource)
 	switch {
 	case resource == "cpu" && value%1000 == 0:
 		return strconv.FormatInt(value/1000, 10)

@@ -4,9 +4,9 @@ package schedule
 
 import (
 	"cmp"
-	"fmt"
+	"encoding/json"
+	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -40,11 +40,14 @@ type Blocker struct {
 	Detail string `json:"detail"`
 
 	Key    string       `json:"-"` // with Kind, what makes two nodes alike
+	absent bool         // the node has none of a resource, so making room cannot help
 	Taint  corev1.Taint `json:"-"`
 	labels []string     // arguments of kubectl label that would remove it
 	short  int64        // how much of a resource is lacking
 	word   func() string
 }
+
+func (b Blocker) identity() string { return string(b.Kind) + " " + b.Key }
 
 // Group is the nodes that have the same blockers.
 type Group struct {
@@ -66,9 +69,12 @@ func (v Verdict) Schedulable() bool { return len(v.Everywhere) == 0 && len(v.Fit
 
 // Model is a cluster, with what its pods take from each node added up.
 type Model struct {
-	cluster *facts.Cluster
-	nodes   []*nodeState
-	byName  map[string]*nodeState
+	cluster    *facts.Cluster
+	nodes      []*nodeState
+	byName     map[string]*nodeState
+	repelling  []repellent
+	hasWorkers bool
+	judged     map[string]Verdict // by Template
 }
 
 type nodeState struct {
@@ -79,7 +85,7 @@ type nodeState struct {
 
 // NewModel prepares a cluster for any number of questions.
 func NewModel(cluster *facts.Cluster) *Model {
-	m := &Model{cluster: cluster, byName: map[string]*nodeState{}}
+	m := &Model{cluster: cluster, byName: map[string]*nodeState{}, judged: map[string]Verdict{}, hasWorkers: len(Workers(cluster.Nodes.Value)) > 0}
 	for i := range cluster.Nodes.Value {
 		node := &nodeState{Node: &cluster.Nodes.Value[i], free: map[string]int64{}}
 		for name := range node.Status.Allocatable {
@@ -88,6 +94,9 @@ func NewModel(cluster *facts.Cluster) *Model {
 		m.nodes, m.byName[node.Name] = append(m.nodes, node), node
 	}
 	for _, placed := range cluster.Scheduling.Placed.Value {
+		for _, t := range newTerms(placed.Namespace, placed.AntiAffinity) {
+			m.repelling = append(m.repelling, repellent{t, placed.Nodes})
+		}
 		for name, count := range placed.Nodes {
 			if node := m.byName[name]; node != nil {
 				node.free[string(corev1.ResourcePods)] -= int64(count)
@@ -106,19 +115,72 @@ type filter func(*nodeState) []Blocker
 
 // Explain finds all that keeps a pod off each node, and the smallest changes that would help.
 func (m *Model) Explain(pod *corev1.Pod) Verdict {
-	verdict := m.judge(pod)
+	verdict := m.judgeOnce(pod)
 	verdict.Everywhere = slices.Concat(gates(pod), m.schedulerBlockers(pod), verdict.Everywhere)
-	for what, outcome := range map[string]facts.Outcome{"nodes": m.cluster.Nodes.Outcome, "other pods": m.cluster.Scheduling.Placed.Outcome} {
-		if !outcome.OK() {
-			verdict.Unseen = append(verdict.Unseen, what+": "+cmp.Or(outcome.Error, "not read"))
-		}
-	}
-	slices.Sort(verdict.Unseen)
+	verdict.Unseen = slices.Concat(m.unseen(pod), verdict.Unseen)
 	verdict.Changes = m.changes(pod, verdict)
 	return verdict
 }
 
-func (m *Model) judge(pod *corev1.Pod) Verdict {
+// judgeOnce shares the work between pods that differ only in owner, or in claims that rule out no node.
+func (m *Model) judgeOnce(pod *corev1.Pod) Verdict {
+	var claims Verdict
+	nodes, volumes := m.candidates(pod), m.volumeFilter(pod, &claims)
+	if slices.ContainsFunc(nodes, func(node *nodeState) bool { return len(volumes(node)) > 0 }) {
+		return m.judge(pod, nodes)
+	}
+	plain := *pod
+	plain.Spec.Volumes = nil
+	template := Template(&plain)
+	verdict, known := m.judged[template]
+	if !known {
+		verdict = m.judge(&plain, nodes)
+		m.judged[template] = verdict
+	}
+	verdict.Everywhere, verdict.Unseen = slices.Concat(claims.Everywhere, verdict.Everywhere), claims.Unseen
+	return verdict
+}
+
+// Template is equal for pods that fit the same nodes. It leaves out the labels that only number
+// the pods of a set.
+func Template(pod *corev1.Pod) string {
+	labels := maps.Clone(pod.Labels)
+	for _, key := range []string{"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"} {
+		delete(labels, key)
+	}
+	text, _ := json.Marshal([]any{pod.Namespace, labels, &pod.Spec})
+	return string(text)
+}
+
+func (m *Model) unseen(pod *corev1.Pod) (unseen []string) {
+	note := func(what string, outcome facts.Outcome) {
+		if !outcome.OK() {
+			unseen = append(unseen, what+": "+cmp.Or(outcome.Error, "not read"))
+		}
+	}
+	if m.needsNamespaceLabels(pod) {
+		note("namespaces", m.cluster.Scheduling.Namespaces.Outcome)
+	}
+	if note("nodes", m.cluster.Nodes.Outcome); m.cluster.Access.Value.NodeOnly {
+		unseen = append(unseen, "other nodes: a kubelet's credentials show only its own")
+	}
+	note("other pods", m.cluster.Scheduling.Placed.Outcome)
+	return unseen
+}
+
+// candidates leaves out the other nodes for a pod that is tied to one by name, as a DaemonSet's are.
+func (m *Model) candidates(pod *corev1.Pod) []*nodeState {
+	if required := requiredNodes(pod); required != nil && len(required.NodeSelectorTerms) == 1 {
+		for _, r := range required.NodeSelectorTerms[0].MatchFields {
+			if r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 && m.byName[r.Values[0]] != nil {
+				return []*nodeState{m.byName[r.Values[0]]}
+			}
+		}
+	}
+	return m.nodes
+}
+
+func (m *Model) judge(pod *corev1.Pod, nodes []*nodeState) Verdict {
 	var verdict Verdict
 	filters := []filter{taintFilter(pod), labelFilter(pod), resourceFilter(pod), portFilter(pod), m.volumeFilter(pod, &verdict), m.affinityFilter(pod), m.spreadFilter(pod)}
 	if m.cluster.Nodes.OK() && len(m.nodes) == 0 {
@@ -127,7 +189,7 @@ func (m *Model) judge(pod *corev1.Pod) Verdict {
 	groups := map[string]int{}
 	var blockers []Blocker
 	var key []byte
-	for _, node := range m.nodes {
+	for _, node := range nodes {
 		blockers, key = blockers[:0], key[:0]
 		for _, apply := range filters {
 			blockers = append(blockers, apply(node)...)
@@ -173,6 +235,8 @@ func cost(group Group) int {
 			total += 4
 		case blocker.Kind == Taint, blocker.Kind == Cordon, len(blocker.labels) > 0:
 			total += 3
+		case blocker.absent:
+			total += 6
 		default:
 			total += 5
 		}
@@ -186,50 +250,46 @@ func (v Verdict) Decisive() []Group {
 	if len(v.Fits) > 0 {
 		return nil
 	}
-	includes := func(all, some Group) bool {
-		return len(some.Blockers) < len(all.Blockers) && !slices.ContainsFunc(some.Blockers, func(b Blocker) bool {
-			return !slices.ContainsFunc(all.Blockers, func(a Blocker) bool { return a.Kind == b.Kind && a.Key == b.Key })
-		})
-	}
 	var decisive []Group
+	var kept blockerSets
 	for _, group := range v.Groups { // cheapest first, so a subset comes before its supersets
-		if !slices.ContainsFunc(decisive, func(other Group) bool { return includes(group, other) }) {
+		var set []string
+		for _, blocker := range group.Blockers {
+			set = append(set, blocker.identity())
+		}
+		if slices.Sort(set); !kept.hasSubsetOf(set) {
+			kept.add(set)
 			decisive = append(decisive, group)
 		}
 	}
 	return decisive
 }
 
-func gates(pod *corev1.Pod) []Blocker {
-	var blockers []Blocker
-	for _, gate := range pod.Spec.SchedulingGates {
-		blockers = append(blockers, Blocker{Kind: Gate, Key: gate.Name, Detail: "scheduling gate " + gate.Name + " is set; whatever set it must remove it"})
-	}
-	return blockers
+// blockerSets is a trie of sorted sets. Comparing each pair would be too slow where every node is
+// a group of its own.
+type blockerSets struct {
+	ends bool
+	next map[string]*blockerSets
 }
 
-// schedulerBlockers takes a pod that no scheduler has commented on as the sign that none serves it.
-func (m *Model) schedulerBlockers(pod *corev1.Pod) []Blocker {
-	var alive []string
-	expired := false
-	for _, lease := range m.cluster.Leases.Value {
-		if lease.HeldAt(m.cluster.ServerTime) && strings.Contains(lease.Name, "schedul") {
-			alive = append(alive, strings.Replace(lease.Name, facts.Scheduler, corev1.DefaultSchedulerName, 1))
-		} else if lease.Name == facts.Scheduler {
-			expired = true
+func (s *blockerSets) add(set []string) {
+	for _, member := range set {
+		if s.next == nil {
+			s.next = map[string]*blockerSets{}
+		}
+		if s.next[member] == nil {
+			s.next[member] = &blockerSets{}
+		}
+		s = s.next[member]
+	}
+	s.ends = true
+}
+
+func (s *blockerSets) hasSubsetOf(set []string) bool {
+	for i, member := range set {
+		if next := s.next[member]; next != nil && next.hasSubsetOf(set[i+1:]) {
+			return true
 		}
 	}
-	name := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
-	const patience = 10 // seconds
-	ignored := facts.PodCondition(pod, corev1.PodScheduled).Status == "" && m.cluster.ServerTime.Sub(pod.CreationTimestamp.Time).Seconds() > patience
-	switch {
-	case name == corev1.DefaultSchedulerName && expired:
-		return []Blocker{{Kind: NoScheduler, Key: name, Detail: "no scheduler is alive: the kube-scheduler lease has expired"}}
-	case name == corev1.DefaultSchedulerName && ignored:
-		return []Blocker{{Kind: NoScheduler, Key: name, Detail: "no scheduler has looked at the pod"}}
-	case name != corev1.DefaultSchedulerName && facts.PodCondition(pod, corev1.PodScheduled).Status == "" && (ignored || !slices.Contains(alive, name)):
-		running := cmp.Or(strings.Join(alive, ", "), "none that could be seen")
-		return []Blocker{{Kind: NoScheduler, Key: name, Detail: fmt.Sprintf("no scheduler has taken up schedulerName %q; schedulers that hold a lease: %s", name, running)}}
-	}
-	return nil
+	return s.ends
 }

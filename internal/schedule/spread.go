@@ -17,6 +17,10 @@ type constraint struct {
 	least, self int
 }
 
+func (c constraint) tooFewDomains() bool {
+	return c.MinDomains != nil && len(c.counts) < int(*c.MinDomains)
+}
+
 func (m *Model) spreadFilter(pod *corev1.Pod) filter {
 	var constraints []constraint
 	for _, spec := range pod.Spec.TopologySpreadConstraints {
@@ -36,6 +40,10 @@ func (m *Model) spreadFilter(pod *corev1.Pod) filter {
 				}})
 			} else if skew := c.counts[domain] + c.self - c.least; skew > int(c.MaxSkew) {
 				blockers = append(blockers, Blocker{Kind: Spread, Key: c.TopologyKey, short: int64(skew), word: func() string {
+					if c.tooFewDomains() {
+						return fmt.Sprintf("topology spread over %s: %s holds %d of {%s}, and maxSkew %d is the most while only %d of minDomains %d exist",
+							c.TopologyKey, domain, c.counts[domain], c.pods, c.MaxSkew, len(c.counts), *c.MinDomains)
+					}
 					return fmt.Sprintf("topology spread over %s: %s holds %d of {%s} and the emptiest %d, so the skew would be %d; maxSkew is %d",
 						c.TopologyKey, domain, c.counts[domain], c.pods, c.least, skew, c.MaxSkew)
 				}})
@@ -77,7 +85,7 @@ func (m *Model) count(pod *corev1.Pod, c *constraint, all []constraint) {
 			c.counts[node.Labels[c.TopologyKey]] += onNode[node.Name]
 		}
 	}
-	if len(c.counts) > 0 && (c.MinDomains == nil || len(c.counts) >= int(*c.MinDomains)) {
+	if len(c.counts) > 0 && !c.tooFewDomains() {
 		c.least = slices.Min(slices.Collect(maps.Values(c.counts)))
 	}
 	if c.pods.Matches(labels.Set(pod.Labels)) {

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -39,9 +40,10 @@ func OwnerOf(key string) TaintOwner {
 		return TaintOwner{"set by the controller-manager on a cordoned node; kubectl uncordon removes it", true}
 	case strings.HasPrefix(key, "node.kubernetes.io/"):
 		return TaintOwner{"set by the controller-manager, which removes it when the node recovers", true}
-	case strings.HasSuffix(key, "/agent-not-ready"):
+	case strings.HasSuffix(key, "/agent-not-ready"), key == "cni.istio.io/not-ready", strings.HasPrefix(key, "readiness.k8s.io/"):
 		return TaintOwner{"removed by the add-on's own controller once its agent runs on the node", true}
-	case strings.HasSuffix(key, "ByClusterAutoscaler"), strings.HasPrefix(key, "karpenter.sh/"), strings.HasPrefix(key, "node.cluster.x-k8s.io/"):
+	case strings.HasSuffix(key, "ByClusterAutoscaler"), strings.HasPrefix(key, "karpenter.sh/"), strings.HasPrefix(key, "node.cluster.x-k8s.io/"),
+		strings.Contains(key, "-taint.cluster-autoscaler.kubernetes.io/"), strings.HasPrefix(key, "aws-node-termination-handler/"):
 		return TaintOwner{"set and removed by the controller that manages the machine", true}
 	}
 	return TaintOwner{Story: "set by an administrator or by the node's own configuration; nothing removes it"}
@@ -82,9 +84,32 @@ func taintFilter(pod *corev1.Pod) filter {
 		for _, taint := range node.Spec.Taints {
 			if untolerated(pod, taint) && (taint.Key != corev1.TaintNodeUnschedulable || !node.Spec.Unschedulable) {
 				text := taint.ToString()
-				blockers = append(blockers, Blocker{Kind: Taint, Key: text, Taint: taint, Detail: "taint " + text + " is not tolerated"})
+				blockers = append(blockers, Blocker{Kind: Taint, Key: text, Taint: taint, word: func() string {
+					return "taint " + text + " is not tolerated" + nearToleration(pod, taint)
+				}})
 			}
 		}
 		return blockers
 	}
+}
+
+// nearToleration points out a toleration that was probably meant for the taint.
+func nearToleration(pod *corev1.Pod, taint corev1.Taint) string {
+	if strings.HasPrefix(taint.Key, "node.kubernetes.io/") { // admission gives every pod a near miss of these
+		return ""
+	}
+	for _, t := range pod.Spec.Tolerations {
+		switch {
+		case t.Key == MasterTaint && taint.Key == ControlPlaneTaint:
+			return "; the pod tolerates only the retired master taint"
+		case !strings.EqualFold(t.Key, taint.Key):
+		case t.Key != taint.Key:
+			return "; the pod's toleration has the key " + t.Key + ", which differs only in case"
+		case t.Effect != "" && t.Effect != taint.Effect:
+			return "; the pod's toleration is for the effect " + string(t.Effect)
+		case t.Operator == "" || t.Operator == corev1.TolerationOpEqual:
+			return "; the pod's toleration is for the value " + strconv.Quote(t.Value)
+		}
+	}
+	return ""
 }
