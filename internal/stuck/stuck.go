@@ -3,7 +3,6 @@ package stuck
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,6 +58,7 @@ type Case struct {
 	Evidence   []finding.Evidence `json:"evidence,omitempty"`
 	Advice     string             `json:"advice,omitempty"`
 	Scheduling *schedule.Verdict  `json:"scheduling,omitempty"`
+	Example    string             `json:"example,omitempty"`  // the pod that Scheduling is about, if the others differ in detail
 	CausedBy   []finding.Finding  `json:"causedBy,omitempty"` // root causes, when kdoctor runs on the pod's node
 
 	Pod   *corev1.Pod `json:"-"` // the first of them
@@ -69,41 +69,76 @@ type Case struct {
 func Cases(cluster *facts.Cluster) []Case {
 	explainer := newExplainer(cluster)
 	var cases []Case
-	index := map[string]int{}
+	byTemplate, byCause := map[string]int{}, map[string]int{}
+	type placement struct {
+		index int
+		node  string
+	}
+	listed := map[placement]bool{}
 	for i := range cluster.Pods.Value {
 		pod := &cluster.Pods.Value[i]
 		if !facts.Stuck(pod) {
 			continue
 		}
-		key := facts.OwnerOf(pod).String()
-		var found Case
-		if pod.Spec.NodeName == "" {
-			key += templateOf(pod)
-		} else {
-			found = explainer.explain(pod)
-			key += string(found.Reason)
-		}
-		j, seen := index[key]
+		template := templateOf(pod)
+		j, seen := byTemplate[template]
 		if !seen {
-			if pod.Spec.NodeName == "" {
-				found = explainer.explain(pod)
+			found := explainer.explain(pod)
+			cause := found.cause()
+			if j, seen = byCause[cause]; !seen {
+				j, byCause[cause], cases = len(cases), len(cases), append(cases, found)
+			} else if found.Scheduling != nil {
+				cases[j].Example = cases[j].Pod.Name
 			}
-			index[key], cases = len(cases), append(cases, found)
-			continue
+			if template != "" {
+				byTemplate[template] = j
+			}
 		}
-		if cases[j].Pods = append(cases[j].Pods, pod.Name); pod.Spec.NodeName != "" && !slices.Contains(cases[j].Nodes, pod.Spec.NodeName) {
-			cases[j].Nodes = append(cases[j].Nodes, pod.Spec.NodeName)
+		place := placement{j, pod.Spec.NodeName}
+		if seen {
+			if cases[j].Pods = append(cases[j].Pods, pod.Name); place.node != "" && !listed[place] {
+				cases[j].Nodes = append(cases[j].Nodes, place.node)
+			}
 		}
+		listed[place] = true
 	}
 	return cases
+}
+
+// cause is equal for pods of one owner that are stuck in the same way, even if each has its own
+// claim, as in a StatefulSet, or its own node, as in a DaemonSet.
+func (c Case) cause() string {
+	parts := []string{c.Owner.String(), string(c.Reason)}
+	if c.Reason.IsPull() || c.Scheduling != nil {
+		parts = append(parts, c.Summary) // it names the image
+	}
+	if c.Scheduling == nil {
+		return strings.Join(parts, "\n")
+	}
+	shared := func(text string) string { return strings.ReplaceAll(text, c.Pod.Name, "") }
+	for _, blocker := range c.Scheduling.Everywhere {
+		parts = append(parts, shared(blocker.Detail))
+	}
+	for _, group := range c.Scheduling.Decisive() {
+		blockers := ""
+		for _, blocker := range group.Blockers {
+			blockers += string(blocker.Kind) + " " + shared(blocker.Key) + ";"
+		}
+		parts = append(parts, blockers)
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, "\n")
 }
 
 // One explains a pod in any state.
 func One(cluster *facts.Cluster, pod *corev1.Pod) Case { return newExplainer(cluster).explain(pod) }
 
+// templateOf is equal for pods without a node that get the same answer, and empty for other pods.
 func templateOf(pod *corev1.Pod) string {
-	text, _ := json.Marshal(&pod.Spec)
-	return string(text)
+	if pod.Spec.NodeName != "" {
+		return ""
+	}
+	return strings.Join([]string{facts.OwnerOf(pod).String(), facts.PodCondition(pod, corev1.PodScheduled).Reason, pod.Status.NominatedNodeName, schedule.Template(pod)}, "\n")
 }
 
 type explainer struct {
@@ -158,7 +193,11 @@ func (e *explainer) unscheduled(c Case) Case {
 	c.Scheduling = new(e.model.Explain(c.Pod))
 	said := facts.PodCondition(c.Pod, corev1.PodScheduled).Message
 	switch verdict := c.Scheduling; {
-	case len(verdict.Everywhere) > 0 || len(verdict.Fits) == 0 && len(verdict.Groups) > 0:
+	case len(verdict.Everywhere) == 0 && len(verdict.Fits) == 0 && c.Pod.Status.NominatedNodeName != "":
+		verdict.Changes = nil
+		return c.is(Unscheduled, "is waiting for room that the scheduler is making").
+			advise("The scheduler has chosen %s. If this lasts, look there for pods that are stuck Terminating.", c.Pod.Status.NominatedNodeName)
+	case len(verdict.Everywhere) > 0 || len(verdict.Fits) == 0 && len(verdict.Groups) > 0 && !e.cluster.Access.Value.NodeOnly:
 		return c.is(Unscheduled, "cannot be scheduled")
 	case said == "" && len(verdict.Unseen) == 0:
 		return c.is(Unscheduled, "is waiting for the scheduler; nothing blocks it")
