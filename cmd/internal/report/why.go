@@ -2,7 +2,10 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/finding"
 	"kdoctor/internal/schedule"
@@ -18,23 +21,29 @@ type Why struct {
 
 // Text keeps to about a screen, unless it is verbose.
 func (w Why) Text(style Style) string {
-	const detailed, listed = 4, 12
+	const detailedLines, listed = 36, 8
 	p := &page{Style: style}
 	if len(w.Cases) == 0 {
 		p.headline("✓", green, "No pod is stuck", "")
 	}
-	for i, c := range w.Cases {
-		switch {
-		case i < detailed || style.Verbose:
-			p.stuck(c)
-			if i < len(w.Cases)-1 {
-				p.blank()
-			}
-		case i < listed:
-			p.headline("✗", red, title(c), "")
-		case i == listed:
-			p.paragraph("", dim, fmt.Sprintf("and %d more; -v shows all", len(w.Cases)-listed))
+	rest := w.Cases
+	for ; len(rest) > 0; rest = rest[1:] {
+		one := &page{Style: style}
+		if one.stuck(rest[0]); len(rest) > 1 {
+			one.blank()
 		}
+		if !style.Verbose && p.Len() > 0 && strings.Count(p.String()+one.String(), "\n") > detailedLines {
+			break
+		}
+		p.WriteString(one.String())
+	}
+	for _, c := range rest[:min(listed, len(rest))] {
+		p.headline("✗", red, title(c), "")
+	}
+	if len(rest) > listed {
+		p.paragraph("", dim, fmt.Sprintf("and %d more; -v shows all", len(rest)-listed))
+	} else if len(rest) > 0 {
+		p.paragraph("", dim, "-v explains these too")
 	}
 	return p.String()
 }
@@ -58,13 +67,16 @@ func title(c stuck.Case) string {
 }
 
 func (p *page) stuck(c stuck.Case) {
-	if c.Reason == stuck.Running {
+	if c.Reason == stuck.Running || c.Reason == stuck.Finished && c.Pod.Status.Phase == corev1.PodSucceeded {
 		p.headline("✓", green, title(c), "")
 		return
 	}
 	p.headline("✗", red, title(c), string(c.Reason))
 	if len(c.Nodes) > 0 {
 		c.Evidence = append([]finding.Evidence{{Source: "node", Detail: few(c.Nodes)}}, c.Evidence...)
+	}
+	if c.Example != "" {
+		p.paragraph("    ", dim, "shown for "+c.Example+"; the others are stuck in the same way")
 	}
 	p.evidence(4, c.Evidence)
 	if c.Scheduling != nil {
@@ -99,20 +111,22 @@ func (p *page) verdict(verdict *schedule.Verdict, offer bool) {
 		}
 	}
 	if len(verdict.Fits) > 0 {
-		p.evidence(4, []finding.Evidence{{Source: few(verdict.Fits), Detail: "would fit"}})
+		detail := "would fit"
+		if len(verdict.Unseen) > 0 {
+			detail = "might fit"
+		}
+		p.evidence(4, []finding.Evidence{{Source: few(verdict.Fits), Detail: detail}})
 	}
 	for _, unseen := range verdict.Unseen {
 		p.paragraph("    ? ", "", unseen)
 	}
-	for i, change := range verdict.Changes {
-		if !offer && len(change.Commands) == 0 {
-			continue
-		}
+	changes := slices.DeleteFunc(slices.Clone(verdict.Changes), func(c schedule.Change) bool { return !offer && len(c.Commands)+len(c.Partial) == 0 })
+	for i, change := range changes {
 		if i > 0 {
 			change.Title = "Or " + strings.ToLower(change.Title[:1]) + change.Title[1:]
 		}
 		p.paragraph("  ", "", change.Title)
-		for _, command := range change.Commands {
+		for _, command := range slices.Concat(change.Commands, change.Partial) {
 			p.verbatim("    ", green, command)
 		}
 	}
