@@ -30,6 +30,8 @@ const (
 	largestPage  = 2000 // the server's cost for each page grows with the whole list
 )
 
+var errTooLarge = fmt.Errorf("the answer is larger than %d MiB", largestReply>>20)
+
 // Client is a connection to one API server with one set of credentials.
 type Client struct {
 	Access    facts.Access
@@ -88,7 +90,7 @@ func (c *Client) Do(ctx context.Context, request Request) ([]byte, error) {
 		}
 		seconds, _ := strconv.Atoi(header.Get("Retry-After"))
 		select {
-		case <-time.After(time.Duration(seconds)*time.Second + 50*time.Millisecond):
+		case <-time.After(max(time.Duration(seconds)*time.Second, 25*time.Millisecond<<attempt)):
 		case <-ctx.Done():
 			return nil, err
 		}
@@ -112,7 +114,9 @@ func (c *Client) send(ctx context.Context, r Request) ([]byte, http.Header, erro
 	defer response.Body.Close()
 	var body bytes.Buffer
 	body.Grow(int(min(max(response.ContentLength, 0), largestReply)) + bytes.MinRead)
-	if _, err := body.ReadFrom(io.LimitReader(response.Body, largestReply)); err != nil || response.StatusCode < http.StatusMultipleChoices {
+	if size, err := body.ReadFrom(io.LimitReader(response.Body, largestReply)); size == largestReply {
+		return nil, response.Header, errTooLarge
+	} else if err != nil || response.StatusCode < http.StatusMultipleChoices {
 		return body.Bytes(), response.Header, err
 	}
 	var status metav1.Status
@@ -171,11 +175,14 @@ func List[L any, P interface {
 	if strings.Contains(path, "?") {
 		separator = "&"
 	}
-	for token, pageSize := "", firstPage; ; pageSize = min(2*pageSize, largestPage) {
+	for token, pageSize, most := "", firstPage, largestPage; ; pageSize = min(2*pageSize, most) {
 		page := P(new(L))
 		err := c.Get(ctx, path+separator+"limit="+strconv.Itoa(pageSize)+"&continue="+url.QueryEscape(token), page)
 		if refusal, ok := errors.AsType[*Error](err); ok && refusal.Code == http.StatusGone && refusal.resume != "" && refusal.resume != token {
 			token = refusal.resume
+			continue
+		} else if errors.Is(err, errTooLarge) && pageSize > 1 {
+			most = pageSize / 2
 			continue
 		} else if err != nil {
 			return err

@@ -30,6 +30,17 @@ type Choice struct {
 // Explicit reports whether the user named a file or a context.
 func (c Choice) Explicit() bool { return c.Kubeconfig != "" || c.Context != "" }
 
+// KubectlFlags returns what kubectl needs to reach the same cluster, as shell words.
+func (c Choice) KubectlFlags() (flags []string) {
+	if c.Kubeconfig != "" {
+		flags = append(flags, "--kubeconfig", redact.Quote(c.Paths()[0]))
+	}
+	if c.Context != "" {
+		flags = append(flags, "--context", redact.Quote(c.Context))
+	}
+	return flags
+}
+
 // Paths returns the files that kubectl would read.
 func (c Choice) Paths() []string {
 	if c.Kubeconfig != "" {

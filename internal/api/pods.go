@@ -105,8 +105,11 @@ func (c *Client) events(ctx context.Context, scope Scope, pods []corev1.Pod) fac
 	if scope.Namespace != "" {
 		path = "/api/v1/namespaces/" + url.PathEscape(scope.Namespace) + "/events"
 	}
+	if path += "?fieldSelector=type=Warning,involvedObject.kind=Pod"; scope.Pod != "" {
+		path += ",involvedObject.name=" + url.QueryEscape(scope.Pod)
+	}
 	latest := map[string]facts.Event{}
-	err := List(ctx, c, path+"?fieldSelector=type=Warning,involvedObject.kind=Pod", func(page *corev1.EventList) {
+	err := List(ctx, c, path, func(page *corev1.EventList) {
 		for _, item := range page.Items {
 			about := item.InvolvedObject
 			event := facts.Event{

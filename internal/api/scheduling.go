@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"slices"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,7 +55,17 @@ func (c *Client) scheduling(ctx context.Context, into *facts.Scheduling, pods []
 
 func (c *Client) storage(ctx context.Context, into *facts.Scheduling, wanted map[string]bool) {
 	var claims []corev1.PersistentVolumeClaim
-	err := List(ctx, c, "/api/v1/persistentvolumeclaims", func(page *corev1.PersistentVolumeClaimList) {
+	path, namespaces := "/api/v1/persistentvolumeclaims", map[string]bool{}
+	for key := range wanted {
+		namespace, _, _ := strings.Cut(key, "/")
+		namespaces[namespace] = true
+	}
+	for namespace := range namespaces {
+		if len(namespaces) == 1 { // the user may have no rights beyond it
+			path = "/api/v1/namespaces/" + namespace + "/persistentvolumeclaims"
+		}
+	}
+	err := List(ctx, c, path, func(page *corev1.PersistentVolumeClaimList) {
 		for _, claim := range page.Items {
 			if wanted[claim.Namespace+"/"+claim.Name] {
 				claim.ObjectMeta = trimMeta(&claim.ObjectMeta, "pv.kubernetes.io/bind-completed", "volume.kubernetes.io/selected-node", corev1.BetaStorageClassAnnotation)
@@ -64,11 +74,14 @@ func (c *Client) storage(ctx context.Context, into *facts.Scheduling, wanted map
 		}
 	})
 	into.Claims = factOf(claims, err)
+	named := map[string]bool{}
+	for _, claim := range claims {
+		named[claim.Spec.VolumeName] = true
+	}
 	var volumes []corev1.PersistentVolume
 	err = List(ctx, c, "/api/v1/persistentvolumes", func(page *corev1.PersistentVolumeList) {
 		for _, volume := range page.Items {
-			named := slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool { return claim.Spec.VolumeName == volume.Name })
-			if ref := volume.Spec.ClaimRef; named || ref == nil || wanted[ref.Namespace+"/"+ref.Name] {
+			if ref := volume.Spec.ClaimRef; named[volume.Name] || ref == nil || wanted[ref.Namespace+"/"+ref.Name] {
 				volume.ObjectMeta, volume.Spec.PersistentVolumeSource, volume.Spec.MountOptions = trimMeta(&volume.ObjectMeta, corev1.BetaStorageClassAnnotation), corev1.PersistentVolumeSource{}, nil
 				volumes = append(volumes, volume)
 			}

@@ -167,3 +167,8 @@ func Essential(pod *corev1.Pod) bool { return IsCoreDNS(pod) || IsKubeProxy(pod)
 func IsCloudController(name string) bool {
 	return strings.Contains(name, "cloud-controller") || strings.Contains(name, "cloud-provider") || strings.Contains("-"+name+"-", "-ccm-")
 }
+
+// NumberingLabels are the labels that differ between the pods of one set.
+func NumberingLabels() []string {
+	return []string{"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"}
+}

@@ -73,6 +73,7 @@ type Model struct {
 	nodes      []*nodeState
 	byName     map[string]*nodeState
 	repelling  []repellent
+	storage    storage
 	hasWorkers bool
 	judged     map[string]Verdict // by Template
 }
@@ -85,7 +86,7 @@ type nodeState struct {
 
 // NewModel prepares a cluster for any number of questions.
 func NewModel(cluster *facts.Cluster) *Model {
-	m := &Model{cluster: cluster, byName: map[string]*nodeState{}, judged: map[string]Verdict{}, hasWorkers: len(Workers(cluster.Nodes.Value)) > 0}
+	m := &Model{cluster: cluster, byName: map[string]*nodeState{}, judged: map[string]Verdict{}, storage: newStorage(&cluster.Scheduling), hasWorkers: len(Workers(cluster.Nodes.Value)) > 0}
 	for i := range cluster.Nodes.Value {
 		node := &nodeState{Node: &cluster.Nodes.Value[i], free: map[string]int64{}}
 		for name := range node.Status.Allocatable {
@@ -145,7 +146,7 @@ func (m *Model) judgeOnce(pod *corev1.Pod) Verdict {
 // the pods of a set.
 func Template(pod *corev1.Pod) string {
 	labels := maps.Clone(pod.Labels)
-	for _, key := range []string{"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"} {
+	for _, key := range facts.NumberingLabels() {
 		delete(labels, key)
 	}
 	text, _ := json.Marshal([]any{pod.Namespace, labels, &pod.Spec})

@@ -18,6 +18,8 @@ func (e *explainer) notRunning(c Case) Case {
 	source := "Pod/" + pod.Name
 	if known := e.nodes[node]; known != nil && facts.NodeCondition(known, corev1.NodeReady).Status == corev1.ConditionUnknown {
 		return c.is(NodeDown, "is on a node that has stopped reporting").see("Node/"+node, facts.NodeCondition(known, corev1.NodeReady).Message).onNode()
+	} else if known == nil && e.cluster.Nodes.OK() && !e.cluster.Access.Value.NodeOnly {
+		return c.is(NodeDown, "is bound to a node that does not exist").see(source, "nodeName: "+node).advise("Correct nodeName, or leave it out for the scheduler to fill in.")
 	}
 	if status := facts.Pulling(pod); status != nil {
 		return e.pullFailure(c, status)

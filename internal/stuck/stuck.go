@@ -225,6 +225,23 @@ func (c Case) advise(format string, args ...any) Case {
 	return c
 }
 
+// Aim adds flags to the case's kubectl commands, so that a paste cannot hit another cluster.
+func (c *Case) Aim(flags []string) {
+	aimed := func(text string) string {
+		return strings.Replace(text, "kubectl ", strings.Join(append([]string{"kubectl"}, flags...), " ")+" ", 1)
+	}
+	if c.Advice = aimed(c.Advice); c.Scheduling == nil {
+		return
+	}
+	for _, change := range c.Scheduling.Changes {
+		for _, commands := range [][]string{change.Commands, change.Partial} {
+			for i := range commands {
+				commands[i] = aimed(commands[i])
+			}
+		}
+	}
+}
+
 // IsPull reports whether an image could not be pulled.
 func (r Reason) IsPull() bool { return strings.HasPrefix(string(r), "image-") }
 

@@ -87,12 +87,17 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 	default:
 		result.Cases = append(result.Cases, stuck.One(cluster, &cluster.Pods.Value[i]))
 	}
-	if slices.ContainsFunc(result.Cases, func(c stuck.Case) bool { return facts.Stuck(c.Pod) || c.Pod.Status.Phase == corev1.PodFailed }) {
+	if slices.ContainsFunc(result.Cases, func(c stuck.Case) bool {
+		return facts.Stuck(c.Pod) || c.Reason == stuck.Terminating || c.Pod.Status.Phase == corev1.PodFailed
+	}) {
 		if a.exit = exitFailed; node != nil {
 			for i, causes := range checks.RootCauses(node(), result.Cases) {
 				result.Cases[i].CausedBy = causes
 			}
 		}
+	}
+	for i := range result.Cases {
+		result.Cases[i].Aim(options.Credentials.KubectlFlags())
 	}
 	if cluster.Access.Value.NodeOnly && options.pod == "" {
 		a.say("kdoctor: a kubelet's credentials show only this node's pods")
