@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 OUT ?= bin/kdoctor
 SCENARIOS = go test -tags e2e -count=1 ./scripts/e2e
 
-.PHONY: build install test lint e2e e2e-full manual dist image bench e2e-vm
+.PHONY: build install test fuzz lint e2e e2e-full manual dist image bench e2e-vm
 
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags grpcnotrace \
@@ -27,11 +27,14 @@ image: build
 test:
 	go test $(TESTFLAGS) ./...
 
+fuzz:
+	scripts/fuzz $(FUZZTIME)
+
 lint:
 	test -z "$$(gofmt -l . | tee /dev/stderr)"
 	go vet -tags e2e ./...
 	golangci-lint run
-	shellcheck -x .ci/run scripts/dist scripts/image scripts/bench scripts/vm/run scripts/vm/guest scripts/lab/lab scripts/lab/boot-node scripts/lab/rootfs/lab/*-state scripts/e2e/helpers.sh
+	shellcheck -x .ci/run scripts/dist scripts/image scripts/bench scripts/fuzz scripts/vm/run scripts/vm/guest scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/rootfs/lab/*-state scripts/e2e/helpers.sh
 
 # These need root. See scripts/lab/README.md.
 e2e: image

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/redact"
 )
 
@@ -29,7 +29,7 @@ type Scope struct {
 // Collect reads the cluster. What cannot be read carries its reason.
 func (c *Client) Collect(ctx context.Context, scope Scope) facts.Cluster {
 	cluster := facts.Cluster{Access: facts.Known(c.Access), ServerTime: scope.Taken.Add(c.clockLead)}
-	var group, basics sync.WaitGroup
+	var group, basics parallel.Group
 	group.Go(func() {
 		var version struct{ GitVersion string }
 		if c.Get(ctx, "/version", &version) == nil {
@@ -85,7 +85,7 @@ func (c *Client) Nodes(ctx context.Context, own string) facts.Fact[[]corev1.Node
 func (c *Client) workloads(ctx context.Context) facts.Fact[[]facts.Workload] {
 	var sets, deployments []facts.Workload
 	var deploymentErr error
-	var group sync.WaitGroup
+	var group parallel.Group
 	group.Go(func() {
 		deploymentErr = List(ctx, c, "/apis/apps/v1/namespaces/kube-system/deployments", func(page *appsv1.DeploymentList) {
 			for _, d := range page.Items {

@@ -3,13 +3,13 @@ package api
 import (
 	"context"
 	"slices"
-	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/release"
 )
 
@@ -17,7 +17,7 @@ const authorization = "/apis/authorization.k8s.io/v1/"
 
 func (c *Client) permissions(ctx context.Context, version string) map[string]facts.Fact[facts.Permissions] {
 	var scheduler facts.Fact[facts.Permissions]
-	var group sync.WaitGroup
+	var group parallel.Group
 	group.Go(func() { scheduler = c.permissionsOf(ctx, facts.Scheduler, version) })
 	manager := c.permissionsOf(ctx, facts.ControllerManager, version)
 	group.Wait()

@@ -14,6 +14,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/logs"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/redact"
 )
 
@@ -30,7 +31,7 @@ func (c *Client) pods(ctx context.Context, scope Scope, workloads []facts.Worklo
 	}
 	errs := make([]error, len(paths))
 	var mutex sync.Mutex
-	var group sync.WaitGroup
+	var group parallel.Group
 	for i, path := range paths {
 		group.Go(func() {
 			errs[i] = List(ctx, c, path, func(page *corev1.PodList) {
@@ -133,7 +134,7 @@ func (c *Client) crashLogs(ctx context.Context, pods []corev1.Pod) map[string]fa
 	const mostLogs = 20
 	found, asked := map[string]facts.Log{}, map[facts.Owner]bool{}
 	var mutex sync.Mutex
-	var group sync.WaitGroup
+	var group parallel.Group
 	for i := range pods {
 		pod, status := &pods[i], facts.Crashing(&pods[i])
 		if status == nil || asked[facts.OwnerOf(pod)] || len(asked) == mostLogs || c.Access.NodeOnly {

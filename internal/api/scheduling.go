@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"maps"
 	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 )
 
 // scheduling reads what decides where the pods without a node fit, and nothing if there are none.
@@ -28,7 +28,7 @@ func (c *Client) scheduling(ctx context.Context, into *facts.Scheduling, pods []
 		into.Placed = facts.Fact[[]facts.Placed]{}
 		return
 	}
-	var group sync.WaitGroup
+	var group parallel.Group
 	group.Go(func() {
 		labels := map[string]map[string]string{}
 		err := List(ctx, c, "/api/v1/namespaces", func(page *corev1.NamespaceList) {

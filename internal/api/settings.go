@@ -11,6 +11,7 @@ import (
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/kube"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/redact"
 )
 
@@ -18,7 +19,7 @@ import (
 func (c *Client) settings(ctx context.Context) map[string]facts.Fact[facts.Settings] {
 	all := map[string]facts.Fact[facts.Settings]{}
 	var mutex sync.Mutex
-	var group sync.WaitGroup
+	var group parallel.Group
 	for name, namespaces := range map[string][]string{
 		facts.KubeadmConfigMap: {"kube-system"}, facts.ClusterInfo: {"kube-public"}, facts.KubeProxyConfig: {"kube-system"},
 		facts.CoreDNSConfig: {"kube-system"}, facts.FlannelConfig: {"kube-flannel", "kube-system"},

@@ -37,7 +37,7 @@ const (
 func All() []Check {
 	return []Check{
 		hostStage(), hostAccess(), hostClock(), hostSwap(), hostCgroups(), hostResources(), hostDisk(),
-		hostName(), hostLocalhost(), hostTools(), hostLeftovers(),
+		hostName(), hostLocalhost(), hostTools(), hostUnitLines(), hostLeftovers(),
 		moduleNetfilter(), sysctlBridge(), sysctlForward(), sysctlKernelDefaults(),
 		networkRoute(), networkAddress(), networkPorts(), firewallPorts(), firewallForward(), networkPeers(),
 		runtimeConfig(), runtimeUnit(), runtimeCRI(), runtimeSockets(), runtimeCgroupDriver(), runtimeSandboxImage(), runtimeProxy(),

@@ -143,6 +143,13 @@ func TestNoCheckCrashesOnMissingFacts(t *testing.T) {
 	}
 }
 
+func TestAPanicInACheckIsOneUnknown(t *testing.T) {
+	broken := Check{ID: "host.broken", run: func(*view) []finding.Finding { panic("out of range") }}
+	if got := broken.apply(&view{Snapshot: &facts.Snapshot{}, node: &facts.Node{}, cluster: &facts.Cluster{}}); len(got) != 1 || got[0].Status != finding.Unknown || !strings.Contains(got[0].Summary, "out of range") {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestTheManualComesFromTheChecks(t *testing.T) {
 	text := "# The checks\n\n`kdoctor explain ID` prints the same text. It is kept beside each check in `internal/checks`; do not edit it here.\n"
 	all := All()

@@ -8,6 +8,31 @@ import (
 	"kdoctor/internal/remedy"
 )
 
+func hostUnitLines() Check {
+	return Check{
+		ID: "host.unit-lines", Title: "systemd ignores no line that sets up the kubelet or the runtime", run: judgeUnitLines,
+		Means: `systemd skips a line that it cannot read and starts the service all the same, so a flag or a proxy that is plainly
+			in the file never takes effect. Environment files are not shell scripts, and keys in a unit are case-sensitive.`,
+		Proof:  `Both units, their drop-ins and their environment files, read by systemd's rules.`,
+		ByHand: `Correct the line, run systemctl daemon-reload, and restart the service.`,
+	}
+}
+
+func judgeUnitLines(v *view) (findings []finding.Finding) {
+	for i, lines := range []facts.Settings{v.node.Kubelet.IgnoredLines, v.node.Runtime.IgnoredLines} {
+		if len(lines) == 0 {
+			continue
+		}
+		unit := pick(i == 0, facts.KubeletUser, v.node.Runtime.Kind)
+		f := warn(unit, "systemd ignores %s meant for %s", count(len(lines), "setting"), called(unit))
+		for _, line := range lines {
+			f = f.At(line, "%s", line.Value)
+		}
+		findings = append(findings, f.Advise("Correct or remove that, then run: systemctl daemon-reload && systemctl restart %s", unit))
+	}
+	return findings
+}
+
 // judgeUnit judges all about a daemon's unit except why it ends. It returns crashed for that.
 func (v *view) judgeUnit(name string, state facts.Fact[facts.Unit], wantRunning bool) (f finding.Finding, crashed bool) {
 	unit := state.Value

@@ -1,11 +1,80 @@
 package conf
 
 import (
+	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"kdoctor/internal/facts"
 )
+
+// RemoveFlagText takes a flag and its value out of the setting that starts on a line of an
+// environment file or a unit, and leaves the rest of the setting as it is.
+func RemoveFlagText(data []byte, line int, flag string) ([]byte, error) {
+	return ReplaceFlagText(data, line, flag, "")
+}
+
+// ReplaceFlagText puts a word in the place of a flag and its value.
+func ReplaceFlagText(data []byte, line int, flag, word string) ([]byte, error) {
+	start, _ := lineSpan(data, line)
+	end := len(data)
+	if settings := flagSettings(data); len(settings) > 0 && settings[len(settings)-1].Line > line {
+		next := slices.IndexFunc(settings, func(s facts.Setting) bool { return s.Line > line })
+		end, _ = lineSpan(data, settings[next].Line)
+	}
+	const value = `(?:\\"[^"]*\\"|[^\s"'\\]+)`
+	pattern := regexp.MustCompile(`([ \t]+|[="'\n])--` + regexp.QuoteMeta(flag) +
+		`(?:=(?:"[^"\n]+"|'[^'\n]+'|` + value + `)?|[ \t]+[^-\s"'\\$][^\s"'\\]*)?([ \t]+|["'\r\n\\]|$)`)
+	err := fmt.Errorf("line %d does not hold --%s", line, flag)
+	for {
+		match := pattern.FindSubmatchIndex(data[start:end])
+		if match == nil {
+			return nil, err
+		}
+		if edited := replaceMatch(data, start, match, word); replacesFlag(data, edited, line, flag, word) {
+			return edited, nil
+		}
+		start, err = start+match[3], errUnusualForm
+	}
+}
+
+func replaceMatch(data []byte, start int, match []int, word string) []byte {
+	if word != "" {
+		return splice(data, start+match[3], start+match[4], word)
+	}
+	if before := data[start+match[2]]; before == ' ' || before == '\t' {
+		return splice(data, start+match[2], start+match[4], "")
+	}
+	after := string(data[start+match[4] : start+match[5]])
+	return splice(data, start+match[3], start+match[5], strings.TrimLeft(after, " \t"))
+}
+
+// AddFlagText appends a word to a variable of an environment file, defining it if need be.
+func AddFlagText(data []byte, variable, word string) ([]byte, error) {
+	var last *assignment
+	for _, found := range assignments(data) {
+		if found.Name == variable {
+			last = &found
+		}
+	}
+	if last == nil {
+		return confirmedAddition(data, AppendLines(data, variable+`="`+word+`"`), variable, word)
+	}
+	raw := strings.TrimRight(string(data[last.start:last.end]), " \t\r")
+	at := last.start + len(raw)
+	if trimmed := strings.TrimSpace(raw); len(trimmed) > 1 && strings.Contains(`"'`, trimmed[:1]) {
+		if trimmed[0] != raw[len(raw)-1] {
+			return nil, errors.New(variable + " is only partly quoted")
+		}
+		at--
+	}
+	if last.Value != "" {
+		word = " " + word
+	}
+	return confirmedAddition(data, splice(data, at, at, word), variable, word)
+}
 
 // flagSettings reads a file that gives a service its flags: a unit, or else an environment file.
 func flagSettings(data []byte) facts.Settings {

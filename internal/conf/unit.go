@@ -1,10 +1,7 @@
 package conf
 
 import (
-	"errors"
-	"fmt"
-	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 
 	"kdoctor/internal/facts"
@@ -55,12 +52,26 @@ func UnitList(settings facts.Settings, name string) facts.Settings {
 
 // Words splits text at spaces outside quotes, and drops the quotes.
 func Words(text string) []string {
-	var words []string
+	words, _ := split(text, false)
+	return words
+}
+
+// split is Words. In a unit's own lines a backslash starts one of C's escapes, and the words end
+// before one with an unknown escape or an open quote.
+func split(text string, inUnit bool) (words []string, whole bool) {
 	var word []byte
 	var quote byte
 	started := false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
+		case c == '\\' && inUnit && i+1 < len(text) && text[i+1] != '"' && text[i+1] != '\'':
+			char, _, rest, err := strconv.UnquoteChar(text[i:], 0)
+			if text[i+1] == 's' {
+				char, rest = ' ', text[i+2:]
+			} else if err != nil {
+				return words, false
+			}
+			word, started, i = append(word, string(char)...), true, len(text)-len(rest)-1
 		case c == '\\' && i+1 < len(text):
 			i++
 			word, started = append(word, text[i]), true
@@ -77,162 +88,8 @@ func Words(text string) []string {
 			word, started = append(word, c), true
 		}
 	}
-	if started {
+	if started && (quote == 0 || !inUnit) {
 		words = append(words, string(word))
 	}
-	return words
-}
-
-// assignment is one variable of an environment file, with the bytes that its value spans.
-type assignment struct {
-	facts.Setting
-	start, end int
-}
-
-// EnvSettings parses a file as systemd's EnvironmentFile= does.
-func EnvSettings(source string, data []byte) facts.Settings {
-	var settings facts.Settings
-	for _, found := range assignments(data) {
-		found.Source = source
-		settings = append(settings, found.Setting)
-	}
-	return settings
-}
-
-func assignments(data []byte) []assignment {
-	var found []assignment
-	text := string(data)
-	for at, number := 0, 1; at < len(text); {
-		line, _, _ := strings.Cut(text[at:], "\n")
-		key, _, assigns := strings.Cut(line, "=")
-		end := at + len(line)
-		if name := strings.TrimSpace(key); assigns && name != "" && name[0] != '#' && name[0] != ';' {
-			start := at + len(key) + 1
-			value, length := envValue(text[start:])
-			end = start + length
-			found = append(found, assignment{facts.Setting{Name: name, Value: value, Line: number}, start, end})
-		}
-		number += 1 + strings.Count(text[at:end], "\n")
-		at = end + 1
-	}
-	return found
-}
-
-// envValue reads one value. Quotes count only before the first unquoted character.
-func envValue(text string) (value string, length int) {
-	var out []byte
-	var quote byte
-	bare, kept := false, 0
-	i := 0
-	for ; i < len(text) && (quote != 0 || text[i] != '\n'); i++ {
-		switch c := text[i]; {
-		case c == '\\' && quote != '\'' && i+1 < len(text):
-			i++
-			if text[i] == '\n' {
-				continue
-			}
-			if quote == '"' && strings.IndexByte("\"\\`$", text[i]) < 0 {
-				out = append(out, c)
-			}
-			out = append(out, text[i])
-			kept, bare = len(out), bare || quote == 0
-		case quote != 0 && c == quote:
-			quote = 0
-		case quote == 0 && !bare && (c == '"' || c == '\''):
-			quote = c
-		case quote == 0 && (c == ' ' || c == '\t' || c == '\r'):
-			if bare {
-				out = append(out, c)
-			}
-		default:
-			out = append(out, c)
-			kept, bare = len(out), bare || quote == 0
-		}
-	}
-	return string(out[:kept]), i
-}
-
-// CommandLine expands the variables in an ExecStart line. Each word keeps the place it came from.
-func CommandLine(execStart facts.Setting, environment facts.Settings) facts.Settings {
-	var words facts.Settings
-	braced := regexp.MustCompile(`\$\{(\w+)\}`)
-	for _, word := range Words(strings.TrimLeft(execStart.Value, "-@+!:")) {
-		origin, values := execStart, []string{word}
-		if name, ok := strings.CutPrefix(word, "$"); ok && !strings.HasPrefix(name, "{") {
-			origin, _ = environment.Get(name)
-			values = Words(origin.Value)
-		} else {
-			values[0] = braced.ReplaceAllStringFunc(word, func(ref string) string { return environment.Value(ref[2 : len(ref)-1]) })
-		}
-		for _, value := range values {
-			words = append(words, facts.Setting{Value: value, Source: origin.Source, Line: origin.Line})
-		}
-	}
-	return words
-}
-
-// RemoveFlagText takes a flag and its value out of the setting that starts on a line of an
-// environment file or a unit, and leaves the rest of the setting as it is.
-func RemoveFlagText(data []byte, line int, flag string) ([]byte, error) {
-	return ReplaceFlagText(data, line, flag, "")
-}
-
-// ReplaceFlagText puts a word in the place of a flag and its value.
-func ReplaceFlagText(data []byte, line int, flag, word string) ([]byte, error) {
-	start, _ := lineSpan(data, line)
-	end := len(data)
-	if settings := flagSettings(data); len(settings) > 0 && settings[len(settings)-1].Line > line {
-		next := slices.IndexFunc(settings, func(s facts.Setting) bool { return s.Line > line })
-		end, _ = lineSpan(data, settings[next].Line)
-	}
-	const value = `(?:\\"[^"]*\\"|[^\s"'\\]+)`
-	pattern := regexp.MustCompile(`([ \t]+|[="'\n])--` + regexp.QuoteMeta(flag) +
-		`(?:=(?:"[^"\n]+"|'[^'\n]+'|` + value + `)?|[ \t]+[^-\s"'\\$][^\s"'\\]*)?([ \t]+|["'\r\n\\]|$)`)
-	err := fmt.Errorf("line %d does not hold --%s", line, flag)
-	for {
-		match := pattern.FindSubmatchIndex(data[start:end])
-		if match == nil {
-			return nil, err
-		}
-		if edited := replaceMatch(data, start, match, word); replacesFlag(data, edited, line, flag, word) {
-			return edited, nil
-		}
-		start, err = start+match[3], errUnusualForm
-	}
-}
-
-func replaceMatch(data []byte, start int, match []int, word string) []byte {
-	if word != "" {
-		return splice(data, start+match[3], start+match[4], word)
-	}
-	if before := data[start+match[2]]; before == ' ' || before == '\t' {
-		return splice(data, start+match[2], start+match[4], "")
-	}
-	after := string(data[start+match[4] : start+match[5]])
-	return splice(data, start+match[3], start+match[5], strings.TrimLeft(after, " \t"))
-}
-
-// AddFlagText appends a word to a variable of an environment file, defining it if need be.
-func AddFlagText(data []byte, variable, word string) ([]byte, error) {
-	var last *assignment
-	for _, found := range assignments(data) {
-		if found.Name == variable {
-			last = &found
-		}
-	}
-	if last == nil {
-		return confirmedAddition(data, AppendLines(data, variable+`="`+word+`"`), variable, word)
-	}
-	raw := strings.TrimRight(string(data[last.start:last.end]), " \t\r")
-	at := last.start + len(raw)
-	if trimmed := strings.TrimSpace(raw); len(trimmed) > 1 && strings.Contains(`"'`, trimmed[:1]) {
-		if trimmed[0] != raw[len(raw)-1] {
-			return nil, errors.New(variable + " is only partly quoted")
-		}
-		at--
-	}
-	if last.Value != "" {
-		word = " " + word
-	}
-	return confirmedAddition(data, splice(data, at, at, word), variable, word)
+	return words, quote == 0
 }

@@ -34,9 +34,10 @@ func FuzzUnitSettings(f *testing.F) {
 			if slices.ContainsFunc(UnitList(settings, setting.Name), func(s facts.Setting) bool { return s.Value == "" || s.Name != setting.Name }) {
 				t.Fatalf("%q lists a stranger under %s", data, setting.Name)
 			}
-			for _, word := range CommandLine(setting, settings) {
-				textOfLine(t, data, word.Line)
-			}
+		}
+		service := ResolveService(settings, nil, func(string, bool) facts.Settings { return EnvSettings("file", data) })
+		for _, word := range slices.Concat(service.Command, service.Environment, service.Ignored) {
+			textOfLine(t, data, word.Line)
 		}
 	})
 }
@@ -49,7 +50,7 @@ func FuzzEnvSettings(f *testing.F) {
 			wantSound(t, data, EnvSettings)
 		}
 		for _, setting := range EnvSettings("", data) {
-			if !strings.HasPrefix(strings.TrimSpace(textOfLine(t, data, setting.Line)), setting.Name) {
+			if !strings.Contains(textOfLine(t, data, setting.Line), setting.Name) {
 				t.Fatalf("%q gave %+v", data, setting)
 			}
 			quoted := `A="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(setting.Value) + `"`

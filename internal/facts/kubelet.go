@@ -8,7 +8,8 @@ type Kubelet struct {
 	Unit             Fact[Unit] `json:"unit,omitzero"`
 	UnitFiles        []File     `json:"unitFiles,omitzero"` // the unit, its drop-ins and its environment files
 	EnvironmentFiles []string   `json:"environmentFiles,omitzero"`
-	Flags            Settings   `json:"flags,omitzero"` // what the next start would pass
+	IgnoredLines     Settings   `json:"ignoredLines,omitzero"` // of those files; each value says why
+	Flags            Settings   `json:"flags,omitzero"`        // what the next start would pass
 	RunningFlags     Settings   `json:"runningFlags,omitzero"`
 	ConfigFiles      []File     `json:"configFiles,omitzero"` // --config, then the files of --config-dir
 	UnknownKeys      Settings   `json:"unknownKeys,omitzero"`

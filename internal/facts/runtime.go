@@ -30,6 +30,7 @@ type Runtime struct {
 	OtherSockets   []string        `json:"otherSockets,omitzero"`   // of other runtimes that accept connections
 	OtherInstalled bool            `json:"otherInstalled,omitzero"` // CRI-O or cri-dockerd has files here
 	Unit           Fact[Unit]      `json:"unit,omitzero"`
+	IgnoredLines   Settings        `json:"ignoredLines,omitzero"` // of its unit's files; each value says why
 	Log            Log             `json:"log,omitzero"`
 	CRI            Fact[CRI]       `json:"cri,omitzero"`
 	Unserved       bool            `json:"unserved,omitzero"` // the socket accepts, but has no CRI v1 service

@@ -4,11 +4,11 @@ package fleet
 import (
 	"context"
 	"net"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/schedule"
 )
 
@@ -39,7 +39,7 @@ func Each(ctx context.Context, transport Transport, targets []Target, progress f
 		next <- i
 	}
 	close(next)
-	var workers sync.WaitGroup
+	var workers parallel.Group
 	defer workers.Wait()
 	for range concurrency {
 		workers.Go(func() {

@@ -8,7 +8,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -19,6 +18,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/logs"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/rootfs"
 )
@@ -67,7 +67,7 @@ func (r Reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 	}
 	info := describeCRI(state)
 	info.Name, info.Version = version.GetRuntimeName(), version.GetRuntimeVersion()
-	var group sync.WaitGroup
+	var group parallel.Group
 	group.Go(func() { runtime.Sandboxes = r.sandboxes(ctx, pods) })
 	if config, err := pods.RuntimeConfig(ctx, &cri.RuntimeConfigRequest{}); err == nil && config.GetLinux() != nil {
 		info.TellsDriver, info.CgroupDriver = true, strings.ToLower(config.GetLinux().GetCgroupDriver().String())
@@ -165,7 +165,7 @@ func (r Reader) sandboxes(ctx context.Context, pods cri.RuntimeServiceClient) fa
 			Ready: item.GetState() == cri.PodSandboxState_SANDBOX_READY, Created: time.Unix(0, item.GetCreatedAt()).UTC(),
 		})
 	}
-	var group sync.WaitGroup
+	var group parallel.Group
 	for i := range sandboxes {
 		group.Go(func() {
 			sandboxes[i].Containers = r.containers(ctx, pods, sandboxes[i].UID, containers.GetContainers())

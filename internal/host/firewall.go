@@ -4,10 +4,10 @@ import (
 	"context"
 	"os"
 	"strings"
-	"sync"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/rootfs"
 )
 
@@ -17,7 +17,7 @@ func (r Reader) Firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 		return facts.Missing[facts.Firewall](rootfs.OutcomeOf(os.ErrPermission))
 	}
 	var nftChains, iptablesChains []facts.Chain
-	var group sync.WaitGroup
+	var group parallel.Group
 	if nft := r.FS.Which("nft"); nft != "" {
 		group.Go(func() { nftChains = nftTables(ctx, nft) })
 	}

@@ -19,6 +19,7 @@ import (
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/probe"
 )
 
@@ -36,7 +37,7 @@ func (r Reader) Registries(ctx context.Context, hosts []string, runtime facts.Ru
 	proxyFor := (&httpproxy.Config{HTTPProxy: proxy.HTTP, HTTPSProxy: proxy.HTTPS, NoProxy: proxy.NoProxy}).ProxyFunc()
 	names := &nameAsker{reader: r, resolver: resolver, addresses: map[string]string{}}
 	registries := make([]facts.Registry, len(hosts))
-	var group sync.WaitGroup
+	var group parallel.Group
 	for i, host := range hosts {
 		endpoints := r.endpoints(host, runtime)
 		registries[i] = facts.Registry{Host: host, Endpoints: make([]facts.Endpoint, len(endpoints))}
@@ -163,7 +164,7 @@ type nameAsker struct {
 	addresses map[string]string
 }
 
-func (n *nameAsker) ask(ctx context.Context, group *sync.WaitGroup, name string) {
+func (n *nameAsker) ask(ctx context.Context, group *parallel.Group, name string) {
 	if name == "" || slices.Contains(n.asked, name) {
 		return
 	}

@@ -6,10 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 )
 
 // knownRuntimes are the sockets that kubeadm looks for, with the program behind each.
@@ -36,6 +36,7 @@ func (r Reader) RuntimeOnDisk(ctx context.Context, endpoint string) facts.Runtim
 		runtime.Program.Path = service.Command[0].Value
 	}
 	runtime.OtherInstalled = len(r.FS.Glob("/etc/crio/*"))+len(r.FS.Glob("/etc/systemd/system/*/cri-docker.*")) > 0
+	runtime.IgnoredLines = service.Ignored
 	flags := conf.Flags(service.Command)
 	switch runtime.Kind {
 	case facts.Containerd:
@@ -88,7 +89,7 @@ func accepts(ctx context.Context, socket string) bool {
 
 // AskRuntime adds what the running runtime, its unit and its log say.
 func (r Reader) AskRuntime(ctx context.Context, runtime facts.Runtime) facts.Runtime {
-	var group sync.WaitGroup
+	var group parallel.Group
 	if runtime.Kind != "" {
 		group.Go(func() {
 			runtime.Unit = r.Unit(ctx, runtime.Kind+".service")

@@ -74,12 +74,11 @@ func SwapUnitName(device string) string {
 	return unit.UnitNamePathEscape(device) + ".swap"
 }
 
-// Service is a service as its files define it. Its environment may hold secrets.
+// Service is a service as its files define it.
 type Service struct {
+	conf.Service
 	Files            []facts.File
 	EnvironmentFiles []string
-	Environment      facts.Settings
-	Command          facts.Settings // program first
 }
 
 // Service reads a unit, its drop-ins and its environment files.
@@ -101,24 +100,24 @@ func (r Reader) Service(name string) Service {
 		service.Files = append(service.Files, file)
 		settings = append(settings, conf.UnitSettings(path, data)...)
 	}
-	for _, line := range conf.UnitList(settings, "Service.Environment") {
-		for _, pair := range conf.Words(line.Value) {
-			line.Name, line.Value, _ = strings.Cut(pair, "=")
-			service.Environment = append(service.Environment, line)
+	short := strings.TrimSuffix(name, ".service")
+	hostname, _ := r.FS.Read("/proc/sys/kernel/hostname")
+	specifiers := map[byte]string{'n': name, 'N': short, 'p': short, 't': "/run", 'E': "/etc", 'S': "/var/lib", 'h': "/root", 'H': strings.TrimSpace(string(hostname))}
+	service.Service = conf.ResolveService(settings, specifiers, func(pattern string, optional bool) (variables facts.Settings) {
+		paths := []string{pattern}
+		if strings.ContainsAny(pattern, "*?[") {
+			paths = r.FS.Glob(pattern)
 		}
-	}
-	for _, line := range conf.UnitList(settings, "Service.EnvironmentFile") {
-		path, optional := strings.CutPrefix(line.Value, "-")
-		data, file := r.FS.Read(path)
-		service.EnvironmentFiles = append(service.EnvironmentFiles, path)
-		if file.Exists() || !optional {
-			service.Files = append(service.Files, file)
+		for _, path := range paths {
+			data, file := r.FS.Read(path)
+			service.EnvironmentFiles = append(service.EnvironmentFiles, path)
+			if file.Exists() || !optional {
+				service.Files = append(service.Files, file)
+			}
+			variables = append(variables, conf.EnvSettings(path, data)...)
 		}
-		service.Environment = append(service.Environment, conf.EnvSettings(path, data)...)
-	}
-	if starts := conf.UnitList(settings, "Service.ExecStart"); len(starts) > 0 {
-		service.Command = conf.CommandLine(starts[0], service.Environment)
-	}
+		return variables
+	})
 	return service
 }
 

@@ -58,7 +58,7 @@ func (r Reader) readSchedulerConfig(component *facts.Component, mounts []facts.M
 	var config schedulerconfig.KubeSchedulerConfiguration
 	unknown, outcome := conf.DecodeKind(file.Path, data, &config, "", "KubeSchedulerConfiguration")
 	if outcome.OK() {
-		outcome = strictly(data, unknown)
+		outcome = strictly(data, config, unknown)
 	}
 	if component.ConfigOutcome = outcome; !outcome.OK() {
 		return
@@ -75,7 +75,10 @@ func (r Reader) readSchedulerConfig(component *facts.Component, mounts []facts.M
 }
 
 // strictly applies the scheduler's refusal of a key that is unknown or repeated.
-func strictly(data []byte, unknown facts.Settings) facts.Outcome {
+func strictly(data []byte, config schedulerconfig.KubeSchedulerConfiguration, unknown facts.Settings) facts.Outcome {
+	if config.Kind == "" || config.APIVersion == "" {
+		return facts.Outcome{State: facts.Invalid, Error: "needs the keys kind and apiVersion, in just that case"}
+	}
 	for _, key := range unknown {
 		if !strings.HasSuffix(key.Name, "BindAddress") { // the beta versions had these
 			return facts.Outcome{State: facts.Invalid, Error: redact.Line("has the unknown key " + key.Name + ": check its spelling, case and indentation"), ErrorLine: key.Line}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/probe"
 	"kdoctor/internal/redact"
 )
@@ -43,7 +44,7 @@ func (r Reader) Kubeconfigs(node *facts.Node) []Kubeconfig {
 	if login := Login(); r.Live() && login != nil && node.Role == facts.RoleControlPlane {
 		uses = append(uses, use{consumer: facts.LoginUser, path: filepath.Join(login.HomeDir, ".kube", "config"), owner: login.Username})
 	}
-	return inParallel(uses, func(u use) Kubeconfig {
+	return parallel.Map(uses, func(u use) Kubeconfig {
 		k := r.Kubeconfig(Source{Paths: []string{u.path}, Mounts: u.manifest.Mounts, ClientCA: node.ClusterCAPath()})
 		k.Facts.Consumer, k.Facts.Owner = u.consumer, u.owner
 		if master, ok := u.manifest.Flags.Get("master"); ok && master.Value != "" {
@@ -69,7 +70,7 @@ func Login() *user.User {
 func (r Reader) ProbeKubeconfigs(ctx context.Context, all []Kubeconfig, node *facts.Node) []facts.Kubeconfig {
 	servers := r.knownServers(all, node)
 	probed := make([]facts.Kubeconfig, len(all))
-	var group sync.WaitGroup
+	var group parallel.Group
 	for i, k := range all {
 		if probed[i] = k.Facts; !r.Live() || !k.Facts.OK() || k.Facts.Consumer == facts.LoginUser && !belongsHere(k, all) {
 			continue
@@ -117,7 +118,7 @@ func (r Reader) knownServers(all []Kubeconfig, node *facts.Node) []string {
 
 func (r Reader) workingServers(ctx context.Context, k Kubeconfig, servers []string) []string {
 	working := make([]string, len(servers))
-	var group sync.WaitGroup
+	var group parallel.Group
 	for i, server := range servers {
 		if server != k.Cluster.Server {
 			group.Go(func() {

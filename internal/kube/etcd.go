@@ -12,9 +12,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/probe"
 	"kdoctor/internal/redact"
 )
@@ -22,7 +22,7 @@ import (
 // Etcd asks the local member about its cluster, or tries the external servers that the API server names.
 func (r Reader) Etcd(ctx context.Context, node *facts.Node) facts.Etcd {
 	var etcd facts.Etcd
-	var group sync.WaitGroup
+	var group parallel.Group
 	if apiServer := node.Manifest(facts.APIServer); apiServer != nil && node.Manifest(facts.EtcdServer) == nil {
 		servers := strings.FieldsFunc(apiServer.Flags.Value("etcd-servers"), func(c rune) bool { return c == ',' })
 		etcd.External = make([]facts.Probe, len(servers))

@@ -26,7 +26,7 @@ type Reader struct{ host.Reader }
 func (r Reader) Kubelet(ctx context.Context) facts.Kubelet {
 	service := r.Service("kubelet.service")
 	kubelet := facts.Kubelet{
-		UnitFiles: service.Files, EnvironmentFiles: service.EnvironmentFiles,
+		UnitFiles: service.Files, EnvironmentFiles: service.EnvironmentFiles, IgnoredLines: service.Ignored,
 		Flags: conf.Flags(service.Command), Unit: r.Unit(ctx, "kubelet.service"),
 	}
 	kubelet.Program.Path = r.FS.Which("kubelet")

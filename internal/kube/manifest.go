@@ -15,6 +15,7 @@ import (
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/host"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/redact"
 )
 
@@ -37,7 +38,7 @@ func (r Reader) manifestsIn(dir string) (facts.File, []facts.Manifest) {
 	if single := r.FS.Stat(dir); single.OK() && single.Mode.IsRegular() {
 		paths, folder = []string{dir}, single
 	}
-	manifests := inParallel(slices.DeleteFunc(paths, func(path string) bool {
+	manifests := parallel.Map(slices.DeleteFunc(paths, func(path string) bool {
 		name := filepath.Base(path)
 		return strings.HasPrefix(name, ".") || r.FS.Stat(path).Mode.IsDir() && componentOfFile(name) == ""
 	}), r.manifest)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/probe"
 )
 
@@ -70,7 +71,7 @@ func (r Reader) PKI(node *facts.Node) []facts.KeyPair {
 	if store := settings.Value("cert-dir") + "/kubelet-server-current.pem"; settings.Value("serverTLSBootstrap") == "true" && r.FS.Stat(store).OK() {
 		add(facts.KubeletUser, facts.Setting{}, store, store, "")
 	}
-	return inParallel(pairs, func(named facts.KeyPair) facts.KeyPair {
+	return parallel.Map(pairs, func(named facts.KeyPair) facts.KeyPair {
 		pair := r.KeyPair(named.Path, named.Key.Path, named.CAPath)
 		pair.UsedBy, pair.Source = named.UsedBy, named.Source
 		return pair

@@ -24,21 +24,9 @@ cmd_boot() {
   local dir=$home/nodes/$1
   plug "$1"
   mkdir -p "$dir"
-  ( # each node gets cgroups of its own below the caller's
-    while IFS=: read -r _ controller path; do
-      controller=${controller#name=}
-      group=/sys/fs/cgroup/${controller:-unified}${path%/}/lab-node-$1
-      mkdir -p "$group"
-      if [[ $controller == cpuset ]]; then
-        cat "$group/../cpuset.cpus" >"$group/cpuset.cpus"
-        cat "$group/../cpuset.mems" >"$group/cpuset.mems"
-      fi
-      echo $BASHPID >"$group/cgroup.procs"
-    done <<<"$(</proc/self/cgroup)"
-    echo $BASHPID >"$dir/pid"
-    exec setsid nsenter --net="/run/netns/lab-$1" unshare -muipCf --propagation private \
-      "$here/boot-node" "$rootfs" "$dir" "$1"
-  ) </dev/null >"$dir/boot.log" 2>&1 &
+  setsid nsenter --net="/run/netns/lab-$1" unshare -muipf --propagation private \
+    "$here/enter-cgroups" "lab-node-$1" "$here/boot-node" "$rootfs" "$dir" "$1" </dev/null >"$dir/boot.log" 2>&1 &
+  echo $! >"$dir/pid"
   retry 30 booted "$1"
 }
 booted() { [[ $(cat "/proc/$(pid1 "$1")/comm") == systemd ]] && cmd_exec "$1" systemctl is-active multi-user.target; }

@@ -1,0 +1,36 @@
+package conf
+
+import (
+	"strings"
+	"testing"
+
+	"kdoctor/internal/facts"
+)
+
+func TestWhatSystemdSkipsIsReportedWithItsLine(t *testing.T) {
+	for _, test := range []struct {
+		unit, file, want, why string
+		line                  int
+	}{
+		{unit: "[Service]\nEnvironment=\"A=x y\" B=1%%", want: "x y"},
+		{unit: "[Service]\nEnvironment=A=%n\\x2c%", want: "a.service,%"},
+		{unit: "[Service]\nEnvironment=A=x\nUnsetEnvironment=A"},
+		{file: bom + "# a=b\nB=1\rA=x", want: "x"},
+		{unit: "Environment=A=x", why: "[Service]", line: 1},
+		{unit: "[Install]\nEnvironment=A=x", why: "[Service]", line: 2},
+		{unit: "[Service]\nenvironment=A=x", why: "written Environment=", line: 2},
+		{unit: "[Service]\nEnvironment=A=x --secret=1", want: "x", why: "a space ends", line: 2},
+		{unit: "[Service]\nEnvironment=\"A=secret", why: "not closed", line: 2},
+		{unit: "[Service]\nEnvironment=A=secret%40", why: "write %%", line: 2},
+		{file: "\nexport A=secret", why: "export", line: 2},
+		{file: bom + "A=secret", why: "byte order mark", line: 1},
+		{file: "A=x\n--secret=1", want: "x", why: "several lines", line: 2},
+	} {
+		settings := UnitSettings("unit", []byte(test.unit+"\n[Service]\nEnvironmentFile=/file"))
+		service := ResolveService(settings, map[byte]string{'n': "a.service"}, func(path string, _ bool) facts.Settings { return EnvSettings(path, []byte(test.file)) })
+		ignored, _ := service.Ignored.Get("")
+		if service.Environment.Value("A") != test.want || ignored.Line != test.line || !strings.Contains(ignored.Value, test.why) || strings.Contains(ignored.Value, "secret") {
+			t.Errorf("%q and %q gave %+v", test.unit, test.file, service)
+		}
+	}
+}
