@@ -17,6 +17,7 @@ const (
 // hasTruePositions reports whether YAML's lines and columns are those of the bytes. They are not
 // in UTF-16, nor after one of the rare characters that only YAML takes for a line end.
 func hasTruePositions(data []byte) bool {
+	data = bytes.TrimSuffix(data, []byte("\r")) // nothing follows it that could be misplaced
 	return utf8.Valid(data) && !bytes.ContainsAny(data, "\u0085\u2028\u2029") &&
 		bytes.Count(data, []byte("\r")) == bytes.Count(data, []byte("\r\n")) && bytes.LastIndex(data, []byte(bom)) <= 0
 }
