@@ -77,6 +77,9 @@ func blamed(line string, settings facts.Settings, prefix string) []finding.Evide
 
 // unknownFlag returns the flag that a line says a program does not have, or "".
 func unknownFlag(line string) string {
+	if !strings.Contains(line, "flag") {
+		return ""
+	}
 	if match := regexp.MustCompile(`(?:unknown flag|flag provided but not defined): --?([\w-]+)`).FindStringSubmatch(line); match != nil {
 		return strings.ReplaceAll(match[1], "_", "-")
 	}

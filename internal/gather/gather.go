@@ -12,6 +12,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/host"
 	"kdoctor/internal/kube"
+	"kdoctor/internal/parallel"
 	"kdoctor/internal/probe"
 	"kdoctor/internal/rootfs"
 )
@@ -135,9 +136,14 @@ func (g *gatherer) readFiles(ctx context.Context) files {
 	deadline, _ := ctx.Deadline()
 	brief, cancel := context.WithTimeout(ctx, time.Until(deadline)/3)
 	defer cancel()
+	var group parallel.Group
+	group.Go(func() { node.ManifestDir, node.Manifests = r.Manifests(facts.ManifestDir) })
 	node.Kubelet, node.Machine, node.Resolver = r.Kubelet(brief), r.Machine(), r.Resolver()
 	node.Kubeadm.Path = r.FS.Which("kubeadm")
-	node.ManifestDir, node.Manifests = r.Manifests(node.Kubelet.Settings.Value("staticPodPath"))
+	group.Wait()
+	if dir := node.Kubelet.Settings.Value("staticPodPath"); dir != facts.ManifestDir && dir != "" {
+		node.ManifestDir, node.Manifests = r.Manifests(dir)
+	}
 	r.Identify(node)
 	if g.KubeadmConfig != "" {
 		var join kube.JoinRequest

@@ -5,6 +5,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/parallel"
@@ -43,17 +46,12 @@ func (r Reader) Firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 // nftTables lists table by table, since those of iptables and of kube-proxy can be huge.
 func nftTables(ctx context.Context, nft string) []facts.Chain {
 	var chains []facts.Chain
-	tables, _ := Output(ctx, nft, "list", "tables")
-	for _, line := range conf.Lines(tables) {
-		fields := strings.Fields(line)
-		if len(fields) != 3 || fields[1] != "ip" && fields[1] != "inet" {
+	for _, table := range ipv4Tables() {
+		ofIptables := table.family == "ip" && strings.Contains(" filter nat mangle raw security ", " "+table.name+" ")
+		if table.name == "kube-proxy" || facts.NetworkAddon(table.name) != "" || ofIptables && table.name != "filter" {
 			continue
 		}
-		ofIptables := fields[1] == "ip" && strings.Contains(" filter nat mangle raw security ", " "+fields[2]+" ")
-		if fields[2] == "kube-proxy" || facts.NetworkAddon(fields[2]) != "" || ofIptables && fields[2] != "filter" {
-			continue
-		}
-		output, _ := Output(ctx, nft, "--json", "list", "table", fields[1], fields[2])
+		output, _ := Output(ctx, nft, "--json", "list", "table", table.family, table.name)
 		for _, chain := range conf.NftChains(output) {
 			if !ofIptables || chain.Name != "INPUT" && chain.Name != "FORWARD" && !strings.HasPrefix(chain.Name, "KUBE-") {
 				chains = append(chains, chain)
@@ -61,4 +59,23 @@ func nftTables(ctx context.Context, nft string) []facts.Chain {
 		}
 	}
 	return chains
+}
+
+type nftTable struct{ family, name string }
+
+// ipv4Tables asks the kernel, which is far quicker than starting nft.
+func ipv4Tables() (tables []nftTable) {
+	messages, _ := consistent(func() ([][]byte, error) { // it fails on a kernel without nftables
+		request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_GETTABLE, unix.NLM_F_DUMP)
+		request.AddData(&nl.Nfgenmsg{})
+		return request.Execute(unix.NETLINK_NETFILTER, 0)
+	})
+	for _, message := range messages {
+		family := map[byte]string{unix.NFPROTO_IPV4: "ip", unix.NFPROTO_INET: "inet"}[message[0]]
+		attributes, _ := nl.ParseRouteAttrAsMap(message[nl.SizeofNfgenmsg:])
+		if name, ok := attributes[unix.NFTA_TABLE_NAME]; ok && family != "" {
+			tables = append(tables, nftTable{family, unix.ByteSliceToString(name.Value)})
+		}
+	}
+	return tables
 }

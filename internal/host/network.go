@@ -99,14 +99,16 @@ func (r Reader) listeners() []facts.Listener {
 			continue
 		}
 		descriptors, _ := dir.Readdirnames(firstDescriptors)
-		dir.Close()
 		for _, descriptor := range descriptors {
-			target, _ := os.Readlink(dir.Name() + "/" + descriptor)
+			var buffer [32]byte
+			length, _ := unix.Readlinkat(int(dir.Fd()), descriptor, buffer[:])
+			target := string(buffer[:max(length, 0)])
 			if i, ok := bySocket[target]; ok {
 				listeners[i].PID, listeners[i].Program = pid, r.FS.Text(fmt.Sprintf("/proc/%d/comm", pid))
 				delete(bySocket, target)
 			}
 		}
+		dir.Close()
 	}
 	return listeners
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/coreos/go-systemd/v22/dbus"
 	"github.com/coreos/go-systemd/v22/unit"
 
 	"kdoctor/internal/conf"
@@ -24,12 +23,7 @@ func (r Reader) Unit(ctx context.Context, name string) facts.Fact[facts.Unit] {
 	if !r.FS.Stat("/run/systemd/system").OK() {
 		return facts.Missing[facts.Unit](facts.Outcome{State: facts.Absent, Error: "this machine does not run systemd"})
 	}
-	var properties map[string]any
-	conn, err := Systemd(ctx)
-	if err == nil {
-		defer conn.Close()
-		properties, err = conn.GetAllPropertiesContext(ctx, name)
-	}
+	properties, err := unitProperties(ctx, name)
 	if ctx.Err() != nil {
 		return facts.Missing[facts.Unit](facts.Outcome{State: facts.TimedOut, Error: "systemd did not answer over D-Bus"})
 	} else if err != nil {
@@ -45,16 +39,6 @@ func (r Reader) Unit(ctx context.Context, name string) facts.Fact[facts.Unit] {
 		state.Started = r.started(state.PID)
 	}
 	return facts.Known(state)
-}
-
-// Systemd connects to systemd. Root uses its private socket, which works while the bus is down.
-func Systemd(ctx context.Context) (*dbus.Conn, error) {
-	if os.Geteuid() == 0 {
-		if conn, err := dbus.NewSystemdConnectionContext(ctx); err == nil {
-			return conn, nil
-		}
-	}
-	return dbus.NewSystemConnectionContext(ctx)
 }
 
 func property[T any](properties map[string]any, name string) T {

@@ -108,7 +108,7 @@ func HTTP(ctx context.Context, transport http.RoundTripper, ask Request) (facts.
 
 // Health asks a health endpoint as the kubelet does: it sends no credentials and trusts any certificate.
 func (d Dialer) Health(ctx context.Context, address string) facts.Probe {
-	result, reply := HTTP(ctx, d.Transport(&tls.Config{InsecureSkipVerify: true}), Request{URL: address})
+	result, reply := HTTP(ctx, d.Transport(&tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384}}), Request{URL: address})
 	if !result.OK() || reply.Status < 400 {
 		return result
 	}

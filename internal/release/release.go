@@ -4,6 +4,7 @@ package release
 import (
 	"strconv"
 	"strings"
+	"sync"
 
 	"kdoctor/internal/facts"
 )
@@ -36,7 +37,9 @@ func part(version string, index int) int {
 
 // FlagRemovedIn returns the minor release that removed a flag which can simply be left out, or 0.
 // The sources are the CHANGELOG files of those releases.
-func FlagRemovedIn(program, flag string) int {
+func FlagRemovedIn(program, flag string) int { return removedFlags()[program][flag] }
+
+var removedFlags = sync.OnceValue(func() map[string]map[string]int {
 	return map[string]map[string]int{
 		facts.KubeletUser: {
 			"allow-privileged": 15, "network-plugin": 24, "network-plugin-mtu": 24, "cni-bin-dir": 24,
@@ -57,8 +60,8 @@ func FlagRemovedIn(program, flag string) int {
 			"alsologtostderr": 26, "log-dir": 26, "log-file": 26, "pod-eviction-timeout": 27, "enable-taint-manager": 27,
 		},
 		facts.Scheduler: {"port": 24, "address": 24, "logtostderr": 26, "alsologtostderr": 26, "log-dir": 26, "log-file": 26},
-	}[program][flag]
-}
+	}
+})
 
 // HighestConfigVersion returns the newest config.toml version that a containerd reads, or 0 if
 // its release is not known. Source: version/version.go in containerd/containerd.

@@ -33,7 +33,7 @@ type FS struct{ Root string }
 
 // Real returns the path to hand to the kernel, with symlinks kept inside Root.
 func (f FS) Real(path string) (string, error) {
-	if f.Root == "" {
+	if f.Root == "" || f.Root == "/" && filepath.IsAbs(path) {
 		return path, nil
 	}
 	if joined := filepath.Join(f.Root, path); !strings.Contains(path, "..") && withoutLinks(joined) {
@@ -74,14 +74,8 @@ func OutcomeOf(err error) facts.Outcome {
 // Stat describes a path, following symlinks.
 func (f FS) Stat(path string) facts.File {
 	file := facts.File{Path: path}
-	if dir, err := f.Real(filepath.Dir(path)); err == nil {
-		file.Link, _ = os.Readlink(filepath.Join(dir, filepath.Base(path)))
-	}
-	onDisk, err := f.Real(path)
-	var info fs.FileInfo
-	if err == nil {
-		info, err = os.Stat(onDisk)
-	}
+	info, link, err := f.follow(path)
+	file.Link = link
 	if file.Outcome = OutcomeOf(err); err != nil {
 		if file.Link != "" && file.State == facts.Absent {
 			file.Error = "a symlink to " + file.Link + ", which does not exist"
@@ -93,6 +87,25 @@ func (f FS) Stat(path string) facts.File {
 		file.UID, file.Changed = int(stat.Uid), time.Unix(stat.Ctim.Unix()).UTC()
 	}
 	return file
+}
+
+// follow returns what a path leads to, and its target if it is a symlink.
+func (f FS) follow(path string) (info fs.FileInfo, link string, err error) {
+	dir, name := filepath.Split(path)
+	if dir, err := f.Real(dir); err == nil && name != ".." && name != "" {
+		if f.Root != "" {
+			dir += "/"
+		}
+		if info, err := os.Lstat(dir + name); err != nil || info.Mode()&fs.ModeSymlink == 0 {
+			return info, "", err
+		}
+		link, _ = os.Readlink(dir + name)
+	}
+	onDisk, err := f.Real(path)
+	if err == nil {
+		info, err = os.Stat(onDisk)
+	}
+	return info, link, err
 }
 
 // Open opens a regular file. It never opens a device or waits on a FIFO.
@@ -181,7 +194,11 @@ func (f FS) Glob(pattern string) []string {
 		return nil
 	}
 	var matches []string
-	for _, dir := range f.Glob(filepath.Dir(pattern)) {
+	dirs := []string{filepath.Dir(pattern)}
+	if strings.ContainsAny(dirs[0], "*?[") {
+		dirs = f.Glob(dirs[0])
+	}
+	for _, dir := range dirs {
 		paths, _ := f.List(dir)
 		for _, path := range paths {
 			if ok, _ := filepath.Match(filepath.Base(pattern), filepath.Base(path)); ok {
