@@ -34,7 +34,7 @@ lint:
 	test -z "$$(gofmt -l . | tee /dev/stderr)"
 	go vet -tags e2e ./...
 	golangci-lint run
-	shellcheck -x .ci/run scripts/dist scripts/image scripts/bench scripts/fuzz scripts/vm/run scripts/vm/guest scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/rootfs/lab/*-state scripts/e2e/helpers.sh
+	shellcheck -x .ci/run scripts/dist scripts/image scripts/bench scripts/fuzz scripts/vm/* scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/rootfs/lab/*-state scripts/e2e/helpers.sh
 
 # These need root. See scripts/lab/README.md.
 e2e: image
@@ -50,7 +50,8 @@ e2e-full: image dist
 	scripts/lab/lab down
 
 e2e-vm: build
-	scripts/vm/run
+	scripts/vm/run reboots
+	scripts/vm/run cluster
 
 bench: build
 	go test -run XXX -bench . ./internal/checks

@@ -14,8 +14,8 @@ func describeMember(target string, v *view) *member {
 	if k := node.Kubeconfig(facts.KubeletUser); k != nil {
 		m.facing = v.addressToward(addrOf(k.Server.Value))
 	}
-	if own := v.ownNode(); own != nil && node.Network.Value.Has(internalIP(own)) {
-		m.facing = v.addressToward(internalIP(own))
+	if own := v.ownNode(); own != nil && node.Network.Value.Has(facts.InternalIP(own)) {
+		m.facing = v.addressToward(facts.InternalIP(own))
 	}
 	if node.Manifest(facts.APIServer) == nil {
 		return m

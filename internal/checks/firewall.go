@@ -69,7 +69,7 @@ func (v *view) callers(port neededPort) []netip.Addr {
 	var peers []netip.Addr
 	for i := range v.cluster.Nodes.Value {
 		node := &v.cluster.Nodes.Value[i]
-		if addr := internalIP(node); node.Name != v.node.Name && addr.Is4() && len(peers) < enough && (!controlPlanesOnly || schedule.IsControlPlane(node)) {
+		if addr := facts.InternalIP(node); node.Name != v.node.Name && addr.Is4() && len(peers) < enough && (!controlPlanesOnly || schedule.IsControlPlane(node)) {
 			peers = append(peers, addr)
 		}
 	}

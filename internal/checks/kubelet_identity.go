@@ -74,11 +74,11 @@ func judgeNodeIP(v *view) []finding.Finding {
 		}
 	}
 	own := v.ownNode()
-	if own == nil || !internalIP(own).IsValid() {
+	if own == nil || !facts.InternalIP(own).IsValid() {
 		return one(skip("", "The Node has no address to look at"))
 	}
-	addr := internalIP(own)
-	twins := only(v.cluster.Nodes.Value, func(n corev1.Node) bool { return n.Name != own.Name && internalIP(&n) == addr && isReady(&n) })
+	addr := facts.InternalIP(own)
+	twins := only(v.cluster.Nodes.Value, func(n corev1.Node) bool { return n.Name != own.Name && facts.InternalIP(&n) == addr && isReady(&n) })
 	switch {
 	case len(twins) > 0 && facing.Addr() != addr:
 		return v.borrowedAddress()
@@ -115,10 +115,10 @@ func (v *view) mendNodeIP(f finding.Finding, sure bool) []finding.Finding {
 // that reaches the API server from that address has none.
 func (v *view) borrowedAddress() []finding.Finding {
 	own := v.ownNode()
-	if _, facing := v.towardAPI(); own == nil || facing.Addr() == internalIP(own) {
+	if _, facing := v.towardAPI(); own == nil || facing.Addr() == facts.InternalIP(own) {
 		return nil
 	}
-	addr := internalIP(own)
+	addr := facts.InternalIP(own)
 	return v.mendNodeIP(fail(addr.String(), "The node's address, %s, is another node's too", addr).See("Node/"+own.Name, "InternalIP %s", addr), true)
 }
 
@@ -144,8 +144,8 @@ func judgeIdentity(v *view) []finding.Finding {
 	holders := map[string][]string{}
 	var order []string
 	for i := range v.cluster.Nodes.Value {
-		if node := &v.cluster.Nodes.Value[i]; internalIP(node).IsValid() && isReady(node) {
-			address := internalIP(node).String()
+		if node := &v.cluster.Nodes.Value[i]; facts.InternalIP(node).IsValid() && isReady(node) {
+			address := facts.InternalIP(node).String()
 			if holders[address] = append(holders[address], node.Name); len(holders[address]) == 2 {
 				order = append(order, address)
 			}

@@ -5,18 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 )
-
-func internalIP(node *corev1.Node) netip.Addr {
-	for _, address := range node.Status.Addresses {
-		if addr, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
-			return addr
-		}
-	}
-	return netip.Addr{}
-}
 
 // hostOf returns the host in a URL, in host:port, or in a bare host.
 func hostOf(address string) string {

@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -52,6 +53,16 @@ func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondi
 		}
 	}
 	return corev1.PodCondition{}
+}
+
+// InternalIP returns a Node's first InternalIP, if it has one.
+func InternalIP(node *corev1.Node) netip.Addr {
+	for _, address := range node.Status.Addresses {
+		if addr, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
+			return addr
+		}
+	}
+	return netip.Addr{}
 }
 
 // NodeCondition returns a node's condition of that type, or an empty one.

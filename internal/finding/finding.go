@@ -4,6 +4,7 @@ package finding
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/remedy"
@@ -155,4 +156,13 @@ func On(node string, refs ...[]Ref) []Ref {
 		moved[i].Node = node
 	}
 	return moved
+}
+
+// Few names the first of any number of things.
+func Few(names []string) string {
+	const shown = 3
+	if len(names) > shown+1 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
 }

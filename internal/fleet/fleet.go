@@ -56,16 +56,6 @@ func Each(ctx context.Context, transport Transport, targets []Target, progress f
 	}
 }
 
-// Address returns a Node's InternalIP, or "".
-func Address(node *corev1.Node) string {
-	for _, address := range node.Status.Addresses {
-		if address.Type == corev1.NodeInternalIP {
-			return address.Address
-		}
-	}
-	return ""
-}
-
 // Peers lists the ports that a node should reach: every API server, and from a control plane a
 // sample of kubelets, so that the cost stays linear. apiPorts are by node.
 func Peers(name string, nodes []corev1.Node, apiPorts map[string]string) []string {
@@ -75,8 +65,8 @@ func Peers(name string, nodes []corev1.Node, apiPorts map[string]string) []strin
 	for i := range nodes {
 		if nodes[i].Name == name {
 			own = i
-		} else if port := apiPorts[nodes[i].Name]; port != "" && Address(&nodes[i]) != "" {
-			peers = append(peers, nodes[i].Name+"="+net.JoinHostPort(Address(&nodes[i]), port))
+		} else if port := apiPorts[nodes[i].Name]; port != "" && facts.InternalIP(&nodes[i]).IsValid() {
+			peers = append(peers, nodes[i].Name+"="+net.JoinHostPort(facts.InternalIP(&nodes[i]).String(), port))
 		}
 	}
 	if own < 0 || !schedule.IsControlPlane(&nodes[own]) {
@@ -84,8 +74,8 @@ func Peers(name string, nodes []corev1.Node, apiPorts map[string]string) []strin
 	}
 	stride := len(nodes)/(sample+1) + 1
 	for i := own % stride; i < len(nodes); i += stride {
-		if i != own && Address(&nodes[i]) != "" {
-			peers = append(peers, nodes[i].Name+"="+net.JoinHostPort(Address(&nodes[i]), "10250"))
+		if i != own && facts.InternalIP(&nodes[i]).IsValid() {
+			peers = append(peers, nodes[i].Name+"="+net.JoinHostPort(facts.InternalIP(&nodes[i]).String(), "10250"))
 		}
 	}
 	return peers

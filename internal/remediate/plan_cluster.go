@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"kdoctor/internal/api"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
 	"kdoctor/internal/release"
 	"kdoctor/internal/remedy"
 	"kdoctor/internal/schedule"
@@ -61,7 +61,7 @@ func (p *planner) clearRoleTaints(ctx context.Context) error {
 				edit.Add = []corev1.Taint{{Key: schedule.ControlPlaneTaint, Effect: corev1.TaintEffectNoSchedule}}
 			}
 			if len(kept)+len(edit.Add) > 0 {
-				p.note("The cluster has workers (%s), so control planes keep the taint %s. --force removes that too.", few(workers), schedule.ControlPlaneTaint)
+				p.note("The cluster has workers (%s), so control planes keep the taint %s. --force removes that too.", finding.Few(workers), schedule.ControlPlaneTaint)
 			}
 		} else if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; excluded && len(nodes) == 1 && len(edit.Remove) > 0 {
 			p.note("%s is also labelled out of load balancers. If you use one: kdoctor fix node.load-balancer-label", node.Name)
@@ -76,17 +76,9 @@ func (p *planner) clearRoleTaints(ctx context.Context) error {
 		}
 	}
 	for _, key := range order {
-		p.note("The taint %s stays on %s: it is %s.", key, few(others[key]), schedule.OwnerOf(key).Story)
+		p.note("The taint %s stays on %s: it is %s.", key, finding.Few(others[key]), schedule.OwnerOf(key).Story)
 	}
 	return nil
-}
-
-func few(names []string) string {
-	const shown = 3
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }
 
 func (p *planner) editNodes(ctx context.Context, action remedy.Action) error {

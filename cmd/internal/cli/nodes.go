@@ -98,7 +98,10 @@ func targetsOf(ctx context.Context, options checkOptions, client *api.Client, no
 	addresses, apiPorts := map[string]string{}, map[string]string{}
 	names := options.nodes.names
 	for i, node := range nodes {
-		if addresses[node.Name] = fleet.Address(&nodes[i]); options.nodes.all {
+		if address := facts.InternalIP(&nodes[i]); address.IsValid() {
+			addresses[node.Name] = address.String()
+		}
+		if options.nodes.all {
 			names = append(names, node.Name)
 		}
 	}

@@ -116,7 +116,7 @@ func (r Report) heading() string {
 		for _, node := range r.Nodes {
 			names = append(names, node.Name)
 		}
-		return few(names)
+		return finding.Few(names)
 	}
 	role := strings.ReplaceAll(string(r.Node.Role), "-", " ")
 	if r.Node.Stage != facts.StageInitialized {

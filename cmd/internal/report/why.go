@@ -48,14 +48,6 @@ func (w Why) Text(style Style) string {
 	return p.String()
 }
 
-func few(names []string) string {
-	const shown = 3
-	if len(names) > shown+1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
-}
-
 func title(c stuck.Case) string {
 	name := c.Owner.String()
 	if len(c.Pods) > 1 {
@@ -73,7 +65,7 @@ func (p *page) stuck(c stuck.Case) {
 	}
 	p.headline("✗", red, title(c), string(c.Reason))
 	if len(c.Nodes) > 0 {
-		c.Evidence = append([]finding.Evidence{{Source: "node", Detail: few(c.Nodes)}}, c.Evidence...)
+		c.Evidence = append([]finding.Evidence{{Source: "node", Detail: finding.Few(c.Nodes)}}, c.Evidence...)
 	}
 	if c.Example != "" {
 		p.paragraph("    ", dim, "shown for "+c.Example+"; the others are stuck in the same way")
@@ -105,7 +97,7 @@ func (p *page) verdict(verdict *schedule.Verdict, offer bool) {
 			p.paragraph("    ", dim, fmt.Sprintf("and %d more groups of nodes; -v shows all", len(verdict.Groups)-groups))
 			break
 		}
-		p.paragraph("    ", cyan, few(group.Nodes))
+		p.paragraph("    ", cyan, finding.Few(group.Nodes))
 		for _, blocker := range group.Blockers {
 			p.paragraph("      - ", "", blocker.Detail)
 		}
@@ -115,7 +107,7 @@ func (p *page) verdict(verdict *schedule.Verdict, offer bool) {
 		if len(verdict.Unseen) > 0 {
 			detail = "might fit"
 		}
-		p.evidence(4, []finding.Evidence{{Source: few(verdict.Fits), Detail: detail}})
+		p.evidence(4, []finding.Evidence{{Source: finding.Few(verdict.Fits), Detail: detail}})
 	}
 	for _, unseen := range verdict.Unseen {
 		p.paragraph("    ? ", "", unseen)
