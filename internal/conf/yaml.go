@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -161,7 +162,7 @@ func DecodeKind(source string, data []byte, into any, version, kind string) (unk
 	}
 	asJSON, err := kyaml.YAMLToJSON(data)
 	if err != nil {
-		return nil, Invalid(err)
+		return nil, syntaxError(data, err)
 	}
 	if string(asJSON) == "null" {
 		return nil, Invalid(errors.New("is empty"))
@@ -197,6 +198,19 @@ func expectKind(data, asJSON []byte, version, kind string) facts.Outcome {
 	}
 	outcome := Invalid(fmt.Errorf("%s is %q, not %s", key, got, want))
 	outcome.ErrorLine = ParseYAML(data).Line(key)
+	return outcome
+}
+
+// syntaxError adds the line of an unknown alias. Its name is not shown, since it may be a password
+// that starts with a star.
+func syntaxError(data []byte, err error) facts.Outcome {
+	outcome := Invalid(err)
+	if _, rest, found := strings.Cut(err.Error(), "unknown anchor '"); found {
+		name, _, _ := strings.Cut(rest, "'")
+		if at := bytes.Index(data, []byte("*"+name)); at >= 0 {
+			outcome.ErrorLine = LineAt(data, at)
+		}
+	}
 	return outcome
 }
 

@@ -99,6 +99,7 @@ func PublicProxy(variables facts.Settings) facts.Proxy {
 		}
 		*address = redact.Line(*address)
 	}
+	proxy.NoProxy = redact.Secrets(proxy.NoProxy) // a misplaced quote puts the other variables here
 	return proxy
 }
 

@@ -74,3 +74,9 @@ func TestSwapAtBoot(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestAProxyThatLandedInNoProxyLosesItsPassword(t *testing.T) {
+	if proxy := PublicProxy(facts.Settings{{Name: "NO_PROXY", Value: "a HTTP_PROXY=http://u:hunter2@p"}}); proxy.NoProxy != "a HTTP_PROXY=http://[hidden]@p" {
+		t.Errorf("got %+v", proxy)
+	}
+}

@@ -44,6 +44,12 @@ var rules = sync.OnceValue(func() []rule {
 	names := []string{"token", "passw", "secret", "key-data", "ekey", "e-key", "e_key", "ikey", "i-key", "i_key", "skey", "s-key", "s_key"}
 	return []rule{
 		newRule(holds("-----begin"), `(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)`, Mask),
+		newRule(holds("private key-----"), `[A-Za-z0-9+/=\\]{16,}[A-Za-z0-9+/=\\\s]*-----END [A-Z ]*PRIVATE KEY-----`, Mask), // its start was cut off
+		// These errors of client-go and of the YAML parser quote the file. The first prints every user, keys included.
+		newRule(holds(" in list: "), `(duplicate name .*? in list): .*`, "$1"),
+		newRule(holds(" map key"), `(invalid map key|unsupported map key)(?::| of type:) .*`, "$1"),
+		newRule(holds("unknown anchor"), `(unknown anchor) '.*' referenced`, "$1"),
+		newRule(holds("cannot decode !!"), "(cannot decode !!\\w+) `(?s:.*)`", "$1"),
 		newRule(holds("ls0tls1"), `LS0tLS1CRUdJTi[A-Za-z0-9+/=]*`, Mask), // PEM in base64
 		newRule(holds("eyj"), `eyJ[\w-]{8,}\.[\w-]+\.[\w-]*`, Mask),
 		newRule(holdsLongWordAfterDot, `\b([a-z0-9]{6})\.[a-z0-9]{16}\b`, "$1."+Mask), // a bootstrap token
