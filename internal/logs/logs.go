@@ -46,8 +46,8 @@ func criLines(text string) []facts.LogLine {
 func Notable(source string, lines []facts.LogLine) facts.Log {
 	log := facts.Log{Source: source}
 	seen := map[string]bool{}
-	inKey := keyBodies()
-	lines = slices.DeleteFunc(joined(lines), func(line facts.LogLine) bool { return inKey(line.Text) })
+	lines = joined(lines)
+	maskKeys(len(lines), func(i int) *string { return &lines[i].Text })
 	for _, line := range slices.Backward(lines) {
 		if line.Level, line.Text = classify(strings.TrimRight(line.Text, "\r\n")); line.Level == "" {
 			continue
@@ -69,16 +69,28 @@ func Notable(source string, lines []facts.LogLine) facts.Log {
 	return log
 }
 
-// keyBodies returns a test, for each line in turn, of whether it is the inside of a private key.
-// Such a line cannot be recognised on its own.
-func keyBodies() func(string) bool {
+// maskKeys empties each line that is the inside of a private key, or masks its end if a logger has
+// put something before it. A tail may lack the key's first line, so the shape counts too.
+func maskKeys(count int, line func(int) *string) {
 	const base64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+	const marker = "PRIVATE KEY-----"
 	open := false
-	return func(line string) bool {
-		if strings.Contains(line, "PRIVATE KEY-----") {
-			open = strings.LastIndex(line, "-----BEGIN") > strings.LastIndex(line, "-----END")
+	for i := range count {
+		text := strings.TrimSpace(*line(i))
+		if strings.Contains(text, marker) {
+			open = strings.LastIndex(text, "-----BEGIN") > strings.LastIndex(text, "-----END")
+			continue
 		}
-		return open && strings.Trim(strings.TrimSpace(line), base64) == ""
+		prefix := strings.TrimRight(text, base64)
+		word := text[len(prefix):]
+		full := len(word) >= 64 && len(word) <= 76 && word != strings.ToLower(word) && word != strings.ToUpper(word) // no digest in hex
+		last := i+1 < count && strings.Contains(*line(i + 1), marker) && !strings.Contains(*line(i + 1), "-----BEGIN")
+		switch {
+		case prefix == "" && (open || full || last):
+			*line(i) = ""
+		case word != "" && (full || last):
+			*line(i) = (*line(i))[:strings.LastIndex(*line(i), word)] + redact.Mask
+		}
 	}
 }
 
@@ -167,7 +179,8 @@ func Tail(source, text string) facts.Log {
 	const kept = 5
 	log := facts.Log{Source: source}
 	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
-	lines = slices.DeleteFunc(lines, keyBodies())
+	maskKeys(len(lines), func(i int) *string { return &lines[i] })
+	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 	for i, line := range lines {
 		level, message := classify(line)
 		if level == "" {
