@@ -159,6 +159,30 @@ func Write(path string, content *Content) error {
 	})
 }
 
+// Create opens a file that the user named for writing, and empties it. It follows no symlink at the
+// end of the path, and none of another user's on the way.
+func Create(path string) (file *os.File, err error) {
+	folder, name := filepath.Split(path)
+	if !filepath.IsAbs(folder) {
+		here, err := unix.Getwd() // unlike $PWD, it has no symlinks
+		if err != nil {
+			return nil, err
+		}
+		folder = here + "/" + folder
+	}
+	if folder, err = Resolve(folder); err != nil {
+		return nil, err
+	}
+	err = inDir(filepath.Join(folder, name), func(dir int, name string) error {
+		fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o644)
+		if err == nil {
+			file = os.NewFile(uintptr(fd), path)
+		}
+		return err
+	})
+	return file, err
+}
+
 // Tidy removes what a crash during Write may have left beside a path.
 func Tidy(path string) {
 	_ = inDir(path, func(dir int, _ string) error { return unix.Unlinkat(dir, temporary, 0) })

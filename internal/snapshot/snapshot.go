@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
+	"unicode"
 
 	"kdoctor/internal/facts"
 )
@@ -28,6 +30,14 @@ type envelope struct {
 // Encode returns a snapshot as a file. version is kdoctor's own.
 func Encode(snapshot *facts.Snapshot, version string) ([]byte, error) {
 	data, err := json.Marshal(envelope{FormatVersion, version, snapshot})
+	// JSON lets DEL and the C1 controls through, and a terminal obeys the latter.
+	var pairs []string
+	for control := rune(0x7f); control <= 0x9f; control++ {
+		pairs = append(pairs, string(control), fmt.Sprintf(`\u%04x`, control))
+	}
+	if bytes.ContainsFunc(data, unicode.IsControl) {
+		data = []byte(strings.NewReplacer(pairs...).Replace(string(data)))
+	}
 	return append(data, '\n'), err
 }
 

@@ -15,6 +15,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/gather"
+	"kdoctor/internal/safefile"
 	"kdoctor/internal/snapshot"
 )
 
@@ -71,7 +72,7 @@ func (a *app) snapshot(ctx context.Context, options gather.Options, path string,
 	} else if path == "" {
 		path = fmt.Sprintf("kdoctor-%s-%s.json", strings.ReplaceAll(taken.Node.Name, "/", "-"), taken.Taken.Format("20060102-150405"))
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o644)
+	file, err := safefile.Create(path)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,26 @@
+package safefile
+
+import (
+	"errors"
+	"os"
+	"testing"
+)
+
+func TestCreateFollowsOnlyOurOwnLinksToFolders(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := errors.Join(os.Mkdir("real", 0o755), os.Symlink("real", "ours"), os.Symlink("real", "theirs"), os.Symlink("real/a", "last")); err != nil {
+		t.Fatal(err)
+	}
+	allowed := map[string]bool{"a": true, "ours/a": true, "last": false}
+	if os.Lchown("theirs", os.Geteuid()+1, -1) == nil { // only root can
+		allowed["theirs/a"] = false
+	}
+	for path, want := range allowed {
+		file, err := Create(path)
+		if (err == nil) != want {
+			t.Errorf("%s: %v", path, err)
+		} else if want {
+			file.Close()
+		}
+	}
+}
