@@ -19,6 +19,9 @@ type Service struct {
 // maxIgnored keeps a file that is no environment file at all from filling the report.
 const maxIgnored = 20
 
+// maxCommand bounds what variables add to a command line, since each can be named many times.
+const maxCommand = 256 << 10
+
 // ResolveService applies a unit's settings. read returns the variables of an EnvironmentFile=.
 // A valid specifier that specifiers lacks stays as it is written.
 func ResolveService(settings facts.Settings, specifiers map[byte]string, read func(path string, optional bool) facts.Settings) Service {
@@ -138,18 +141,26 @@ func (s *Service) expandCommand(execStart facts.Setting, specifiers map[byte]str
 	if !whole { // here systemd lets an unknown escape pass
 		words = Words(text)
 	}
+	left := maxCommand
+	valueOf := func(name string) facts.Setting {
+		variable, _ := s.Environment.Get(name)
+		if left -= len(variable.Value); left < 0 {
+			variable.Value = ""
+		}
+		return variable
+	}
 	for _, word := range words {
 		word, _ = expandSpecifiers(word, specifiers)
 		origin, values := execStart, []string{word}
 		if name, ok := strings.CutPrefix(word, "$"); ok && strings.IndexAny(name, "{$") != 0 {
-			origin, _ = s.Environment.Get(name)
+			origin = valueOf(name)
 			values = Words(origin.Value)
 		} else {
 			values[0] = reference.ReplaceAllStringFunc(word, func(found string) string {
 				if found == "$$" {
 					return "$"
 				}
-				return s.Environment.Value(found[2 : len(found)-1])
+				return valueOf(found[2 : len(found)-1]).Value
 			})
 		}
 		for _, value := range values {

@@ -37,9 +37,13 @@ func Sysctls(source string, data []byte) facts.Settings {
 func SysctlAssignments(all facts.Settings, key string, aliases ...string) facts.Settings {
 	var found facts.Settings
 	names := append([]string{key}, aliases...)
+	named := map[string]bool{}
+	for _, name := range names {
+		_, named[name] = all.Get(name)
+	}
 	for _, setting := range all {
 		matches := slices.ContainsFunc(names, func(name string) bool {
-			if _, named := all.Get(name); named {
+			if named[name] || !strings.ContainsAny(setting.Name, "*?[") {
 				return setting.Name == name
 			}
 			ok, _ := path.Match(strings.ReplaceAll(setting.Name, ".", "/"), strings.ReplaceAll(name, ".", "/"))

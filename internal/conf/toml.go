@@ -31,6 +31,9 @@ type tomlEntry struct {
 // ParseTOML decodes a file. An error names its line.
 func ParseTOML(data []byte) (TOML, error) {
 	doc := TOML{Tree: map[string]any{}}
+	if count(data, "\n", ",", ".", "[", "{") > maxMarks {
+		return doc, errTooManyItems
+	}
 	if HasBOM(data) { // containerd 1.x skips it; spaces keep the offsets true
 		data = splice(data, 0, len(bom), "   ")
 	}
@@ -53,6 +56,9 @@ func ParseTOML(data []byte) (TOML, error) {
 		case unstable.KeyValue:
 			doc.addKey(data, table, node, false)
 		default:
+		}
+		if n := len(doc.entries); n > 0 && len(doc.entries[n-1].path) > maxKeyParts {
+			return TOML{}, fmt.Errorf("line %d: a key has more than %d parts", doc.entries[n-1].line, maxKeyParts)
 		}
 	}
 	return doc, parser.Error()
@@ -78,7 +84,7 @@ func (t *TOML) addKey(data []byte, table []string, node *unstable.Node, inline b
 		}
 	}
 	t.entries = append(t.entries, entry)
-	if node.Value().Kind == unstable.InlineTable {
+	if node.Value().Kind == unstable.InlineTable && len(path) <= maxKeyParts {
 		for children := node.Value().Children(); children.Next(); {
 			if children.Node().Kind == unstable.KeyValue {
 				t.addKey(data, path, children.Node(), true)

@@ -11,22 +11,23 @@ import (
 // go-systemd's parser is not used because it keeps no line numbers.
 func UnitSettings(source string, data []byte) facts.Settings {
 	var settings facts.Settings
-	section, pending, first := "", "", 0
+	var pending []byte
+	section, first := "", 0
 	for number, line := range Lines(append(data[:len(data):len(data)], "\n\n"...)) {
 		line = strings.TrimSpace(strings.TrimPrefix(line, bom))
 		if strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";") {
 			continue
 		}
-		if pending == "" {
+		if len(pending) == 0 {
 			first = number
 		}
 		if continued, ok := strings.CutSuffix(line, `\`); ok {
-			pending += continued + " "
+			pending = append(append(pending, continued...), ' ')
 			continue
 		}
-		line, pending = pending+line, ""
+		line, pending = string(pending)+line, nil
 		if strings.HasPrefix(line, "[") {
-			section = strings.Trim(line, "[]")
+			section = strings.Trim(line[:min(len(line), 256)], "[]") // each name below repeats it
 		} else if key, value, ok := strings.Cut(line, "="); ok {
 			name := section + "." + strings.TrimSpace(key)
 			settings = append(settings, facts.Setting{Name: name, Value: strings.TrimSpace(value), Source: source, Line: first})

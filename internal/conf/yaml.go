@@ -16,30 +16,16 @@ import (
 	"kdoctor/internal/facts"
 )
 
-// maxYAMLMarks bounds the number of nodes in a document, each of which costs far more memory
-// than its bytes. The API server's manifest has about 300.
-const maxYAMLMarks = 50_000
-
 // YAML is the first document of a file, for finding where things are written.
 type YAML struct{ root *yaml.Node }
 
 // ParseYAML reads the positions in a file. A file that does not parse has none.
 func ParseYAML(data []byte) YAML {
 	var document yaml.Node
-	if tooComplex(data) || yaml.Unmarshal(data, &document) != nil || len(document.Content) == 0 {
+	if tooComplex(data) || yaml.Unmarshal(data, &document) != nil || len(document.Content) == 0 || repeatsTooMuch(&document) {
 		return YAML{}
 	}
 	return YAML{document.Content[0]}
-}
-
-func tooComplex(data []byte) bool {
-	marks := 0
-	for _, c := range data {
-		if c == '\n' || c == ',' || c == '[' || c == '{' {
-			marks++
-		}
-	}
-	return marks > maxYAMLMarks
 }
 
 // find follows a path of keys and list indexes. key is nil for a list item.
@@ -157,8 +143,8 @@ func Decode(source string, data []byte, into any) (unknown facts.Settings, outco
 
 // DecodeKind is Decode for a file that must be of a kind, and of a version if one is given.
 func DecodeKind(source string, data []byte, into any, version, kind string) (unknown facts.Settings, outcome facts.Outcome) {
-	if tooComplex(data) {
-		return nil, Invalid(fmt.Errorf("has more than %d lines or items", maxYAMLMarks))
+	if err := YAMLLimit(data); err != nil {
+		return nil, Invalid(err)
 	}
 	asJSON, err := kyaml.YAMLToJSON(data)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/rootfs"
 )
 
 // CNI reads the pod network's files from the folders that the runtime uses.
@@ -22,10 +23,11 @@ func (r Reader) CNI(runtime facts.Runtime) facts.CNI {
 		cni.BinDirs = filepath.SplitList(cmp.Or(configured.Value(facts.CNIBinDirs), "/opt/cni/bin"))
 	}
 	var paths []string
+	batch := r.FS.Batch(1)
 	paths, cni.Dir = r.FS.List(filepath.Clean(cmp.Or(runtime.CRI.Value.ConfDir, configured.Value(facts.CNIConfDir), "/etc/cni/net.d")))
 	for _, path := range paths {
 		if slices.Contains([]string{".conf", ".conflist", ".json"}, filepath.Ext(path)) && !r.FS.Stat(path).Mode.IsDir() {
-			config := r.cniConfig(path)
+			config := cniConfig(batch, path)
 			if runtime.Kind == facts.Containerd && !runtime.CRI.Value.InternalLoopback {
 				config.Needs = append(config.Needs, "loopback")
 			}
@@ -46,14 +48,14 @@ func (r Reader) CNI(runtime facts.Runtime) facts.CNI {
 			cni.Binaries[dir] = binaries
 		}
 	}
-	data, subnet := r.FS.Read("/run/flannel/subnet.env")
+	data, subnet := r.FS.Batch(1).Read("/run/flannel/subnet.env")
 	cni.FlannelSubnet = facts.Fact[facts.Settings]{Outcome: subnet.Outcome, Value: conf.EnvSettings(subnet.Path, data)}
 	cni.CalicoNodename = r.FS.Stat("/var/lib/calico/nodename")
 	return cni
 }
 
-func (r Reader) cniConfig(path string) facts.CNIConfig {
-	data, file := r.FS.Read(path)
+func cniConfig(batch *rootfs.Batch, path string) facts.CNIConfig {
+	data, file := batch.Read(path)
 	config := facts.CNIConfig{File: file}
 	if !file.OK() {
 		return config

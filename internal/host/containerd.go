@@ -12,6 +12,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/release"
+	"kdoctor/internal/rootfs"
 )
 
 type tomlFile struct {
@@ -20,8 +21,8 @@ type tomlFile struct {
 	bom bool
 }
 
-func (r Reader) readTOML(path string) tomlFile {
-	data, file := r.FS.Read(path)
+func readTOML(batch *rootfs.Batch, path string) tomlFile {
+	data, file := batch.Read(path)
 	doc, err := conf.ParseTOML(data)
 	if file.OK() && err != nil {
 		file.Outcome = conf.Invalid(err)
@@ -93,15 +94,18 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 
 func (r Reader) containerdFiles(main string) []tomlFile {
 	var files []tomlFile
-	seen := map[string]bool{}
+	seen, batch := map[string]bool{}, r.FS.Batch(1)
 	for pending := []string{main}; len(pending) > 0 && len(files) < 100; pending = pending[1:] {
 		if seen[pending[0]] {
 			continue
 		}
 		seen[pending[0]] = true
-		file := r.readTOML(pending[0])
+		file := readTOML(batch, pending[0])
 		files = append(files, file)
 		for _, pattern := range file.doc.Strings("imports") {
+			if len(pending) > rootfs.MaxEntries {
+				break
+			}
 			if pattern = Absolute(filepath.Dir(file.Path), pattern); strings.Contains(pattern, "*") {
 				pending = append(pending, r.FS.Glob(pattern)...)
 			} else {

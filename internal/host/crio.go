@@ -12,8 +12,9 @@ func (r Reader) crioConfig() facts.RuntimeConfig {
 		{Name: facts.SystemdCgroup, Value: "true"}, {Name: facts.CNIConfDir, Value: "/etc/cni/net.d"},
 		{Name: facts.CNIBinDirs, Value: "/opt/cni/bin"}, {Name: facts.RegistryConfigPath, Value: "/etc/containers/certs.d"},
 	}}
-	for _, path := range append([]string{"/etc/crio/crio.conf"}, r.FS.Glob("/etc/crio/crio.conf.d/*")...) {
-		file := r.readTOML(path)
+	batch := r.FS.Batch(1)
+	for _, path := range append([]string{"/etc/crio/crio.conf"}, r.FS.Walk("/etc/crio/crio.conf.d")...) {
+		file := readTOML(batch, path)
 		config.Files = append(config.Files, file.ConfigFile)
 		for _, key := range [][3]string{
 			{facts.SystemdCgroup, "runtime", "cgroup_manager"}, {facts.SandboxImage, "image", "pause_image"},
@@ -28,7 +29,7 @@ func (r Reader) crioConfig() facts.RuntimeConfig {
 		}
 	}
 	for _, path := range append([]string{"/etc/containers/registries.conf"}, r.FS.Glob("/etc/containers/registries.conf.d/*.conf")...) {
-		registries, _ := r.readTOML(path).doc.Get("registry").([]any)
+		registries, _ := readTOML(batch, path).doc.Get("registry").([]any)
 		for _, entry := range registries {
 			addContainersMirrors(config.Mirrors, entry)
 		}

@@ -22,14 +22,15 @@ func (r Reader) Kernel() facts.Kernel {
 	kernel := facts.Kernel{Sysctls: map[string]facts.Sysctl{}, Netfilter: r.module(netfilter, "/proc/sys/net/bridge/bridge-nf-call-iptables")}
 	kernel.SysctlFiles = r.FS.Layered(systemdDirs("sysctl.d")...)
 	var boot facts.Settings
+	batch := r.FS.Batch(1)
 	for _, path := range kernel.SysctlFiles {
-		data, file := r.FS.Read(path)
+		data, file := batch.Read(path)
 		if strings.HasSuffix(file.Link, "/sysctl.conf") {
 			path = "/etc/sysctl.conf"
 		}
 		boot = append(boot, conf.Sysctls(path, data)...)
 	}
-	data, _ := r.FS.Read("/etc/sysctl.conf")
+	data, _ := batch.Read("/etc/sysctl.conf")
 	reload := slices.Concat(boot, conf.Sysctls("/etc/sysctl.conf", data))
 	for key, aliases := range map[string][]string{
 		"net.bridge.bridge-nf-call-iptables": nil, "net.bridge.bridge-nf-call-ip6tables": nil,

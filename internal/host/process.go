@@ -104,7 +104,7 @@ func PublicProxy(variables facts.Settings) facts.Proxy {
 }
 
 func (r Reader) shellProxy() facts.Proxy {
-	data, _ := r.FS.Read("/etc/environment")
+	data, _ := r.FS.Batch(1).Read("/etc/environment")
 	variables := conf.EnvSettings("/etc/environment", data)
 	if r.Live() {
 		for _, pair := range os.Environ() {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -78,5 +79,29 @@ func TestSwapAtBoot(t *testing.T) {
 func TestAProxyThatLandedInNoProxyLosesItsPassword(t *testing.T) {
 	if proxy := PublicProxy(facts.Settings{{Name: "NO_PROXY", Value: "a HTTP_PROXY=http://u:hunter2@p"}}); proxy.NoProxy != "a HTTP_PROXY=http://[hidden]@p" {
 		t.Errorf("got %+v", proxy)
+	}
+}
+
+func TestCRIOReadsFoldersOfDropIns(t *testing.T) {
+	config := below(t, map[string]string{"/etc/crio/crio.conf.d/old/a.bak": "[crio.runtime]\ncgroup_manager = 'cgroupfs'\n"}).crioConfig()
+	if len(config.Files) != 2 || !config.Files[1].OK() || config.Settings.Value(facts.SystemdCgroup) != "false" {
+		t.Errorf("got %+v", config)
+	}
+}
+
+func TestFilesThatGoTogetherShareALimit(t *testing.T) {
+	large := "#" + strings.Repeat("a", 600<<10)
+	r := below(t, map[string]string{
+		"/etc/containerd/config.toml": "imports = ['/d/*', 'config.toml']", "/d/a": large, "/d/b": large,
+		"/etc/systemd/system/a.service": "[Service]\nEnvironmentFile=/d/*", "/etc/hosts": "::1" + strings.Repeat(" a", 600_000),
+	})
+	if files := r.containerdConfig(nil, "").Files; len(files) != 3 || !files[1].OK() || files[2].State != facts.Failed {
+		t.Errorf("got %+v", files)
+	}
+	if files := r.Service("a.service").Files; len(files) != 3 || !files[1].OK() || files[2].State != facts.Failed {
+		t.Errorf("got %+v", files)
+	}
+	if hosts := r.Resolver().Hosts; hosts.State != facts.Failed {
+		t.Errorf("got %+v", hosts.Outcome)
 	}
 }

@@ -79,8 +79,9 @@ func (r Reader) Service(name string) Service {
 	if len(paths) == 0 {
 		return service
 	}
+	batch := r.FS.Batch(1)
 	for _, path := range append(paths, r.FS.Layered(dropInDirs...)...) {
-		data, file := r.FS.Read(path)
+		data, file := batch.Read(path)
 		service.Files = append(service.Files, file)
 		settings = append(settings, conf.UnitSettings(path, data)...)
 	}
@@ -93,7 +94,7 @@ func (r Reader) Service(name string) Service {
 			paths = r.FS.Glob(pattern)
 		}
 		for _, path := range paths {
-			data, file := r.FS.Read(path)
+			data, file := batch.Read(path)
 			service.EnvironmentFiles = append(service.EnvironmentFiles, path)
 			if file.Exists() || !optional {
 				service.Files = append(service.Files, file)

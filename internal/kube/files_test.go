@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"kdoctor/internal/facts"
 	"kdoctor/internal/host"
 	"kdoctor/internal/rootfs"
 )
@@ -40,5 +41,34 @@ func TestAParsersErrorQuotesNoSecret(t *testing.T) {
 		if got := fmt.Sprint(k.Facts.Outcome); !strings.Contains(got, want) || strings.Contains(got, "hunter2") || strings.Contains(got, "104 117") {
 			t.Errorf("%s gave %s", users, got)
 		}
+	}
+}
+
+const (
+	pod           = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{name: c, image: i}]}\n"
+	kubeletConfig = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+	kubeletUnit   = "/etc/systemd/system/kubelet.service"
+)
+
+func TestLargeStraysDoNotDisplaceAManifest(t *testing.T) {
+	_, manifests := below(t, map[string]string{"/big": strings.Repeat("\x00", 7<<20), "/m/a": "->/big", "/m/b": "->/big", "/m/c": pod}).manifestsIn("/m")
+	if len(manifests) != 3 || manifests[0].State != facts.Invalid || manifests[1].State != facts.Failed || !manifests[2].OK() {
+		t.Errorf("got %+v", manifests)
+	}
+}
+
+func TestAKubeconfigIsHeldToTheLimitsOfYAML(t *testing.T) {
+	if k := below(t, map[string]string{"/k": "a: [" + strings.Repeat("a,", 60_000) + "]"}).Kubeconfig(Source{Paths: []string{"/k"}}); !strings.Contains(k.Facts.Error, "items") {
+		t.Errorf("got %+v", k.Facts)
+	}
+}
+
+func TestTheKubeletEntersNoLinkedFolderOfDropIns(t *testing.T) {
+	kubelet := below(t, map[string]string{
+		kubeletUnit: "[Service]\nExecStart=/k --config-dir=/d", "/d/again": "->/d", "/d/z": "->/off", "/off/a.conf": kubeletConfig + "maxPods: 1",
+		"/d/sub/a.conf": kubeletConfig + "maxPods: 2\nx: " + strings.Repeat("{a: ", 100) + "1" + strings.Repeat("}", 100),
+	}).Kubelet(t.Context())
+	if len(kubelet.ConfigFiles) != 2 || kubelet.Settings.Value("maxPods") != "2" || strings.Contains(fmt.Sprint(kubelet.Settings), "x.a.a") {
+		t.Errorf("got %+v", kubelet)
 	}
 }

@@ -39,6 +39,9 @@ func (r Reader) KubeadmConfig(ctx context.Context, path, kubeadm string) (*facts
 	data, file := host.Reader{}.FS.Read(path)
 	config := &facts.KubeadmConfig{File: file}
 	var join JoinRequest
+	if err := conf.YAMLLimit(data); err != nil { // each document is padded to its line below
+		config.Outcome = conf.Invalid(err)
+	}
 	documents := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
 	for document, err := documents.Read(); err == nil && config.OK(); document, err = documents.Read() {
 		// Blank lines in place of the earlier documents keep the line numbers true.
@@ -141,7 +144,10 @@ func (r Reader) Join(ctx context.Context, request JoinRequest) *facts.Join {
 		return join
 	}
 	var info struct{ Data map[string]string }
-	_ = json.Unmarshal([]byte(reply.Body), &info) // an answer without the data is reported below
+	_ = json.Unmarshal([]byte(reply.Body), &info)               // an answer without the data is reported below
+	if conf.YAMLLimit([]byte(info.Data["kubeconfig"])) != nil { // the server is not yet verified
+		clear(info.Data)
+	}
 	config, err := clientcmd.Load([]byte(info.Data["kubeconfig"]))
 	if err != nil || len(config.Clusters) == 0 {
 		join.Endpoint.Result, join.Endpoint.Detail = facts.Unhealthy, fmt.Sprintf("HTTP %d for kube-public/cluster-info", reply.Status)

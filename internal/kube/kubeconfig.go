@@ -61,6 +61,10 @@ func (r Reader) loadKubeconfig(paths []string) (merged *clientapi.Config, first 
 	merged = clientapi.NewConfig()
 	for _, path := range paths {
 		data, file := r.FS.Read(path)
+		if err := conf.YAMLLimit(data); err != nil {
+			file.Outcome = conf.Invalid(err)
+			return merged, file, data
+		}
 		config, err := clientcmd.Load(data)
 		if err != nil {
 			if _, file.Outcome = conf.Decode(path, data, new(map[string]any)); file.OK() {

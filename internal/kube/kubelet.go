@@ -17,6 +17,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/host"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/rootfs"
 )
 
 // Reader reads the Kubernetes files of one machine.
@@ -45,9 +46,14 @@ func (r Reader) Kubelet(ctx context.Context) facts.Kubelet {
 		flags = kubelet.RunningFlags
 	}
 	kubelet.Settings = kubeletDefaults()
-	r.readKubeletConfig(&kubelet, cmp.Or(flags.Value("config"), facts.KubeletConfigFile))
-	for _, path := range r.dropIns(flags.Value("config-dir"), 0) {
-		r.readKubeletConfig(&kubelet, path)
+	batch := r.FS.Batch(1)
+	readKubeletConfig(batch, &kubelet, cmp.Or(flags.Value("config"), facts.KubeletConfigFile))
+	if dir := flags.Value("config-dir"); dir != "" {
+		for _, path := range r.FS.Walk(dir) {
+			if strings.HasSuffix(path, ".conf") {
+				readKubeletConfig(batch, &kubelet, path)
+			}
+		}
 	}
 	for _, flag := range flags {
 		flag.Name = cmp.Or(configKeyOfFlag(flag.Name), flag.Name)
@@ -115,25 +121,8 @@ func configKeyOfFlag(flag string) string {
 	}[flag]
 }
 
-func (r Reader) dropIns(dir string, depth int) []string {
-	const deepest = 8
-	if dir == "" || depth > deepest {
-		return nil
-	}
-	var found []string
-	paths, _ := r.FS.List(dir)
-	for _, path := range paths {
-		if r.FS.Stat(path).Mode.IsDir() {
-			found = append(found, r.dropIns(path, depth+1)...)
-		} else if strings.HasSuffix(path, ".conf") {
-			found = append(found, path)
-		}
-	}
-	return found
-}
-
-func (r Reader) readKubeletConfig(kubelet *facts.Kubelet, path string) {
-	data, file := r.FS.Read(path)
+func readKubeletConfig(batch *rootfs.Batch, kubelet *facts.Kubelet, path string) {
+	data, file := batch.Read(path)
 	if file.OK() {
 		var config kubeletconfig.KubeletConfiguration
 		unknown, outcome := conf.DecodeKind(path, data, &config, "kubelet.config.k8s.io/v1beta1", "KubeletConfiguration")
@@ -156,11 +145,14 @@ func flatten(source string, data []byte) facts.Settings {
 	}
 	positions := conf.ParseYAML(data)
 	var settings facts.Settings
+	const deepest, longest = 16, 512 // far beyond any setting; each name repeats the keys above it
 	var walk func(path []string, value any)
 	walk = func(path []string, value any) {
 		if table, ok := value.(map[string]any); ok {
 			for _, key := range slices.Sorted(maps.Keys(table)) {
-				walk(append(slices.Clip(path), key), table[key])
+				if len(path) < deepest && len(key) <= longest {
+					walk(append(slices.Clip(path), key), table[key])
+				}
 			}
 		} else if value != nil {
 			name := redact.Line(strings.Join(path, "."))

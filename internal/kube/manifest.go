@@ -38,10 +38,7 @@ func (r Reader) manifestsIn(dir string) (facts.File, []facts.Manifest) {
 	if single := r.FS.Stat(dir); single.OK() && single.Mode.IsRegular() {
 		paths, folder = []string{dir}, single
 	}
-	manifests := parallel.Map(slices.DeleteFunc(paths, func(path string) bool {
-		name := filepath.Base(path)
-		return strings.HasPrefix(name, ".") || r.FS.Stat(path).Mode.IsDir() && componentOfFile(name) == ""
-	}), r.manifest)
+	manifests := parallel.Map(r.manifestFiles(paths), r.manifest)
 	winners := map[string]int{}
 	for i, manifest := range manifests {
 		if pod := manifest.Namespace + "/" + manifest.Name; manifest.OK() {
@@ -54,6 +51,24 @@ func (r Reader) manifestsIn(dir string) (facts.File, []facts.Manifest) {
 	return folder, manifests
 }
 
+// manifestFiles admits the smallest files first, so that large strays never displace the control plane.
+func (r Reader) manifestFiles(paths []string) []facts.File {
+	var files []facts.File
+	for _, path := range paths {
+		name := filepath.Base(path)
+		if file := r.FS.Stat(path); name[0] != '.' && (!file.Mode.IsDir() || componentOfFile(name) != "") {
+			files = append(files, file)
+		}
+	}
+	slices.SortStableFunc(files, func(a, b facts.File) int { return cmp.Compare(a.Size, b.Size) })
+	batch := r.FS.Batch(12)
+	for i := range files {
+		batch.Admit(&files[i])
+	}
+	slices.SortFunc(files, func(a, b facts.File) int { return strings.Compare(a.Path, b.Path) })
+	return files
+}
+
 func componentOfFile(name string) string {
 	for _, component := range facts.ControlPlane() {
 		if strings.HasPrefix(name, component+".") {
@@ -63,8 +78,12 @@ func componentOfFile(name string) string {
 	return ""
 }
 
-func (r Reader) manifest(path string) facts.Manifest {
-	data, file := r.FS.Read(path)
+func (r Reader) manifest(file facts.File) facts.Manifest {
+	var data []byte
+	path := file.Path
+	if file.State != facts.Failed {
+		data, file = r.FS.Read(path)
+	}
 	manifest := facts.Manifest{File: file, Component: componentOfFile(filepath.Base(path))}
 	if !file.OK() {
 		return manifest
@@ -91,7 +110,10 @@ func (r Reader) manifest(path string) facts.Manifest {
 	manifest.Flags = conf.Flags(commandWords(path, container, positions, at))
 	manifest.Mounts = r.mounts(&pod, container, positions)
 	for _, flag := range manifest.Flags {
-		if last, _ := manifest.Flags.Get(flag.Name); last == flag && namesFileToRead(flag) {
+		if !namesFileToRead(flag) {
+			continue
+		}
+		if last, _ := manifest.Flags.Get(flag.Name); last == flag {
 			manifest.Paths = append(manifest.Paths, r.follow(manifest.Mounts, flag))
 		}
 	}

@@ -129,14 +129,20 @@ func (f FS) Open(path string) (*os.File, facts.File) {
 
 // Read returns a file's content. A link to /dev/null, the usual mask, reads as empty.
 func (f FS) Read(path string) ([]byte, facts.File) {
+	return f.read(path, func(*facts.File) bool { return true })
+}
+
+func (f FS) read(path string, admit func(*facts.File) bool) ([]byte, facts.File) {
 	handle, file := f.Open(path)
+	if handle != nil {
+		defer handle.Close()
+	}
 	if file.Link == os.DevNull {
 		return nil, facts.File{Outcome: OutcomeOf(nil), Path: path, Link: file.Link}
 	}
-	if !file.OK() {
+	if !file.OK() || !admit(&file) {
 		return nil, file
 	}
-	defer handle.Close()
 	if file.Size > MaxFileSize {
 		file.Outcome = facts.Outcome{State: facts.Invalid, Error: fmt.Sprintf("is larger than %d MiB", MaxFileSize>>20)}
 		return nil, file
@@ -185,7 +191,8 @@ func (f FS) List(dir string) ([]string, facts.File) {
 	return names, folder
 }
 
-// Glob returns the paths that match an absolute pattern, sorted.
+// Glob returns the paths that match an absolute pattern, sorted. It stops after MaxEntries, since
+// symlinks to folders can multiply them without end.
 func (f FS) Glob(pattern string) []string {
 	if !strings.ContainsAny(pattern, "*?[") {
 		if f.Stat(pattern).Exists() {
@@ -205,8 +212,27 @@ func (f FS) Glob(pattern string) []string {
 				matches = append(matches, path)
 			}
 		}
+		if len(matches) >= MaxEntries {
+			return matches[:MaxEntries]
+		}
 	}
 	return matches
+}
+
+// Walk returns all below a folder that is no folder, in the order of filepath.Walk. Like that, it
+// enters no symlink on the way.
+func (f FS) Walk(dir string) (found []string) {
+	pending, _ := f.List(dir)
+	for seen := 0; len(pending) > 0 && seen < MaxEntries; seen++ {
+		path := pending[0]
+		if file := f.Stat(path); file.Mode.IsDir() && file.Link == "" {
+			inside, _ := f.List(path)
+			pending = append(inside, pending[1:]...)
+		} else {
+			found, pending = append(found, path), pending[1:]
+		}
+	}
+	return found
 }
 
 // Layered returns the *.conf files of a systemd-style set of folders, ordered by name.
