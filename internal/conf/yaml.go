@@ -54,8 +54,15 @@ func child(parent *yaml.Node, step string, depth int) (key, value *yaml.Node) {
 		if parent.Content[i].Value == step {
 			return parent.Content[i], parent.Content[i+1]
 		}
-		if parent.Content[i].Value == "<<" && depth < 4 {
-			if key, value = child(parent.Content[i+1], step, depth+1); value != nil {
+		if parent.Content[i].Value != "<<" || depth >= 4 {
+			continue
+		}
+		merged := parent.Content[i+1 : i+2]
+		if merged[0].Kind == yaml.SequenceNode { // of several, the first wins
+			merged = merged[0].Content
+		}
+		for _, each := range merged {
+			if key, value = child(each, step, depth+1); value != nil {
 				return key, value
 			}
 		}
@@ -146,7 +153,11 @@ func DecodeKind(source string, data []byte, into any, version, kind string) (unk
 	if err := YAMLLimit(data); err != nil {
 		return nil, Invalid(err)
 	}
-	asJSON, err := kyaml.YAMLToJSON(data)
+	convert := kyaml.YAMLToJSON
+	if kind != "" && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		convert = onlyJSON
+	}
+	asJSON, err := convert(data)
 	if err != nil {
 		return nil, syntaxError(data, err)
 	}
@@ -185,6 +196,14 @@ func expectKind(data, asJSON []byte, version, kind string) facts.Outcome {
 	outcome := Invalid(fmt.Errorf("%s is %q, not %s", key, got, want))
 	outcome.ErrorLine = ParseYAML(data).Line(key)
 	return outcome
+}
+
+// onlyJSON reads an object's file that starts with a brace, which Kubernetes never tries as YAML.
+func onlyJSON(data []byte) ([]byte, error) {
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
+		return nil, fmt.Errorf("line %d: %w; a file that starts with a brace must be JSON", LineAt(data, int(syntax.Offset)-1), syntax)
+	}
+	return data, nil
 }
 
 // syntaxError adds the line of an unknown alias. Its name is not shown, since it may be a password

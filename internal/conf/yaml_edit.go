@@ -31,14 +31,22 @@ func SetYAML(data []byte, path []string, value any) ([]byte, error) {
 		return nil, fmt.Errorf("has more than one value in %s", strings.Join(path, "."))
 	case node != nil:
 		edits = replacements(data, node, value)
+		if parent.Kind == yaml.MappingNode && !slices.Contains(parent.Content, node) { // it is merged in, and others may share it
+			edits = append(edits, withKey(data, parent, path[last], value))
+		}
 	case parent == nil || parent.Kind != yaml.MappingNode:
 		return nil, fmt.Errorf("has no %s", strings.Join(path[:last], "."))
-	case parent.Style&yaml.FlowStyle != 0:
-		edits = append(edits, insertInFlow(data, parent, quoted(path[last])+": "+scalar(value, yaml.DoubleQuotedStyle)))
 	default:
-		edits = append(edits, InsertLines(data, lastLine(data, parent), margin(data, parent)+path[last]+": "+scalar(value, 0)))
+		edits = append(edits, withKey(data, parent, path[last], value))
 	}
 	return confirmed(data, edits, path, func(any) any { return value })
+}
+
+func withKey(data []byte, mapping *yaml.Node, key string, value any) []byte {
+	if mapping.Style&yaml.FlowStyle != 0 {
+		return insertInFlow(data, mapping, quoted(key)+": "+scalar(value, yaml.DoubleQuotedStyle))
+	}
+	return InsertLines(data, lastLine(data, mapping), margin(data, mapping)+key+": "+scalar(value, 0))
 }
 
 // replacements proposes ways to write a value in the place of a scalar, its own style first.
