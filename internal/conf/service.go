@@ -57,6 +57,9 @@ func (s *Service) ignore(at facts.Setting, why string) {
 func (s *Service) noteMisplaced(settings facts.Settings) {
 	for _, setting := range settings {
 		section, key, _ := strings.Cut(setting.Name, ".")
+		if section == "Service" && strings.HasPrefix(key, "--") {
+			s.ignore(setting, "this flag continues nothing: the line above must end in a backslash, with no space after it")
+		}
 		for _, known := range []string{"Environment", "EnvironmentFile", "ExecStart"} {
 			switch {
 			case !strings.EqualFold(key, known) || strings.HasPrefix(section, "X-"):
@@ -71,10 +74,13 @@ func (s *Service) noteMisplaced(settings facts.Settings) {
 
 func (s *Service) setFromUnit(line facts.Setting, specifiers map[byte]string) {
 	words, whole := split(line.Value, true)
+	remark := false // systemd knows no comment after a value, but nothing is lost when it skips the words
 	for _, word := range words {
+		remark = remark || strings.HasPrefix(word, "#")
 		word, resolved := expandSpecifiers(word, specifiers)
 		name, value, assigns := strings.Cut(word, "=")
 		switch {
+		case remark && (!assigns || !isVariableName(name)):
 		case !assigns || !isVariableName(name):
 			s.ignore(line, `a space ends the value: put quotes around the whole "NAME=value"`)
 		case !resolved:
@@ -83,7 +89,7 @@ func (s *Service) setFromUnit(line facts.Setting, specifiers map[byte]string) {
 			s.Environment = append(s.Environment, facts.Setting{Name: name, Value: value, Source: line.Source, Line: line.Line})
 		}
 	}
-	if !whole {
+	if !whole && !remark {
 		s.ignore(line, "a quote is not closed, or a backslash is no known escape")
 	}
 }

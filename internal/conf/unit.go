@@ -14,6 +14,9 @@ func UnitSettings(source string, data []byte) facts.Settings {
 	var pending []byte
 	section, first := "", 0
 	for number, line := range Lines(append(data[:len(data):len(data)], "\n\n"...)) {
+		// A backslash continues a line only as its very last character, and if it is not escaped.
+		line = strings.TrimSuffix(line, "\r")
+		continues := (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
 		line = strings.TrimSpace(strings.TrimPrefix(line, bom))
 		if strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";") {
 			continue
@@ -21,8 +24,8 @@ func UnitSettings(source string, data []byte) facts.Settings {
 		if len(pending) == 0 {
 			first = number
 		}
-		if continued, ok := strings.CutSuffix(line, `\`); ok {
-			pending = append(append(pending, continued...), ' ')
+		if continues {
+			pending = append(append(pending, line[:len(line)-1]...), ' ')
 			continue
 		}
 		line, pending = string(pending)+line, nil

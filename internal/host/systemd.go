@@ -69,18 +69,19 @@ type Service struct {
 func (r Reader) Service(name string) Service {
 	var service Service
 	var settings facts.Settings
-	var paths, dropInDirs []string
+	var paths, dropInDirs, forAllServices []string
 	for _, dir := range systemdDirs("systemd/system") {
 		if path := dir + "/" + name; len(paths) == 0 && r.FS.Stat(path).Exists() && r.FS.Stat(path).Link != os.DevNull {
 			paths = append(paths, path)
 		}
 		dropInDirs = append(dropInDirs, dir+"/"+name+".d")
+		forAllServices = append(forAllServices, dir+"/service.d")
 	}
 	if len(paths) == 0 {
 		return service
 	}
 	batch := r.FS.Batch(1)
-	for _, path := range append(paths, r.FS.Layered(dropInDirs...)...) {
+	for _, path := range append(paths, r.FS.Layered(append(dropInDirs, forAllServices...)...)...) {
 		data, file := batch.Read(path)
 		service.Files = append(service.Files, file)
 		settings = append(settings, conf.UnitSettings(path, data)...)
