@@ -89,7 +89,7 @@ func (g *gatherer) kubeletProgram(ctx context.Context, node *facts.Node, cluster
 		program.Version = own.Status.NodeInfo.KubeletVersion
 		return program
 	}
-	return g.reader.Program(ctx, program.Path, "--version")
+	return g.reader.Daemon(ctx, program.Path, "kubelet")
 }
 
 func (g *gatherer) readDisks(node *facts.Node, runtime facts.Runtime) []facts.Disk {

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"os"
@@ -29,11 +30,8 @@ func (r Reader) RuntimeOnDisk(ctx context.Context, endpoint string) facts.Runtim
 	service := r.Service(runtime.Kind + ".service")
 	for _, known := range knownRuntimes() {
 		if known.kind == runtime.Kind {
-			runtime.Program.Path = r.FS.Which(known.program)
+			runtime.Program.Path = cmp.Or(r.ProgramOf(service, known.program), r.FS.Which(known.program))
 		}
-	}
-	if len(service.Command) > 0 && r.FS.Stat(service.Command[0].Value).OK() {
-		runtime.Program.Path = service.Command[0].Value
 	}
 	runtime.OtherInstalled = len(r.FS.Glob("/etc/crio/*"))+len(r.FS.Glob("/etc/systemd/system/*/cri-docker.*")) > 0
 	runtime.IgnoredLines = service.Ignored

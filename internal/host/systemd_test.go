@@ -1,6 +1,9 @@
 package host
 
-import "testing"
+import (
+	"os"
+	"testing"
+)
 
 func TestDropInsForAllServicesCount(t *testing.T) {
 	service := below(t, map[string]string{
@@ -9,5 +12,34 @@ func TestDropInsForAllServicesCount(t *testing.T) {
 	}).Service("a.service")
 	if service.Environment.Value("A") != "all" || service.Environment.Value("B") != "own" {
 		t.Errorf("got %+v", service.Environment)
+	}
+}
+
+func TestTheProgramBehindAWrapperIsFound(t *testing.T) {
+	for start, want := range map[string]string{
+		"/opt/kubelet-v1.34": "/opt/kubelet-v1.34", "kubelet --v=2": "/usr/bin/kubelet", "/gone/kubelet": "",
+		"/usr/bin/env A=1 /opt/kubelet-v1.34": "/opt/kubelet-v1.34", "/opt/kubelet-wrapper --root-dir /var/lib/kubelet": "/usr/bin/kubelet",
+	} {
+		r := below(t, map[string]string{"/etc/systemd/system/kubelet.service": "[Service]\nExecStart=" + start, "/usr/bin/a": "", "/opt/a": "", "/var/lib/kubelet/a": ""})
+		for _, path := range []string{"/usr/bin/env", "/usr/bin/kubelet", "/opt/kubelet-v1.34", "/opt/kubelet-wrapper"} {
+			if err := os.WriteFile(r.FS.Root+path, nil, 0o755); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got := r.ProgramOf(r.Service("kubelet.service"), "kubelet"); got != want {
+			t.Errorf("%s gave %q", start, got)
+		}
+	}
+}
+
+func TestAWrapperIsNotAskedForItsVersion(t *testing.T) {
+	dir := t.TempDir()
+	for name, want := range map[string]string{"containerd": "1.7.0", "containerd-start.sh": ""} {
+		if err := os.WriteFile(dir+"/"+name, []byte("#!/bin/sh\necho 1.7.0\n"), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if got := (Reader{}).Daemon(t.Context(), dir+"/"+name, "containerd"); got.Version != want || got.Path == "" {
+			t.Errorf("%s gave %+v", name, got)
+		}
 	}
 }

@@ -1,10 +1,12 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -35,6 +37,48 @@ func (r Reader) Program(ctx context.Context, nameOrPath string, versionArgs ...s
 	return program
 }
 
+// ProgramOf returns the binary that a service runs, which env or a script may stand in front of.
+// It returns the wrapper if the binary is nowhere to be found, and "" if what is started is missing.
+func (r Reader) ProgramOf(service Service, name string) string {
+	if len(service.Command) == 0 {
+		return r.FS.Which(name)
+	}
+	first := service.Command[0].Value
+	if !strings.Contains(first, "/") { // systemd searches the usual folders
+		first = r.FS.Which(first)
+	}
+	if first == "" || !r.FS.Stat(first).OK() {
+		return ""
+	} else if isNamed(first, name) {
+		return first
+	}
+	for _, word := range service.Command[1:] {
+		if !filepath.IsAbs(word.Value) || !isNamed(word.Value, name) {
+			continue
+		}
+		if file := r.FS.Stat(word.Value); file.Mode.IsRegular() && file.Mode&0o111 != 0 {
+			return word.Value
+		}
+	}
+	return cmp.Or(r.FS.Which(name), first)
+}
+
+// isNamed allows for a version after the name, as in kubelet-v1.34.3.
+func isNamed(path, name string) bool {
+	rest, ok := strings.CutPrefix(filepath.Base(path), name)
+	rest = strings.TrimLeft(rest, "-_.v")
+	return ok && (rest == "" || rest[0] >= '0' && rest[0] <= '9')
+}
+
+// Daemon asks a service's binary for its version. A wrapper is never run: it would answer for
+// itself, or drop the flag and start the daemon.
+func (r Reader) Daemon(ctx context.Context, path, name string) facts.Program {
+	if !isNamed(path, name) {
+		return facts.Program{Path: path}
+	}
+	return r.Program(ctx, path, "--version")
+}
+
 // Runs reports whether a process runs the very file at path, which an upgrade would have replaced.
 // Its word on its version then saves starting a large binary.
 func Runs(pid int, path string) bool {
@@ -55,7 +99,7 @@ func (r Reader) runtimeProgram(ctx context.Context, path, socket string) facts.P
 			}
 		}
 	}
-	return r.Program(ctx, path, "--version")
+	return r.Daemon(ctx, path, "containerd")
 }
 
 // listener returns the process behind a socket, or 0.

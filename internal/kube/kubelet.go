@@ -30,12 +30,7 @@ func (r Reader) Kubelet(ctx context.Context) facts.Kubelet {
 		UnitFiles: service.Files, EnvironmentFiles: service.EnvironmentFiles, IgnoredLines: service.Ignored,
 		Flags: conf.Flags(service.Command), Unit: r.Unit(ctx, "kubelet.service"),
 	}
-	kubelet.Program.Path = r.FS.Which("kubelet")
-	if len(service.Command) > 0 {
-		if kubelet.Program.Path = service.Command[0].Value; !r.FS.Stat(kubelet.Program.Path).OK() {
-			kubelet.Program.Path = ""
-		}
-	}
+	kubelet.Program.Path = r.ProgramOf(service, "kubelet")
 	pid := kubelet.Unit.Value.PID
 	if !kubelet.Unit.OK() && r.Live() {
 		pid = r.FindProcess("kubelet")
