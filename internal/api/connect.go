@@ -208,8 +208,8 @@ func mayRunPlugin(k kube.Kubeconfig) error {
 	if k.User.Exec == nil {
 		return errors.New("auth-provider credentials are not supported; use an exec plugin, a token or a certificate")
 	}
-	file := kube.Reader{}.FS.Stat(k.User.LocationOfOrigin)
-	if os.Geteuid() == 0 && (file.UID != 0 || file.Mode.Perm()&0o022 != 0) {
+	file := k.UserFile // a second look could be shown another file
+	if os.Geteuid() == 0 && (!file.OK() || file.UID != 0 || file.Mode.Perm()&0o022 != 0) {
 		return fmt.Errorf("%s names a credential plugin and is not root's alone, so root does not run it", file.Path)
 	}
 	return nil

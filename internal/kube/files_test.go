@@ -72,3 +72,15 @@ func TestTheKubeletEntersNoLinkedFolderOfDropIns(t *testing.T) {
 		t.Errorf("got %+v", kubelet)
 	}
 }
+
+func TestAPluginIsFoundBesideItsKubeconfig(t *testing.T) {
+	for command, want := range map[string]string{"./bin/login": "/k/bin/login", "login": "login", "/bin/login": "/bin/login"} {
+		k := below(t, map[string]string{
+			"/first":    "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c, cluster: {server: a}}]",
+			"/k/second": "users: [{name: u, user: {exec: {command: " + command + "}}}]",
+		}).Kubeconfig(Source{Paths: []string{"/first", "/k/second"}})
+		if k.User.Exec.Command != want || k.UserFile.Path != "/k/second" {
+			t.Errorf("%s became %s, from %s", command, k.User.Exec.Command, k.UserFile.Path)
+		}
+	}
+}

@@ -27,6 +27,7 @@ type Kubeconfig struct {
 	Namespace string
 	Cluster   clientapi.Cluster  // with the files that it names read in
 	User      clientapi.AuthInfo // likewise
+	UserFile  facts.File         // that defines User, as it was when it was read
 
 	client *tls.Certificate
 }
@@ -41,52 +42,68 @@ type Source struct {
 
 // Kubeconfig reads the chosen context, or else the current one.
 func (r Reader) Kubeconfig(source Source) Kubeconfig {
-	config, file, data := r.loadKubeconfig(source.Paths)
-	return r.selectContext(config, file, data, cmp.Or(source.Context, config.CurrentContext), source)
+	config := r.loadKubeconfig(source.Paths)
+	return r.selectContext(config, cmp.Or(source.Context, config.CurrentContext), source)
 }
 
 // Contexts reads every context, the current one first.
 func (r Reader) Contexts(source Source) []Kubeconfig {
-	config, file, data := r.loadKubeconfig(source.Paths)
-	contexts := []Kubeconfig{r.selectContext(config, file, data, config.CurrentContext, source)}
+	config := r.loadKubeconfig(source.Paths)
+	contexts := []Kubeconfig{r.selectContext(config, config.CurrentContext, source)}
 	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
 		if name != config.CurrentContext {
-			contexts = append(contexts, r.selectContext(config, file, data, name, source))
+			contexts = append(contexts, r.selectContext(config, name, source))
 		}
 	}
 	return contexts
 }
 
-func (r Reader) loadKubeconfig(paths []string) (merged *clientapi.Config, first facts.File, firstData []byte) {
-	merged = clientapi.NewConfig()
+// loaded is several kubeconfigs, merged.
+type loaded struct {
+	*clientapi.Config
+	files     map[string]facts.File
+	first     facts.File // or the one that is broken
+	empty     bool
+	positions conf.YAML // in the first; parsed once, since it may have hundreds of contexts
+}
+
+func (r Reader) loadKubeconfig(paths []string) loaded {
+	merged := loaded{Config: clientapi.NewConfig(), files: map[string]facts.File{}}
 	for _, path := range paths {
 		data, file := r.FS.Read(path)
 		if err := conf.YAMLLimit(data); err != nil {
 			file.Outcome = conf.Invalid(err)
-			return merged, file, data
+			return loaded{Config: merged.Config, first: file}
 		}
 		config, err := clientcmd.Load(data)
 		if err != nil {
 			if _, file.Outcome = conf.Decode(path, data, new(map[string]any)); file.OK() {
 				file.Outcome = conf.Invalid(err)
 			}
-			return merged, file, data
+			return loaded{Config: merged.Config, first: file}
 		}
-		if !first.Exists() {
-			first, firstData = file, data
+		if !merged.first.Exists() {
+			merged.first, merged.empty, merged.positions = file, strings.TrimSpace(string(data)) == "", conf.ParseYAML(data)
 		}
+		if _, again := merged.files[path]; again {
+			continue
+		}
+		merged.files[path] = file
 		merged.CurrentContext = cmp.Or(merged.CurrentContext, config.CurrentContext)
 		for _, cluster := range config.Clusters {
 			cluster.LocationOfOrigin = path
 		}
 		for _, user := range config.AuthInfos {
 			user.LocationOfOrigin = path
+			if user.Exec != nil && strings.Contains(user.Exec.Command, "/") { // as client-go: never from the working folder
+				user.Exec.Command = host.Absolute(filepath.Dir(path), user.Exec.Command)
+			}
 		}
 		addMissing(merged.Clusters, config.Clusters)
 		addMissing(merged.AuthInfos, config.AuthInfos)
 		addMissing(merged.Contexts, config.Contexts)
 	}
-	return merged, first, firstData
+	return merged
 }
 
 func addMissing[V any](into, from map[string]V) {
@@ -97,9 +114,9 @@ func addMissing[V any](into, from map[string]V) {
 	}
 }
 
-func (r Reader) selectContext(config *clientapi.Config, file facts.File, data []byte, name string, source Source) Kubeconfig {
+func (r Reader) selectContext(config loaded, name string, source Source) Kubeconfig {
+	file, positions := config.first, config.positions
 	k := Kubeconfig{Facts: facts.Kubeconfig{File: file, Contexts: len(config.Contexts)}, Context: name}
-	positions := conf.ParseYAML(data)
 	invalid := func(line int, format string, args ...any) Kubeconfig {
 		k.Facts.Outcome = facts.Outcome{State: facts.Invalid, Error: redact.Line(fmt.Sprintf(format, args...)), ErrorLine: line}
 		return k
@@ -108,7 +125,7 @@ func (r Reader) selectContext(config *clientapi.Config, file facts.File, data []
 	switch {
 	case !file.OK():
 		return k
-	case strings.TrimSpace(string(data)) == "":
+	case config.empty:
 		return invalid(0, "the file is empty")
 	case name == "":
 		return invalid(0, "current-context is not set")
@@ -124,7 +141,7 @@ func (r Reader) selectContext(config *clientapi.Config, file facts.File, data []
 		return invalid(line, "server %q is not a URL", k.Facts.Server.Value)
 	}
 	if user := config.AuthInfos[context.AuthInfo]; user != nil {
-		k.User = *user
+		k.User, k.UserFile = *user, config.files[user.LocationOfOrigin]
 	}
 	r.readCredentials(&k, source)
 	return k

@@ -123,7 +123,17 @@ func (f FS) Open(path string) (*os.File, facts.File) {
 	if err == nil {
 		handle, err = os.OpenFile(onDisk, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	}
-	file.Outcome = OutcomeOf(err)
+	if file.Outcome = OutcomeOf(err); err != nil {
+		return nil, file
+	}
+	// The owner decides whether the content is trusted, and the path may lead elsewhere by now.
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(handle.Fd()), &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		handle.Close()
+		file.Outcome = facts.Outcome{State: facts.Failed, Error: "was replaced while it was read"}
+		return nil, file
+	}
+	file.UID, file.Mode = int(stat.Uid), file.Mode&^fs.ModePerm|fs.FileMode(stat.Mode).Perm()
 	return handle, file
 }
 
