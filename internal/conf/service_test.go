@@ -38,3 +38,24 @@ func TestWhatSystemdSkipsIsReportedWithItsLine(t *testing.T) {
 		}
 	}
 }
+
+// These are the forms that the units of the packages, kind, minikube and kubespray use.
+func TestTheFormsOfStockUnitsRaiseNothing(t *testing.T) {
+	const unit = `[Service]
+Environment="A=--one=/a --two=/b"
+Environment=GOTRACEBACK=crash
+Environment="HTTP_PROXY=http://p:1"  "NO_PROXY=10.0.0.0/8,.svc,*.local"
+EnvironmentFile=-/file
+ExecStartPre=/bin/sh -euc "if [ -f /a ]; then b=$(c); fi"
+ExecStart=
+ExecStart=/k $A \
+		$UNSET \
+		$B --root ${C}/var --endpoint fd://
+ExecReload=/bin/kill -s HUP $MAINPID
+`
+	const file = "# B=\nB=\"--three=3 \\\n--four=4 \\\n\n  --five=a=b \"\nC=\nD=''\nPATH=/bin:/sbin"
+	service := ResolveService(UnitSettings("unit", []byte(unit)), nil, func(path string, _ bool) facts.Settings { return EnvSettings(path, []byte(file)) })
+	if flags := Flags(service.Command); len(service.Ignored) > 0 || len(flags) != 7 || flags.Value("root") != "/var" {
+		t.Errorf("got %+v", service)
+	}
+}
