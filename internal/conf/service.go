@@ -19,6 +19,9 @@ type Service struct {
 // maxIgnored keeps a file that is no environment file at all from filling the report.
 const maxIgnored = 20
 
+// maxCommand bounds what variables add to a command line, since each can be named many times.
+const maxCommand = 256 << 10
+
 // ResolveService applies a unit's settings. read returns the variables of an EnvironmentFile=.
 // A valid specifier that specifiers lacks stays as it is written.
 func ResolveService(settings facts.Settings, specifiers map[byte]string, read func(path string, optional bool) facts.Settings) Service {
@@ -54,6 +57,9 @@ func (s *Service) ignore(at facts.Setting, why string) {
 func (s *Service) noteMisplaced(settings facts.Settings) {
 	for _, setting := range settings {
 		section, key, _ := strings.Cut(setting.Name, ".")
+		if section == "Service" && strings.HasPrefix(key, "--") {
+			s.ignore(setting, "this flag continues nothing: the line above must end in a backslash, with no space after it")
+		}
 		for _, known := range []string{"Environment", "EnvironmentFile", "ExecStart"} {
 			switch {
 			case !strings.EqualFold(key, known) || strings.HasPrefix(section, "X-"):
@@ -68,10 +74,13 @@ func (s *Service) noteMisplaced(settings facts.Settings) {
 
 func (s *Service) setFromUnit(line facts.Setting, specifiers map[byte]string) {
 	words, whole := split(line.Value, true)
+	remark := false // systemd knows no comment after a value, but nothing is lost when it skips the words
 	for _, word := range words {
+		remark = remark || strings.HasPrefix(word, "#")
 		word, resolved := expandSpecifiers(word, specifiers)
 		name, value, assigns := strings.Cut(word, "=")
 		switch {
+		case remark && (!assigns || !isVariableName(name)):
 		case !assigns || !isVariableName(name):
 			s.ignore(line, `a space ends the value: put quotes around the whole "NAME=value"`)
 		case !resolved:
@@ -80,7 +89,7 @@ func (s *Service) setFromUnit(line facts.Setting, specifiers map[byte]string) {
 			s.Environment = append(s.Environment, facts.Setting{Name: name, Value: value, Source: line.Source, Line: line.Line})
 		}
 	}
-	if !whole {
+	if !whole && !remark {
 		s.ignore(line, "a quote is not closed, or a backslash is no known escape")
 	}
 }
@@ -138,18 +147,26 @@ func (s *Service) expandCommand(execStart facts.Setting, specifiers map[byte]str
 	if !whole { // here systemd lets an unknown escape pass
 		words = Words(text)
 	}
+	left := maxCommand
+	valueOf := func(name string) facts.Setting {
+		variable, _ := s.Environment.Get(name)
+		if left -= len(variable.Value); left < 0 {
+			variable.Value = ""
+		}
+		return variable
+	}
 	for _, word := range words {
 		word, _ = expandSpecifiers(word, specifiers)
 		origin, values := execStart, []string{word}
 		if name, ok := strings.CutPrefix(word, "$"); ok && strings.IndexAny(name, "{$") != 0 {
-			origin, _ = s.Environment.Get(name)
+			origin = valueOf(name)
 			values = Words(origin.Value)
 		} else {
 			values[0] = reference.ReplaceAllStringFunc(word, func(found string) string {
 				if found == "$$" {
 					return "$"
 				}
-				return s.Environment.Value(found[2 : len(found)-1])
+				return valueOf(found[2 : len(found)-1]).Value
 			})
 		}
 		for _, value := range values {

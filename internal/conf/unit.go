@@ -11,22 +11,26 @@ import (
 // go-systemd's parser is not used because it keeps no line numbers.
 func UnitSettings(source string, data []byte) facts.Settings {
 	var settings facts.Settings
-	section, pending, first := "", "", 0
+	var pending []byte
+	section, first := "", 0
 	for number, line := range Lines(append(data[:len(data):len(data)], "\n\n"...)) {
+		// A backslash continues a line only as its very last character, and if it is not escaped.
+		line = strings.TrimSuffix(line, "\r")
+		continues := (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
 		line = strings.TrimSpace(strings.TrimPrefix(line, bom))
 		if strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";") {
 			continue
 		}
-		if pending == "" {
+		if len(pending) == 0 {
 			first = number
 		}
-		if continued, ok := strings.CutSuffix(line, `\`); ok {
-			pending += continued + " "
+		if continues {
+			pending = append(append(pending, line[:len(line)-1]...), ' ')
 			continue
 		}
-		line, pending = pending+line, ""
+		line, pending = string(pending)+line, nil
 		if strings.HasPrefix(line, "[") {
-			section = strings.Trim(line, "[]")
+			section = strings.Trim(line[:min(len(line), 256)], "[]") // each name below repeats it
 		} else if key, value, ok := strings.Cut(line, "="); ok {
 			name := section + "." + strings.TrimSpace(key)
 			settings = append(settings, facts.Setting{Name: name, Value: strings.TrimSpace(value), Source: source, Line: first})

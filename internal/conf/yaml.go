@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,30 +16,16 @@ import (
 	"kdoctor/internal/facts"
 )
 
-// maxYAMLMarks bounds the number of nodes in a document, each of which costs far more memory
-// than its bytes. The API server's manifest has about 300.
-const maxYAMLMarks = 50_000
-
 // YAML is the first document of a file, for finding where things are written.
 type YAML struct{ root *yaml.Node }
 
 // ParseYAML reads the positions in a file. A file that does not parse has none.
 func ParseYAML(data []byte) YAML {
 	var document yaml.Node
-	if tooComplex(data) || yaml.Unmarshal(data, &document) != nil || len(document.Content) == 0 {
+	if tooComplex(data) || yaml.Unmarshal(data, &document) != nil || len(document.Content) == 0 || repeatsTooMuch(&document) {
 		return YAML{}
 	}
 	return YAML{document.Content[0]}
-}
-
-func tooComplex(data []byte) bool {
-	marks := 0
-	for _, c := range data {
-		if c == '\n' || c == ',' || c == '[' || c == '{' {
-			marks++
-		}
-	}
-	return marks > maxYAMLMarks
 }
 
 // find follows a path of keys and list indexes. key is nil for a list item.
@@ -67,8 +54,15 @@ func child(parent *yaml.Node, step string, depth int) (key, value *yaml.Node) {
 		if parent.Content[i].Value == step {
 			return parent.Content[i], parent.Content[i+1]
 		}
-		if parent.Content[i].Value == "<<" && depth < 4 {
-			if key, value = child(parent.Content[i+1], step, depth+1); value != nil {
+		if parent.Content[i].Value != "<<" || depth >= 4 {
+			continue
+		}
+		merged := parent.Content[i+1 : i+2]
+		if merged[0].Kind == yaml.SequenceNode { // of several, the first wins
+			merged = merged[0].Content
+		}
+		for _, each := range merged {
+			if key, value = child(each, step, depth+1); value != nil {
 				return key, value
 			}
 		}
@@ -156,12 +150,16 @@ func Decode(source string, data []byte, into any) (unknown facts.Settings, outco
 
 // DecodeKind is Decode for a file that must be of a kind, and of a version if one is given.
 func DecodeKind(source string, data []byte, into any, version, kind string) (unknown facts.Settings, outcome facts.Outcome) {
-	if tooComplex(data) {
-		return nil, Invalid(fmt.Errorf("has more than %d lines or items", maxYAMLMarks))
-	}
-	asJSON, err := kyaml.YAMLToJSON(data)
-	if err != nil {
+	if err := YAMLLimit(data); err != nil {
 		return nil, Invalid(err)
+	}
+	convert := kyaml.YAMLToJSON
+	if kind != "" && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		convert = onlyJSON
+	}
+	asJSON, err := convert(data)
+	if err != nil {
+		return nil, syntaxError(data, err)
 	}
 	if string(asJSON) == "null" {
 		return nil, Invalid(errors.New("is empty"))
@@ -197,6 +195,27 @@ func expectKind(data, asJSON []byte, version, kind string) facts.Outcome {
 	}
 	outcome := Invalid(fmt.Errorf("%s is %q, not %s", key, got, want))
 	outcome.ErrorLine = ParseYAML(data).Line(key)
+	return outcome
+}
+
+// onlyJSON reads an object's file that starts with a brace, which Kubernetes never tries as YAML.
+func onlyJSON(data []byte) ([]byte, error) {
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
+		return nil, fmt.Errorf("line %d: %w; a file that starts with a brace must be JSON", LineAt(data, int(syntax.Offset)-1), syntax)
+	}
+	return data, nil
+}
+
+// syntaxError adds the line of an unknown alias. Its name is not shown, since it may be a password
+// that starts with a star.
+func syntaxError(data []byte, err error) facts.Outcome {
+	outcome := Invalid(err)
+	if _, rest, found := strings.Cut(err.Error(), "unknown anchor '"); found {
+		name, _, _ := strings.Cut(rest, "'")
+		if at := bytes.Index(data, []byte("*"+name)); at >= 0 {
+			outcome.ErrorLine = LineAt(data, at)
+		}
+	}
 	return outcome
 }
 

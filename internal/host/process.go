@@ -99,11 +99,12 @@ func PublicProxy(variables facts.Settings) facts.Proxy {
 		}
 		*address = redact.Line(*address)
 	}
+	proxy.NoProxy = redact.Secrets(proxy.NoProxy) // a misplaced quote puts the other variables here
 	return proxy
 }
 
 func (r Reader) shellProxy() facts.Proxy {
-	data, _ := r.FS.Read("/etc/environment")
+	data, _ := r.FS.Batch(1).Read("/etc/environment")
 	variables := conf.EnvSettings("/etc/environment", data)
 	if r.Live() {
 		for _, pair := range os.Environ() {

@@ -69,18 +69,20 @@ type Service struct {
 func (r Reader) Service(name string) Service {
 	var service Service
 	var settings facts.Settings
-	var paths, dropInDirs []string
+	var paths, dropInDirs, forAllServices []string
 	for _, dir := range systemdDirs("systemd/system") {
 		if path := dir + "/" + name; len(paths) == 0 && r.FS.Stat(path).Exists() && r.FS.Stat(path).Link != os.DevNull {
 			paths = append(paths, path)
 		}
 		dropInDirs = append(dropInDirs, dir+"/"+name+".d")
+		forAllServices = append(forAllServices, dir+"/service.d")
 	}
 	if len(paths) == 0 {
 		return service
 	}
-	for _, path := range append(paths, r.FS.Layered(dropInDirs...)...) {
-		data, file := r.FS.Read(path)
+	batch := r.FS.Batch(1)
+	for _, path := range append(paths, r.FS.Layered(append(dropInDirs, forAllServices...)...)...) {
+		data, file := batch.Read(path)
 		service.Files = append(service.Files, file)
 		settings = append(settings, conf.UnitSettings(path, data)...)
 	}
@@ -93,7 +95,7 @@ func (r Reader) Service(name string) Service {
 			paths = r.FS.Glob(pattern)
 		}
 		for _, path := range paths {
-			data, file := r.FS.Read(path)
+			data, file := batch.Read(path)
 			service.EnvironmentFiles = append(service.EnvironmentFiles, path)
 			if file.Exists() || !optional {
 				service.Files = append(service.Files, file)
