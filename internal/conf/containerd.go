@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -45,6 +46,22 @@ func ContainerdKey(version int, setting, handler string) []string {
 		return []string{"plugins", images, "registry", setting}
 	}
 	return []string{setting}
+}
+
+// CgroupOption returns the spelling of SystemdCgroup that takes effect among runc's options, or "".
+// The TOML library of containerd 1 tries four spellings in turn; that of 2 ignores case.
+func CgroupOption(options map[string]any, major int) string {
+	spellings := []string{facts.SystemdCgroup, "systemdcgroup", "SYSTEMDCGROUP", "systemdCgroup"}
+	if major >= 2 {
+		spellings = slices.Sorted(maps.Keys(options))
+		slices.Reverse(spellings)
+	}
+	for _, key := range spellings {
+		if _, set := options[key]; set && strings.EqualFold(key, facts.SystemdCgroup) {
+			return key
+		}
+	}
+	return ""
 }
 
 // IsCRIPlugin reports whether CRI needs the plugin of that name.

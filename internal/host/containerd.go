@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -75,7 +76,7 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 			}
 			settings, config.Mirrors = nil, map[string][]string{}
 		}
-		own, ignored := containerdSettings(file, handler)
+		own, ignored := containerdSettings(file, handler, release.Major(version))
 		settings, config.Ignored = append(settings, own...), append(config.Ignored, ignored...)
 		mirrors, _ := file.doc.Get("plugins", imagePlugin, "registry", "mirrors").(map[string]any)
 		for host := range mirrors {
@@ -138,13 +139,18 @@ func effectiveVersion(files []tomlFile, index int, containerd string) int {
 }
 
 // containerdSettings separates the keys that count from those written for another config version.
-func containerdSettings(file tomlFile, handler string) (settings facts.Settings, ignored []facts.IgnoredSetting) {
+func containerdSettings(file tomlFile, handler string, major int) (settings facts.Settings, ignored []facts.IgnoredSetting) {
 	for _, name := range []string{
 		facts.SystemdCgroup, facts.LegacySystemdCgroup, facts.RuntimeType, facts.DefaultRuntime,
 		facts.SandboxImage, facts.CNIConfDir, facts.CNIBinDirs, facts.RegistryConfigPath,
 	} {
 		for version := 1; version <= 3; version++ {
 			key := conf.ContainerdKey(version, name, handler)
+			if table := key[:len(key)-1]; name == facts.SystemdCgroup {
+				options, _ := file.doc.Get(table...).(map[string]any)
+				key[len(table)] = cmp.Or(conf.CgroupOption(options, major), name)
+				ignored = append(ignored, misspeltCgroupOptions(file, table, key[len(table)])...)
+			}
 			setting, found := file.setting(name, key...)
 			if name == facts.CNIBinDirs && version == 3 && setting.Value == "" {
 				setting, found = file.setting(name, append(key[:len(key)-1], facts.CNIBinDirs)...)
@@ -160,4 +166,15 @@ func containerdSettings(file tomlFile, handler string) (settings facts.Settings,
 		}
 	}
 	return settings, ignored
+}
+
+func misspeltCgroupOptions(file tomlFile, table []string, inEffect string) (ignored []facts.IgnoredSetting) {
+	options, _ := file.doc.Get(table...).(map[string]any)
+	for _, key := range slices.Sorted(maps.Keys(options)) {
+		if key != inEffect && strings.EqualFold(strings.NewReplacer("_", "", "-", "").Replace(strings.TrimSuffix(key, "s")), facts.SystemdCgroup) {
+			setting, _ := file.setting(facts.SystemdCgroup, append(slices.Clip(table), key)...)
+			ignored = append(ignored, facts.IgnoredSetting{Setting: setting, Why: "it is spelt " + key})
+		}
+	}
+	return ignored
 }

@@ -16,10 +16,12 @@ import (
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/logs"
 	"kdoctor/internal/parallel"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/release"
 	"kdoctor/internal/rootfs"
 )
 
@@ -65,7 +67,7 @@ func (r Reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 		runtime.Unserved = status.Code(err) == codes.Unimplemented
 		return
 	}
-	info := describeCRI(state)
+	info := describeCRI(state, version.GetRuntimeVersion())
 	info.Name, info.Version = version.GetRuntimeName(), version.GetRuntimeVersion()
 	var group parallel.Group
 	group.Go(func() { runtime.Sandboxes = r.sandboxes(ctx, pods) })
@@ -86,7 +88,7 @@ func (r Reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 }
 
 // describeCRI reads the verbose status of containerd 1.6 to 2.x, CRI-O and cri-dockerd.
-func describeCRI(state *cri.StatusResponse) facts.CRI {
+func describeCRI(state *cri.StatusResponse, version string) facts.CRI {
 	var info facts.CRI
 	for _, condition := range state.GetStatus().GetConditions() {
 		info.Conditions = append(info.Conditions, facts.Condition{Type: condition.GetType(), OK: condition.GetStatus(), Message: redact.Line(condition.GetMessage())})
@@ -102,7 +104,7 @@ func describeCRI(state *cri.StatusResponse) facts.CRI {
 			DefaultRuntimeName string
 			Runtimes           map[string]struct {
 				RuntimeType string
-				Options     struct{ SystemdCgroup bool }
+				Options     map[string]any
 			}
 		}
 	}
@@ -121,7 +123,7 @@ func describeCRI(state *cri.StatusResponse) facts.CRI {
 		info.BinDirs = []string{config.CNI.BinDir}
 	}
 	if handler, ok := config.Containerd.Runtimes[config.Containerd.DefaultRuntimeName]; ok {
-		if info.CgroupDriver = "cgroupfs"; handler.Options.SystemdCgroup {
+		if info.CgroupDriver = "cgroupfs"; handler.Options[conf.CgroupOption(handler.Options, release.Major(version))] == true {
 			info.CgroupDriver = "systemd"
 		}
 	}

@@ -19,16 +19,22 @@ func (r Reader) Firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 	if os.Geteuid() != 0 {
 		return facts.Missing[facts.Firewall](rootfs.OutcomeOf(os.ErrPermission))
 	}
-	var nftChains, iptablesChains []facts.Chain
+	var nftChains, filterTable, iptablesChains []facts.Chain
 	var group parallel.Group
 	if nft := r.FS.Which("nft"); nft != "" {
-		group.Go(func() { nftChains = nftTables(ctx, nft) })
+		group.Go(func() { nftChains, filterTable = nftTables(ctx, nft) })
 	}
 	if save := r.FS.Which("iptables-save"); save != "" {
 		output, _ := Output(ctx, save, "-t", "filter")
 		iptablesChains = conf.IptablesChains(output)
 	}
 	group.Wait()
+	// iptables-save knows its own matches better, but refuses a table that nft has written to.
+	for _, chain := range filterTable {
+		if len(iptablesChains) == 0 || chain.Name != "INPUT" && chain.Name != "FORWARD" && !strings.HasPrefix(chain.Name, "KUBE-") {
+			nftChains = append(nftChains, chain)
+		}
+	}
 	if ctx.Err() != nil {
 		return facts.Missing[facts.Firewall](facts.Outcome{State: facts.TimedOut, Error: "listing the rules took too long"})
 	}
@@ -44,21 +50,20 @@ func (r Reader) Firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 }
 
 // nftTables lists table by table, since those of iptables and of kube-proxy can be huge.
-func nftTables(ctx context.Context, nft string) []facts.Chain {
-	var chains []facts.Chain
+func nftTables(ctx context.Context, nft string) (chains, filterTable []facts.Chain) {
 	for _, table := range ipv4Tables() {
 		ofIptables := table.family == "ip" && strings.Contains(" filter nat mangle raw security ", " "+table.name+" ")
 		if table.name == "kube-proxy" || facts.NetworkAddon(table.name) != "" || ofIptables && table.name != "filter" {
 			continue
 		}
 		output, _ := Output(ctx, nft, "--json", "list", "table", table.family, table.name)
-		for _, chain := range conf.NftChains(output) {
-			if !ofIptables || chain.Name != "INPUT" && chain.Name != "FORWARD" && !strings.HasPrefix(chain.Name, "KUBE-") {
-				chains = append(chains, chain)
-			}
+		if ofIptables {
+			filterTable = conf.NftChains(output)
+		} else {
+			chains = append(chains, conf.NftChains(output)...)
 		}
 	}
-	return chains
+	return chains, filterTable
 }
 
 type nftTable struct{ family, name string }

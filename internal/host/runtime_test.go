@@ -56,7 +56,7 @@ func TestCRIOsLastFileWins(t *testing.T) {
 
 func TestTheStatusOfContainerd2(t *testing.T) {
 	info := describeCRI(&cri.StatusResponse{Info: map[string]string{"lastCNILoadStatus": "OK", "config": `{"containerd":{"defaultRuntimeName":"runc",
-		"runtimes":{"runc":{"options":{"SystemdCgroup":true}}}},"cni":{"binDir":"","binDirs":["/opt/cni/bin"],"confDir":"/etc/cni/net.d"}}`}})
+		"runtimes":{"runc":{"options":{"SystemdCgroup":true}}}},"cni":{"binDir":"","binDirs":["/opt/cni/bin"],"confDir":"/etc/cni/net.d"}}`}}, "v2.1.4")
 	if info.CgroupDriver != "systemd" || !slices.Equal(info.BinDirs, []string{"/opt/cni/bin"}) || info.SandboxImage != "" || info.CNILoadError != "" {
 		t.Errorf("got %+v", info)
 	}
