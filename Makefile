@@ -51,7 +51,7 @@ e2e-full: image dist
 
 e2e-vm: build
 	scripts/vm/run reboots
-	scripts/vm/run cluster
+	scripts/vm/run cgroups
 
 bench: build
 	go test -run XXX -bench . ./internal/checks

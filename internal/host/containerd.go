@@ -173,7 +173,7 @@ func misspeltCgroupOptions(file tomlFile, table []string, inEffect string) (igno
 	for _, key := range slices.Sorted(maps.Keys(options)) {
 		if key != inEffect && strings.EqualFold(strings.NewReplacer("_", "", "-", "").Replace(strings.TrimSuffix(key, "s")), facts.SystemdCgroup) {
 			setting, _ := file.setting(facts.SystemdCgroup, append(slices.Clip(table), key)...)
-			ignored = append(ignored, facts.IgnoredSetting{Setting: setting, Why: "it is spelt " + key})
+			ignored = append(ignored, facts.IgnoredSetting{Setting: setting, Why: "the key is misspelt as " + key})
 		}
 	}
 	return ignored
