@@ -84,7 +84,8 @@ func TestEveryCauseHasEvidenceAndANextStep(t *testing.T) {
 	for _, name := range recordings(t) {
 		findings := Judge(recorded(t, name))
 		for _, f := range findings {
-			if f.IsRootCause() && (len(f.Evidence) == 0 || f.Advice == "") || f.Summary == "" || strings.Contains(fmt.Sprint(f.Summary, f.Advice, f.Evidence), "%!") {
+			own := only(f.Evidence, func(e finding.Evidence) bool { return e.Source != "its log" }) // gRPC logs bad verbs of its own
+			if f.IsRootCause() && (len(f.Evidence) == 0 || f.Advice == "") || f.Summary == "" || strings.Contains(fmt.Sprint(f.Summary, f.Advice, own), "%!") {
 				t.Errorf("%s: %+v", name, f)
 			}
 			if len(finding.Behind(findings, f)) < len(f.CausedBy) {
