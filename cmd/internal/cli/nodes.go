@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -43,7 +42,7 @@ func (o nodeOptions) wanted() bool { return o.all || len(o.names) > 0 }
 
 func (o nodeOptions) validate() error {
 	for _, name := range o.names {
-		if !regexp.MustCompile(`^\w[\w.@:-]*$`).MatchString(name) {
+		if !fleet.ValidName(name) {
 			return fmt.Errorf("--nodes: %q is not the name of a machine", name)
 		}
 	}
