@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,7 +16,6 @@ import (
 
 	"kdoctor/internal/api"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/snapshot"
 )
 
 const (
@@ -24,6 +24,7 @@ const (
 	jobs      = "/apis/batch/v1/namespaces/" + Namespace + "/jobs"
 	pods      = "/api/v1/namespaces/" + Namespace + "/pods"
 	toStart   = time.Minute
+	toAnswer  = 40 * time.Second // the API server gives up on a write after 34
 )
 
 // Jobs runs a short-lived Job on each node.
@@ -39,26 +40,34 @@ func (j Jobs) Snapshot(ctx context.Context, target Target) (*facts.Snapshot, err
 		return nil, ctx.Err()
 	}
 	// An interrupt must not leave it unknown whether the Job was made.
-	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*toStart+j.Timeout)
+	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), toAnswer)
 	defer cancel()
 	job := j.job(target)
+	defer j.remove(ctx, job.Name) // a request that fails may have made it all the same
 	if err := j.Client.Create(lasting, jobs, "", job); err != nil {
 		return nil, err
 	}
-	defer func() {
-		_, _ = j.Client.Do(lasting, api.Request{Method: http.MethodDelete, Path: jobs + "/" + job.Name + "?propagationPolicy=Background"})
-	}()
 	pod, err := j.await(ctx, job.Name)
 	if err != nil {
 		return nil, err
 	}
-	output, err := j.Client.Do(lasting, api.Request{Path: pods + "/" + pod.Name + "/log"})
-	if err != nil {
+	reading, stop := context.WithTimeout(ctx, toStart)
+	defer stop()
+	output, err := j.Client.Do(reading, api.Request{Path: pods + "/" + pod.Name + "/log"})
+	// A pod that the kubelet turned down has no log.
+	if reason := cmp.Or(lastLine(output), pod.Status.Message); pod.Status.Phase == corev1.PodFailed && (reason != "" || err == nil) {
+		return nil, errors.New("its Job failed: " + reason)
+	} else if err != nil {
 		return nil, fmt.Errorf("reading the Job's log: %w", err)
-	} else if pod.Status.Phase == corev1.PodFailed {
-		return nil, errors.New("its Job failed: " + lastLine(output))
 	}
-	return snapshot.Decode(strings.NewReader(lastLine(output)))
+	return snapshotIn(output)
+}
+
+// remove has time of its own, however much the rest took.
+func (j Jobs) remove(ctx context.Context, job string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), toAnswer)
+	defer cancel()
+	_, _ = j.Client.Do(ctx, api.Request{Method: http.MethodDelete, Path: jobs + "/" + job + "?propagationPolicy=Background"})
 }
 
 func (j Jobs) await(ctx context.Context, job string) (*corev1.Pod, error) {
@@ -66,7 +75,9 @@ func (j Jobs) await(ctx context.Context, job string) (*corev1.Pod, error) {
 	defer cancel()
 	for {
 		var list corev1.PodList
-		_ = j.Client.Get(ctx, pods+"?labelSelector=job-name%3D"+job, &list) // asked again below
+		if err := j.Client.Get(ctx, pods+"?labelSelector=job-name%3D"+job, &list); api.HasCode(err, http.StatusForbidden) {
+			return nil, err // any other failure may pass
+		}
 		for i, pod := range list.Items {
 			if status := facts.Pulling(&list.Items[i]); status != nil {
 				return nil, fmt.Errorf("the node cannot get the image %s: %s", j.Image, cmp.Or(status.State.Waiting.Message, status.State.Waiting.Reason))
@@ -86,7 +97,7 @@ func (j Jobs) await(ctx context.Context, job string) (*corev1.Pod, error) {
 func (j Jobs) job(target Target) *batchv1.Job {
 	labels := map[string]string{"app.kubernetes.io/name": "kdoctor"}
 	return &batchv1.Job{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "kdoctor-", Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Name: "kdoctor-" + strings.ToLower(rand.Text()[:12]), Labels: labels}, // known even if the reply is lost
 		Spec: batchv1.JobSpec{
 			BackoffLimit: new(int32(0)), ActiveDeadlineSeconds: new(int64((toStart + j.Timeout).Seconds())), TTLSecondsAfterFinished: new(int32(60)),
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
