@@ -3,6 +3,7 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"net"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,32 +28,45 @@ type Transport interface {
 	Snapshot(context.Context, Target) (*facts.Snapshot, error)
 }
 
-// Each hands over the results in the order of the targets, and tells how many are done meanwhile.
-func Each(ctx context.Context, transport Transport, targets []Target, progress func(done int), take func(Target, *facts.Snapshot, error)) {
+// Each hands over the results in the order of the targets. Meanwhile it tells which target it waits
+// for, and how many are done.
+func Each(ctx context.Context, transport Transport, targets []Target, progress func(awaited Target, done int), take func(Target, *facts.Snapshot, error)) {
 	type result struct {
+		index    int
 		snapshot *facts.Snapshot
 		err      error
 	}
-	results, next := make([]chan result, len(targets)), make(chan int, len(targets))
+	results, next := make(chan result, len(targets)), make(chan int, len(targets))
 	for i := range targets {
-		results[i] = make(chan result, 1)
 		next <- i
 	}
 	close(next)
 	var workers parallel.Group
-	defer workers.Wait()
 	for range concurrency {
 		workers.Go(func() {
 			for i := range next {
-				snapshot, err := transport.Snapshot(ctx, targets[i])
-				results[i] <- result{snapshot, err}
+				results <- func() (r result) {
+					defer func() { // a panic costs one node; its result would otherwise be awaited for ever
+						if problem := recover(); problem != nil {
+							r = result{i, nil, fmt.Errorf("a bug in kdoctor: %v", problem)}
+						}
+					}()
+					snapshot, err := transport.Snapshot(ctx, targets[i])
+					return result{i, snapshot, err}
+				}()
 			}
 		})
 	}
+	defer workers.Wait()
+	early := map[int]result{}
 	for i, target := range targets {
-		progress(i)
-		r := <-results[i]
-		take(target, r.snapshot, r.err)
+		for _, ok := early[i]; !ok; _, ok = early[i] {
+			progress(target, i+len(early))
+			r := <-results
+			early[r.index] = r
+		}
+		take(target, early[i].snapshot, early[i].err)
+		delete(early, i)
 	}
 }
 

@@ -1,14 +1,17 @@
 package fleet
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"kdoctor/internal/facts"
 	"kdoctor/internal/schedule"
 )
 
@@ -25,6 +28,42 @@ func TestPeersStayFewInALargeCluster(t *testing.T) {
 	}
 	if got := Peers("n0", nodes, ports); len(got) < 10 || len(got) > 17 {
 		t.Errorf("a control plane tries %d kubelets", len(got))
+	}
+}
+
+type transportFunc func(context.Context, Target) (*facts.Snapshot, error)
+
+func (f transportFunc) Snapshot(ctx context.Context, target Target) (*facts.Snapshot, error) {
+	return f(ctx, target)
+}
+
+func TestAHungNodeOrAPanicHoldsUpNoOther(t *testing.T) {
+	targets := make([]Target, 5*concurrency)
+	for i := range targets {
+		targets[i].Name = fmt.Sprint(i)
+	}
+	ctx, release := context.WithTimeout(t.Context(), time.Minute)
+	defer release()
+	transport := transportFunc(func(ctx context.Context, target Target) (*facts.Snapshot, error) {
+		switch target.Name {
+		case "0":
+			<-ctx.Done()
+			return nil, ctx.Err()
+		case "1":
+			panic("odd")
+		}
+		return &facts.Snapshot{}, nil
+	})
+	var got []string
+	Each(ctx, transport, targets, func(awaited Target, done int) {
+		if awaited.Name == "0" && done == len(targets)-1 {
+			release()
+		}
+	}, func(target Target, _ *facts.Snapshot, err error) {
+		got = append(got, fmt.Sprint(target.Name, " ", err))
+	})
+	if len(got) != len(targets) || !slices.Equal(got[:3], []string{"0 context canceled", "1 a bug in kdoctor: odd", "2 <nil>"}) {
+		t.Errorf("got %q", got)
 	}
 }
 

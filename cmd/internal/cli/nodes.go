@@ -76,8 +76,8 @@ func (a *app) examineNodes(ctx context.Context, options checkOptions, progress *
 	}
 	var judged checks.Fleet
 	result := report.Report{SchemaVersion: report.SchemaVersion, Taken: time.Now().UTC()}
-	fleet.Each(ctx, transport, targets, func(done int) {
-		progress.readings([]string{fmt.Sprintf("%s (%d of %d nodes done)", targets[done].Name, done, len(targets))})
+	fleet.Each(ctx, transport, targets, func(awaited fleet.Target, done int) {
+		progress.readings([]string{fmt.Sprintf("%s (%d of %d nodes done)", awaited.Name, done, len(targets))})
 	},
 		func(target fleet.Target, taken *facts.Snapshot, err error) {
 			if err != nil {
