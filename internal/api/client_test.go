@@ -41,6 +41,13 @@ func TestAListSurvivesThrottlingAndAnExpiredToken(t *testing.T) {
 	}
 }
 
+func TestANodeKeepsItsKubeletsPort(t *testing.T) {
+	nodes := serving(t, reply(200, "", `{"items":[{"status":{"daemonEndpoints":{"kubeletEndpoint":{"Port":20250}}}}]}`)).Nodes(t.Context(), "")
+	if len(nodes.Value) != 1 || nodes.Value[0].Status.DaemonEndpoints.KubeletEndpoint.Port != 20250 {
+		t.Errorf("got %+v", nodes)
+	}
+}
+
 func TestAListThatFailsIsNotEmpty(t *testing.T) {
 	for code, want := range map[int]facts.State{403: facts.Denied, 410: facts.Failed, 429: facts.Failed, 503: facts.Failed} {
 		if nodes := serving(t, reply(code, "", "{}")).Nodes(t.Context(), ""); nodes.State != want {

@@ -29,7 +29,7 @@ func trimNode(node *corev1.Node) corev1.Node {
 		ObjectMeta: trimMeta(&node.ObjectMeta, "projectcalico.org/IPv4Address", "flannel.alpha.coreos.com/public-ip"),
 		Spec:       node.Spec,
 		Status: corev1.NodeStatus{
-			Allocatable: node.Status.Allocatable, Addresses: node.Status.Addresses,
+			Allocatable: node.Status.Allocatable, Addresses: node.Status.Addresses, DaemonEndpoints: node.Status.DaemonEndpoints,
 			NodeInfo: corev1.NodeSystemInfo{SystemUUID: info.SystemUUID, BootID: info.BootID, KubeletVersion: info.KubeletVersion, Architecture: info.Architecture},
 		},
 	}

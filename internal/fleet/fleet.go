@@ -2,6 +2,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -75,12 +76,18 @@ func Each(ctx context.Context, transport Transport, targets []Target, progress f
 func Peers(name string, nodes []corev1.Node, apiPorts map[string]string) []string {
 	const sample = 16
 	var peers []string
+	add := func(node *corev1.Node, port string) {
+		// A zone means nothing on another machine, and may be any text.
+		if address := facts.InternalIP(node); address.IsValid() && address.Zone() == "" {
+			peers = append(peers, node.Name+"="+net.JoinHostPort(address.String(), port))
+		}
+	}
 	own := -1
 	for i := range nodes {
 		if nodes[i].Name == name {
 			own = i
-		} else if port := apiPorts[nodes[i].Name]; port != "" && facts.InternalIP(&nodes[i]).IsValid() {
-			peers = append(peers, nodes[i].Name+"="+net.JoinHostPort(facts.InternalIP(&nodes[i]).String(), port))
+		} else if port := apiPorts[nodes[i].Name]; port != "" {
+			add(&nodes[i], port)
 		}
 	}
 	if own < 0 || !schedule.IsControlPlane(&nodes[own]) {
@@ -88,8 +95,8 @@ func Peers(name string, nodes []corev1.Node, apiPorts map[string]string) []strin
 	}
 	stride := len(nodes)/(sample+1) + 1
 	for i := own % stride; i < len(nodes); i += stride {
-		if i != own && facts.InternalIP(&nodes[i]).IsValid() {
-			peers = append(peers, nodes[i].Name+"="+net.JoinHostPort(facts.InternalIP(&nodes[i]).String(), "10250"))
+		if i != own {
+			add(&nodes[i], fmt.Sprint(cmp.Or(nodes[i].Status.DaemonEndpoints.KubeletEndpoint.Port, 10250)))
 		}
 	}
 	return peers

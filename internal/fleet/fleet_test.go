@@ -31,6 +31,19 @@ func TestPeersStayFewInALargeCluster(t *testing.T) {
 	}
 }
 
+func TestAKubeletIsTriedWhereItsNodeSays(t *testing.T) {
+	nodes := make([]corev1.Node, 4)
+	for i, address := range []string{"2001:db8::1", "2001:db8::2", "2001:db8::3", `fe80::1%"`} {
+		nodes[i].Name = fmt.Sprint("n", i)
+		nodes[i].Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}
+	}
+	nodes[0].Labels = map[string]string{schedule.ControlPlaneTaint: ""}
+	nodes[2].Status.DaemonEndpoints.KubeletEndpoint.Port = 20250
+	if got := Peers("n0", nodes, nil); !slices.Equal(got, []string{"n1=[2001:db8::2]:10250", "n2=[2001:db8::3]:20250"}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 type transportFunc func(context.Context, Target) (*facts.Snapshot, error)
 
 func (f transportFunc) Snapshot(ctx context.Context, target Target) (*facts.Snapshot, error) {
