@@ -3,6 +3,7 @@ package checks
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
@@ -10,7 +11,7 @@ import (
 
 func describeMember(target string, v *view) *member {
 	node := v.node
-	m := &member{target: target, name: v.name(), uuid: node.Machine.SystemUUID, machineID: node.Machine.MachineID, borrowed: v.borrowedAddress()}
+	m := &member{target: target, name: v.name(), uuid: node.Machine.SystemUUID, machineID: node.Machine.MachineID, bootID: node.Machine.BootID, borrowed: v.borrowedAddress()}
 	if k := node.Kubeconfig(facts.KubeletUser); k != nil {
 		m.facing = v.addressToward(addrOf(k.Server.Value))
 	}
@@ -30,7 +31,7 @@ func describeMember(target string, v *view) *member {
 	} {
 		for _, name := range flags {
 			if manifest := node.Manifest(component); manifest != nil {
-				m.shared = append(m.shared, facts.Setting{Name: "--" + name, Value: manifest.Flags.Value(name)})
+				m.shared = append(m.shared, facts.Setting{Name: "--" + name, Value: canonical(name, manifest.Flags.Value(name))})
 			}
 		}
 	}
@@ -39,6 +40,14 @@ func describeMember(target string, v *view) *member {
 			facts.Setting{Name: "the service account key", Value: node.SigningKey})
 	}
 	return m
+}
+
+// canonical sorts the lists whose order means nothing.
+func canonical(flag, value string) string {
+	if flag != "feature-gates" && flag != "enable-admission-plugins" {
+		return value
+	}
+	return strings.Join(slices.Sorted(strings.FieldsSeq(strings.ReplaceAll(value, ",", " "))), ",")
 }
 
 // groupBy returns the values that members have, the most common first, and the members behind each.

@@ -20,6 +20,7 @@ type Fleet struct {
 type member struct {
 	target, name, failure string
 	uuid, machineID       string
+	bootID                string
 	borrowed              []finding.Finding // if another node has its address
 	facing                facts.Address
 	servers               []string       // that lead to its API server
@@ -35,6 +36,13 @@ func (f *Fleet) Miss(target, reason string) {
 func (f *Fleet) Add(target string, snapshot *facts.Snapshot) {
 	v := newView(snapshot)
 	m := describeMember(target, v)
+	// A name and an address may lead to one machine, which is no clone of itself. Containers share a boot ID.
+	if i := slices.IndexFunc(f.members, func(other *member) bool {
+		return m.bootID != "" && other.bootID == m.bootID && other.name == m.name && other.machineID == m.machineID && other.facing == m.facing
+	}); i >= 0 {
+		f.Miss(target, "it leads to the same machine as "+f.members[i].target)
+		return
+	}
 	if slices.ContainsFunc(f.members, func(other *member) bool { return other.name == m.name }) {
 		v.label = target + " (" + m.name + ")"
 	}
