@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,15 +56,14 @@ func (c *Client) scheduling(ctx context.Context, into *facts.Scheduling, pods []
 
 func (c *Client) storage(ctx context.Context, into *facts.Scheduling, wanted map[string]bool) {
 	var claims []corev1.PersistentVolumeClaim
-	path, namespaces := "/api/v1/persistentvolumeclaims", map[string]bool{}
+	var namespaces []string
+	path := "/api/v1/persistentvolumeclaims"
 	for key := range wanted {
 		namespace, _, _ := strings.Cut(key, "/")
-		namespaces[namespace] = true
+		namespaces = append(namespaces, namespace)
 	}
-	for namespace := range namespaces {
-		if len(namespaces) == 1 { // the user may have no rights beyond it
-			path = "/api/v1/namespaces/" + namespace + "/persistentvolumeclaims"
-		}
+	if namespaces = slices.Compact(namespaces); len(namespaces) == 1 { // the user may have no rights beyond it
+		path = "/api/v1/namespaces/" + namespaces[0] + "/persistentvolumeclaims"
 	}
 	err := List(ctx, c, path, func(page *corev1.PersistentVolumeClaimList) {
 		for _, claim := range page.Items {

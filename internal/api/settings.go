@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
@@ -46,11 +45,7 @@ func settingsOf(source string, data map[string]string) facts.Settings {
 	settings := kube.KubeadmSettings(source, []byte(data["ClusterConfiguration"]))
 	settings = append(settings, kube.Settings(source, []byte(data["config.conf"]), "clusterCIDR", "mode")...)
 	settings = append(settings, kube.Settings(source, []byte(data["net-conf.json"]), "Network", "IPv6Network", "Backend.Type", "Backend.Port")...)
-	kubeconfig := []byte(data["kubeconfig"] + data["kubeconfig.conf"])
-	if conf.YAMLLimit(kubeconfig) != nil {
-		kubeconfig = nil
-	}
-	if config, err := clientcmd.Load(kubeconfig); err == nil {
+	if config, err := kube.DecodeKubeconfig([]byte(data["kubeconfig"] + data["kubeconfig.conf"])); err == nil {
 		for _, cluster := range config.Clusters {
 			settings = append(settings, facts.Setting{Name: "server", Value: redact.Line(cluster.Server), Source: source})
 		}

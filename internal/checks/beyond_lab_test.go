@@ -52,7 +52,10 @@ func TestBeyondTheLab(t *testing.T) {
 		"br_netfilter loaded by hand": {func(s *facts.Snapshot) { s.Node.Kernel.Netfilter.BuiltIn = false }, []string{"warn module.br-netfilter"}},
 		"swap stops the kubelet":      {func(s *facts.Snapshot) { swapOn(s); crashKubelet(s, "running with swap on is not supported") }, []string{"fail host.swap", "fail kubelet.unit < host.swap"}},
 		"swap under a running one":    {swapOn, []string{"warn host.swap"}},
-		"swap that is allowed":        {func(s *facts.Snapshot) { swapOn(s); setKubelet(s, "failSwapOn", "false") }, nil},
+		"a sysctl file that is too large": {func(s *facts.Snapshot) {
+			s.Node.Kernel.Unread = []facts.File{{Path: "/etc/sysctl.d/zz.conf", Outcome: facts.Outcome{State: facts.Failed, Error: "is too large"}}}
+		}, []string{"unknown sysctl.bridge-nf-call", "unknown sysctl.ip-forward"}},
+		"swap that is allowed": {func(s *facts.Snapshot) { swapOn(s); setKubelet(s, "failSwapOn", "false") }, nil},
 		"1.35 on cgroup v1": {func(s *facts.Snapshot) {
 			s.Node.Machine.Cgroups.Value.Version, s.Node.Kubelet.Program.Version, s.Cluster.Version = 1, "v1.35.0", "v1.35.0"
 			s.Node.Kubelet.Flags = slices.DeleteFunc(s.Node.Kubelet.Flags, func(f facts.Setting) bool { return f.Name == "pod-infra-container-image" })

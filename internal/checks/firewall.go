@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
@@ -112,10 +113,23 @@ func judgeFirewallPorts(v *view) []finding.Finding {
 		}
 	}
 	if len(closed) == 0 {
-		return nil
+		return unlistedRules(rules.Value)
 	}
 	f.Summary = cmp.Or(rules.Value.Manager, "The firewall") + " blocks " + list(closed)
 	return one(f.Advise("Allow that traffic. Do not flush or disable the firewall.").Mend(fix))
+}
+
+// unlistedRules keeps rules that could not be read from passing as no rules.
+func unlistedRules(rules facts.Firewall) []finding.Finding {
+	if len(rules.Unlisted) == 0 {
+		return nil
+	}
+	f := unknown("the firewall's rules", "Could not list all of the firewall's rules")
+	for _, why := range rules.Unlisted {
+		table, reason, _ := strings.Cut(why, ": ")
+		f = f.See(table, "%s", reason)
+	}
+	return one(f.Advise("Install or repair nftables and iptables, or leave this out with --skip firewall."))
 }
 
 func chainName(chain facts.Chain) string {
@@ -174,6 +188,9 @@ func judgeFirewallForward(v *view) []finding.Finding {
 				See(chainName(block.Base), "from %s to %s: %s", packet.Source, packet.Destination, block.Rule).Advise("Allow forwarding from and to %s. Do not flush the firewall.", pods).
 				Mend(remedy.Choice("Let the firewall forward pod traffic", remedy.Allow{Chain: block.Base, Source: pods.String()})))
 		}
+	}
+	if len(rules.Value.Unlisted) > 0 {
+		return one(unlistedRules(rules.Value)[0].Because(finding.Any("firewall.ports")))
 	}
 	return nil
 }

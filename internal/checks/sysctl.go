@@ -134,6 +134,11 @@ func (v *view) judgeSysctl(key, unset string, needed bool) finding.Finding {
 		return unread(key, sysctl.Live.Outcome)
 	case sysctl.Live.Value == "0":
 		f = failIf(needed, key, "%s is 0", key).See("/proc/sys", "%s = 0", key)
+	case len(v.node.Kernel.Unread) > 0:
+		file := v.node.Kernel.Unread[0]
+		f = unread(file.Path, file.Outcome)
+		f.Subject = key
+		return f
 	case last(deciding) != "0":
 		f = pass(key, "%s is 1%s", key, pick(v.Live(), ", also after a reboot", " after a reboot"))
 	case v.Live():

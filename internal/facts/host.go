@@ -67,6 +67,7 @@ type Disk struct {
 type Kernel struct {
 	Sysctls     map[string]Sysctl `json:"sysctls,omitzero"`
 	SysctlFiles []string          `json:"sysctlFiles,omitzero"` // every file that is applied at boot, in order
+	Unread      []File            `json:"unread,omitzero"`      // those of them whose settings are not known
 	Netfilter   Module            `json:"netfilter,omitzero"`
 }
 
@@ -190,6 +191,8 @@ type Program struct {
 type Firewall struct {
 	Manager string  `json:"manager,omitzero"` // firewalld, ufw, or "" for bare rules
 	Chains  []Chain `json:"chains,omitzero"`
+	// Unlisted says of each table whose rules are not known why that is.
+	Unlisted []string `json:"unlisted,omitzero"`
 }
 
 // Chain is a list of rules. Only a base chain has a Hook and a Policy.

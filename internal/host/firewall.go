@@ -1,8 +1,13 @@
 package host
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/vishvananda/netlink/nl"
@@ -10,35 +15,35 @@ import (
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/parallel"
+	"kdoctor/internal/redact"
 	"kdoctor/internal/rootfs"
 )
 
-// Firewall reads the IPv4 packet filter with nft and iptables-save, whichever are installed.
+// Firewall reads the IPv4 packet filter with nft and iptables-save, whichever are installed. It
+// lists table by table, since those of iptables and of kube-proxy can be huge.
 func (r Reader) Firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 	if os.Geteuid() != 0 {
 		return facts.Missing[facts.Firewall](rootfs.OutcomeOf(os.ErrPermission))
 	}
-	var nftChains, filterTable, iptablesChains []facts.Chain
-	var group parallel.Group
-	if nft := r.FS.Which("nft"); nft != "" {
-		group.Go(func() { nftChains, filterTable = nftTables(ctx, nft) })
-	}
-	if save := r.FS.Which("iptables-save"); save != "" {
-		output, _ := Output(ctx, save, "-t", "filter")
-		iptablesChains = conf.IptablesChains(output)
-	}
-	group.Wait()
-	// iptables-save knows its own matches better, but refuses a table that nft has written to.
-	for _, chain := range filterTable {
-		if len(iptablesChains) == 0 || chain.Name != "INPUT" && chain.Name != "FORWARD" && !strings.HasPrefix(chain.Name, "KUBE-") {
-			nftChains = append(nftChains, chain)
+	var firewall facts.Firewall
+	tables := ipv4Tables()
+	for _, table := range tables {
+		ofIptables := table.family == "ip" && slices.Contains([]string{"filter", "nat", "mangle", "raw", "security"}, table.name)
+		if table.name == "kube-proxy" || facts.NetworkAddon(table.name) != "" || ofIptables {
+			continue
 		}
+		output, err := r.list(ctx, "nft", "--json", "list", "table", table.family, table.name)
+		if firewall.Chains = append(firewall.Chains, conf.NftChains(output)...); err != nil && slices.Contains(ipv4Tables(), table) {
+			firewall.Unlisted = append(firewall.Unlisted, redact.Line("table "+table.family+" "+table.name+": "+err.Error()))
+		}
+	}
+	chains, err := r.filterTable(ctx, slices.Contains(tables, nftTable{"ip", "filter"}))
+	if firewall.Chains = append(firewall.Chains, chains...); err != nil {
+		firewall.Unlisted = append(firewall.Unlisted, redact.Line("table ip filter: "+err.Error()))
 	}
 	if ctx.Err() != nil {
 		return facts.Missing[facts.Firewall](facts.Outcome{State: facts.TimedOut, Error: "listing the rules took too long"})
 	}
-	firewall := facts.Firewall{Chains: append(nftChains, iptablesChains...)}
 	for _, chain := range firewall.Chains {
 		if chain.Table == "firewalld" || chain.Name == "INPUT_ZONES" {
 			firewall.Manager = "firewalld"
@@ -49,21 +54,41 @@ func (r Reader) Firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 	return facts.Known(firewall)
 }
 
-// nftTables lists table by table, since those of iptables and of kube-proxy can be huge.
-func nftTables(ctx context.Context, nft string) (chains, filterTable []facts.Chain) {
-	for _, table := range ipv4Tables() {
-		ofIptables := table.family == "ip" && strings.Contains(" filter nat mangle raw security ", " "+table.name+" ")
-		if table.name == "kube-proxy" || facts.NetworkAddon(table.name) != "" || ofIptables && table.name != "filter" {
-			continue
-		}
-		output, _ := Output(ctx, nft, "--json", "list", "table", table.family, table.name)
-		if ofIptables {
-			filterTable = conf.NftChains(output)
-		} else {
-			chains = append(chains, conf.NftChains(output)...)
-		}
+// filterTable prefers iptables-save, which knows its own matches better. That refuses a table that
+// nft has written to, and its legacy form does not see nftables at all.
+func (r Reader) filterTable(ctx context.Context, inNftables bool) ([]facts.Chain, error) {
+	inLegacy := slices.Contains(strings.Fields(r.FS.Text("/proc/net/ip_tables_names")), "filter")
+	if !inNftables && !inLegacy {
+		return nil, nil
 	}
-	return chains, filterTable
+	saved, saveErr := r.list(ctx, "iptables-save", "-t", "filter")
+	chains := conf.IptablesChains(saved)
+	if !inNftables {
+		return chains, saveErr
+	} else if len(chains) > 0 && bytes.Contains(saved, []byte(" (nf_tables) ")) && !bytes.Contains(saved, []byte("incompatible")) {
+		return chains, nil
+	}
+	listed, err := r.list(ctx, "nft", "--json", "list", "table", "ip", "filter")
+	if len(chains) == 0 {
+		return conf.NftChains(listed), err
+	}
+	return append(slices.DeleteFunc(conf.NftChains(listed), func(chain facts.Chain) bool {
+		return chain.Name == "INPUT" || chain.Name == "FORWARD" || strings.HasPrefix(chain.Name, "KUBE-")
+	}), chains...), nil
+}
+
+// list runs a program that prints rules, and words its failure.
+func (r Reader) list(ctx context.Context, program string, args ...string) ([]byte, error) {
+	path := r.FS.Which(program)
+	if path == "" {
+		return nil, errors.New(program + " is not installed")
+	}
+	output, err := Output(ctx, path, args...)
+	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
+		said, _, _ := strings.Cut(strings.TrimSpace(string(exit.Stderr)), "\n")
+		err = errors.New(program + " failed: " + cmp.Or(said, exit.Error()))
+	}
+	return output, err
 }
 
 type nftTable struct{ family, name string }

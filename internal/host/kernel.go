@@ -25,6 +25,9 @@ func (r Reader) Kernel() facts.Kernel {
 	batch := r.FS.Batch(1)
 	for _, path := range kernel.SysctlFiles {
 		data, file := batch.Read(path)
+		if !file.OK() && file.Mode.IsRegular() && file.Size > 0 {
+			kernel.Unread = append(kernel.Unread, file)
+		}
 		if strings.HasSuffix(file.Link, "/sysctl.conf") {
 			path = "/etc/sysctl.conf"
 		}

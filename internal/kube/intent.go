@@ -18,7 +18,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/yaml"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
@@ -144,11 +143,8 @@ func (r Reader) Join(ctx context.Context, request JoinRequest) *facts.Join {
 		return join
 	}
 	var info struct{ Data map[string]string }
-	_ = json.Unmarshal([]byte(reply.Body), &info)               // an answer without the data is reported below
-	if conf.YAMLLimit([]byte(info.Data["kubeconfig"])) != nil { // the server is not yet verified
-		clear(info.Data)
-	}
-	config, err := clientcmd.Load([]byte(info.Data["kubeconfig"]))
+	_ = json.Unmarshal([]byte(reply.Body), &info) // an answer without the data is reported below
+	config, err := DecodeKubeconfig([]byte(info.Data["kubeconfig"]))
 	if err != nil || len(config.Clusters) == 0 {
 		join.Endpoint.Result, join.Endpoint.Detail = facts.Unhealthy, fmt.Sprintf("HTTP %d for kube-public/cluster-info", reply.Status)
 		return join

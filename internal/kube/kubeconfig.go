@@ -71,11 +71,7 @@ func (r Reader) loadKubeconfig(paths []string) loaded {
 	merged := loaded{Config: clientapi.NewConfig(), files: map[string]facts.File{}}
 	for _, path := range paths {
 		data, file := r.FS.Read(path)
-		if err := conf.YAMLLimit(data); err != nil {
-			file.Outcome = conf.Invalid(err)
-			return loaded{Config: merged.Config, first: file}
-		}
-		config, err := clientcmd.Load(data)
+		config, err := DecodeKubeconfig(data)
 		if err != nil {
 			if _, file.Outcome = conf.Decode(path, data, new(map[string]any)); file.OK() {
 				file.Outcome = conf.Invalid(err)
@@ -104,6 +100,14 @@ func (r Reader) loadKubeconfig(paths []string) loaded {
 		addMissing(merged.Contexts, config.Contexts)
 	}
 	return merged
+}
+
+// DecodeKubeconfig reads a kubeconfig as client-go does, unless that would cost too much.
+func DecodeKubeconfig(data []byte) (*clientapi.Config, error) {
+	if err := conf.YAMLLimit(data); err != nil {
+		return nil, err
+	}
+	return clientcmd.Load(data)
 }
 
 func addMissing[V any](into, from map[string]V) {

@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 )
+
+// eventLag is how far a repeated event can be behind: after a burst, the kubelet sends one in five minutes.
+const eventLag = 15 * time.Minute
 
 // notRunning explains a pod that has a node.
 func (e *explainer) notRunning(c Case) Case {
@@ -105,14 +109,40 @@ func (e *explainer) crashed(c Case, status *corev1.ContainerStatus) Case {
 		return c.is(Architecture, "has an image built for another processor").advise("Use an image for the node's architecture.")
 	case exit.Reason == "StartError":
 		return c.is(CannotStart, "has a container that cannot be started").advise("Check the container's command, mounts and user.")
-	case exit.ExitCode == 0:
-		return c.is(Crash, "keeps ending without an error").advise("Its command must keep running; for work that ends, use a Job.")
 	}
-	if probe := e.latest(c.Pod, "Unhealthy"); strings.HasPrefix(probe.Message, "Liveness") || strings.HasPrefix(probe.Message, "Startup") {
+	return e.ended(c, exit)
+}
+
+// ended tells a program that gave up from one that was stopped.
+func (e *explainer) ended(c Case, exit *corev1.ContainerStateTerminated) Case {
+	const killed, terminated = 128 + 9, 128 + 15
+	probe := e.failedProbe(c.Pod, exit.StartedAt.Time)
+	if probe.Message != "" {
 		c = c.see("event of Pod/"+c.Pod.Name, probe.Message)
 	}
-	c.Advice = cmp.Or(c.Advice, "The program ends by itself; its log says why.")
+	switch code := exit.ExitCode; {
+	case probe.Message != "" && (code == 0 || code == killed || code == terminated):
+		return c.is(Crash, "keeps being restarted, since its %s probe fails", strings.ToLower(strings.Fields(probe.Message)[0])).
+			advise("Correct the probe, or give the program more time with a startup probe.")
+	case code == 0:
+		return c.is(Crash, "keeps ending without an error").advise("Its command must keep running; for work that ends, use a Job.")
+	case code == killed:
+		return c.is(Crash, "keeps being killed (exit code %d)", code).
+			advise("The usual cause is lack of memory, which the runtime does not always report. Run `journalctl -k -g oom` on %s.", c.Pod.Spec.NodeName)
+	}
+	c.Advice = cmp.Or(c.Advice, "Its log says why it ends.")
 	return c.is(Crash, "keeps crashing with exit code %d", exit.ExitCode)
+}
+
+// failedProbe returns a failure, since a time, of a probe that makes the kubelet stop the container.
+func (e *explainer) failedProbe(pod *corev1.Pod, since time.Time) facts.Event {
+	for _, event := range slices.Backward(e.events[string(pod.UID)]) {
+		fatal := strings.HasPrefix(event.Message, "Liveness probe") || strings.HasPrefix(event.Message, "Startup probe")
+		if event.Reason == "Unhealthy" && fatal && !event.Last.Before(since.Add(-eventLag)) {
+			return event
+		}
+	}
+	return facts.Event{}
 }
 
 func logsCommand(pod *corev1.Pod, options string) string {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
@@ -66,5 +67,33 @@ func TestAKubeletsViewIsNotTheCluster(t *testing.T) {
 	cluster := clusterOf(t, "", large, "")
 	if cluster.Access.Value.NodeOnly = true; !strings.Contains(Cases(cluster)[0].Summary, "could not see") {
 		t.Error(Cases(cluster)[0].Summary)
+	}
+}
+
+func TestAStoppedContainerIsNotSaidToCrash(t *testing.T) {
+	started := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	liveness := facts.Event{Reason: "Unhealthy", Message: "Liveness probe failed: connection refused", Last: started}
+	readiness := facts.Event{Reason: "Unhealthy", Message: "Readiness probe failed: connection refused", Last: started.Add(time.Second)}
+	old := liveness
+	old.Last = started.Add(-time.Hour)
+	for _, test := range []struct {
+		code   int
+		events []facts.Event
+		want   string
+	}{
+		{137, nil, "keeps being killed"},
+		{137, []facts.Event{old, readiness}, "keeps being killed"},
+		{137, []facts.Event{liveness, readiness}, "liveness probe fails"},
+		{0, []facts.Event{liveness}, "liveness probe fails"},
+		{0, nil, "keeps ending without an error"},
+		{1, []facts.Event{liveness}, "keeps crashing with exit code 1"},
+	} {
+		cluster := clusterOf(t, "", "nodeName: n0", fmt.Sprintf(
+			"containerStatuses: [{name: c, restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: %d, startedAt: %q}}}]",
+			test.code, started.Format(time.RFC3339)))
+		cluster.Events = facts.Known(test.events)
+		if got := Cases(cluster)[0].Summary; !strings.Contains(got, test.want) {
+			t.Errorf("exit code %d with %v: %s", test.code, test.events, got)
+		}
 	}
 }
