@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/kube"
 	"kdoctor/internal/redact"
 )
 
@@ -38,7 +39,8 @@ type Client struct {
 	Namespace string // the context's default
 	server    string
 	http      *http.Client
-	clockLead time.Duration // of the server's clock over this machine's
+	direct    kube.Kubeconfig // the one in use, if it is used as a daemon would use it
+	clockLead time.Duration   // of the server's clock over this machine's
 }
 
 // Request is one call. Method defaults to GET, and ContentType to JSON.

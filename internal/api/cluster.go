@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -20,6 +21,7 @@ import (
 type Scope struct {
 	Taken     time.Time
 	Node      string // the machine that kdoctor runs on, if it is a node
+	Serving   bool   // its kubelet asks the cluster for a serving certificate
 	PodsOnly  bool   // only what explains stuck pods
 	AllPods   bool   // also users' pods that crash on other nodes
 	Namespace string // limits AllPods
@@ -39,20 +41,23 @@ func (c *Client) Collect(ctx context.Context, scope Scope) facts.Cluster {
 			cluster.Permissions = c.permissions(ctx, cluster.Version)
 		}
 	})
+	workloads := sync.OnceValue(func() facts.Fact[[]facts.Workload] { return c.workloads(ctx) })
+	group.Go(func() { cluster.Workloads = workloads() })
 	group.Go(func() { cluster.Leases = c.leases(ctx) })
 	if !scope.PodsOnly {
-		group.Go(func() { cluster.Settings = c.settings(ctx) })
+		group.Go(func() { cluster.Settings = c.settings(ctx, workloads) })
 		group.Go(func() {
 			if cluster.DNSService = c.serviceAddresses(ctx, "kube-system", "kube-dns"); cluster.DNSService.State == facts.Absent {
 				cluster.DNSService = c.serviceAddresses(ctx, "kube-system", "coredns") // kubespray's name
 			}
 		})
 		group.Go(func() { cluster.APIAddresses = c.serviceAddresses(ctx, "default", "kubernetes").Value })
+	}
+	if scope.Serving {
 		group.Go(func() { cluster.ServingRequests = c.servingRequests(ctx, scope.Node) })
 	}
 	basics.Go(func() { cluster.Nodes = c.Nodes(ctx, scope.Node) })
-	cluster.Workloads = c.workloads(ctx)
-	cluster.Pods, cluster.Scheduling.Placed = c.pods(ctx, scope, cluster.Workloads.Value)
+	cluster.Pods, cluster.Scheduling.Placed = c.pods(ctx, scope, workloads)
 	basics.Wait()
 	if len(cluster.Nodes.Value) == 1 && !scope.PodsOnly {
 		group.Go(func() { cluster.LoadBalancers = c.loadBalancers(ctx) })

@@ -3,17 +3,28 @@ package api
 import (
 	"context"
 	"slices"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/kube"
 	"kdoctor/internal/parallel"
 	"kdoctor/internal/release"
 )
 
 const authorization = "/apis/authorization.k8s.io/v1/"
+
+// Witness returns what the client's own connection proves about other kubeconfigs.
+func (c *Client) Witness(ctx context.Context) kube.Witness {
+	everything := rbacv1.PolicyRule{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}}
+	if c.Access.NodeOnly || c.direct.Facts.Credentials != facts.ByCertificate || !c.allowed(ctx, "", everything) {
+		return kube.Witness{}
+	}
+	return kube.Witness{Kubeconfig: c.direct, ServerTime: time.Now().Add(c.clockLead)}
+}
 
 func (c *Client) permissions(ctx context.Context, version string) map[string]facts.Fact[facts.Permissions] {
 	var scheduler facts.Fact[facts.Permissions]
@@ -27,25 +38,18 @@ func (c *Client) permissions(ctx context.Context, version string) map[string]fac
 // permissionsOf asks the API, as the component's user, what that user may do.
 func (c *Client) permissionsOf(ctx context.Context, component, version string) facts.Fact[facts.Permissions] {
 	result := facts.Permissions{User: release.User(component)}
-	// Leases live in kube-system. The rest is needed everywhere, so it is asked of a namespace without bindings.
-	held, complete, err := c.rulesOf(ctx, result.User, "kube-system")
-	if err != nil {
-		return factOf(result, err)
-	}
-	everywhere, _, err := c.rulesOf(ctx, result.User, "kdoctor-no-such-namespace")
+	// What is needed everywhere is asked of a namespace without bindings.
+	everywhere, complete, err := c.rulesOf(ctx, result.User, "kdoctor-no-such-namespace")
 	if err != nil {
 		return factOf(result, err)
 	}
 	grants := release.Grants(component, release.Minor(version))
 	for _, grant := range grants {
 		for _, rule := range grant.Rules {
-			owned := everywhere
-			if rule.Resources[0] == "leases" {
-				owned = held
-			}
-			_, missing := validation.Covers(owned, []rbacv1.PolicyRule{rule})
+			_, missing := validation.Covers(everywhere, []rbacv1.PolicyRule{rule})
 			for _, one := range missing {
-				if complete || !c.allowed(ctx, result.User, one) {
+				// Leases are needed only in kube-system, where a Role may grant them.
+				if certain := complete && one.Resources[0] != "leases"; certain || !c.allowed(ctx, result.User, one) {
 					result.Missing = append(result.Missing, one)
 				}
 			}

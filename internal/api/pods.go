@@ -22,36 +22,43 @@ const unfinished = "fieldSelector=status.phase!=Succeeded,status.phase!=Failed"
 
 // pods reads the pods in scope. When that takes a pass over the whole cluster, the same pass adds
 // up what the pods take from their nodes.
-func (c *Client) pods(ctx context.Context, scope Scope, workloads []facts.Workload) (facts.Fact[[]corev1.Pod], facts.Fact[[]facts.Placed]) {
+func (c *Client) pods(ctx context.Context, scope Scope, workloads func() facts.Fact[[]facts.Workload]) (facts.Fact[[]corev1.Pod], facts.Fact[[]facts.Placed]) {
 	kept := map[string]corev1.Pod{}
 	var placed *tally
-	paths := c.podLists(scope, workloads)
+	paths := c.podLists(scope, nil)
 	if paths[0] == "/api/v1/pods?"+unfinished {
 		placed = newTally()
 	}
-	errs := make([]error, len(paths))
+	var err error
 	var mutex sync.Mutex
 	var group parallel.Group
-	for i, path := range paths {
-		group.Go(func() {
-			errs[i] = List(ctx, c, path, func(page *corev1.PodList) {
-				mutex.Lock()
-				defer mutex.Unlock()
-				for j := range page.Items {
-					pod := &page.Items[j]
-					if placed.add(pod); worthKeeping(pod, scope) {
-						kept[pod.Namespace+"/"+pod.Name] = trimPod(pod)
-					}
+	read := func(path string) {
+		failure := List(ctx, c, path, func(page *corev1.PodList) {
+			mutex.Lock()
+			defer mutex.Unlock()
+			for i := range page.Items {
+				pod := &page.Items[i]
+				if placed.add(pod); worthKeeping(pod, scope) {
+					kept[pod.Namespace+"/"+pod.Name] = trimPod(pod)
 				}
-			})
+			}
 		})
+		mutex.Lock()
+		defer mutex.Unlock()
+		err = cmp.Or(err, failure)
+	}
+	for _, path := range paths {
+		group.Go(func() { read(path) })
+	}
+	// Only the network add-on's namespace has to wait for the workloads.
+	for _, path := range c.podLists(scope, workloads().Value)[len(paths):] {
+		group.Go(func() { read(path) })
 	}
 	group.Wait()
 	pods := make([]corev1.Pod, 0, len(kept))
 	for _, key := range slices.Sorted(maps.Keys(kept)) {
 		pods = append(pods, kept[key])
 	}
-	err := cmp.Or(errs...)
 	if placed == nil {
 		return factOf(pods, err), facts.Fact[[]facts.Placed]{}
 	}

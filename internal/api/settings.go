@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,27 +16,27 @@ import (
 )
 
 // settings reads the values that checks use from the ConfigMaps of kubeadm and its add-ons.
-func (c *Client) settings(ctx context.Context) map[string]facts.Fact[facts.Settings] {
+func (c *Client) settings(ctx context.Context, workloads func() facts.Fact[[]facts.Workload]) map[string]facts.Fact[facts.Settings] {
 	all := map[string]facts.Fact[facts.Settings]{}
 	var mutex sync.Mutex
+	read := func(namespace, name string) (found bool) {
+		var configMap corev1.ConfigMap
+		err := c.Get(ctx, "/api/v1/namespaces/"+namespace+"/configmaps/"+name, &configMap)
+		fact := factOf(settingsOf("ConfigMap "+namespace+"/"+name, configMap.Data), err)
+		mutex.Lock()
+		defer mutex.Unlock()
+		all[name] = fact
+		return err == nil
+	}
 	var group parallel.Group
-	for name, namespaces := range map[string][]string{
-		facts.KubeadmConfigMap: {"kube-system"}, facts.ClusterInfo: {"kube-public"}, facts.KubeProxyConfig: {"kube-system"},
-		facts.CoreDNSConfig: {"kube-system"}, facts.FlannelConfig: {"kube-flannel", "kube-system"},
-	} {
-		group.Go(func() {
-			for _, namespace := range namespaces {
-				var configMap corev1.ConfigMap
-				err := c.Get(ctx, "/api/v1/namespaces/"+namespace+"/configmaps/"+name, &configMap)
-				fact := factOf(settingsOf("ConfigMap "+namespace+"/"+name, configMap.Data), err)
-				mutex.Lock()
-				all[name] = fact
-				mutex.Unlock()
-				if err == nil {
-					return
-				}
-			}
-		})
+	group.Go(func() { read("kube-public", facts.ClusterInfo) })
+	for _, name := range []string{facts.KubeadmConfigMap, facts.KubeProxyConfig, facts.CoreDNSConfig} {
+		group.Go(func() { read("kube-system", name) })
+	}
+	if i := slices.IndexFunc(workloads().Value, func(w facts.Workload) bool { return facts.NetworkAddon(w.Name) == "flannel" }); i >= 0 {
+		read(workloads().Value[i].Namespace, facts.FlannelConfig)
+	} else if !workloads().OK() && !read("kube-flannel", facts.FlannelConfig) { // a kubelet may read it, but lists no DaemonSets
+		read("kube-system", facts.FlannelConfig)
 	}
 	group.Wait()
 	return all

@@ -60,6 +60,9 @@ func Snapshot(ctx context.Context, options Options) *facts.Snapshot {
 	defer cancel()
 	snapshot := &facts.Snapshot{Taken: time.Now().UTC(), Root: options.Root, NoNetwork: options.NoNetwork, Privileged: os.Geteuid() == 0}
 	g := &gatherer{Options: options, tasks: &tasks{overdue: overdue}, reader: options.Reader(), snapshot: snapshot, node: &snapshot.Node}
+	if g.reader.Live() {
+		g.reader.Bus = host.OpenBus(ctx)
+	}
 	defer g.reportProgress()()
 	if g.read(ctx); options.Root != "" {
 		snapshot.RootHolds, _ = g.reader.FS.List("/")
@@ -102,11 +105,14 @@ func (g *gatherer) read(ctx context.Context) {
 		runtime = start(g.tasks, "the container runtime", func() facts.Runtime { return r.AskRuntime(ctx, onDisk.get()) })
 	}
 	cni := start(g.tasks, "the CNI's files", func() facts.CNI { return r.CNI(runtime.or(onDisk.get())) })
-	kubeconfigs := start(g.tasks, "the API server", func() []facts.Kubeconfig { return r.ProbeKubeconfigs(ctx, base.kubeconfigs, known) })
+	link := start(g.tasks, "the API server", func() connection { return g.connectIfWanted(ctx, base) })
+	kubeconfigs := start(g.tasks, "the API server", func() []facts.Kubeconfig {
+		return r.ProbeKubeconfigs(ctx, base.kubeconfigs, known, g.witness(ctx, link))
+	})
 	pki := start(g.tasks, "certificates", func() []facts.KeyPair { return r.PKI(known) })
 	signing := start(g.tasks, "certificates", func() facts.Fact[bool] { return r.SigningKeyFits(known) })
 	if r.Live() {
-		g.readLive(ctx, base, onDisk, runtime)
+		g.readLive(ctx, base, link, onDisk, runtime)
 	}
 	node.Runtime, node.CNI, node.PKI, node.SigningKeyFits = runtime.or(onDisk.get()), cni.get(), pki.get(), signing.get()
 	node.Kubeconfigs, node.Kernel = kubeconfigs.get(), kernel.get()
@@ -132,9 +138,7 @@ func (g *gatherer) readFiles(ctx context.Context) files {
 	r := g.reader
 	base := files{join: g.Join}
 	node := &base.node
-	// A systemd that does not answer must leave time for the rest.
-	deadline, _ := ctx.Deadline()
-	brief, cancel := context.WithTimeout(ctx, time.Until(deadline)/3)
+	brief, cancel := context.WithDeadline(ctx, share(ctx, 3)) // a systemd that does not answer must leave time for the rest
 	defer cancel()
 	var group parallel.Group
 	group.Go(func() { node.ManifestDir, node.Manifests = r.Manifests(facts.ManifestDir) })

@@ -19,7 +19,7 @@ type pulls struct {
 }
 
 // readPulls lists the images that the node needs, and tries the registries that they come from.
-func (g *gatherer) readPulls(ctx context.Context, base files, kubeadm facts.Program, runtime facts.Runtime, pods []corev1.Pod) pulls {
+func (g *gatherer) readPulls(ctx context.Context, base files, kubeadm facts.Program, runtime facts.Runtime, listed func() []corev1.Pod) pulls {
 	var found pulls
 	var hosts []string
 	need := func(name, by string) {
@@ -40,6 +40,14 @@ func (g *gatherer) readPulls(ctx context.Context, base files, kubeadm facts.Prog
 			}
 		}
 	}
+	if kubeadm.Version != "" && !base.node.Initialized() && base.join.Endpoint == "" {
+		for _, image := range g.reader.InitImages(ctx, kubeadm, base.config) {
+			need(image, facts.KubeadmInit)
+		}
+	}
+	// The registries known so far need not wait for the API server.
+	first := g.tryRegistries(ctx, hosts, runtime, base.node.Resolver)
+	tried, pods := len(hosts), listed()
 	for i, pod := range pods {
 		if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; pod.Spec.NodeName == base.node.Name && facts.Essential(&pods[i]) && !mirror {
 			for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
@@ -47,13 +55,21 @@ func (g *gatherer) readPulls(ctx context.Context, base files, kubeadm facts.Prog
 			}
 		}
 	}
-	if kubeadm.Version != "" && !base.node.Initialized() && base.join.Endpoint == "" {
-		for _, image := range g.reader.InitImages(ctx, kubeadm, base.config) {
-			need(image, facts.KubeadmInit)
-		}
-	}
-	found.registries, found.answers = g.reader.Registries(ctx, hosts, runtime, base.node.Resolver)
+	later := g.tryRegistries(ctx, hosts[tried:], runtime, base.node.Resolver).get()
+	found.registries, found.answers = slices.Concat(first.get().registries, later.registries), slices.Concat(first.get().answers, later.answers)
+	question := func(answer facts.DNSAnswer) string { return answer.Name + answer.Target }
+	slices.SortStableFunc(found.answers, func(a, b facts.DNSAnswer) int { return strings.Compare(question(a), question(b)) })
+	found.answers = slices.CompactFunc(found.answers, func(a, b facts.DNSAnswer) bool { return question(a) == question(b) })
 	return found
+}
+
+func (g *gatherer) tryRegistries(ctx context.Context, hosts []string, runtime facts.Runtime, resolver facts.Resolver) *task[pulls] {
+	return start(g.tasks, "nameservers and registries", func() (found pulls) {
+		if len(hosts) > 0 {
+			found.registries, found.answers = g.reader.Registries(ctx, hosts, runtime, resolver)
+		}
+		return found
+	})
 }
 
 // finishImages marks which of the needed images the runtime holds.

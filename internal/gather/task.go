@@ -53,12 +53,7 @@ func (t *task[T]) or(fallback T) T {
 	case <-t.done:
 	case <-t.overdue.Done():
 	}
-	select {
-	case <-t.done:
-		return t.value
-	default:
-		return fallback
-	}
+	return t.now(fallback)
 }
 
 func (t *task[T]) get() T {
@@ -70,8 +65,16 @@ func (t *task[T]) get() T {
 func (t *task[T]) soon(limit time.Time, fallback T) T {
 	select {
 	case <-t.done:
-		return t.value
 	case <-time.After(time.Until(limit)):
+	}
+	return t.now(fallback)
+}
+
+func (t *task[T]) now(fallback T) T {
+	select {
+	case <-t.done:
+		return t.value
+	default:
 		return fallback
 	}
 }
@@ -90,4 +93,10 @@ func (t *tasks) unfinished() []string {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	return append(lost, t.crashed...)
+}
+
+// share returns when one of so many parts of the remaining time has passed.
+func share(ctx context.Context, parts time.Duration) time.Time {
+	deadline, _ := ctx.Deadline()
+	return time.Now().Add(time.Until(deadline) / parts)
 }

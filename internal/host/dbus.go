@@ -17,15 +17,34 @@ func Systemd(ctx context.Context) (*systemd.Conn, error) {
 	return systemd.NewConnection(func() (*dbus.Conn, error) { return dialSystemd(ctx) })
 }
 
-// unitProperties uses one plain connection. That of Systemd is two, and each keeps systemd busy
-// for longer than the question does.
-func unitProperties(ctx context.Context, name string) (properties map[string]any, err error) {
-	conn, err := dialSystemd(ctx)
-	if err != nil {
-		return nil, err
+// Bus is one plain connection to systemd, for all questions of a check. Accepting a connection keeps
+// systemd busy for longer than answering does, and that of Systemd is two.
+type Bus struct {
+	ready chan struct{}
+	conn  *dbus.Conn
+	err   error
+}
+
+// OpenBus starts to connect. The connection ends with ctx.
+func OpenBus(ctx context.Context) *Bus {
+	bus := &Bus{ready: make(chan struct{})}
+	go func() {
+		defer close(bus.ready)
+		bus.conn, bus.err = dialSystemd(ctx)
+	}()
+	return bus
+}
+
+func (b *Bus) unitProperties(ctx context.Context, name string) (properties map[string]any, err error) {
+	select {
+	case <-b.ready:
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	defer conn.Close()
-	unit := conn.Object(systemdName, dbus.ObjectPath("/org/freedesktop/systemd1/unit/"+systemd.PathBusEscape(name)))
+	if b.err != nil {
+		return nil, b.err
+	}
+	unit := b.conn.Object(systemdName, dbus.ObjectPath("/org/freedesktop/systemd1/unit/"+systemd.PathBusEscape(name)))
 	err = unit.CallWithContext(ctx, "org.freedesktop.DBus.Properties.GetAll", 0, "").Store(&properties)
 	return properties, err
 }

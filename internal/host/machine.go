@@ -22,6 +22,7 @@ import (
 type Reader struct {
 	FS     rootfs.FS
 	Dialer probe.Dialer
+	Bus    *Bus // without one, each question opens its own
 }
 
 // Live reports whether there is a running system to ask.

@@ -61,7 +61,6 @@ func (r Reader) Registries(ctx context.Context, hosts []string, runtime facts.Ru
 		}
 	}
 	group.Wait()
-	slices.SortStableFunc(names.answers, func(a, b facts.DNSAnswer) int { return strings.Compare(a.Name+a.Target, b.Name+b.Target) })
 	return registries, names.answers
 }
 

@@ -23,7 +23,13 @@ func (r Reader) Unit(ctx context.Context, name string) facts.Fact[facts.Unit] {
 	if !r.FS.Stat("/run/systemd/system").OK() {
 		return facts.Missing[facts.Unit](facts.Outcome{State: facts.Absent, Error: "this machine does not run systemd"})
 	}
-	properties, err := unitProperties(ctx, name)
+	if r.Bus == nil {
+		var hangUp context.CancelFunc
+		ctx, hangUp = context.WithCancel(ctx)
+		defer hangUp()
+		r.Bus = OpenBus(ctx)
+	}
+	properties, err := r.Bus.unitProperties(ctx, name)
 	if ctx.Err() != nil {
 		return facts.Missing[facts.Unit](facts.Outcome{State: facts.TimedOut, Error: "systemd did not answer over D-Bus"})
 	} else if err != nil {

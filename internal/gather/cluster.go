@@ -1,0 +1,120 @@
+package gather
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/internal/api"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/kube"
+)
+
+// connection is a client, or the reason why there is none.
+type connection struct {
+	client  *api.Client
+	outcome facts.Outcome
+}
+
+func (g *gatherer) connectIfWanted(ctx context.Context, base files) (link connection) {
+	if g.reader.Live() && (base.node.Initialized() || g.Credentials.Explicit()) {
+		link.client, link.outcome = g.connect(ctx, base)
+	}
+	return link
+}
+
+// witness waits only briefly, since without one the kubeconfigs need the time for their own tries.
+func (g *gatherer) witness(ctx context.Context, link *task[connection]) kube.Witness {
+	limit := share(ctx, 12)
+	client := link.soon(limit, connection{}).client
+	if client == nil {
+		return kube.Witness{}
+	}
+	brief, cancel := context.WithDeadline(ctx, limit)
+	defer cancel()
+	return client.Witness(brief)
+}
+
+func (g *gatherer) readCluster(ctx context.Context, node *facts.Node, link connection) facts.Cluster {
+	if link.client == nil {
+		return facts.Cluster{Access: facts.Missing[facts.Access](link.outcome)}
+	}
+	scope := api.Scope{Taken: g.snapshot.Taken, AllPods: g.AllPods}
+	if node.Initialized() {
+		scope.Node, scope.Serving = node.Name, node.Kubelet.Settings.Value("serverTLSBootstrap") == "true"
+	}
+	return link.client.Collect(ctx, scope)
+}
+
+func (g *gatherer) connect(ctx context.Context, base files) (*api.Client, facts.Outcome) {
+	candidates, why := api.Candidates(g.reader, g.Credentials, &base.node, base.kubeconfigs)
+	if len(candidates) == 0 {
+		return nil, why
+	}
+	client, err := api.Connect(ctx, g.reader.Dialer, candidates)
+	if err != nil {
+		return nil, facts.Outcome{State: facts.Failed, Error: api.Describe(err)}
+	}
+	client.Access.Chosen = g.Credentials.Explicit()
+	return client, facts.Outcome{State: facts.OK}
+}
+
+// Connect returns a client for the cluster that a snapshot with these options would read, or the
+// reason why there is none.
+func Connect(ctx context.Context, options Options) (*api.Client, facts.Outcome) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(options.Timeout, DefaultTimeout))
+	defer cancel()
+	g := &gatherer{Options: options, reader: options.Reader()}
+	if options.Credentials.Explicit() {
+		return g.connect(ctx, files{})
+	}
+	return g.connect(ctx, g.readFiles(ctx))
+}
+
+// tryServices sends a DNS query and a TCP connection through the Services' addresses.
+func (g *gatherer) tryServices(ctx context.Context, node *facts.Node, cluster facts.Cluster) (probes [2]facts.Probe) {
+	// Without kube-proxy's rules, such a packet would leave by the default route.
+	own := cluster.Node(node.Name)
+	if own == nil || !node.Initialized() || facts.NodeCondition(own, corev1.NodeReady).Status != corev1.ConditionTrue {
+		return probes
+	}
+	toAPI := start(g.tasks, "the cluster's Services", func() facts.Probe {
+		if len(cluster.APIAddresses) == 0 {
+			return facts.Probe{}
+		}
+		return g.reader.Dialer.TCP(ctx, net.JoinHostPort(cluster.APIAddresses[0], "443"))
+	})
+	serving := slices.ContainsFunc(cluster.Pods.Value, func(pod corev1.Pod) bool { return facts.IsCoreDNS(&pod) && !facts.Stuck(&pod) })
+	if len(cluster.DNSService.Value) > 0 && serving {
+		name := "kubernetes.default.svc." + cmp.Or(node.Kubelet.Settings.Value("clusterDomain"), "cluster.local")
+		probes[0], _ = g.reader.Dialer.DNS(ctx, cluster.DNSService.Value[0], name)
+	}
+	probes[1] = toAPI.get()
+	return probes
+}
+
+// tryServers tries the addresses that kube-proxy and joining nodes are given, unless the cluster
+// was just read through them.
+func (g *gatherer) tryServers(ctx context.Context, base files, cluster facts.Cluster) map[string]facts.Probe {
+	i := slices.IndexFunc(base.kubeconfigs, func(k kube.Kubeconfig) bool { return k.Facts.CA.OK() && k.Trusts(base.node.ClusterCA) })
+	if i < 0 || g.Credentials.Explicit() {
+		return nil
+	}
+	// The address comes from the API, so it is shown no credentials.
+	anonymous := kube.Kubeconfig{Facts: facts.Kubeconfig{CA: base.kubeconfigs[i].Facts.CA, Credentials: facts.ByPlugin}}
+	anonymous.Cluster.CertificateAuthorityData = base.kubeconfigs[i].Cluster.CertificateAuthorityData
+	tries := map[string]*task[facts.Probe]{}
+	for _, configMap := range []string{facts.ClusterInfo, facts.KubeProxyConfig} {
+		if server := cluster.Setting(configMap, "server"); server != "" && server != cluster.Access.Value.Server && tries[server] == nil {
+			tries[server] = start(g.tasks, "the API server", func() facts.Probe { return g.reader.Verify(ctx, anonymous, kube.WithScheme(server)) })
+		}
+	}
+	probes := map[string]facts.Probe{}
+	for server, try := range tries {
+		probes[server] = try.get()
+	}
+	return probes
+}
