@@ -94,7 +94,7 @@ func (g *gatherer) reportProgress() (stop func()) {
 // running while the snapshot is filled.
 func (g *gatherer) read(ctx context.Context) {
 	r, node := g.reader, g.node
-	kernel := start(g.tasks, "sysctls", r.Kernel)
+	kernel, packets := start(g.tasks, "sysctls", r.Kernel), g.startPacketPath(ctx)
 	base := start(g.tasks, "the node's files", func() files { return g.readFiles(ctx) }).get()
 	*node, g.snapshot.Intent.Config = base.node, base.config
 	known := &base.node
@@ -112,7 +112,7 @@ func (g *gatherer) read(ctx context.Context) {
 	pki := start(g.tasks, "certificates", func() []facts.KeyPair { return r.PKI(known) })
 	signing := start(g.tasks, "certificates", func() facts.Fact[bool] { return r.SigningKeyFits(known) })
 	if r.Live() {
-		g.readLive(ctx, base, link, onDisk, runtime)
+		g.readLive(ctx, base, packets, link, onDisk, runtime)
 	}
 	node.Runtime, node.CNI, node.PKI, node.SigningKeyFits = runtime.or(onDisk.get()), cni.get(), pki.get(), signing.get()
 	node.Kubeconfigs, node.Kernel = kubeconfigs.get(), kernel.get()

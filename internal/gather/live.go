@@ -11,12 +11,24 @@ import (
 	"kdoctor/internal/host"
 )
 
+// packetPath is the readings of a live node that need none of its files, and so start first.
+type packetPath struct {
+	network  *task[facts.Fact[facts.Network]]
+	firewall *task[facts.Fact[facts.Firewall]]
+}
+
+func (g *gatherer) startPacketPath(ctx context.Context) (packets packetPath) {
+	if g.reader.Live() {
+		packets.firewall = start(g.tasks, "the firewall", func() facts.Fact[facts.Firewall] { return g.reader.Firewall(ctx) })
+		packets.network = start(g.tasks, "addresses and routes", g.reader.Network)
+	}
+	return packets
+}
+
 // readLive asks the daemons, the network and the cluster.
-func (g *gatherer) readLive(ctx context.Context, base files, link *task[connection], onDisk, runtime *task[facts.Runtime]) {
+func (g *gatherer) readLive(ctx context.Context, base files, packets packetPath, link *task[connection], onDisk, runtime *task[facts.Runtime]) {
 	r, node, known := g.reader, g.node, &base.node
 	cluster := start(g.tasks, "the API server", func() facts.Cluster { return g.readCluster(ctx, known, link.get()) })
-	network := start(g.tasks, "addresses and routes", r.Network)
-	firewall := start(g.tasks, "the firewall", func() facts.Fact[facts.Firewall] { return r.Firewall(ctx) })
 	kubeadm := start(g.tasks, "kubeadm version", func() facts.Program {
 		if known.Initialized() && base.join.Endpoint == "" {
 			return known.Kubeadm
@@ -74,7 +86,7 @@ func (g *gatherer) readLive(ctx context.Context, base files, link *task[connecti
 		node.Components[i].Health = health.get()
 	}
 	node.Kubelet, node.Kubeadm, node.Etcd, node.Machine.Disks = kubelet.or(known.Kubelet), kubeadm.or(known.Kubeadm), etcd.get(), disks.get()
-	node.Kubelet.Program, node.Network, node.Firewall = version.or(known.Kubelet.Program), network.get(), firewall.get()
+	node.Kubelet.Program, node.Network, node.Firewall = version.or(known.Kubelet.Program), packets.network.get(), packets.firewall.get()
 	if named := holders.get(); named != nil {
 		node.Network.Value.Listeners = named
 	}

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,33 +59,44 @@ func (r Reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 	}
 	defer conn.Close()
 	pods, images := cri.NewRuntimeServiceClient(conn), cri.NewImageServiceClient(conn)
-	version, err := pods.Version(ctx, &cri.VersionRequest{})
-	var state *cri.StatusResponse
-	if err == nil {
-		state, err = pods.Status(ctx, &cri.StatusRequest{Verbose: true})
-	}
-	if runtime.CRI.Outcome = criOutcome(err); err != nil {
-		runtime.Unserved = status.Code(err) == codes.Unimplemented
+	var version *cri.VersionResponse
+	var config *cri.RuntimeConfigResponse
+	var usage *cri.ImageFsInfoResponse
+	var sandboxes facts.Fact[[]facts.Sandbox]
+	var names facts.Fact[[]string]
+	var versionErr error
+	var group parallel.Group
+	group.Go(func() { sandboxes = r.sandboxes(ctx, pods) })
+	group.Go(func() { names = imageNames(ctx, images) })
+	group.Go(func() { version, versionErr = pods.Version(ctx, &cri.VersionRequest{}) })
+	// Older runtimes lack these two.
+	group.Go(func() { config, _ = pods.RuntimeConfig(ctx, &cri.RuntimeConfigRequest{}) })
+	group.Go(func() { usage, _ = images.ImageFsInfo(ctx, &cri.ImageFsInfoRequest{}) })
+	state, err := pods.Status(ctx, &cri.StatusRequest{Verbose: true})
+	group.Wait()
+	if err = cmp.Or(versionErr, err); err != nil {
+		runtime.CRI.Outcome, runtime.Unserved = criOutcome(err), status.Code(err) == codes.Unimplemented
 		return
 	}
 	info := describeCRI(state, version.GetRuntimeVersion())
 	info.Name, info.Version = version.GetRuntimeName(), version.GetRuntimeVersion()
-	var group parallel.Group
-	group.Go(func() { runtime.Sandboxes = r.sandboxes(ctx, pods) })
-	if config, err := pods.RuntimeConfig(ctx, &cri.RuntimeConfigRequest{}); err == nil && config.GetLinux() != nil {
+	if config.GetLinux() != nil {
 		info.TellsDriver, info.CgroupDriver = true, strings.ToLower(config.GetLinux().GetCgroupDriver().String())
 	}
-	if usage, _ := images.ImageFsInfo(ctx, &cri.ImageFsInfoRequest{}); len(usage.GetImageFilesystems()) > 0 {
+	if len(usage.GetImageFilesystems()) > 0 {
 		info.ImageDir = usage.GetImageFilesystems()[0].GetFsId().GetMountpoint()
 	}
+	runtime.CRI, runtime.Sandboxes, runtime.Images = facts.Known(info), sandboxes, names
+}
+
+func imageNames(ctx context.Context, images cri.ImageServiceClient) facts.Fact[[]string] {
 	list, err := images.ListImages(ctx, &cri.ListImagesRequest{})
-	runtime.Images.Outcome = criOutcome(err)
+	names := facts.Fact[[]string]{Outcome: criOutcome(err)}
 	for _, image := range list.GetImages() {
-		runtime.Images.Value = slices.Concat(runtime.Images.Value, image.GetRepoTags(), image.GetRepoDigests())
+		names.Value = append(append(names.Value, image.GetRepoTags()...), image.GetRepoDigests()...)
 	}
-	slices.Sort(runtime.Images.Value)
-	group.Wait()
-	runtime.CRI.Value = info
+	slices.Sort(names.Value)
+	return names
 }
 
 // describeCRI reads the verbose status of containerd 1.6 to 2.x, CRI-O and cri-dockerd.
