@@ -17,6 +17,9 @@ import (
 	"kdoctor/internal/redact"
 )
 
+// fromCache spares etcd a read. It suits only what rarely changes, since the cache may lag.
+const fromCache = "?resourceVersion=0"
+
 // Scope says which part of a cluster to read.
 type Scope struct {
 	Taken     time.Time
@@ -139,7 +142,7 @@ func (c *Client) leases(ctx context.Context) facts.Fact[[]facts.Lease] {
 
 func (c *Client) serviceAddresses(ctx context.Context, namespace, name string) facts.Fact[[]string] {
 	var service corev1.Service
-	err := c.Get(ctx, "/api/v1/namespaces/"+namespace+"/services/"+name, &service)
+	err := c.Get(ctx, "/api/v1/namespaces/"+namespace+"/services/"+name+fromCache, &service)
 	return factOf(service.Spec.ClusterIPs, err)
 }
 

@@ -80,7 +80,7 @@ func (c *Client) podLists(scope Scope, workloads []facts.Workload) []string {
 	}
 	paths := []string{inNamespace("kube-system") + unfinished, "/api/v1/pods?fieldSelector=status.phase=Pending"}
 	if scope.Node != "" {
-		paths = append(paths, onNode)
+		paths = append(paths, onNode+",metadata.namespace!=kube-system")
 	}
 	for _, workload := range workloads {
 		if path := inNamespace(workload.Namespace) + unfinished; facts.NetworkAddon(workload.Name) != "" && !slices.Contains(paths, path) {

@@ -21,7 +21,7 @@ func (c *Client) settings(ctx context.Context, workloads func() facts.Fact[[]fac
 	var mutex sync.Mutex
 	read := func(namespace, name string) (found bool) {
 		var configMap corev1.ConfigMap
-		err := c.Get(ctx, "/api/v1/namespaces/"+namespace+"/configmaps/"+name, &configMap)
+		err := c.Get(ctx, "/api/v1/namespaces/"+namespace+"/configmaps/"+name+fromCache, &configMap)
 		fact := factOf(settingsOf("ConfigMap "+namespace+"/"+name, configMap.Data), err)
 		mutex.Lock()
 		defer mutex.Unlock()
