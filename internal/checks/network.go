@@ -61,7 +61,7 @@ func judgePorts(v *view) []finding.Finding {
 		said := pick(owner == facts.KubeletUser, v.kubeletsLastWords(), v.lastWordsOf(owner))
 		for _, listener := range v.node.Network.Value.Listeners {
 			port := strconv.Itoa(int(listener.Address.Port()))
-			proved := mentionsAny(said.Text, facts.PortTaken) && strings.Contains(said.Text, ":"+port+":")
+			proved := mentionsAny(said.Text, "address already in use") && strings.Contains(said.Text, ":"+port+":")
 			own := listener.Program != "" && strings.HasPrefix(owner, listener.Program) && !v.startedAt(owner).IsZero()
 			wanted := !v.node.Initialized() && slices.Contains(v.portsOf(owner), port)
 			if (wanted || proved && !own) && !slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Subject == port }) {

@@ -109,11 +109,7 @@ type Route struct {
 	Interface   string       `json:"interface,omitzero"`
 }
 
-// PortTaken is what a program says when it cannot bind.
-const PortTaken = "address already in use"
-
-// Listener is a listening TCP socket. Its process is looked up only before kubeadm has run, or when a
-// component says PortTaken.
+// Listener is a listening TCP socket.
 type Listener struct {
 	Address netip.AddrPort `json:"address,omitzero"`
 	PID     int            `json:"pid,omitzero"`

@@ -30,7 +30,8 @@ type Options struct {
 	Join          kube.JoinRequest
 	Peers         []string // NAME=HOST:PORT
 	AllPods       bool
-	Waiting       func(readings []string) // told now and then what is still being read
+	Waiting       func(readings []string)    // told now and then what is still being read
+	Settled       func(*facts.Snapshot) bool // says when a closer look is needless; without it one is always taken
 }
 
 // Reader returns the reader of the machine that the options name.
@@ -98,6 +99,7 @@ func (g *gatherer) read(ctx context.Context) {
 	base := start(g.tasks, "the node's files", func() files { return g.readFiles(ctx) }).get()
 	*node, g.snapshot.Intent.Config = base.node, base.config
 	known := &base.node
+	lookCloser := g.closerLook(ctx, known)
 
 	onDisk := start(g.tasks, "the runtime's files", func() facts.Runtime { return r.RuntimeOnDisk(ctx, base.endpoint()) })
 	runtime := onDisk
@@ -117,6 +119,7 @@ func (g *gatherer) read(ctx context.Context) {
 	node.Runtime, node.CNI, node.PKI, node.SigningKeyFits = runtime.or(onDisk.get()), cni.get(), pki.get(), signing.get()
 	node.Kubeconfigs, node.Kernel = kubeconfigs.get(), kernel.get()
 	g.finishImages(ctx)
+	lookCloser()
 }
 
 // files is what the other readings start from.

@@ -2,7 +2,6 @@ package gather
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,19 +48,11 @@ func (g *gatherer) readLive(ctx context.Context, base files, packets packetPath,
 	services := start(g.tasks, "the cluster's Services", func() [2]facts.Probe { return g.tryServices(ctx, known, cluster.get()) })
 	servers := start(g.tasks, "the API server", func() map[string]facts.Probe { return g.tryServers(ctx, base, cluster.get()) })
 	etcd := start(g.tasks, "etcd", func() facts.Etcd { return r.Etcd(ctx, known) })
-	kubelet := start(g.tasks, "the kubelet", func() facts.Kubelet {
-		kubelet := known.Kubelet
-		if known.Initialized() {
-			kubelet.Log, kubelet.FailedRun = r.KubeletLogs(ctx, kubelet.Unit.Value)
-			kubelet.Health = r.KubeletHealth(ctx, kubelet.Settings)
+	health := start(g.tasks, "the kubelet", func() facts.Probe {
+		if !known.Initialized() {
+			return facts.Probe{}
 		}
-		return kubelet
-	})
-	holders := start(g.tasks, "listening sockets", func() []facts.Listener {
-		if known.Initialized() && !foundPortTaken(kubelet.get(), runtime.soon(limit, facts.Runtime{})) {
-			return nil
-		}
-		return r.NamedListeners()
+		return r.KubeletHealth(ctx, known.Kubelet.Settings)
 	})
 	disks := start(g.tasks, "disks", func() []facts.Disk { return g.readDisks(known, runtime.soon(limit, facts.Runtime{})) })
 	peers := make([]*task[facts.Peer], len(g.Peers))
@@ -69,45 +60,15 @@ func (g *gatherer) readLive(ctx context.Context, base files, packets packetPath,
 		name, address, _ := strings.Cut(peer, "=")
 		peers[i] = start(g.tasks, "other nodes", func() facts.Peer { return facts.Peer{Node: name, Probe: r.Dialer.TCP(ctx, address)} })
 	}
-	var healths []*task[facts.Probe]
-	for _, component := range known.Components {
-		healths = append(healths, start(g.tasks, component.Name, func() facts.Probe {
-			if address := known.Manifest(component.Name).HealthURL; address != "" {
-				return r.Dialer.Health(ctx, address)
-			}
-			return facts.Probe{}
-		}))
-	}
 	for _, peer := range peers {
 		node.Peers = append(node.Peers, peer.get())
 	}
-	node.Components = slices.Clone(known.Components)
-	for i, health := range healths {
-		node.Components[i].Health = health.get()
-	}
-	node.Kubelet, node.Kubeadm, node.Etcd, node.Machine.Disks = kubelet.or(known.Kubelet), kubeadm.or(known.Kubeadm), etcd.get(), disks.get()
+	node.Kubelet.Health, node.Kubeadm, node.Etcd, node.Machine.Disks = health.get(), kubeadm.or(known.Kubeadm), etcd.get(), disks.get()
 	node.Kubelet.Program, node.Network, node.Firewall = version.or(known.Kubelet.Program), packets.network.get(), packets.firewall.get()
-	if named := holders.get(); named != nil {
-		node.Network.Value.Listeners = named
-	}
 	node.Images, node.Registries, node.Resolver.Answers = pulls.get().images, pulls.get().registries, pulls.get().answers
 	g.snapshot.Cluster, g.snapshot.Intent.Join = cluster.get(), join.get()
 	g.snapshot.Cluster.Servers = servers.get()
 	g.snapshot.Cluster.DNSQuery, g.snapshot.Cluster.APIService = services.get()[0], services.get()[1]
-}
-
-// foundPortTaken reports whether a component may have ended over a port. Only then does it matter
-// which processes hold them.
-func foundPortTaken(kubelet facts.Kubelet, runtime facts.Runtime) bool {
-	said := slices.Clone(kubelet.FailedRun.Lines)
-	for _, sandbox := range runtime.Sandboxes.Value {
-		for _, container := range sandbox.Containers {
-			if exit := container.LastExit; exit != nil {
-				said = append(append(said, exit.Log.Lines...), facts.LogLine{Text: exit.Message})
-			}
-		}
-	}
-	return !runtime.Sandboxes.OK() || slices.ContainsFunc(said, func(line facts.LogLine) bool { return strings.Contains(strings.ToLower(line.Text), facts.PortTaken) })
 }
 
 // kubeletProgram takes the version from the Node if the installed kubelet has written that.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/dbus"
@@ -45,8 +46,25 @@ func (b *Bus) unitProperties(ctx context.Context, name string) (properties map[s
 		return nil, b.err
 	}
 	unit := b.conn.Object(systemdName, dbus.ObjectPath("/org/freedesktop/systemd1/unit/"+systemd.PathBusEscape(name)))
-	err = unit.CallWithContext(ctx, "org.freedesktop.DBus.Properties.GetAll", 0, "").Store(&properties)
-	return properties, err
+	calls := map[string]*dbus.Call{}
+	for kind, names := range map[string][]string{
+		"Unit": {"LoadState", "ActiveState", "SubState", "UnitFileState", "NeedDaemonReload"}, "Service": {"NRestarts", "ExecMainStatus", "MainPID"},
+	} {
+		for _, property := range names {
+			if kind == "Unit" || strings.HasSuffix(name, ".service") {
+				calls[property] = unit.GoWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, nil, systemdName+"."+kind, property)
+			}
+		}
+	}
+	properties = map[string]any{}
+	for property, call := range calls {
+		var value any
+		if err := (<-call.Done).Store(&value); err != nil {
+			return nil, err
+		}
+		properties[property] = value
+	}
+	return properties, nil
 }
 
 // dialSystemd prefers the private socket, which is root's alone and works while the bus is down.

@@ -34,7 +34,7 @@ func (r Reader) Network() facts.Fact[facts.Network] {
 	for _, link := range links {
 		names[link.Attrs().Index], mtus[link.Attrs().Index] = link.Attrs().Name, link.Attrs().MTU
 	}
-	network := facts.Network{BridgePorts: map[string]int{}, Listeners: listeners(map[string]int{})}
+	network := facts.Network{BridgePorts: map[string]int{}}
 	for _, link := range links {
 		if master := link.Attrs().MasterIndex; master != 0 {
 			network.BridgePorts[names[master]]++
@@ -77,23 +77,18 @@ func prefixOf(network *net.IPNet) netip.Prefix {
 	return netip.PrefixFrom(addr.Unmap(), bits)
 }
 
-// listeners reads /proc, which unlike sock_diag needs no kernel module. It notes the index of each
-// under the name of its socket.
-func listeners(bySocket map[string]int) (found []facts.Listener) {
+// Listeners returns the listening sockets and their processes. It reads /proc, which unlike
+// sock_diag needs no kernel module.
+func (r Reader) Listeners() []facts.Listener {
 	const firstDynamicPort = 30000
+	var listeners []facts.Listener
+	bySocket := map[string]int{}
 	for _, fields := range slices.Concat(listening("/proc/net/tcp"), listening("/proc/net/tcp6")) {
 		if address := socketAddress(fields[1]); address.IsValid() && address.Port() < firstDynamicPort {
-			bySocket["socket:["+fields[9]+"]"] = len(found)
-			found = append(found, facts.Listener{Address: address})
+			bySocket["socket:["+fields[9]+"]"] = len(listeners)
+			listeners = append(listeners, facts.Listener{Address: address})
 		}
 	}
-	return found
-}
-
-// NamedListeners returns the listening sockets with their processes, which takes a search of all.
-func (r Reader) NamedListeners() []facts.Listener {
-	bySocket := map[string]int{}
-	listeners := listeners(bySocket)
 	for _, pid := range pids() {
 		if len(bySocket) == 0 {
 			break

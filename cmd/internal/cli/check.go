@@ -109,6 +109,7 @@ func (a *app) examine(ctx context.Context, options checkOptions, progress *statu
 		}
 		return report.New(loaded, options.Judge(loaded)), nil
 	}
+	options.Settled = checks.Settled
 	taken := gather.Snapshot(ctx, options.Options)
 	return report.New(taken, options.Judge(taken)), ctx.Err()
 }

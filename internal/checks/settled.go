@@ -1,0 +1,59 @@
+package checks
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+)
+
+// Settled reports whether a snapshot shows a sound node even without the kubelet's journal, the
+// static pods' health endpoints and the processes behind ports. Those explain trouble, and must be
+// read at any sign of it. A check that can find trouble in them alone needs a condition here.
+func Settled(snapshot *facts.Snapshot) bool {
+	v := newView(snapshot)
+	return v.kubeletSettled() &&
+		!slices.ContainsFunc(v.node.Manifests, func(m facts.Manifest) bool { return !v.podSettled(m) }) &&
+		!slices.ContainsFunc(examine(v, All()), func(f finding.Finding) bool { return f.Status != finding.Pass && f.Status != finding.Skip })
+}
+
+// kubeletSettled reports whether the running kubelet has reported in, on its files as they are.
+func (v *view) kubeletSettled() bool {
+	own, started := v.ownNode(), v.node.Kubelet.Unit.Value.Started
+	return own != nil && isReady(own) && facts.NodeCondition(own, corev1.NodeReady).LastHeartbeatTime.After(started) &&
+		!slices.ContainsFunc(v.filesOf(facts.KubeletUser), func(f facts.File) bool { return f.Changed.After(started) })
+}
+
+// podSettled reports whether the kubelet took a manifest as it is, and its own probes of the pod pass.
+func (v *view) podSettled(manifest facts.Manifest) bool {
+	component := v.node.Component(manifest.Component)
+	if component == nil {
+		return false
+	}
+	sandbox := v.node.Sandbox(component.Namespace, component.Pod)
+	return sandbox != nil && sandbox.Ready && sandbox.Created.After(manifest.Changed) && v.reportedReady(component) && v.seenWorking(component.Name)
+}
+
+func (v *view) reportedReady(component *facts.Component) bool {
+	return slices.ContainsFunc(v.cluster.Pods.Value, func(pod corev1.Pod) bool {
+		return pod.Namespace == component.Namespace && pod.Name == component.Pod && facts.PodCondition(&pod, corev1.PodReady).Status == corev1.ConditionTrue
+	})
+}
+
+// seenWorking covers the minute that the kubelet's probes may take to notice a hung process.
+func (v *view) seenWorking(component string) bool {
+	const twoRenewals = 4 * time.Second
+	switch component {
+	case facts.Scheduler, facts.ControllerManager:
+		lease, _ := v.leaseOf(component)
+		return v.leads(component) && v.cluster.ServerTime.Sub(lease.Renewed) <= twoRenewals
+	case facts.APIServer:
+		return slices.ContainsFunc(v.node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.Probe.OK() && k.Probe.Target == v.node.LocalAPIServer() })
+	case facts.EtcdServer:
+		return v.node.Etcd.Members.OK() && len(v.node.Etcd.Members.Value) == 1 // then the API's answers came from it
+	}
+	return false
+}

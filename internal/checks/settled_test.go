@@ -1,0 +1,62 @@
+package checks
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+)
+
+// firstLook is a recorded snapshot without the readings that Settled decides on.
+func firstLook(t *testing.T, name string) *facts.Snapshot {
+	s := recorded(t, name)
+	s.Node.Kubelet.Log, s.Node.Kubelet.FailedRun, s.Node.Network.Value.Listeners = facts.Log{}, facts.Log{}, nil
+	for i := range s.Node.Components {
+		s.Node.Components[i].Health = facts.Probe{}
+	}
+	return s
+}
+
+func TestNoRecordedTroubleLooksSettled(t *testing.T) {
+	var settled []string
+	for _, name := range recordings(t) {
+		if !Settled(firstLook(t, name)) {
+			continue
+		}
+		settled = append(settled, name)
+		for _, f := range Judge(recorded(t, name)) {
+			if f.Status != finding.Pass && f.Status != finding.Skip {
+				t.Errorf("%s looks settled, but has %s %s", name, f.Status, f.ID)
+			}
+		}
+	}
+	if !slices.Contains(settled, "a-healthy") {
+		t.Errorf("settled are only %v", settled)
+	}
+}
+
+func TestSignsThatCallForACloserLook(t *testing.T) {
+	for name, change := range map[string]func(*facts.Snapshot){
+		"a lease missed two renewals":      func(s *facts.Snapshot) { s.Cluster.ServerTime = s.Cluster.ServerTime.Add(5 * time.Second) },
+		"a manifest is newer than its pod": func(s *facts.Snapshot) { s.Node.Manifests[0].Changed = s.Taken },
+		"the kubelet has not reported in":  func(s *facts.Snapshot) { s.Node.Kubelet.Unit.Value.Started = s.Taken },
+		"its kubeconfig is newer than it":  func(s *facts.Snapshot) { s.Node.Kubeconfig(facts.KubeletUser).Changed = s.Taken },
+		"etcd has other members": func(s *facts.Snapshot) {
+			s.Node.Etcd.Members.Value = slices.Repeat(s.Node.Etcd.Members.Value, 3)
+		},
+		"a static pod fails its probe": func(s *facts.Snapshot) {
+			i := slices.IndexFunc(s.Cluster.Pods.Value, func(pod corev1.Pod) bool { return pod.Name == "kube-scheduler-cp1" })
+			s.Cluster.Pods.Value[i].Status.Conditions = nil
+		},
+		"a reading did not finish": func(s *facts.Snapshot) { s.Unfinished = []string{"disks: did not finish in time"} },
+	} {
+		s := firstLook(t, "a-healthy")
+		if change(s); Settled(s) {
+			t.Errorf("settled although %s", name)
+		}
+	}
+}
