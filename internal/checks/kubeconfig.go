@@ -111,8 +111,9 @@ func judgeKubeconfigFiles(v *view) []finding.Finding {
 func kubeconfigServer() Check {
 	return Check{
 		ID: "kubeconfig.server", Title: "Each kubeconfig's server answers under that name", needs: live | joined, run: judgeServers,
-		Means:  `Different servers on one node are normal, with a load balancer or a local proxy. One that does not answer, or whose certificate is for another name, is not.`,
-		Proof:  `A TLS connection with the kubeconfig's own CA and credentials. If that fails, the other servers that the node knows are tried with the same.`,
+		Means: `Different servers on one node are normal, with a load balancer or a local proxy. One that does not answer, or whose certificate is for another name, is not.`,
+		Proof: `A TLS connection with the kubeconfig's own CA and credentials. One connection stands for all files with the same server and CA
+			whose client certificates are valid and of one issuer. If it fails, the other servers that the node knows are tried with the same.`,
 		ByHand: `Correct the server line, then restart the container or the kubelet. kubeadm keeps an existing file, so running its phase again changes nothing.`,
 	}
 }
@@ -231,8 +232,9 @@ func judgeKubeconfigCA(v *view) []finding.Finding {
 func kubeconfigCredentials() Check {
 	return Check{
 		ID: "kubeconfig.credentials", Title: "The API server accepts each kubeconfig's credentials", needs: live | joined, run: judgeCredentials,
-		Means:  `With a certificate that has expired or is another CA's, or a join token that has run out, every request gets 401. With another component's, it gets 403.`,
-		Proof:  `One request that any user may make and that changes nothing, sent with those credentials.`,
+		Means: `With a certificate that has expired or is another CA's, or a join token that has run out, every request gets 401. With another component's, it gets 403.`,
+		Proof: `One request that any user may make and that changes nothing, sent with those credentials. A valid client certificate
+			needs none if the same server has just accepted another of the same issuer.`,
 		ByHand: `Issue the kubeconfig again with kubeadm. For a join that never finished, make a new token and join again.`,
 	}
 }
