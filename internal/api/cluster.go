@@ -35,19 +35,13 @@ type Scope struct {
 func (c *Client) Collect(ctx context.Context, scope Scope) facts.Cluster {
 	cluster := facts.Cluster{Access: facts.Known(c.Access), ServerTime: scope.Taken.Add(c.clockLead)}
 	var group, basics parallel.Group
-	group.Go(func() {
-		var version struct{ GitVersion string }
-		if c.Get(ctx, "/version", &version) == nil {
-			cluster.Version = redact.Line(version.GitVersion)
-		}
-		if !scope.PodsOnly {
-			cluster.Permissions = c.permissions(ctx, cluster.Version)
-		}
-	})
+	version := sync.OnceValue(func() string { return c.version(ctx) })
+	group.Go(func() { cluster.Version = version() })
 	workloads := sync.OnceValue(func() facts.Fact[[]facts.Workload] { return c.workloads(ctx) })
 	group.Go(func() { cluster.Workloads = workloads() })
 	group.Go(func() { cluster.Leases = c.leases(ctx) })
 	if !scope.PodsOnly {
+		group.Go(func() { cluster.Permissions = c.permissions(ctx, version) })
 		group.Go(func() { cluster.Settings = c.settings(ctx, workloads) })
 		group.Go(func() {
 			if cluster.DNSService = c.serviceAddresses(ctx, "kube-system", "kube-dns"); cluster.DNSService.State == facts.Absent {
@@ -73,6 +67,14 @@ func (c *Client) Collect(ctx context.Context, scope Scope) facts.Cluster {
 	}
 	group.Wait()
 	return cluster
+}
+
+func (c *Client) version(ctx context.Context) string {
+	var version struct{ GitVersion string }
+	if c.Get(ctx, "/version", &version) != nil {
+		return ""
+	}
+	return redact.Line(version.GitVersion)
 }
 
 // Nodes lists the nodes. A kubelet's credentials are used only for its own.

@@ -26,7 +26,7 @@ func (c *Client) Witness(ctx context.Context) kube.Witness {
 	return kube.Witness{Kubeconfig: c.direct, ServerTime: time.Now().Add(c.clockLead)}
 }
 
-func (c *Client) permissions(ctx context.Context, version string) map[string]facts.Fact[facts.Permissions] {
+func (c *Client) permissions(ctx context.Context, version func() string) map[string]facts.Fact[facts.Permissions] {
 	var scheduler facts.Fact[facts.Permissions]
 	var group parallel.Group
 	group.Go(func() { scheduler = c.permissionsOf(ctx, facts.Scheduler, version) })
@@ -36,14 +36,14 @@ func (c *Client) permissions(ctx context.Context, version string) map[string]fac
 }
 
 // permissionsOf asks the API, as the component's user, what that user may do.
-func (c *Client) permissionsOf(ctx context.Context, component, version string) facts.Fact[facts.Permissions] {
+func (c *Client) permissionsOf(ctx context.Context, component string, version func() string) facts.Fact[facts.Permissions] {
 	result := facts.Permissions{User: release.User(component)}
 	// What is needed everywhere is asked of a namespace without bindings.
 	everywhere, complete, err := c.rulesOf(ctx, result.User, "kdoctor-no-such-namespace")
 	if err != nil {
 		return factOf(result, err)
 	}
-	grants := release.Grants(component, release.Minor(version))
+	grants := release.Grants(component, release.Minor(version()))
 	for _, grant := range grants {
 		for _, rule := range grant.Rules {
 			_, missing := validation.Covers(everywhere, []rbacv1.PolicyRule{rule})

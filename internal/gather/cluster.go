@@ -71,7 +71,7 @@ func Connect(ctx context.Context, options Options) (*api.Client, facts.Outcome) 
 	if options.Credentials.Explicit() {
 		return g.connect(ctx, files{})
 	}
-	return g.connect(ctx, g.readFiles(ctx))
+	return g.connect(ctx, g.readFiles(ctx, func() facts.Kubelet { return g.readKubelet(ctx) }))
 }
 
 // tryServices sends a DNS query and a TCP connection through the Services' addresses.

@@ -96,17 +96,26 @@ func (g *gatherer) reportProgress() (stop func()) {
 func (g *gatherer) read(ctx context.Context) {
 	r, node := g.reader, g.node
 	kernel, packets := start(g.tasks, "sysctls", r.Kernel), g.startPacketPath(ctx)
-	base := start(g.tasks, "the node's files", func() files { return g.readFiles(ctx) }).get()
-	*node, g.snapshot.Intent.Config = base.node, base.config
-	known := &base.node
-	lookCloser := g.closerLook(ctx, known)
-
-	onDisk := start(g.tasks, "the runtime's files", func() facts.Runtime { return r.RuntimeOnDisk(ctx, base.endpoint()) })
+	kubelet := start(g.tasks, "the node's files", func() facts.Kubelet { return g.readKubelet(ctx) })
+	all := start(g.tasks, "the node's files", func() files { return g.readFiles(ctx, kubelet.get) })
+	onDisk := start(g.tasks, "the runtime's files", func() facts.Runtime {
+		if g.KubeadmConfig != "" {
+			if base := all.get(); base.config != nil && !base.node.Initialized() {
+				return r.RuntimeOnDisk(ctx, base.config.Settings.Value("nodeRegistration.criSocket"))
+			}
+		}
+		return r.RuntimeOnDisk(ctx, kubelet.get().Settings.Value("containerRuntimeEndpoint"))
+	})
 	runtime := onDisk
 	if r.Live() {
 		runtime = start(g.tasks, "the container runtime", func() facts.Runtime { return r.AskRuntime(ctx, onDisk.get()) })
 	}
 	cni := start(g.tasks, "the CNI's files", func() facts.CNI { return r.CNI(runtime.or(onDisk.get())) })
+
+	base := all.get()
+	*node, g.snapshot.Intent.Config = base.node, base.config
+	known := &base.node
+	lookCloser := g.closerLook(ctx, known)
 	link := start(g.tasks, "the API server", func() connection { return g.connectIfWanted(ctx, base) })
 	kubeconfigs := start(g.tasks, "the API server", func() []facts.Kubeconfig {
 		return r.ProbeKubeconfigs(ctx, base.kubeconfigs, known, g.witness(ctx, link))
@@ -130,23 +139,20 @@ type files struct {
 	join        kube.JoinRequest
 }
 
-func (f files) endpoint() string {
-	if f.config != nil && !f.node.Initialized() {
-		return f.config.Settings.Value("nodeRegistration.criSocket")
-	}
-	return f.node.Kubelet.Settings.Value("containerRuntimeEndpoint")
+func (g *gatherer) readKubelet(ctx context.Context) facts.Kubelet {
+	brief, cancel := context.WithDeadline(ctx, share(ctx, 3)) // a systemd that does not answer must leave time for the rest
+	defer cancel()
+	return g.reader.Kubelet(brief)
 }
 
-func (g *gatherer) readFiles(ctx context.Context) files {
+func (g *gatherer) readFiles(ctx context.Context, kubelet func() facts.Kubelet) files {
 	r := g.reader
 	base := files{join: g.Join}
 	node := &base.node
-	brief, cancel := context.WithDeadline(ctx, share(ctx, 3)) // a systemd that does not answer must leave time for the rest
-	defer cancel()
 	var group parallel.Group
 	group.Go(func() { node.ManifestDir, node.Manifests = r.Manifests(facts.ManifestDir) })
-	node.Kubelet, node.Machine, node.Resolver = r.Kubelet(brief), r.Machine(), r.Resolver()
-	node.Kubeadm.Path = r.FS.Which("kubeadm")
+	node.Machine, node.Resolver, node.Kubeadm.Path = r.Machine(), r.Resolver(), r.FS.Which("kubeadm")
+	node.Kubelet = kubelet()
 	group.Wait()
 	if dir := node.Kubelet.Settings.Value("staticPodPath"); dir != facts.ManifestDir && dir != "" {
 		node.ManifestDir, node.Manifests = r.Manifests(dir)
