@@ -20,7 +20,9 @@ const authorization = "/apis/authorization.k8s.io/v1/"
 // Witness returns what the client's own connection proves about other kubeconfigs.
 func (c *Client) Witness(ctx context.Context) kube.Witness {
 	everything := rbacv1.PolicyRule{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}}
-	if c.Access.NodeOnly || c.direct.Facts.Credentials != facts.ByCertificate || !c.allowed(ctx, "", everything) {
+	if c.Access.NodeOnly || c.direct.Facts.Credentials != facts.ByCertificate {
+		return kube.Witness{}
+	} else if allowed, _ := c.allowed(ctx, "", everything); !allowed {
 		return kube.Witness{}
 	}
 	return kube.Witness{Kubeconfig: c.direct, ServerTime: time.Now().Add(c.clockLead)}
@@ -49,7 +51,13 @@ func (c *Client) permissionsOf(ctx context.Context, component string, version fu
 			_, missing := validation.Covers(everywhere, []rbacv1.PolicyRule{rule})
 			for _, one := range missing {
 				// Leases are needed only in kube-system, where a Role may grant them.
-				if certain := complete && one.Resources[0] != "leases"; certain || !c.allowed(ctx, result.User, one) {
+				allowed := false
+				if !complete || one.Resources[0] == "leases" {
+					if allowed, err = c.allowed(ctx, result.User, one); err != nil {
+						return factOf(result, err)
+					}
+				}
+				if !allowed {
 					result.Missing = append(result.Missing, one)
 				}
 			}
@@ -79,7 +87,7 @@ func (c *Client) rulesOf(ctx context.Context, user, namespace string) (rules []r
 	return rules, !review.Status.Incomplete, err
 }
 
-func (c *Client) allowed(ctx context.Context, user string, rule rbacv1.PolicyRule) bool {
+func (c *Client) allowed(ctx context.Context, user string, rule rbacv1.PolicyRule) (bool, error) {
 	attributes := &authorizationv1.ResourceAttributes{Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: rule.Resources[0]}
 	if attributes.Resource == "leases" {
 		attributes.Namespace = "kube-system"
@@ -88,7 +96,8 @@ func (c *Client) allowed(ctx context.Context, user string, rule rbacv1.PolicyRul
 		attributes.Name = rule.ResourceNames[0]
 	}
 	review := authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes}}
-	return c.Create(ctx, authorization+"selfsubjectaccessreviews", user, &review) == nil && review.Status.Allowed
+	err := c.Create(ctx, authorization+"selfsubjectaccessreviews", user, &review)
+	return review.Status.Allowed, err
 }
 
 // Uncovered returns the wanted rules that the held ones do not wholly cover.

@@ -98,7 +98,8 @@ func worthKeeping(pod *corev1.Pod, scope Scope) bool {
 	return facts.SystemPod(pod) && (pod.Spec.NodeName == scope.Node || facts.OwnerOf(pod).Kind != "DaemonSet")
 }
 
-// events keeps the latest warning of each kind about each stuck pod.
+// events keeps the latest warning of each kind about each stuck pod, and the kubelet's word that it
+// stopped a container over a probe.
 func (c *Client) events(ctx context.Context, scope Scope, pods []corev1.Pod) facts.Fact[[]facts.Event] {
 	stuck := map[string]bool{}
 	for i := range pods {
@@ -113,11 +114,11 @@ func (c *Client) events(ctx context.Context, scope Scope, pods []corev1.Pod) fac
 	if scope.Namespace != "" {
 		path = "/api/v1/namespaces/" + url.PathEscape(scope.Namespace) + "/events"
 	}
-	if path += "?fieldSelector=type=Warning,involvedObject.kind=Pod"; scope.Pod != "" {
+	if path += "?fieldSelector=involvedObject.kind=Pod"; scope.Pod != "" {
 		path += ",involvedObject.name=" + url.QueryEscape(scope.Pod)
 	}
 	latest := map[string]facts.Event{}
-	err := List(ctx, c, path, func(page *corev1.EventList) {
+	keep := func(page *corev1.EventList) {
 		for _, item := range page.Items {
 			about := item.InvolvedObject
 			event := facts.Event{
@@ -125,11 +126,16 @@ func (c *Client) events(ctx context.Context, scope Scope, pods []corev1.Pod) fac
 				Reason: redact.Line(item.Reason), Message: redact.Line(item.Message), Last: item.LastTimestamp.UTC(),
 			}
 			key := event.UID + event.Reason + about.FieldPath + event.Message[:min(12, len(event.Message))]
-			if stuck[event.UID] && !event.Last.Before(latest[key].Last) {
+			telling := item.Type == corev1.EventTypeWarning || strings.Contains(event.Message, " probe")
+			if stuck[event.UID] && telling && !event.Last.Before(latest[key].Last) {
 				latest[key] = event
 			}
 		}
-	})
+	}
+	err := List(ctx, c, path+",type=Warning", keep)
+	if err == nil && slices.ContainsFunc(slices.Collect(maps.Values(latest)), func(e facts.Event) bool { return e.Reason == "Unhealthy" }) {
+		err = List(ctx, c, path+",reason=Killing", keep)
+	}
 	events := slices.SortedFunc(maps.Values(latest), func(a, b facts.Event) int {
 		return cmp.Or(a.Last.Compare(b.Last), strings.Compare(a.UID+a.Message, b.UID+b.Message))
 	})

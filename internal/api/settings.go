@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
 
@@ -33,10 +32,18 @@ func (c *Client) settings(ctx context.Context, workloads func() facts.Fact[[]fac
 	for _, name := range []string{facts.KubeadmConfigMap, facts.KubeProxyConfig, facts.CoreDNSConfig} {
 		group.Go(func() { read("kube-system", name) })
 	}
-	if i := slices.IndexFunc(workloads().Value, func(w facts.Workload) bool { return facts.NetworkAddon(w.Name) == "flannel" }); i >= 0 {
-		read(workloads().Value[i].Namespace, facts.FlannelConfig)
-	} else if !workloads().OK() && !read("kube-flannel", facts.FlannelConfig) { // a kubelet may read it, but lists no DaemonSets
-		read("kube-system", facts.FlannelConfig)
+	// A kubelet may read flannel's, but lists no DaemonSets.
+	namespaces := []string{"kube-flannel", "kube-system"}
+	flannel := !workloads().OK()
+	for _, workload := range workloads().Value {
+		if facts.NetworkAddon(workload.Name) == "flannel" {
+			flannel, namespaces = true, append(namespaces, workload.Namespace)
+		}
+	}
+	for _, namespace := range namespaces {
+		if !flannel || read(namespace, facts.FlannelConfig) {
+			break
+		}
 	}
 	group.Wait()
 	return all

@@ -154,7 +154,7 @@ func componentRunning() Check {
 	return Check{
 		ID: "component.running", Title: "The static pods run, and are healthy", needs: live | joined, run: judgeComponents,
 		Means: `etcd, the API server, the scheduler and the controller-manager are containers that the kubelet starts from files. They are not systemd units.`,
-		Proof: `The container's state over CRI, and its own health endpoint unless the kubelet's probes pass, it is seen at work and nothing
+		Proof: `The container's state over CRI, and its own health endpoint unless the kubelet calls it ready, it is seen at work and nothing
 			else is amiss. If it ended, the fatal line of its latest attempt, and the flags that this line mentions.`,
 		ByHand: `crictl ps -a, then crictl logs ID. The logs are also in /var/log/pods.`,
 	}
@@ -167,7 +167,7 @@ func judgeComponents(v *view) []finding.Finding {
 		f := failIf(matters(manifest), name, "%s is not running", opening(name)).Because(faultsIn(name))
 		switch {
 		case v.works(name):
-			return one(pass(name, "%s runs%s", opening(name), pick(component.Health.OK() || v.reportedReady(component), ", and is healthy", "")))
+			return one(pass(name, "%s runs%s", opening(name), pick(component.Health.OK() || v.passesOwnProbe(manifest), ", and is healthy", "")))
 		case container == nil && !v.node.Runtime.Sandboxes.OK() && !component.Health.Failed():
 			return one(v.needsRuntime(name))
 		case container == nil:

@@ -11,11 +11,11 @@ import (
 )
 
 // Settled reports whether a snapshot shows a sound node even without the kubelet's journal, the
-// static pods' health endpoints and the processes behind ports. Those explain trouble, and must be
+// static pods' TLS health endpoints and the processes behind ports. Those explain trouble, and must be
 // read at any sign of it. A check that can find trouble in them alone needs a condition here.
 func Settled(snapshot *facts.Snapshot) bool {
 	v := newView(snapshot)
-	return v.kubeletSettled() &&
+	return v.kubeletSettled() && !slices.ContainsFunc(v.node.Images, absent) &&
 		!slices.ContainsFunc(v.node.Manifests, func(m facts.Manifest) bool { return !v.podSettled(m) }) &&
 		!slices.ContainsFunc(examine(v, All()), func(f finding.Finding) bool { return f.Status != finding.Pass && f.Status != finding.Skip })
 }
@@ -27,17 +27,26 @@ func (v *view) kubeletSettled() bool {
 		!slices.ContainsFunc(v.filesOf(facts.KubeletUser), func(f facts.File) bool { return f.Changed.After(started) })
 }
 
-// podSettled reports whether the kubelet took a manifest as it is, and its own probes of the pod pass.
+// podSettled reports whether the kubelet took a manifest as it is, and the pod is healthy.
 func (v *view) podSettled(manifest facts.Manifest) bool {
 	component := v.node.Component(manifest.Component)
 	if component == nil {
 		return false
 	}
 	sandbox := v.node.Sandbox(component.Namespace, component.Pod)
-	return sandbox != nil && sandbox.Ready && sandbox.Created.After(manifest.Changed) && v.reportedReady(component) && v.seenWorking(component.Name)
+	return sandbox != nil && sandbox.Ready && sandbox.Created.After(manifest.Changed) &&
+		(component.Health.OK() || v.passesOwnProbe(manifest) && v.seenWorking(component.Name))
 }
 
-func (v *view) reportedReady(component *facts.Component) bool {
+// passesOwnProbe goes by the kubelet. A pod is Ready whatever its liveness probe says, so that must be
+// the probe which it passed at its start, and the kubelet must not have had to restart it.
+func (v *view) passesOwnProbe(manifest facts.Manifest) bool {
+	component, container := v.node.Component(manifest.Component), v.node.Container(manifest.Component)
+	if container == nil || manifest.HealthURL == "" || manifest.StartupURL != manifest.HealthURL {
+		return false
+	} else if exit := container.LastExit; exit != nil && exit.Finished.After(v.node.Kubelet.Unit.Value.Started) && v.within(time.Hour, exit.Finished) {
+		return false
+	}
 	return slices.ContainsFunc(v.cluster.Pods.Value, func(pod corev1.Pod) bool {
 		return pod.Namespace == component.Namespace && pod.Name == component.Pod && facts.PodCondition(&pod, corev1.PodReady).Status == corev1.ConditionTrue
 	})
@@ -52,8 +61,6 @@ func (v *view) seenWorking(component string) bool {
 		return v.leads(component) && v.cluster.ServerTime.Sub(lease.Renewed) <= twoRenewals
 	case facts.APIServer:
 		return slices.ContainsFunc(v.node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.Probe.OK() && k.Probe.Target == v.node.LocalAPIServer() })
-	case facts.EtcdServer:
-		return v.node.Etcd.Members.OK() && len(v.node.Etcd.Members.Value) == 1 // then the API's answers came from it
 	}
 	return false
 }

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +17,12 @@ func firstLook(t *testing.T, name string) *facts.Snapshot {
 	s := recorded(t, name)
 	s.Node.Kubelet.Log, s.Node.Kubelet.FailedRun, s.Node.Network.Value.Listeners = facts.Log{}, facts.Log{}, nil
 	for i := range s.Node.Components {
-		s.Node.Components[i].Health = facts.Probe{}
+		if health := &s.Node.Components[i].Health; strings.HasPrefix(health.Target, "https:") {
+			*health = facts.Probe{}
+		}
+	}
+	for i := range s.Node.Manifests { // older recordings lack it
+		s.Node.Manifests[i].StartupURL = s.Node.Manifests[i].HealthURL
 	}
 	return s
 }
@@ -45,14 +51,15 @@ func TestSignsThatCallForACloserLook(t *testing.T) {
 		"a manifest is newer than its pod": func(s *facts.Snapshot) { s.Node.Manifests[0].Changed = s.Taken },
 		"the kubelet has not reported in":  func(s *facts.Snapshot) { s.Node.Kubelet.Unit.Value.Started = s.Taken },
 		"its kubeconfig is newer than it":  func(s *facts.Snapshot) { s.Node.Kubeconfig(facts.KubeletUser).Changed = s.Taken },
-		"etcd has other members": func(s *facts.Snapshot) {
-			s.Node.Etcd.Members.Value = slices.Repeat(s.Node.Etcd.Members.Value, 3)
+		"an image is missing":              func(s *facts.Snapshot) { s.Node.Images[0].Present.Value = false },
+		"the liveness probe is untried":    func(s *facts.Snapshot) { s.Node.Manifest(facts.ControllerManager).HealthURL += "z" },
+		"the kubelet restarted a container": func(s *facts.Snapshot) {
+			s.Node.Container(facts.ControllerManager).LastExit = &facts.Exit{Finished: s.Taken}
 		},
 		"a static pod fails its probe": func(s *facts.Snapshot) {
 			i := slices.IndexFunc(s.Cluster.Pods.Value, func(pod corev1.Pod) bool { return pod.Name == "kube-scheduler-cp1" })
 			s.Cluster.Pods.Value[i].Status.Conditions = nil
 		},
-		"a reading did not finish": func(s *facts.Snapshot) { s.Unfinished = []string{"disks: did not finish in time"} },
 	} {
 		s := firstLook(t, "a-healthy")
 		if change(s); Settled(s) {

@@ -41,8 +41,9 @@ type Manifest struct {
 	Component   string     `json:"component,omitzero"` // the program if it is part of the control plane, else Name
 	Container   string     `json:"container,omitzero"`
 	HealthURL   string     `json:"healthURL,omitzero"` // of its liveness probe
-	Digest      string     `json:"digest,omitzero"`    // of the decoded pod
-	Shadowed    bool       `json:"shadowed,omitzero"`  // a later file defines the same pod
+	StartupURL  string     `json:"startupURL,omitzero"`
+	Digest      string     `json:"digest,omitzero"`   // of the decoded pod
+	Shadowed    bool       `json:"shadowed,omitzero"` // a later file defines the same pod
 	Images      []string   `json:"images,omitzero"`
 	Flags       Settings   `json:"flags,omitzero"`
 	Mounts      []Mount    `json:"mounts,omitzero"`

@@ -3,6 +3,7 @@ package gather
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,7 +21,7 @@ func (g *gatherer) closerLook(ctx context.Context, known *facts.Node) (finish fu
 	look := sync.OnceValue(func() func() { return g.lookCloser(ctx, known) })
 	patience := time.AfterFunc(time.Until(share(ctx, 12)), func() { look() })
 	return func() {
-		if !patience.Stop() || !g.Settled(g.snapshot) {
+		if !patience.Stop() || len(g.unfinished()) > 0 || !g.Settled(g.snapshot) {
 			look()()
 		}
 	}
@@ -35,21 +36,26 @@ func (g *gatherer) lookCloser(ctx context.Context, known *facts.Node) (fill func
 		}
 		return logs
 	})
-	var healths []*task[facts.Probe]
-	for _, component := range known.Components {
-		healths = append(healths, start(g.tasks, component.Name, func() facts.Probe {
-			if address := known.Manifest(component.Name).HealthURL; address != "" {
-				return r.Dialer.Health(ctx, address)
-			}
-			return facts.Probe{}
-		}))
-	}
+	addHealth := g.askHealth(ctx, known, "https")
 	return func() {
-		node.Components = slices.Clone(known.Components)
-		for i, health := range healths {
-			node.Components[i].Health = health.get()
-		}
+		addHealth()
 		node.Kubelet.Log, node.Kubelet.FailedRun = journal.get()[0], journal.get()[1]
 		node.Network.Value.Listeners = listeners.get()
+	}
+}
+
+// askHealth tries the static pods' health endpoints of one scheme.
+func (g *gatherer) askHealth(ctx context.Context, known *facts.Node, scheme string) (fill func()) {
+	healths := map[int]*task[facts.Probe]{}
+	for i, component := range known.Components {
+		if address := known.Manifest(component.Name).HealthURL; strings.HasPrefix(address, scheme+":") {
+			healths[i] = start(g.tasks, component.Name, func() facts.Probe { return g.reader.Dialer.Health(ctx, address) })
+		}
+	}
+	return func() {
+		g.node.Components = slices.Clone(g.node.Components)
+		for i, health := range healths {
+			g.node.Components[i].Health = health.get()
+		}
 	}
 }

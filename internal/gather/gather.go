@@ -152,7 +152,9 @@ func (g *gatherer) readFiles(ctx context.Context, kubelet func() facts.Kubelet) 
 	var group parallel.Group
 	group.Go(func() { node.ManifestDir, node.Manifests = r.Manifests(facts.ManifestDir) })
 	node.Machine, node.Resolver, node.Kubeadm.Path = r.Machine(), r.Resolver(), r.FS.Which("kubeadm")
-	node.Kubelet = kubelet()
+	if node.Kubelet = kubelet(); len(node.Kubelet.ConfigFiles) == 0 {
+		return files{} // that reading was lost, and all else would be judged by wrong settings
+	}
 	group.Wait()
 	if dir := node.Kubelet.Settings.Value("staticPodPath"); dir != facts.ManifestDir && dir != "" {
 		node.ManifestDir, node.Manifests = r.Manifests(dir)

@@ -60,6 +60,7 @@ func (g *gatherer) readLive(ctx context.Context, base files, packets packetPath,
 		name, address, _ := strings.Cut(peer, "=")
 		peers[i] = start(g.tasks, "other nodes", func() facts.Peer { return facts.Peer{Node: name, Probe: r.Dialer.TCP(ctx, address)} })
 	}
+	g.askHealth(ctx, known, "http")()
 	for _, peer := range peers {
 		node.Peers = append(node.Peers, peer.get())
 	}

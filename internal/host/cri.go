@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,25 +58,28 @@ func (r Reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 	}
 	defer conn.Close()
 	pods, images := cri.NewRuntimeServiceClient(conn), cri.NewImageServiceClient(conn)
-	var version *cri.VersionResponse
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	var config *cri.RuntimeConfigResponse
 	var usage *cri.ImageFsInfoResponse
 	var sandboxes facts.Fact[[]facts.Sandbox]
 	var names facts.Fact[[]string]
-	var versionErr error
 	var group parallel.Group
 	group.Go(func() { sandboxes = r.sandboxes(ctx, pods) })
 	group.Go(func() { names = imageNames(ctx, images) })
-	group.Go(func() { version, versionErr = pods.Version(ctx, &cri.VersionRequest{}) })
 	// Older runtimes lack these two.
 	group.Go(func() { config, _ = pods.RuntimeConfig(ctx, &cri.RuntimeConfigRequest{}) })
 	group.Go(func() { usage, _ = images.ImageFsInfo(ctx, &cri.ImageFsInfoRequest{}) })
-	state, err := pods.Status(ctx, &cri.StatusRequest{Verbose: true})
-	group.Wait()
-	if err = cmp.Or(versionErr, err); err != nil {
+	version, err := pods.Version(ctx, &cri.VersionRequest{})
+	var state *cri.StatusResponse
+	if err == nil {
+		state, err = pods.Status(ctx, &cri.StatusRequest{Verbose: true})
+	}
+	if err != nil {
 		runtime.CRI.Outcome, runtime.Unserved = criOutcome(err), status.Code(err) == codes.Unimplemented
 		return
 	}
+	group.Wait()
 	info := describeCRI(state, version.GetRuntimeVersion())
 	info.Name, info.Version = version.GetRuntimeName(), version.GetRuntimeVersion()
 	if config.GetLinux() != nil {

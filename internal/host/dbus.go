@@ -2,6 +2,8 @@ package host
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -30,12 +32,18 @@ type Bus struct {
 func OpenBus(ctx context.Context) *Bus {
 	bus := &Bus{ready: make(chan struct{})}
 	go func() {
-		defer close(bus.ready)
+		defer func() {
+			if problem := recover(); problem != nil {
+				bus.err = fmt.Errorf("%v", problem)
+			}
+			close(bus.ready)
+		}()
 		bus.conn, bus.err = dialSystemd(ctx)
 	}()
 	return bus
 }
 
+// unitProperties names what it wants, since systemd reads many files to answer GetAll.
 func (b *Bus) unitProperties(ctx context.Context, name string) (properties map[string]any, err error) {
 	select {
 	case <-b.ready:
@@ -59,7 +67,8 @@ func (b *Bus) unitProperties(ctx context.Context, name string) (properties map[s
 	properties = map[string]any{}
 	for property, call := range calls {
 		var value any
-		if err := (<-call.Done).Store(&value); err != nil {
+		err := (<-call.Done).Store(&value)
+		if _, refused := errors.AsType[dbus.Error](err); err != nil && (!refused || property != "NRestarts") { // new in systemd 235
 			return nil, err
 		}
 		properties[property] = value

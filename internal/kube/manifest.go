@@ -122,7 +122,8 @@ func (r Reader) manifest(file facts.File) facts.Manifest {
 		line := positions.Line(append(at, "env", strconv.Itoa(i))...)
 		variables = append(variables, facts.Setting{Name: variable.Name, Value: variable.Value, Source: path, Line: line})
 	}
-	manifest.Proxy, manifest.HealthURL = host.PublicProxy(variables), healthURL(container)
+	manifest.Proxy, manifest.HealthURL = host.PublicProxy(variables), probeURL(container, cmp.Or(container.LivenessProbe, container.StartupProbe))
+	manifest.StartupURL = probeURL(container, container.StartupProbe)
 	return manifest
 }
 
@@ -179,8 +180,7 @@ func apiReferences(pod *corev1.Pod) []string {
 	return found
 }
 
-func healthURL(container corev1.Container) string {
-	probe := cmp.Or(container.LivenessProbe, container.StartupProbe)
+func probeURL(container corev1.Container, probe *corev1.Probe) string {
 	if probe == nil || probe.HTTPGet == nil || probe.HTTPGet.Host == "" {
 		return ""
 	}

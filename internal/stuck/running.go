@@ -110,13 +110,13 @@ func (e *explainer) crashed(c Case, status *corev1.ContainerStatus) Case {
 	case exit.Reason == "StartError":
 		return c.is(CannotStart, "has a container that cannot be started").advise("Check the container's command, mounts and user.")
 	}
-	return e.ended(c, exit)
+	return e.ended(c, status.Name, exit)
 }
 
 // ended tells a program that gave up from one that was stopped.
-func (e *explainer) ended(c Case, exit *corev1.ContainerStateTerminated) Case {
+func (e *explainer) ended(c Case, container string, exit *corev1.ContainerStateTerminated) Case {
 	const killed, terminated = 128 + 9, 128 + 15
-	probe := e.failedProbe(c.Pod, exit.StartedAt.Time)
+	probe := e.failedProbe(c.Pod, container, exit.StartedAt.Time)
 	if probe.Message != "" {
 		c = c.see("event of Pod/"+c.Pod.Name, probe.Message)
 	}
@@ -134,11 +134,15 @@ func (e *explainer) ended(c Case, exit *corev1.ContainerStateTerminated) Case {
 	return c.is(Crash, "keeps crashing with exit code %d", exit.ExitCode)
 }
 
-// failedProbe returns a failure, since a time, of a probe that makes the kubelet stop the container.
-func (e *explainer) failedProbe(pod *corev1.Pod, since time.Time) facts.Event {
-	for _, event := range slices.Backward(e.events[string(pod.UID)]) {
-		fatal := strings.HasPrefix(event.Message, "Liveness probe") || strings.HasPrefix(event.Message, "Startup probe")
-		if event.Reason == "Unhealthy" && fatal && !event.Last.Before(since.Add(-eventLag)) {
+// failedProbe returns a failure, since a time, of a probe over which the kubelet has stopped the container.
+func (e *explainer) failedProbe(pod *corev1.Pod, container string, since time.Time) facts.Event {
+	events := e.events[string(pod.UID)]
+	for _, event := range slices.Backward(events) {
+		kind, _, _ := strings.Cut(strings.ToLower(event.Message), " ")
+		stopped := func(other facts.Event) bool {
+			return strings.HasPrefix(other.Message, "Container "+container+" failed "+kind+" probe")
+		}
+		if event.Reason == "Unhealthy" && !event.Last.Before(since.Add(-eventLag)) && slices.ContainsFunc(events, stopped) {
 			return event
 		}
 	}

@@ -74,6 +74,8 @@ func TestAStoppedContainerIsNotSaidToCrash(t *testing.T) {
 	started := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	liveness := facts.Event{Reason: "Unhealthy", Message: "Liveness probe failed: connection refused", Last: started}
 	readiness := facts.Event{Reason: "Unhealthy", Message: "Readiness probe failed: connection refused", Last: started.Add(time.Second)}
+	stopped := facts.Event{Reason: "Killing", Message: "Container c failed liveness probe, will be restarted"}
+	sidecar := facts.Event{Reason: "Killing", Message: "Container side failed liveness probe, will be restarted"}
 	old := liveness
 	old.Last = started.Add(-time.Hour)
 	for _, test := range []struct {
@@ -82,11 +84,12 @@ func TestAStoppedContainerIsNotSaidToCrash(t *testing.T) {
 		want   string
 	}{
 		{137, nil, "keeps being killed"},
-		{137, []facts.Event{old, readiness}, "keeps being killed"},
-		{137, []facts.Event{liveness, readiness}, "liveness probe fails"},
-		{0, []facts.Event{liveness}, "liveness probe fails"},
+		{137, []facts.Event{stopped, old, readiness}, "keeps being killed"},
+		{137, []facts.Event{sidecar, liveness}, "keeps being killed"},
+		{137, []facts.Event{stopped, liveness, readiness}, "liveness probe fails"},
+		{0, []facts.Event{stopped, liveness}, "liveness probe fails"},
 		{0, nil, "keeps ending without an error"},
-		{1, []facts.Event{liveness}, "keeps crashing with exit code 1"},
+		{1, []facts.Event{stopped, liveness}, "keeps crashing with exit code 1"},
 	} {
 		cluster := clusterOf(t, "", "nodeName: n0", fmt.Sprintf(
 			"containerStatuses: [{name: c, restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: %d, startedAt: %q}}}]",
