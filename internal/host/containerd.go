@@ -61,6 +61,9 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 		handler = cmp.Or(strings.Join(file.doc.Strings(conf.ContainerdKey(file.Version, facts.DefaultRuntime, "")...), ""), handler)
 	}
 	for _, file := range files {
+		if refusal, found := file.refusedPluginName(release.Major(version)); found {
+			file.Outcome = refusal
+		}
 		if highest := release.HighestConfigVersion(version); highest > 0 && file.Version > highest && file.doc.Get("version") != nil {
 			file.Outcome = facts.Outcome{State: facts.Invalid, ErrorLine: file.doc.Line("version"),
 				Error: fmt.Sprintf("is version %d, but containerd %s reads at most version %d", file.Version, version, highest)}
@@ -91,6 +94,35 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 	}
 	config.Settings = slices.Concat(defaults, settings, disabled)
 	return config
+}
+
+// refusedPluginName finds a short name of config version 1 in a later version. containerd 2 minds
+// it only in the lists. A disabled "cri" is left to the finding that has a fix.
+func (f tomlFile) refusedPluginName(major int) (facts.Outcome, bool) {
+	if f.Version < 2 || major != 1 && f.doc.Get("version") == nil {
+		return facts.Outcome{}, false
+	}
+	short := func(name string) bool {
+		return !strings.Contains(name, ".") || major == 1 && (!strings.HasPrefix(name, "io.containerd.") || strings.Count(name, ".") < 3)
+	}
+	refusal := func(name string, line int) (facts.Outcome, bool) {
+		return facts.Outcome{State: facts.Invalid, ErrorLine: line,
+			Error: redact.Line(fmt.Sprintf("names the plugin %q, but config version %d needs a full name that starts with io.containerd", name, f.Version))}, true
+	}
+	for _, list := range []string{facts.DisabledCRI, "required_plugins"} {
+		for _, name := range f.doc.Strings(list) {
+			if short(name) && (name != "cri" || list != facts.DisabledCRI) {
+				return refusal(name, f.doc.Line(list))
+			}
+		}
+	}
+	tables, _ := f.doc.Get("plugins").(map[string]any)
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		if major == 1 && short(name) {
+			return refusal(name, f.doc.Line("plugins", name))
+		}
+	}
+	return facts.Outcome{}, false
 }
 
 func (r Reader) containerdFiles(main string) []tomlFile {

@@ -105,3 +105,24 @@ func TestFilesThatGoTogetherShareALimit(t *testing.T) {
 		t.Errorf("got %+v", hosts.Outcome)
 	}
 }
+
+func TestShortPluginNamesAreRefusedAfterConfigVersionOne(t *testing.T) {
+	for _, test := range []struct {
+		release, text string
+		line          int
+	}{
+		{"1.7.24", "[plugins.cri.cni]\nconf_dir = '/x'\n", 0},
+		{"1.7.24", "version = 2\n[plugins.cri.cni]\nconf_dir = '/x'\n", 2},
+		{"1.7.24", "version = 2\n[plugins.io.containerd.grpc.v1.cri]\nsandbox_image = 'x'\n", 2},
+		{"1.7.24", "version = 2\n[plugins]\n[plugins.'io.containerd.grpc.v1.cri']\n", 0},
+		{"2.4.2", "version = 2\n[plugins.cri.cni]\nconf_dir = '/x'\n", 0},
+		{"2.4.2", "version = 3\n\ndisabled_plugins = ['zfs']\n", 3},
+		{"2.1.4", "disabled_plugins = ['zfs']\n", 0},
+		{"1.7.24", "version = 2\nrequired_plugins = ['cri']\n", 2},
+	} {
+		file := below(t, map[string]string{"/etc/containerd/config.toml": test.text}).containerdConfig(nil, test.release).Files[0]
+		if file.ErrorLine != test.line || file.OK() != (test.line == 0) {
+			t.Errorf("%+v: got %+v", test, file.Outcome)
+		}
+	}
+}

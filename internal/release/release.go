@@ -81,7 +81,7 @@ func HighestConfigVersion(containerd string) int {
 // known. Source: the CRI plugin's default config in containerd/containerd.
 func DefaultPauseTag(containerd string) string {
 	return map[[2]int]string{
-		{1, 6}: "3.6", {1, 7}: "3.8", {2, 0}: "3.10", {2, 1}: "3.10", {2, 2}: "3.10.1", {2, 3}: "3.10.2",
+		{1, 6}: "3.6", {1, 7}: "3.8", {2, 0}: "3.10", {2, 1}: "3.10", {2, 2}: "3.10.1", {2, 3}: "3.10.2", {2, 4}: "3.10.2",
 	}[[2]int{Major(containerd), Minor(containerd)}]
 }
 
