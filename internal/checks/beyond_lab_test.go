@@ -80,6 +80,13 @@ func TestBeyondTheLab(t *testing.T) {
 			useCNI(s, "calico")
 			s.Cluster.Nodes.Value[0].Spec.PodCIDR, s.Cluster.Nodes.Value[0].Spec.PodCIDRs = "", nil
 		}, nil},
+		"an API server's proxy that spares only its own node": {func(s *facts.Snapshot) {
+			s.Node.Manifest(facts.APIServer).Proxy = facts.Proxy{HTTPS: "http://proxy:3128", NoProxy: "10.0.0.0/8,.svc,192.0.2.11"}
+		}, []string{"warn manifest.proxy"}},
+		"an API server's proxy that spares an IPv6 node": {func(s *facts.Snapshot) {
+			s.Cluster.Nodes.Value[1].Status.Addresses[0].Address = "fd00::21"
+			s.Node.Manifest(facts.APIServer).Proxy = facts.Proxy{HTTPS: "http://proxy:3128", NoProxy: "10.0.0.0/8,.svc,192.0.2.11,fd00::/64"}
+		}, nil},
 		"a clock that is an hour ahead": {func(s *facts.Snapshot) { s.Taken = s.Taken.Add(time.Hour) }, []string{"fail host.clock"}},
 		"Kubernetes 1.23":               {func(s *facts.Snapshot) { s.Node.Kubelet.Program.Version, s.Cluster.Version = "v1.23.9", "v1.23.9" }, []string{"warn host.stage"}},
 	} {

@@ -117,7 +117,7 @@ func imageNamespace() Check {
 		ID: "image.namespace", Title: "Imported images are where the kubelet looks", needs: live, run: judgeImageNamespace,
 		Means:  `ctr imports into containerd's namespace "default" unless told otherwise. CRI sees only k8s.io.`,
 		Proof:  `An image that the node needs is absent over CRI, but ctr lists it in the default namespace.`,
-		ByHand: `ctr -n default images export - IMAGE | ctr -n k8s.io images import -`,
+		ByHand: `ctr -n default images export images.tar IMAGE && ctr -n k8s.io images import images.tar`,
 	}
 }
 
@@ -137,7 +137,8 @@ func judgeImageNamespace(v *view) []finding.Finding {
 	if len(f.Evidence) == 0 {
 		return nil
 	}
-	return one(f.Advise("Run: ctr -n default images export - %s | ctr -n k8s.io images import -", strings.Join(stray, " ")))
+	// Through a pipe, containerd 2 may cut the archive short.
+	return one(f.Advise("Run: ctr -n default images export images.tar %s && ctr -n k8s.io images import images.tar", strings.Join(stray, " ")))
 }
 
 func imagePresent() Check {

@@ -29,7 +29,8 @@ func judgeInitConfig(v *view) []finding.Finding {
 	case !config.OK():
 		return one(fail(config.Path, "The kubeadm configuration %s", state(config.File)).With(problem(config.File)).Advise("Correct it."))
 	case config.Verdict.State == facts.Invalid:
-		return one(fail(config.Path, "kubeadm refuses the configuration").See(config.Path, "%s", config.Verdict.Error).With(blamed(config.Verdict.Error, config.Settings, "")...).Advise("Correct it."))
+		return one(fail(config.Path, "kubeadm refuses the configuration").See(config.Path, "%s", config.Verdict.Error).With(blamed(config.Verdict.Error, config.Settings, "")...).Advise("Correct it.").
+			Because(pick(strings.Contains(config.Verdict.Error, "nodeRegistration.name"), finding.Any("host.hostname"), nil)))
 	}
 	return one(pass(config.Path, "%s %s", config.Path, pick(config.Verdict.OK(), "is valid", "parses; this kubeadm cannot validate it")))
 }

@@ -208,6 +208,14 @@ func pkiNames() Check {
 	}
 }
 
+// apiServiceAddress returns the address at which pods reach the API server, or "".
+func (v *view) apiServiceAddress() string {
+	if ranges := prefixes(v.serviceRange().Value); len(ranges) > 0 {
+		return ranges[0].Addr().Next().String()
+	}
+	return ""
+}
+
 func judgeNames(v *view) []finding.Finding {
 	path := v.node.FlagPath(facts.APIServer, "tls-cert-file")
 	i := slices.IndexFunc(v.node.PKI, func(pair facts.KeyPair) bool { return pair.Path == path && pair.OK() })
@@ -215,10 +223,7 @@ func judgeNames(v *view) []finding.Finding {
 		return orElse(v.withoutPKI(), skip("", "The API server's certificate could not be read"))
 	}
 	names := v.node.PKI[i].Certificate.Names
-	vital := []string{hostOf(v.node.LocalAPIServer()), hostOf(v.controlPlaneEndpoint())}
-	if ranges := prefixes(v.serviceRange().Value); len(ranges) > 0 {
-		vital = append(vital, ranges[0].Addr().Next().String())
-	}
+	vital := []string{hostOf(v.node.LocalAPIServer()), hostOf(v.controlPlaneEndpoint()), v.apiServiceAddress()}
 	if admin := v.node.Kubeconfig(facts.Admin); admin != nil && admin.Probe.Result == facts.WrongName && len(admin.Alternatives) == 0 {
 		vital = append(vital, hostOf(admin.Server.Value))
 	}

@@ -111,6 +111,9 @@ func (v *view) behind(c stuck.Case) []finding.Ref {
 		}
 		if facts.SystemPod(c.Pod) && (c.Reason == stuck.NotReady || mentionsAny(said(c), connectionSigns()...)) {
 			local = slices.Concat(local, finding.Any("network.services", "kube-proxy.server"), finding.About(tokens, "pki.key"), pick(c.Pod.Spec.HostNetwork, nil, noPodTraffic()))
+			if address := v.apiServiceAddress(); address != "" {
+				shared = finding.About(address, "pki.sans")
+			}
 		}
 	}
 	const enough = 50

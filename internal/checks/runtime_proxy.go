@@ -35,6 +35,8 @@ func (v *view) unexempted(proxy facts.Proxy, more ...string) []string {
 		host := strings.Replace(entry, ".svc", "webhook.default.svc", 1)
 		if prefix, err := netip.ParsePrefix(entry); err == nil {
 			host = netip.AddrPortFrom(prefix.Addr().Next(), 443).String()
+		} else if address, err := netip.ParseAddr(entry); err == nil {
+			host = netip.AddrPortFrom(address, 443).String()
 		}
 		chosen, _ := via(&url.URL{Scheme: "https", Host: host})
 		return chosen != nil
@@ -62,7 +64,7 @@ func manifestProxy() Check {
 	return Check{
 		ID: "manifest.proxy", Title: "The API server reaches the cluster without a proxy", needs: controlPlane, run: judgeManifestProxy,
 		Means:  `kubeadm copies the shell's proxy variables into the manifests. Webhooks, metrics and kubectl logs then go to the proxy, unless NO_PROXY covers them.`,
-		Proof:  `The API server's environment in its manifest, against the Service and pod ranges, the node and .svc.`,
+		Proof:  `The API server's environment in its manifest, against the Service and pod ranges, the nodes and .svc.`,
 		ByHand: `Extend NO_PROXY in kube-apiserver.yaml, or remove the variables.`,
 	}
 }
@@ -72,10 +74,18 @@ func judgeManifestProxy(v *view) []finding.Finding {
 	if manifest == nil {
 		return one(skip("", "The API server's manifest could not be used"))
 	}
-	if missing := v.unexempted(manifest.Proxy, ".svc"); len(missing) > 0 {
+	wanted := []string{".svc"}
+	for i := range v.cluster.Nodes.Value { // it dials every kubelet
+		if address := facts.InternalIP(&v.cluster.Nodes.Value[i]); address.IsValid() && manifest.Proxy.Set() {
+			wanted = append(wanted, address.String())
+		}
+	}
+	if missing := v.unexempted(manifest.Proxy, wanted...); len(missing) > 0 {
+		const shown = 12
+		entries := strings.Join(missing[:min(shown, len(missing))], ",") + pick(len(missing) > shown, " and the other nodes' addresses, or their range,", "")
 		return one(warn(manifest.Path, "The API server sends traffic for the cluster's own addresses to a proxy").
 			See(manifest.Path, "HTTPS_PROXY=%s NO_PROXY=%s", manifest.Proxy.HTTPS, manifest.Proxy.NoProxy).
-			Advise("Webhooks and kubectl logs will fail. Add %s to NO_PROXY in the manifest.", strings.Join(missing, ",")))
+			Advise("Webhooks and kubectl logs will fail. Add %s to NO_PROXY in the manifest.", entries))
 	}
 	return nil
 }

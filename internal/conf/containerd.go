@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/release"
 )
 
 // CRIPlugins returns the names under which containerd's CRI settings live in a config version.
@@ -46,6 +47,45 @@ func ContainerdKey(version int, setting, handler string) []string {
 		return []string{"plugins", images, "registry", setting}
 	}
 	return []string{setting}
+}
+
+// TableInEffect returns the config version in whose table a file's setting counts. containerd 2
+// always reads the newest tables, and copies the older ones into them unless the file has its highest version.
+func TableInEffect(doc TOML, containerd string, version int, setting, handler string) int {
+	own := min(version, 3)
+	if release.Major(containerd) < 2 {
+		return own
+	}
+	tables := []int{3}
+	if version < release.HighestConfigVersion(containerd) {
+		tables = append(tables, 2)
+	}
+	if version == 1 {
+		tables = append(tables, 1)
+	}
+	if setting == facts.SandboxImage || setting == facts.RegistryConfigPath || setting == facts.CNIBinDirs {
+		slices.Reverse(tables) // for these the copy overwrites
+	}
+	for _, table := range tables {
+		key := ContainerdKey(table, setting, handler)
+		switch setting { // handlers and registries are copied all or none
+		case facts.SystemdCgroup, facts.RuntimeType:
+			key = key[:4]
+		case facts.RegistryConfigPath:
+			key = key[:3]
+		case facts.CNIBinDirs:
+			if table == 3 && doc.Get(key...) == nil {
+				key[len(key)-1] = facts.CNIBinDirs
+			}
+		}
+		if doc.Get(key...) != nil {
+			return table
+		}
+	}
+	if own == 1 && doc.Get("plugins", "cri") == nil { // a table of that name would be renamed over the newer one
+		return 2
+	}
+	return own
 }
 
 // CgroupOption returns the spelling of SystemdCgroup that takes effect among runc's options, or "".

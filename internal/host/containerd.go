@@ -58,7 +58,8 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 	for i := range files {
 		file := &files[i]
 		file.Version = effectiveVersion(files, i, version)
-		handler = cmp.Or(strings.Join(file.doc.Strings(conf.ContainerdKey(file.Version, facts.DefaultRuntime, "")...), ""), handler)
+		table := conf.TableInEffect(file.doc, version, file.Version, facts.DefaultRuntime, "")
+		handler = cmp.Or(strings.Join(file.doc.Strings(conf.ContainerdKey(table, facts.DefaultRuntime, "")...), ""), handler)
 	}
 	for _, file := range files {
 		if refusal, found := file.refusedPluginName(release.Major(version)); found {
@@ -71,7 +72,8 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 		if file.bom && release.Major(version) >= 2 {
 			file.Outcome = facts.Outcome{State: facts.Invalid, ErrorLine: 1, Error: "starts with a byte order mark, which containerd 2 refuses"}
 		}
-		runtimePlugin, imagePlugin := conf.CRIPlugins(file.Version)
+		runtimePlugin, _ := conf.CRIPlugins(file.Version)
+		_, imagePlugin := conf.CRIPlugins(conf.TableInEffect(file.doc, version, file.Version, facts.RegistryConfigPath, ""))
 		file.HasCRI = file.doc.Get("plugins", runtimePlugin) != nil
 		if file.HasCRI && release.Major(version) < 2 {
 			for _, lost := range settings {
@@ -79,7 +81,7 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 			}
 			settings, config.Mirrors = nil, map[string][]string{}
 		}
-		own, ignored := containerdSettings(file, handler, release.Major(version))
+		own, ignored := containerdSettings(file, handler, version)
 		settings, config.Ignored = append(settings, own...), append(config.Ignored, ignored...)
 		mirrors, _ := file.doc.Get("plugins", imagePlugin, "registry", "mirrors").(map[string]any)
 		for host := range mirrors {
@@ -171,16 +173,17 @@ func effectiveVersion(files []tomlFile, index int, containerd string) int {
 }
 
 // containerdSettings separates the keys that count from those written for another config version.
-func containerdSettings(file tomlFile, handler string, major int) (settings facts.Settings, ignored []facts.IgnoredSetting) {
+func containerdSettings(file tomlFile, handler, containerd string) (settings facts.Settings, ignored []facts.IgnoredSetting) {
 	for _, name := range []string{
 		facts.SystemdCgroup, facts.LegacySystemdCgroup, facts.RuntimeType, facts.DefaultRuntime,
 		facts.SandboxImage, facts.CNIConfDir, facts.CNIBinDirs, facts.RegistryConfigPath,
 	} {
+		inEffect := conf.TableInEffect(file.doc, containerd, file.Version, name, handler)
 		for version := 1; version <= 3; version++ {
 			key := conf.ContainerdKey(version, name, handler)
 			if table := key[:len(key)-1]; name == facts.SystemdCgroup {
 				options, _ := file.doc.Get(table...).(map[string]any)
-				key[len(table)] = cmp.Or(conf.CgroupOption(options, major), name)
+				key[len(table)] = cmp.Or(conf.CgroupOption(options, release.Major(containerd)), name)
 				ignored = append(ignored, misspeltCgroupOptions(file, table, key[len(table)])...)
 			}
 			setting, found := file.setting(name, key...)
@@ -189,10 +192,10 @@ func containerdSettings(file tomlFile, handler string, major int) (settings fact
 			}
 			switch {
 			case !found || setting.Value == "":
-			case version == min(file.Version, 3):
+			case version == inEffect:
 				settings = append(settings, setting)
 			default:
-				why := fmt.Sprintf("it is in the table of config version %d, and the file is read as version %d", version, file.Version)
+				why := fmt.Sprintf("it is in the table of config version %d, and that of version %d counts", version, inEffect)
 				ignored = append(ignored, facts.IgnoredSetting{Setting: setting, Why: why})
 			}
 		}

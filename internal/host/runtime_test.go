@@ -34,6 +34,11 @@ func TestContainerdIsReadByItsOwnRules(t *testing.T) {
 		{"2.1.4", "version = 2\n" + imports + old + on, old + "]\nsandbox_image = 'x'\n", "true"},
 		{"2.1.4", "version = 3\n" + old + on, "", "false"},
 		{"2.1.4", "version = 3\n" + current + on, "", "true"},
+		{"2.1.4", "version = 2\n" + current + on, "", "true"},
+		{"2.4.2", old + on, "", "true"},
+		{"2.4.2", "version = 3\n" + old + on, "", "true"},
+		{"2.4.2", "version = 4\n" + old + on, "", "false"},
+		{"2.4.2", "version = 3\n" + old + on + current + ".containerd.runtimes.other]\n", "", "false"},
 		{"2.2.0", "version = 2\n" + imports + old + on, "version = 3\n", "false"},
 		{"2.3.0", "version = 4\n" + imports, "version = 2\n" + old + on, "true"},
 	} {

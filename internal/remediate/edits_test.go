@@ -41,6 +41,8 @@ func TestSystemdCgroupGoesWhereItTakesEffect(t *testing.T) {
 		{"1.6.20", 1, "[plugins.cri]\n", "[plugins.cri]\n\n[plugins.cri.containerd.runtimes.runc" + kind + "\n[plugins.cri.containerd.runtimes.runc" + on},
 		{"2.1.4", 3, "version = 3\n" + current + ".options]\n", "version = 3\n" + current + on},
 		{"2.1.4", 2, "version = 2\n", "version = 2\n\n" + old + on},
+		{"2.4.2", 3, "version = 3\n" + old + ".options]\n", "version = 3\n" + old + on},
+		{"2.4.2", 2, "version = 2\n" + current + ".options]\n", "version = 2\n" + current + on},
 		{"2.3.0", 4, "version = 4\n", "version = 4\n\n" + current + on},
 	} {
 		runtime := facts.Runtime{Program: facts.Program{Version: test.release}, Config: facts.RuntimeConfig{Files: make([]facts.ConfigFile, 1)}}

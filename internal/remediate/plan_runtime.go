@@ -58,7 +58,7 @@ func setInContainerd(data []byte, runtime facts.Runtime, version int, name strin
 		}
 		set([]string{"version"}, int64(version))
 	}
-	key := conf.ContainerdKey(version, name, handler)
+	key := conf.ContainerdKey(conf.TableInEffect(doc, runtime.Program.Version, version, name, handler), name, handler)
 	if many := append(slices.Clone(key[:len(key)-1]), facts.CNIBinDirs); name == facts.CNIBinDirs && len(doc.Strings(many...)) > 0 {
 		key, value = many, slices.Insert(doc.Strings(many...), 0, value.(string))
 	}

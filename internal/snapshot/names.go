@@ -23,7 +23,11 @@ func (r renaming) add(kind string, names ...string) {
 		if _, notAddress := netip.ParseAddr(name); notAddress == nil || name == "" || r[name] != "" || strings.ContainsAny(name, "[/") || isCommon(name) {
 			continue
 		}
-		if r[name] = kind + strconv.Itoa(len(r)+1); strings.Contains(name, ".") {
+		number := strconv.Itoa(len(r) + 1)
+		if strings.Contains(name, "_") { // a name that no node may have stays one
+			number = "_" + number
+		}
+		if r[name] = kind + number; strings.Contains(name, ".") {
 			r[name] += ".example"
 		}
 	}

@@ -72,6 +72,9 @@ func (e *explainer) pullFailure(c Case, status *corev1.ContainerStatus) Case {
 
 // Innermost drops the layers of a runtime's error that only repeat the image's name.
 func Innermost(message string) string {
+	if _, rest, ok := strings.Cut(message, "failed to resolve image: "); ok {
+		return rest
+	}
 	for _, wrapper := range []string{"failed to resolve reference", "failed to pull and unpack image", "failed to setup network for sandbox"} {
 		if i := strings.LastIndex(message, wrapper); i >= 0 {
 			if _, rest, ok := strings.Cut(message[i:], `": `); ok {

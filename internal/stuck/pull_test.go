@@ -19,3 +19,11 @@ func TestClassifyPull(t *testing.T) {
 		}
 	}
 }
+
+func TestInnermostOfBothContainerdLines(t *testing.T) {
+	for _, layer := range []string{`failed to resolve reference "r.test/a:1": `, "failed to resolve image: "} {
+		if got := Innermost(`failed to pull and unpack image "r.test/a:1": ` + layer + "no such host"); got != "no such host" {
+			t.Errorf("got %q", got)
+		}
+	}
+}

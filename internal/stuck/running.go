@@ -49,7 +49,7 @@ func (e *explainer) notRunning(c Case) Case {
 		return c.is(NotReady, "runs, but is not ready").see("event of "+source, e.latest(pod, "Unhealthy").Message).advise("%s", logsCommand(pod, "--all-containers"))
 	case event.Reason == "NetworkNotReady":
 		return quoted.is(NoNetwork, "waits for its node's pod network").onNode()
-	case event.Reason == "FailedCreatePodSandBox" && strings.Contains(event.Message, "sandbox image"):
+	case event.Reason == "FailedCreatePodSandBox" && (strings.Contains(event.Message, "sandbox image") || strings.Contains(event.Message, "failed to pull image")):
 		_, why := ClassifyPull(event.Message)
 		return quoted.is(SandboxImage, "cannot start, since its node cannot pull the sandbox image: %s", why).onNode()
 	case event.Reason == "FailedCreatePodSandBox" && strings.Contains(event.Message, "network"):
