@@ -47,6 +47,7 @@ e2e-full: image dist
 	for release in 1.29.4 1.24.3; do \
 		export LAB_K8S=$$release; scripts/lab/lab up w1 && $(SCENARIOS) -timeout 1h -run TestScenarios -only core || exit; \
 	done
+	export LAB_CONTAINERD=2.4.2; scripts/lab/lab up w1 && $(SCENARIOS) -timeout 1h -run TestScenarios -only runtime
 	scripts/lab/lab down
 
 e2e-vm: build

@@ -16,6 +16,13 @@ cmd_deps() {
 cmd_build() {
   [[ -e $rootfs/.built ]] || build_rootfs
   install "$here"/rootfs/lab/{node,cluster}-state "$rootfs/lab/"
+  [[ ! $containerd || -e $containerd/.built ]] || build_containerd
+}
+
+build_containerd() { # neither Debian nor conda-forge packages containerd 2
+  GOBIN=$containerd CGO_ENABLED=0 go install -tags no_btrfs \
+    github.com/containerd/containerd/v2/cmd/{containerd,containerd-shim-runc-v2,ctr}@"v$LAB_CONTAINERD"
+  touch "$containerd/.built"
 }
 
 build_rootfs() {

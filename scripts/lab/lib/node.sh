@@ -24,6 +24,7 @@ cmd_boot() {
   local dir=$home/nodes/$1
   plug "$1"
   mkdir -p "$dir"
+  [[ ! $containerd ]] || install -D -t "$dir/upper/usr/bin" "$containerd"/*
   setsid nsenter --net="/run/netns/lab-$1" unshare -muipf --propagation private \
     "$here/enter-cgroups" "lab-node-$1" "$here/boot-node" "$rootfs" "$dir" "$1" </dev/null >"$dir/boot.log" 2>&1 &
   echo $! >"$dir/pid"
