@@ -51,10 +51,14 @@ func ContainerdKey(version int, setting, handler string) []string {
 
 // TableInEffect returns the config version in whose table a file's setting counts. containerd 2
 // always reads the newest tables, and copies the older ones into them unless the file has its highest version.
-func TableInEffect(doc TOML, containerd string, version int, setting, handler string) int {
+// docs are the files that it copies together.
+func TableInEffect(docs []TOML, containerd string, version int, setting, handler string) int {
 	own := min(version, 3)
 	if release.Major(containerd) < 2 {
 		return own
+	}
+	has := func(key ...string) bool {
+		return slices.ContainsFunc(docs, func(doc TOML) bool { return doc.Get(key...) != nil })
 	}
 	tables := []int{3}
 	if version < release.HighestConfigVersion(containerd) {
@@ -74,15 +78,15 @@ func TableInEffect(doc TOML, containerd string, version int, setting, handler st
 		case facts.RegistryConfigPath:
 			key = key[:3]
 		case facts.CNIBinDirs:
-			if table == 3 && doc.Get(key...) == nil {
+			if table == 3 && !has(key...) {
 				key[len(key)-1] = facts.CNIBinDirs
 			}
 		}
-		if doc.Get(key...) != nil {
+		if has(key...) {
 			return table
 		}
 	}
-	if own == 1 && doc.Get("plugins", "cri") == nil { // a table of that name would be renamed over the newer one
+	if own == 1 && !has("plugins", "cri") { // a table of that name would be renamed over the newer one
 		return 2
 	}
 	return own

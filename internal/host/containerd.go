@@ -20,6 +20,8 @@ type tomlFile struct {
 	facts.ConfigFile
 	doc conf.TOML
 	bom bool
+	// mergedWith holds the files whose older tables are copied in one go with this one's.
+	mergedWith []conf.TOML
 }
 
 func readTOML(batch *rootfs.Batch, path string) tomlFile {
@@ -28,7 +30,7 @@ func readTOML(batch *rootfs.Batch, path string) tomlFile {
 	if file.OK() && err != nil {
 		file.Outcome = conf.Invalid(err)
 	}
-	return tomlFile{facts.ConfigFile{File: file}, doc, conf.HasBOM(data)}
+	return tomlFile{ConfigFile: facts.ConfigFile{File: file}, doc: doc, bom: conf.HasBOM(data)}
 }
 
 func (f tomlFile) setting(name string, key ...string) (facts.Setting, bool) {
@@ -58,7 +60,12 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 	for i := range files {
 		file := &files[i]
 		file.Version = effectiveVersion(files, i, version)
-		table := conf.TableInEffect(file.doc, version, file.Version, facts.DefaultRuntime, "")
+		for j := range files { // from 2.3 each file is converted by itself
+			if j == i || release.HighestConfigVersion(version) < 4 {
+				file.mergedWith = append(file.mergedWith, files[j].doc)
+			}
+		}
+		table := conf.TableInEffect(file.mergedWith, version, file.Version, facts.DefaultRuntime, "")
 		handler = cmp.Or(strings.Join(file.doc.Strings(conf.ContainerdKey(table, facts.DefaultRuntime, "")...), ""), handler)
 	}
 	for _, file := range files {
@@ -73,7 +80,7 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 			file.Outcome = facts.Outcome{State: facts.Invalid, ErrorLine: 1, Error: "starts with a byte order mark, which containerd 2 refuses"}
 		}
 		runtimePlugin, _ := conf.CRIPlugins(file.Version)
-		_, imagePlugin := conf.CRIPlugins(conf.TableInEffect(file.doc, version, file.Version, facts.RegistryConfigPath, ""))
+		_, imagePlugin := conf.CRIPlugins(conf.TableInEffect(file.mergedWith, version, file.Version, facts.RegistryConfigPath, ""))
 		file.HasCRI = file.doc.Get("plugins", runtimePlugin) != nil
 		if file.HasCRI && release.Major(version) < 2 {
 			for _, lost := range settings {
@@ -101,7 +108,7 @@ func (r Reader) containerdConfig(flags facts.Settings, version string) facts.Run
 // refusedPluginName finds a short name of config version 1 in a later version. containerd 2 minds
 // it only in the lists. A disabled "cri" is left to the finding that has a fix.
 func (f tomlFile) refusedPluginName(major int) (facts.Outcome, bool) {
-	if f.Version < 2 || major != 1 && f.doc.Get("version") == nil {
+	if stated, _ := f.doc.Get("version").(int64); f.Version < 2 || major != 1 && stated < 2 {
 		return facts.Outcome{}, false
 	}
 	short := func(name string) bool {
@@ -152,7 +159,7 @@ func (r Reader) containerdFiles(main string) []tomlFile {
 }
 
 // effectiveVersion returns the version by which a file's keys are read. Before containerd 2.3
-// the last file that states a version decides for all.
+// the last file that states a version decides for all; to 2.0 and later, 1 is as good as none.
 func effectiveVersion(files []tomlFile, index int, containerd string) int {
 	stated := func(file tomlFile) int {
 		version, _ := strconv.Atoi(strings.Join(file.doc.Strings("version"), ""))
@@ -162,7 +169,7 @@ func effectiveVersion(files []tomlFile, index int, containerd string) int {
 		return cmp.Or(stated(files[index]), 1)
 	}
 	for _, file := range slices.Backward(files) {
-		if version := stated(file); version > 0 {
+		if version := stated(file); version > 1 || version == 1 && release.Major(containerd) < 2 {
 			return version
 		}
 	}
@@ -178,7 +185,7 @@ func containerdSettings(file tomlFile, handler, containerd string) (settings fac
 		facts.SystemdCgroup, facts.LegacySystemdCgroup, facts.RuntimeType, facts.DefaultRuntime,
 		facts.SandboxImage, facts.CNIConfDir, facts.CNIBinDirs, facts.RegistryConfigPath,
 	} {
-		inEffect := conf.TableInEffect(file.doc, containerd, file.Version, name, handler)
+		inEffect := conf.TableInEffect(file.mergedWith, containerd, file.Version, name, handler)
 		for version := 1; version <= 3; version++ {
 			key := conf.ContainerdKey(version, name, handler)
 			if table := key[:len(key)-1]; name == facts.SystemdCgroup {

@@ -39,6 +39,8 @@ func TestContainerdIsReadByItsOwnRules(t *testing.T) {
 		{"2.4.2", "version = 3\n" + old + on, "", "true"},
 		{"2.4.2", "version = 4\n" + old + on, "", "false"},
 		{"2.4.2", "version = 3\n" + old + on + current + ".containerd.runtimes.other]\n", "", "false"},
+		{"2.2.10", "version = 3\n" + imports + current + on, "version = 2\n" + old + ".containerd.runtimes.runc.options]\nSystemdCgroup = false\n", "true"},
+		{"2.2.10", "version = 1\n[plugins.cri" + on, "", "false"},
 		{"2.2.0", "version = 2\n" + imports + old + on, "version = 3\n", "false"},
 		{"2.3.0", "version = 4\n" + imports, "version = 2\n" + old + on, "true"},
 	} {
@@ -122,6 +124,7 @@ func TestShortPluginNamesAreRefusedAfterConfigVersionOne(t *testing.T) {
 		{"1.7.24", "version = 2\n[plugins]\n[plugins.'io.containerd.grpc.v1.cri']\n", 0},
 		{"2.4.2", "version = 2\n[plugins.cri.cni]\nconf_dir = '/x'\n", 0},
 		{"2.4.2", "version = 3\n\ndisabled_plugins = ['zfs']\n", 3},
+		{"2.2.10", "version = 1\ndisabled_plugins = ['zfs']\n", 0},
 		{"2.1.4", "disabled_plugins = ['zfs']\n", 0},
 		{"1.7.24", "version = 2\nrequired_plugins = ['cri']\n", 2},
 	} {

@@ -43,6 +43,7 @@ func TestSystemdCgroupGoesWhereItTakesEffect(t *testing.T) {
 		{"2.1.4", 2, "version = 2\n", "version = 2\n\n" + old + on},
 		{"2.4.2", 3, "version = 3\n" + old + ".options]\n", "version = 3\n" + old + on},
 		{"2.4.2", 2, "version = 2\n" + current + ".options]\n", "version = 2\n" + current + on},
+		{"2.2.10", 3, "disabled_plugins = ['zfs']\n", "disabled_plugins = ['zfs']\n\n" + current + on},
 		{"2.3.0", 4, "version = 4\n", "version = 4\n\n" + current + on},
 	} {
 		runtime := facts.Runtime{Program: facts.Program{Version: test.release}, Config: facts.RuntimeConfig{Files: make([]facts.ConfigFile, 1)}}
@@ -50,6 +51,16 @@ func TestSystemdCgroupGoesWhereItTakesEffect(t *testing.T) {
 		if diff := cmp.Diff(test.want, string(got)); err != nil || diff != "" {
 			t.Errorf("%s, %q: %v %s", test.release, test.in, err, diff)
 		}
+	}
+}
+
+// Under 2.2 a handler in the newer table would hide all that an import has in the older one.
+func TestAnImportsVersionDecidesTheTable(t *testing.T) {
+	runtime := facts.Runtime{Program: facts.Program{Version: "2.2.10"}, Config: facts.RuntimeConfig{Files: make([]facts.ConfigFile, 2)}}
+	got, err := setInContainerd([]byte("version = 3\n"), runtime, 2, facts.SystemdCgroup, true)
+	want := "version = 3\n\n[plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runc.options]\n  SystemdCgroup = true\n"
+	if err != nil || string(got) != want {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 

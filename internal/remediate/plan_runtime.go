@@ -50,15 +50,16 @@ func setInContainerd(data []byte, runtime facts.Runtime, version int, name strin
 	}
 	// A file without a version is read as version 1, whose tables nobody documents any more. It
 	// can be given one unless it relies on that.
-	if stated, _ := doc.Get("version").(int64); stated > 0 {
-		version = max(version, int(stated))
-	} else if value != nil && (version == 1 && !usesShortNames(doc) && len(runtime.Config.Files) == 1 || version > 1 && len(runtime.Config.Files) == 1) {
+	alone := len(runtime.Config.Files) == 1
+	if stated, _ := doc.Get("version").(int64); stated > 0 && alone {
+		version = max(version, int(stated)) // an earlier edit may have added it
+	} else if value != nil && alone && !usesShortNames(doc) {
 		if version = max(version, 2); doc.Get("plugins", "io.containerd.grpc.v1.cri") != nil {
 			version = 2
 		}
 		set([]string{"version"}, int64(version))
 	}
-	key := conf.ContainerdKey(conf.TableInEffect(doc, runtime.Program.Version, version, name, handler), name, handler)
+	key := conf.ContainerdKey(conf.TableInEffect([]conf.TOML{doc}, runtime.Program.Version, version, name, handler), name, handler)
 	if many := append(slices.Clone(key[:len(key)-1]), facts.CNIBinDirs); name == facts.CNIBinDirs && len(doc.Strings(many...)) > 0 {
 		key, value = many, slices.Insert(doc.Strings(many...), 0, value.(string))
 	}
