@@ -14,21 +14,30 @@ cmd_deps() {
 }
 
 cmd_build() {
-  [[ -e $rootfs/.built ]] || build_rootfs
-  install "$here"/rootfs/lab/{node,cluster}-state "$rootfs/lab/"
-  [[ ! $containerd || -e $containerd/.built ]] || build_containerd
+  build_once "$rootfs" build_rootfs
+  [[ ! $containerd ]] || build_once "$containerd" build_containerd
+}
+
+# build_once DIRECTORY FUNCTION builds under a lock, as several labs may ask at the same time.
+build_once() {
+  [[ -e $1/.built ]] && return
+  mkdir -p "$home"
+  (
+    flock 9
+    [[ -e $1/.built ]] && exit
+    "$2" 9>&-
+    touch "$1/.built"
+  ) 9>"$1.lock"
 }
 
 build_containerd() { # neither Debian nor conda-forge packages containerd 2
   GOBIN=$containerd CGO_ENABLED=0 go install -tags no_btrfs \
     github.com/containerd/containerd/v2/cmd/{containerd,containerd-shim-runc-v2,ctr}@"v$LAB_CONTAINERD"
-  touch "$containerd/.built"
 }
 
 build_rootfs() {
   cmd_deps
   rm -rf "$rootfs"
-  mkdir -p "$home"
   mmdebstrap --quiet --variant=apt trixie "$rootfs" --include=systemd,systemd-sysv,dbus,containerd,runc \
     --include=containernetworking-plugins,etcd-server,etcd-client,iproute2,iptables,nftables,conntrack \
     --include=procps,kmod,ca-certificates,curl,ethtool,socat,busybox-static,openssl,sudo,rsync,jq,openssh-server,openssh-client
@@ -41,7 +50,7 @@ build_rootfs() {
   cp "$home/conda-$version"/bin/{kube-{apiserver,controller-manager,scheduler,proxy},coredns} "$rootfs/lab/bin/"
   cp -r --no-preserve=mode "$here/rootfs/." "$rootfs/"
   sed -i "s/@VERSION@/$version/" "$rootfs/lab/kubeadm.yaml"
-  issue_registry_certificate
+  (flock 9 && issue_registry_certificate) 9>"$home/tls.lock"
   cp "$home/tls/ca.crt" "$rootfs/usr/local/share/ca-certificates/lab.crt"
   chroot "$rootfs" update-ca-certificates >/dev/null
   chroot "$rootfs" useradd -m -u 1000 operator1
@@ -69,5 +78,4 @@ build_rootfs() {
     esac
   done
   rm -r "${rootfs:?}/lab/bin"
-  touch "$rootfs/.built"
 }

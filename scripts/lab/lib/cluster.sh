@@ -32,8 +32,8 @@ cmd_cni() {
   cmd_exec "$1" sh -c "mkdir -p /etc/cni/net.d; sed 's#@SUBNET@#$cidr#' /lab/bridge.conflist >/etc/cni/net.d/10-bridge.conflist"
   for peer in $(nodes); do
     [[ $peer == "$1" || -z $(pod_cidr "$peer") ]] && continue
-    ip -n "lab-$1" route replace "$(pod_cidr "$peer")" via "192.0.2.$(number "$peer")"
-    ip -n "lab-$peer" route replace "$cidr" via "192.0.2.$(number "$1")"
+    ip -n "$prefix-$1" route replace "$(pod_cidr "$peer")" via "192.0.2.$(number "$peer")"
+    ip -n "$prefix-$peer" route replace "$cidr" via "192.0.2.$(number "$1")"
   done
 }
 pod_cidr() { kube get node "$1" -o jsonpath='{.spec.podCIDR}' 2>/dev/null | grep .; }
@@ -64,5 +64,5 @@ cmd_up() {
   done
   cmd_ready
   for node in $(nodes); do remember "$node"; done
-  echo "$version $*" >"$home/up"
+  echo "$version $*" >"$state/up"
 }

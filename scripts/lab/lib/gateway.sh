@@ -13,28 +13,29 @@ issue_registry_certificate() {
 }
 
 create_gateway() {
-  [[ -e /run/netns/lab-gw ]] && return
-  ip netns add lab-gw
-  ip -n lab-gw link add br0 address 02:00:00:00:00:01 up type bridge
-  ip -n lab-gw link set lo up
-  ip -n lab-gw addr add "$gateway/24" dev br0
-  ip netns exec lab-gw sysctl -qw net.ipv4.ip_forward=0 net.bridge.bridge-nf-call-iptables=0
+  [[ -e "/run/netns/$prefix-gw" ]] && return
+  mkdir -p "$state"
+  ip netns add "$prefix-gw"
+  ip -n "$prefix-gw" link add br0 address 02:00:00:00:00:01 up type bridge
+  ip -n "$prefix-gw" link set lo up
+  ip -n "$prefix-gw" addr add "$gateway/24" dev br0
+  ip netns exec "$prefix-gw" sysctl -qw net.ipv4.ip_forward=0 net.bridge.bridge-nf-call-iptables=0
   cmd_start dns
   cmd_start registry
 }
 
 service_pid() { # the pid file may be stale, so the process must also be in the gateway's namespace
   local pid
-  pid=$(cat "$home/$1.pid" 2>/dev/null) && [[ /proc/$pid/ns/net -ef /run/netns/lab-gw ]] && echo "$pid"
+  pid=$(cat "$state/$1.pid" 2>/dev/null) && [[ /proc/$pid/ns/net -ef "/run/netns/$prefix-gw" ]] && echo "$pid"
 }
-listening() { ip netns exec lab-gw ss -Hltn "sport = $1" | grep -q .; }
+listening() { ip netns exec "$prefix-gw" ss -Hltn "sport = $1" | grep -q .; }
 closed() { ! listening "$1"; }
 service_port() { case $1 in dns) echo 53 ;; registry) echo 443 ;; balancer) echo 6443 ;; doorman) echo 5000 ;; *) return 1 ;; esac; }
 
 haproxy_config() { printf '%s\n' global 'maxconn 500' defaults 'timeout connect 1s' 'timeout client 1h' 'timeout server 1h' "$@"; }
 
 cmd_start() {
-  local port command config=$home/$1.conf
+  local port command config=$state/$1.conf
   port=$(service_port "$1")
   service_pid "$1" >/dev/null && return
   command=(haproxy -db -f "$config")
@@ -47,23 +48,23 @@ cmd_start() {
     haproxy_config 'option redispatch 1' 'listen api' "bind $gateway:6443" \
       "server cp"{"1 192.0.2.11","2 192.0.2.12","3 192.0.2.13"}":6443 check inter 500 rise 1 fall 1" >"$config" ;;
   doorman) # the registry behind a login and a rate limit, and a proxy that wants a password
-    cat "$home"/tls/registry.{crt,key} >"$home/tls/registry.pem"
+    cat "$home"/tls/registry.{crt,key} >"$state/registry.pem"
     haproxy_config 'mode http' 'userlist users' 'user lab insecure-password open-sesame' \
       'listen proxy' "bind $gateway:3128" 'http-request deny deny_status 407' \
-      'listen registry' "bind $gateway:5000 ssl crt $home/tls/registry.pem" \
+      'listen registry' "bind $gateway:5000 ssl crt $state/registry.pem" \
       'http-request deny deny_status 429 if { path_beg /v2/limited/ }' 'http-request auth realm lab unless { http_auth(users) }' \
       "server registry $gateway:443 ssl verify none" >"$config" ;;
   registry)
     cat >"$config" <<END
 version: 0.1
 log: {level: error, accesslog: {disabled: true}}
-storage: {filesystem: {rootdirectory: $home/registry-$version}}
+storage: {filesystem: {rootdirectory: $state/registry-$version}}
 http: {addr: "$gateway:443", tls: {certificate: $home/tls/registry.crt, key: $home/tls/registry.key}}
 END
     command=(docker-registry serve "$config") ;;
   esac
-  setsid nsenter --net=/run/netns/lab-gw "${command[@]}" </dev/null >"$home/$1.log" 2>&1 &
-  echo $! >"$home/$1.pid"
+  setsid nsenter --net="/run/netns/$prefix-gw" "${command[@]}" </dev/null >"$state/$1.log" 2>&1 &
+  echo $! >"$state/$1.pid"
   retry 10 listening "$port"
 }
 
@@ -75,10 +76,10 @@ cmd_halt() {
 }
 
 fill_registry() { # with what a worker pulls
-  [[ -e $home/registry-$version/.filled ]] && return
+  [[ -e $state/registry-$version/.filled ]] && return
   local image
   for image in $(cmd_exec cp1 ctr -n k8s.io images ls -q | grep -E '/(pause|coredns|kube-proxy):'); do
     cmd_exec cp1 ctr -n k8s.io images push "$image" >/dev/null
   done
-  touch "$home/registry-$version/.filled"
+  touch "$state/registry-$version/.filled"
 }

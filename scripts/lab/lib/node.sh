@@ -2,18 +2,18 @@
 # One node: its network, its boot and the way in.
 
 number() { case $1 in cp[1-9]) echo $((10 + ${1#cp})) ;; w[1-9]) echo $((20 + ${1#w})) ;; *) return 1 ;; esac; }
-nodes() { ls "$home/nodes" 2>/dev/null || true; }
+nodes() { ls "$state/nodes" 2>/dev/null || true; }
 pid1() { # the pid file may be stale, so the process must also be in the node's network namespace
   local outer
-  outer=$(cat "$home/nodes/$1/pid" 2>/dev/null) && [[ /proc/$outer/ns/net -ef /run/netns/lab-$1 ]] && pgrep -P "$outer"
+  outer=$(cat "$state/nodes/$1/pid" 2>/dev/null) && [[ /proc/$outer/ns/net -ef /run/netns/$prefix-$1 ]] && pgrep -P "$outer"
 }
 
 plug() {
-  local ns=lab-$1 n
+  local ns=$prefix-$1 n
   n=$(number "$1")
   create_gateway
   ip netns add "$ns"
-  ip -n lab-gw link add "$1" up master br0 type veth peer name eth0 address "02:00:00:00:00:$n" netns "$ns"
+  ip -n "$prefix-gw" link add "$1" up master br0 type veth peer name eth0 address "02:00:00:00:00:$n" netns "$ns"
   ip -n "$ns" link set lo up
   ip -n "$ns" link set eth0 up
   ip -n "$ns" addr add "192.0.2.$n/24" dev eth0
@@ -21,12 +21,13 @@ plug() {
 }
 
 cmd_boot() {
-  local dir=$home/nodes/$1
+  local dir=$state/nodes/$1
   plug "$1"
   mkdir -p "$dir"
+  install -D -t "$dir/upper/lab" "$here"/rootfs/lab/*-state # from this checkout, as the root file system is shared
   [[ ! $containerd ]] || install -D -t "$dir/upper/usr/bin" "$containerd"/*
-  setsid nsenter --net="/run/netns/lab-$1" unshare -muipf --propagation private \
-    "$here/enter-cgroups" "lab-node-$1" "$here/boot-node" "$rootfs" "$dir" "$1" </dev/null >"$dir/boot.log" 2>&1 &
+  setsid nsenter --net="/run/netns/$prefix-$1" unshare -muipf --propagation private \
+    "$here/enter-cgroups" "$prefix-$1" "$here/boot-node" "$rootfs" "$dir" "$1" </dev/null >"$dir/boot.log" 2>&1 &
   echo $! >"$dir/pid"
   retry 30 booted "$1"
 }
@@ -38,18 +39,18 @@ cmd_stop() {
     kill -KILL "$pid"
     retry 30 test ! -e "/proc/$pid"
   fi
-  ip -n lab-gw link del "$1" 2>/dev/null || true
-  ip netns del "lab-$1" 2>/dev/null || true
-  find /sys/fs/cgroup -depth -type d \( -path "*/lab-node-$1" -o -path "*/lab-node-$1/*" \) -delete 2>/dev/null || true
+  ip -n "$prefix-gw" link del "$1" 2>/dev/null || true
+  ip netns del "$prefix-$1" 2>/dev/null || true
+  find /sys/fs/cgroup -depth -type d \( -path "*/$prefix-$1" -o -path "*/$prefix-$1/*" \) -delete 2>/dev/null || true
 }
 cmd_reboot() { cmd_stop "$1" && cmd_boot "$1"; }
-cmd_remove() { cmd_stop "$1" && rm -rf "${home:?}/nodes/$1"; }
+cmd_remove() { cmd_stop "$1" && rm -rf "${state:?}/nodes/$1"; }
 cmd_down() {
   local node service
   for node in $(nodes); do cmd_remove "$node"; done
   for service in dns registry balancer doorman; do cmd_halt $service; done
-  ip netns del lab-gw 2>/dev/null || true
-  rm -f "$home/up"
+  ip netns del "$prefix-gw" 2>/dev/null || true
+  rm -f "$state/up"
 }
 
 cmd_exec() {

@@ -5,8 +5,8 @@ remember() { cmd_exec "$1" /lab/node-state save; }
 
 cmd_reset() {
   local built workers node
-  [[ -e $home/up ]] || { echo "lab: nothing to reset; run lab up" >&2; return 1; }
-  read -r built workers <"$home/up"
+  [[ -e $state/up ]] || { echo "lab: nothing to reset; run lab up" >&2; return 1; }
+  read -r built workers <"$state/up"
   [[ $built == "$version" ]] || { echo "lab: the running cluster is $built, not $version" >&2; return 1; }
   cmd_start dns
   cmd_start registry
@@ -16,7 +16,7 @@ cmd_reset() {
   retry 90 kube get --raw /readyz
   cmd_exec cp1 /lab/cluster-state cp1 "$workers"
   for node in $workers; do
-    ip -n lab-cp1 route | grep -q "via 192.0.2.$(number "$node")" && ip -n "lab-$node" route | grep -q "via 192.0.2.11" ||
+    ip -n "$prefix-cp1" route | grep -q "via 192.0.2.$(number "$node")" && ip -n "$prefix-$node" route | grep -q "via 192.0.2.11" ||
       cmd_cni "$node"
   done
   cmd_ready 90
