@@ -1,7 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PREFIX ?= /usr/local
 OUT ?= bin/kdoctor
-SCENARIOS = go test -tags e2e -count=1 ./scripts/e2e
+SHELL_SCRIPTS = .ci/run scripts/dist scripts/image scripts/bench* scripts/fuzz scripts/vm/* scripts/e2e/run scripts/e2e/helpers.sh \
+	scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/rootfs/lab/*-state
 
 .PHONY: build install test fuzz lint e2e e2e-full manual dist image bench e2e-vm
 
@@ -30,30 +31,24 @@ test:
 fuzz:
 	scripts/fuzz $(FUZZTIME)
 
+# golangci-lint includes go vet. With the flags of `build`, it finds the dependencies already compiled.
 lint:
 	test -z "$$(gofmt -l . | tee /dev/stderr)"
-	go vet -tags e2e ./...
-	golangci-lint run
-	shellcheck -x .ci/run scripts/dist scripts/image scripts/bench scripts/fuzz scripts/vm/* scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/rootfs/lab/*-state scripts/e2e/helpers.sh
+	CGO_ENABLED=0 GOFLAGS="$$GOFLAGS -trimpath" golangci-lint run --build-tags e2e,grpcnotrace
+	shellcheck -x $(SHELL_SCRIPTS)
 
-# These need root. See scripts/lab/README.md.
+# These need root. See scripts/e2e/README.md.
 e2e: image
-	scripts/lab/lab up w1
-	$(SCENARIOS) -timeout 25m -only quick; status=$$?; scripts/lab/lab down; exit $$status
+	scripts/e2e/run -only quick -timeout 25m $(E2EFLAGS)
 
-e2e-full: image dist
-	scripts/lab/lab up w1
-	$(SCENARIOS) -timeout 2h -cases 2000
-	for release in 1.29.4 1.24.3; do \
-		export LAB_K8S=$$release; scripts/lab/lab up w1 && $(SCENARIOS) -timeout 1h -run TestScenarios -only core || exit; \
-	done
-	export LAB_CONTAINERD=2.4.2; scripts/lab/lab up w1 && $(SCENARIOS) -timeout 1h -run TestScenarios -only runtime
-	scripts/lab/lab down
+# One scenario installs the .deb. If that cannot be built, the others still run.
+e2e-full: image
+	ARCHES=amd64 $(MAKE) dist; status=$$?; scripts/e2e/run -variants -cases 2000 $(E2EFLAGS) && exit $$status
 
 e2e-vm: build
 	scripts/vm/run reboots
 	scripts/vm/run cgroups
 
 bench: build
-	go test -run XXX -bench . ./internal/checks
+	go test -run XXX -bench . ./checks
 	scripts/bench

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,7 +49,8 @@ func (c *controlPlane) placed(name string, expected bool) (pod corev1.Pod, place
 		pod = corev1.Pod{}
 		c.must(c.client.Get(c.Context(), podsOf("default")+"/"+name, &pod))
 		refused := facts.PodCondition(&pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
-		return pod.Spec.NodeName != "" || refused && (!expected || time.Since(start) > 15*time.Second)
+		mayLag := expected && time.Since(start) < 15*time.Second
+		return pod.Spec.NodeName != "" || (refused && !mayLag)
 	})
 	return pod, pod.Spec.NodeName != ""
 }
@@ -68,71 +69,116 @@ func (c *controlPlane) newWorld(d dice, number int) {
 		spec["nodeName"] = fmt.Sprint("n", number, "-", d.IntN(nodes))
 		c.create(podsOf(oneOf(d, "default", "default", "kube-public")), pod)
 	}
+	// The scheduler sees changes in order, so it has seen all once it places a pod on the last node.
 	last := fmt.Sprint("last-", number)
-	c.create("/api/v1/nodes", object{"metadata": object{"name": last, "labels": object{last: ""}}, "status": object{"allocatable": object{"pods": "0"}}})
-	c.create(podsOf("default"), object{"metadata": object{"name": last}, "spec": object{"nodeSelector": object{last: ""}, "containers": []object{{"name": "c", "image": "none"}}}})
+	c.create("/api/v1/nodes", object{
+		"metadata": object{"name": last, "labels": object{last: ""}},
+		"status":   object{"allocatable": object{"pods": "0"}},
+	})
+	c.create(podsOf("default"), object{
+		"metadata": object{"name": last},
+		"spec":     object{"nodeSelector": object{last: ""}, "containers": []object{{"name": "c", "image": "none"}}},
+	})
 	c.send(http.MethodPatch, "/api/v1/nodes/"+last+"/status", `{"status":{"allocatable":{"pods":"1"}}}`)
 	c.placed(last, true)
 }
 
+func (c *controlPlane) createRuntimeClass() {
+	c.create("/apis/node.k8s.io/v1/runtimeclasses", object{
+		"metadata": object{"name": "heavy"},
+		"handler":  "h",
+		"overhead": object{"podFixed": object{"cpu": "600m"}},
+	})
+}
+
 func (c *controlPlane) createVolumes() {
-	c.create("/apis/node.k8s.io/v1/runtimeclasses", object{"metadata": object{"name": "heavy"}, "handler": "h", "overhead": object{"podFixed": object{"cpu": "600m"}}})
 	const claims = "/api/v1/namespaces/default/persistentvolumeclaims"
+	modes := []string{"ReadWriteOnce"}
 	claim := func(volume string) object {
-		return object{"volumeName": volume, "accessModes": []string{"ReadWriteOnce"}, "resources": object{"requests": object{"storage": "1"}}}
+		return object{"volumeName": volume, "accessModes": modes, "resources": object{"requests": object{"storage": "1"}}}
 	}
 	c.create(claims, object{"metadata": object{"name": "unbound"}, "spec": claim("")})
 	for _, zone := range []string{"1", "2"} {
-		name, terms := "zone-"+zone, []object{{"matchExpressions": []object{{"key": "zone", "operator": "In", "values": []string{zone}}}}}
+		name := "zone-" + zone
+		terms := []object{{"matchExpressions": []object{{"key": "zone", "operator": "In", "values": []string{zone}}}}}
 		c.create("/api/v1/persistentvolumes", object{"metadata": object{"name": name}, "spec": object{
-			"accessModes": []string{"ReadWriteOnce"}, "capacity": object{"storage": "1"}, "local": object{"path": "/v"}, "nodeAffinity": object{"required": object{"nodeSelectorTerms": terms}},
+			"accessModes":  modes,
+			"capacity":     object{"storage": "1"},
+			"local":        object{"path": "/v"},
+			"nodeAffinity": object{"required": object{"nodeSelectorTerms": terms}},
 		}})
-		c.create(claims, object{"metadata": object{"name": name, "annotations": object{"pv.kubernetes.io/bind-completed": "yes"}}, "spec": claim(name)})
+		c.create(claims, object{
+			"metadata": object{"name": name, "annotations": object{"pv.kubernetes.io/bind-completed": "yes"}},
+			"spec":     claim(name),
+		})
 		c.send(http.MethodPatch, claims+"/"+name+"/status", `{"status":{"phase":"Bound"}}`)
 	}
 }
 
+// compare has kdoctor and the scheduler judge one random pod. It reports whether the pod fit at once,
+// and whether a change that kdoctor suggested was applied.
+func (c *controlPlane) compare(d dice, name string) (fit, changed bool) {
+	wanted, spec := d.pod(name)
+	d.wishes(spec)
+	// A gate holds the pod back until kdoctor has given its verdict.
+	spec["schedulingGates"] = []object{{"name": "test"}}
+	c.create(podsOf("default"), wanted)
+	cluster := c.client.Collect(c.Context(), api.Scope{Taken: time.Now(), PodsOnly: true, Namespace: "default", Pod: name})
+	pod := &cluster.Pods.Value[0]
+	pod.Spec.SchedulingGates = nil
+	verdict := schedule.NewModel(&cluster).Explain(pod)
+
+	path := podsOf("default") + "/" + name
+	c.send(http.MethodPatch, path, `{"spec":{"schedulingGates":null}}`)
+	after, placed := c.placed(name, verdict.Schedulable())
+	fail := func(problem string) {
+		details, _ := json.Marshal([]any{verdict, pod.Spec, pod.Labels, cluster.Nodes.Value, cluster.Scheduling.Placed.Value})
+		message := facts.PodCondition(&after, corev1.PodScheduled).Message
+		c.Errorf("%s: %s\nthe scheduler: %s %s\n%s", name, problem, after.Spec.NodeName, message, details)
+	}
+	switch {
+	case placed != verdict.Schedulable(), placed && !slices.Contains(verdict.Fits, after.Spec.NodeName):
+		fail("the verdicts differ")
+	case placed:
+		fit = true
+	default:
+		// The first change is the one that users try, so it has two chances.
+		change := oneOf(d, slices.Concat(verdict.Changes, verdict.Changes[:1])...)
+		if len(change.Commands) == 0 {
+			break
+		}
+		changed = true
+		said, err := c.command("bash", "-ec", strings.Join(change.Commands, "\n")).CombinedOutput()
+		after, placed = c.placed(name, true)
+		if err != nil || !placed {
+			fail(fmt.Sprintf("%q did not help: %s", change.Commands, said))
+		}
+	}
+	if !placed {
+		c.send(http.MethodDelete, path, "")
+	}
+	return fit, changed
+}
+
 func TestAgreementWithTheScheduler(t *testing.T) {
+	t.Parallel()
 	c := startEtcd(t)
 	c.startAPIServer()
+	c.createRuntimeClass()
 	c.createVolumes()
-	c.must(os.WriteFile(c.dir+"/scheduler.json", []byte(`{"apiVersion":"kubescheduler.config.k8s.io/v1","kind":"KubeSchedulerConfiguration","podMaxBackoffSeconds":1,
-		"leaderElection":{"leaderElect":false},"clientConnection":{"qps":1000,"burst":1000,"kubeconfig":"`+c.kubeconfig+`"}}`), 0o600))
-	c.start(c.bin+"kube-scheduler", "--config", c.dir+"/scheduler.json", "--secure-port", "0")
-	d, fitting, helped := dice{rand.New(rand.NewPCG(*seed, 0))}, 0, 0
+	c.startScheduler()
+	d := dice{rand.New(rand.NewPCG(*seed, 0))}
+	fitting, helped := 0, 0
 	for i := range *cases {
 		if i%5 == 0 {
 			c.newWorld(d, i)
 		}
-		// A gate holds the pod back until kdoctor has given its verdict.
-		name := fmt.Sprint("pod-", i)
-		wanted, spec := d.pod(name)
-		d.wishes(spec)
-		spec["schedulingGates"] = []object{{"name": "test"}}
-		c.create(podsOf("default"), wanted)
-		cluster := c.client.Collect(t.Context(), api.Scope{Taken: time.Now(), PodsOnly: true, Namespace: "default", Pod: name})
-		pod := &cluster.Pods.Value[0]
-		pod.Spec.SchedulingGates = nil
-		verdict := schedule.NewModel(&cluster).Explain(pod)
-		c.send(http.MethodPatch, podsOf("default")+"/"+name, `{"spec":{"schedulingGates":null}}`)
-		after, placed := c.placed(name, verdict.Schedulable())
-		explain := func(problem string) {
-			details, _ := json.Marshal([]any{verdict, pod.Spec, pod.Labels, cluster.Nodes.Value, cluster.Scheduling.Placed.Value})
-			t.Errorf("case %d: %s\nthe scheduler: %s %s\n%s", i, problem, after.Spec.NodeName, facts.PodCondition(&after, corev1.PodScheduled).Message, details)
-		}
-		if placed != verdict.Schedulable() || placed && !strings.Contains(" "+strings.Join(verdict.Fits, " ")+" ", " "+after.Spec.NodeName+" ") {
-			explain("the verdicts differ")
-		} else if placed {
+		fit, changed := c.compare(d, fmt.Sprint("pod-", i))
+		if fit {
 			fitting++
-		} else if change := oneOf(d, append(verdict.Changes, verdict.Changes[0])...); len(change.Commands) > 0 {
-			output, err := c.command("bash", "-ec", strings.Join(change.Commands, "\n")).CombinedOutput()
-			if after, placed = c.placed(name, true); err != nil || !placed {
-				explain(fmt.Sprintf("%q did not help: %s", change.Commands, output))
-			}
-			helped++
 		}
-		if !placed {
-			c.send(http.MethodDelete, podsOf("default")+"/"+name, "")
+		if changed {
+			helped++
 		}
 	}
 	t.Logf("%d cases: %d fit, and %d more once a suggested change was applied", *cases, fitting, helped)

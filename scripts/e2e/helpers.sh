@@ -39,6 +39,18 @@ drop_pause() {
   digest=$(ctr -n k8s.io images ls | awk '/pause:/ {digest = $3} END {print digest}')
   ctr -n k8s.io images ls | awk -v digest="$digest" '$3 == digest {print $1}' | xargs ctr -n k8s.io images rm --sync
 }
+# allow_ssh lets root on cp1 log in to this node. Run it on cp1 first, which hands its public key to the others.
+allow_ssh() {
+  mkdir -p ~/.ssh
+  if [[ $HOSTNAME == cp1 ]]; then
+    ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519
+    for n in 1 2 3; do printf 'Host cp%s\n HostName 192.0.2.1%s\nHost w%s\n HostName 192.0.2.2%s\n' $n $n $n $n; done >~/.ssh/config
+    printf 'Host *\n StrictHostKeyChecking accept-new\n' >>~/.ssh/config
+    systemd-run -q --unit lab-ssh-key socat -U TCP-LISTEN:2222,fork,reuseaddr OPEN:/root/.ssh/id_ed25519.pub
+  fi
+  socat -u TCP:192.0.2.11:2222,retry=100,interval=0.1 - >~/.ssh/authorized_keys
+  systemctl start ssh
+}
 # save FORM FILE prints a file as somebody's editor saved it.
 save() {
   case $1 in

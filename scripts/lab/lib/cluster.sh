@@ -41,9 +41,10 @@ pod_cidr() { kube get node "$1" -o jsonpath='{.spec.podCIDR}' 2>/dev/null | grep
 cmd_ready() { retry "${1:-120}" healthy; }
 healthy() {
   kube get nodes,pods -A -o json | cmd_exec cp1 jq -e \
-    '[.items[] | any(.status.conditions[]?; .type == "Ready" and .status == "True")] | all' &&
-    cmd_exec cp1 timeout 2 busybox nslookup -type=a kubernetes.default.svc.cluster.local 10.96.0.10
+    '[.items[] | any(.status.conditions[]?; .type == "Ready" and .status == "True")] | all' && dns_answers
 }
+dns_answers() { cmd_exec cp1 timeout 2 busybox nslookup -type=a kubernetes.default.svc.cluster.local 10.96.0.10; }
+coredns_placed() { [[ $(kube -n kube-system get pods -l k8s-app=kube-dns -o jsonpath='{.items[*].spec.nodeName}') == 'cp1 cp1' ]]; }
 
 cmd_up() {
   local node
@@ -56,13 +57,13 @@ cmd_up() {
   fi
   cmd_init >/dev/null
   cmd_cni cp1
-  cmd_ready
   for node in "$@"; do
     cmd_boot "$node"
     cmd_join "$node" >/dev/null
-    cmd_cni "$node"
   done
+  # The others get their CNI plugin last, so that CoreDNS always starts out on cp1.
+  retry 120 coredns_placed
+  for node in "$@"; do cmd_cni "$node"; done
   cmd_ready
-  for node in $(nodes); do remember "$node"; done
-  echo "$version $*" >"$state/up"
+  remember "$@"
 }

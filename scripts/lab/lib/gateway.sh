@@ -30,7 +30,7 @@ service_pid() { # the pid file may be stale, so the process must also be in the 
 }
 listening() { ip netns exec "$prefix-gw" ss -Hltn "sport = $1" | grep -q .; }
 closed() { ! listening "$1"; }
-service_port() { case $1 in dns) echo 53 ;; registry) echo 443 ;; balancer) echo 6443 ;; doorman) echo 5000 ;; *) return 1 ;; esac; }
+service_port() { case $1 in dns) echo 53 ;; registry) echo 443 ;; balancer) echo 6443 ;; auth-registry) echo 5000 ;; *) return 1 ;; esac; }
 
 haproxy_config() { printf '%s\n' global 'maxconn 500' defaults 'timeout connect 1s' 'timeout client 1h' 'timeout server 1h' "$@"; }
 
@@ -47,7 +47,7 @@ cmd_start() {
   balancer)
     haproxy_config 'option redispatch 1' 'listen api' "bind $gateway:6443" \
       "server cp"{"1 192.0.2.11","2 192.0.2.12","3 192.0.2.13"}":6443 check inter 500 rise 1 fall 1" >"$config" ;;
-  doorman) # the registry behind a login and a rate limit, and a proxy that wants a password
+  auth-registry) # the registry behind a login and a rate limit, and a proxy that wants a password
     cat "$home"/tls/registry.{crt,key} >"$state/registry.pem"
     haproxy_config 'mode http' 'userlist users' 'user lab insecure-password open-sesame' \
       'listen proxy' "bind $gateway:3128" 'http-request deny deny_status 407' \
@@ -73,6 +73,14 @@ cmd_halt() {
   pid=$(service_pid "$1") || return 0
   kill -KILL "$pid"
   retry 10 closed "$(service_port "$1")"
+}
+
+reset_gateway() {
+  local registry=$state/registry-$version
+  cmd_halt auth-registry
+  cmd_start dns
+  cmd_start registry
+  find "$registry" -type d -regex '.*/_manifests/tags/[^/]*' -newer "$registry/.filled" -prune -exec rm -r {} +
 }
 
 fill_registry() { # with what a worker pulls

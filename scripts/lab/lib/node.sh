@@ -48,10 +48,12 @@ cmd_remove() { cmd_stop "$1" && rm -rf "${state:?}/nodes/$1"; }
 cmd_down() {
   local node service
   for node in $(nodes); do cmd_remove "$node"; done
-  for service in dns registry balancer doorman; do cmd_halt $service; done
+  for service in dns registry balancer auth-registry; do cmd_halt $service; done
   ip netns del "$prefix-gw" 2>/dev/null || true
   rm -f "$state/up"
 }
+
+cmd_list() { ip netns list | sed -n 's/^lab-\([a-z0-9]*\)-gw\b.*/\1/p'; }
 
 cmd_exec() {
   local pid

@@ -1,23 +1,50 @@
 # shellcheck shell=bash
 # Back to the state that `lab up` left, restarting only what a change touched.
 
-remember() { cmd_exec "$1" /lab/node-state save; }
+flavor=$version/${LAB_CONTAINERD:-debian}
+
+# on_nodes STEP runs a step of node-state on all nodes at the same time.
+on_nodes() {
+  local node pid pids=() status=0
+  for node in $(nodes); do
+    cmd_exec "$node" /lab/node-state "$1" &
+    pids+=($!)
+  done
+  for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+  return $status
+}
+
+remember() {
+  on_nodes save
+  cmd_exec cp1 /lab/cluster-state save
+  echo "$flavor $*" >"$state/up"
+}
 
 cmd_reset() {
-  local built workers node
+  local built others node
   [[ -e $state/up ]] || { echo "lab: nothing to reset; run lab up" >&2; return 1; }
-  read -r built workers <"$state/up"
-  [[ $built == "$version" ]] || { echo "lab: the running cluster is $built, not $version" >&2; return 1; }
-  cmd_start dns
-  cmd_start registry
+  read -r built others <"$state/up"
+  [[ $built == "$flavor" ]] || { echo "lab: the running cluster is $built, not $flavor" >&2; return 1; }
+  reset_gateway
   for node in $(nodes); do
-    if [[ " cp1 $workers " == *" $node "* ]]; then cmd_exec "$node" /lab/node-state restore; else cmd_remove "$node"; fi
+    [[ " cp1 $others " == *" $node "* ]] || cmd_remove "$node"
   done
-  retry 90 kube get --raw /readyz
-  cmd_exec cp1 /lab/cluster-state cp1 "$workers"
-  for node in $workers; do
-    ip -n "$prefix-cp1" route | grep -q "via 192.0.2.$(number "$node")" && ip -n "$prefix-$node" route | grep -q "via 192.0.2.11" ||
-      cmd_cni "$node"
+  on_nodes restore
+  retry 120 kube --request-timeout=2s get --raw /readyz
+  for node in $others; do
+    routed cp1 "$node" && routed "$node" cp1 || cmd_cni "$node"
   done
-  cmd_ready 90
+  on_nodes verify
+  retry 120 at_rest
+  on_nodes clean
+  cmd_exec cp1 /lab/cluster-state clean
+}
+
+routed() { [[ $(ip -n "$prefix-$1" route) == *"via 192.0.2.$(number "$2") "* ]]; }
+
+at_rest() {
+  local restored=true
+  cmd_exec cp1 /lab/cluster-state restore || restored=false
+  # This runs in any case, as it also helps the controllers to their leases.
+  on_nodes tasks | cmd_exec cp1 /lab/cluster-state settled && $restored && dns_answers
 }
