@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/fixtures"
 )
 
 func useCNI(s *facts.Snapshot, plugin string) {
@@ -90,7 +91,7 @@ func TestBeyondTheLab(t *testing.T) {
 		"a clock that is an hour ahead": {func(s *facts.Snapshot) { s.Taken = s.Taken.Add(time.Hour) }, []string{"fail host.clock"}},
 		"Kubernetes 1.23":               {func(s *facts.Snapshot) { s.Node.Kubelet.Program.Version, s.Cluster.Version = "v1.23.9", "v1.23.9" }, []string{"warn host.stage"}},
 	} {
-		s := recorded(t, "a-healthy")
+		s := fixtures.Snapshot(t, "healthy")
 		test.change(s)
 		if diff := cmp.Diff(test.want, verdicts(Judge(s))); diff != "" {
 			t.Errorf("%s: %s", name, diff)

@@ -5,12 +5,13 @@ import (
 	"testing"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/fixtures"
 )
 
 func TestOneMachineUnderTwoNamesIsNoClone(t *testing.T) {
 	for boot, want := range map[string]string{"first": "unknown nodes.reached", "second": "fail nodes.unique"} {
 		var fleet Fleet
-		one, other := recorded(t, "a-healthy"), recorded(t, "a-healthy")
+		one, other := fixtures.Snapshot(t, "healthy"), fixtures.Snapshot(t, "healthy")
 		one.Node.Machine.BootID, other.Node.Machine.BootID = "first", boot
 		fleet.Add("cp1", one)
 		fleet.Add("192.0.2.11", other)
@@ -32,7 +33,7 @@ func TestControlPlanesMayListASetInAnyOrder(t *testing.T) {
 	} {
 		var fleet Fleet
 		for name, value := range map[string]string{"cp1": c.one, "cp2": c.other} {
-			s := recorded(t, "a-healthy")
+			s := fixtures.Snapshot(t, "healthy")
 			manifest := s.Node.Manifest(facts.APIServer)
 			s.Node.Name, manifest.Flags = name, append(manifest.Flags, facts.Setting{Name: c.flag, Value: value})
 			fleet.Add(name, s)

@@ -1,10 +1,7 @@
 package checks
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -14,49 +11,9 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/fixtures"
 	"kdoctor/internal/snapshot"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden files")
-
-// recorded returns a snapshot that a scenario of that name took in the lab.
-func recorded(t testing.TB, name string) *facts.Snapshot {
-	t.Helper()
-	file, err := os.Open("testdata/" + name + ".json.gz")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
-	s, err := snapshot.Decode(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s
-}
-
-func recordings(t *testing.T) []string {
-	paths, _ := filepath.Glob("testdata/*.json.gz")
-	if len(paths) == 0 {
-		t.Fatal("there are no recorded snapshots")
-	}
-	for i, path := range paths {
-		paths[i] = strings.TrimSuffix(filepath.Base(path), ".json.gz")
-	}
-	return paths
-}
-
-func golden(t *testing.T, path, got string) {
-	t.Helper()
-	if *update {
-		if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	want, _ := os.ReadFile(path)
-	if diff := cmp.Diff(strings.Split(string(want), "\n"), strings.Split(got, "\n")); diff != "" {
-		t.Errorf("%s differs; if that is meant, run go test ./internal/checks -update\n%s", path, diff)
-	}
-}
 
 func verdicts(findings []finding.Finding) []string {
 	var lines []string
@@ -72,17 +29,9 @@ func verdicts(findings []finding.Finding) []string {
 	return lines
 }
 
-func TestRecordedVerdicts(t *testing.T) {
-	var got strings.Builder
-	for _, name := range recordings(t) {
-		fmt.Fprintf(&got, "%s\n", strings.Join(append([]string{name}, verdicts(Judge(recorded(t, name)))...), "\n  "))
-	}
-	golden(t, "testdata/verdicts.golden", got.String())
-}
-
 func TestEveryCauseHasEvidenceAndANextStep(t *testing.T) {
-	for _, name := range recordings(t) {
-		findings := Judge(recorded(t, name))
+	for _, name := range fixtures.Names(t) {
+		findings := Judge(fixtures.Snapshot(t, name))
 		for _, f := range findings {
 			own := only(f.Evidence, func(e finding.Evidence) bool { return e.Source != "its log" }) // gRPC logs bad verbs of its own
 			if f.IsRootCause() && (len(f.Evidence) == 0 || f.Advice == "") || f.Summary == "" || strings.Contains(fmt.Sprint(f.Summary, f.Advice, own), "%!") {
@@ -96,8 +45,8 @@ func TestEveryCauseHasEvidenceAndANextStep(t *testing.T) {
 }
 
 func TestAnonymizingKeepsTheVerdict(t *testing.T) {
-	for _, name := range recordings(t) {
-		original := recorded(t, name)
+	for _, name := range fixtures.Names(t) {
+		original := fixtures.Snapshot(t, name)
 		changed, err := snapshot.Anonymize(original)
 		if err != nil {
 			t.Fatal(err)
@@ -116,7 +65,7 @@ func TestAnonymizingKeepsTheVerdict(t *testing.T) {
 
 func TestAPanicBecomesOneUnknown(t *testing.T) {
 	crashing := Check{ID: "test.crash", run: func(*view) []finding.Finding { panic("boom") }}
-	got := verdicts(examine(newView(recorded(t, "a-healthy")), append(All(), crashing)))
+	got := verdicts(examine(newView(fixtures.Snapshot(t, "healthy")), append(All(), crashing)))
 	if !slices.Equal(got, []string{"unknown test.crash"}) {
 		t.Errorf("got %v", got)
 	}
@@ -131,9 +80,9 @@ func TestNoCheckCrashesOnMissingFacts(t *testing.T) {
 		func(s *facts.Snapshot) { s.Node.Kubeconfigs, s.Node.PKI = nil, nil },
 		func(s *facts.Snapshot) { s.Root = "/mnt" },
 	}
-	for _, name := range recordings(t) {
+	for _, name := range fixtures.Names(t) {
 		for i, remove := range strip {
-			s := recorded(t, name)
+			s := fixtures.Snapshot(t, name)
 			remove(s)
 			for _, f := range Judge(s) {
 				if strings.Contains(f.Summary, "crashed") {
@@ -166,14 +115,14 @@ func TestTheManualComesFromTheChecks(t *testing.T) {
 			}
 		}
 	}
-	golden(t, "../../docs/checks.md", text)
+	fixtures.Golden(t, "docs/checks.md", text)
 }
 
 func TestAFleetShowsASharedFindingOnce(t *testing.T) {
 	var fleet Fleet
-	fleet.Add("cp1", recorded(t, "a-healthy"))
+	fleet.Add("cp1", fixtures.Snapshot(t, "healthy"))
 	for _, name := range []string{"a", "b", "c"} {
-		s := recorded(t, "sysctl-overridden-2")
+		s := fixtures.Snapshot(t, "sysctl-overridden-2")
 		s.Node.Name, s.Node.Machine.MachineID, s.Node.Kubeconfigs = name, name, nil
 		s.Cluster.Nodes.Value[0].Name = name
 		s.Node.Network.Value.Addresses[1].MTU = map[bool]int{true: 1400, false: 1500}[name == "c"]
@@ -194,8 +143,8 @@ func TestAFleetShowsASharedFindingOnce(t *testing.T) {
 // BenchmarkFleet decodes and judges 1,000 snapshots, one in ten of a broken worker.
 func BenchmarkFleet(b *testing.B) {
 	files := [][]byte{}
-	for _, name := range []string{"a-healthy", "a-healthy-2", "resolver-empty"} {
-		data, _ := snapshot.Encode(recorded(b, name), "")
+	for _, name := range []string{"healthy", "healthy-2", "resolver-empty"} {
+		data, _ := snapshot.Encode(fixtures.Snapshot(b, name), "")
 		files = append(files, data)
 	}
 	for b.Loop() {
@@ -223,9 +172,9 @@ func BenchmarkFleet(b *testing.B) {
 
 func TestAWorkerCutOffByItsControlPlaneIsASymptom(t *testing.T) {
 	var fleet Fleet
-	worker := recorded(t, "a-healthy-2")
+	worker := fixtures.Snapshot(t, "healthy-2")
 	worker.Cluster = facts.Cluster{Access: facts.Missing[facts.Access](facts.Outcome{State: facts.Failed, Error: "https://192.0.2.11:6443 with /etc/kubernetes/kubelet.conf: no answer"})}
-	fleet.Add("cp1", recorded(t, "manifest-unmounted"))
+	fleet.Add("cp1", fixtures.Snapshot(t, "manifest-unmounted"))
 	fleet.Add("w1", worker)
 	if roots := only(fleet.Judge(Selection{}), finding.Finding.IsRootCause); len(roots) != 1 || roots[0].ID != "manifest.paths" || roots[0].Node != "cp1" {
 		t.Errorf("got %v", verdicts(roots))

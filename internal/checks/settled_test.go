@@ -10,11 +10,12 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/fixtures"
 )
 
 // firstLook is a recorded snapshot without the readings that Settled decides on.
 func firstLook(t *testing.T, name string) *facts.Snapshot {
-	s := recorded(t, name)
+	s := fixtures.Snapshot(t, name)
 	s.Node.Kubelet.Log, s.Node.Kubelet.FailedRun, s.Node.Network.Value.Listeners = facts.Log{}, facts.Log{}, nil
 	for i := range s.Node.Components {
 		if health := &s.Node.Components[i].Health; strings.HasPrefix(health.Target, "https:") {
@@ -29,18 +30,18 @@ func firstLook(t *testing.T, name string) *facts.Snapshot {
 
 func TestNoRecordedTroubleLooksSettled(t *testing.T) {
 	var settled []string
-	for _, name := range recordings(t) {
+	for _, name := range fixtures.Names(t) {
 		if !Settled(firstLook(t, name)) {
 			continue
 		}
 		settled = append(settled, name)
-		for _, f := range Judge(recorded(t, name)) {
+		for _, f := range Judge(fixtures.Snapshot(t, name)) {
 			if f.Status != finding.Pass && f.Status != finding.Skip {
 				t.Errorf("%s looks settled, but has %s %s", name, f.Status, f.ID)
 			}
 		}
 	}
-	if !slices.Contains(settled, "a-healthy") {
+	if !slices.Contains(settled, "healthy") {
 		t.Errorf("settled are only %v", settled)
 	}
 }
@@ -61,7 +62,7 @@ func TestSignsThatCallForACloserLook(t *testing.T) {
 			s.Cluster.Pods.Value[i].Status.Conditions = nil
 		},
 	} {
-		s := firstLook(t, "a-healthy")
+		s := firstLook(t, "healthy")
 		if change(s); Settled(s) {
 			t.Errorf("settled although %s", name)
 		}

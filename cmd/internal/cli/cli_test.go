@@ -34,8 +34,9 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
-			env.Setenv("RECORDED", repository+"/internal/checks/testdata")
+			env.Setenv("RECORDED", repository+"/testdata/v1/snapshots")
 			env.Setenv("EXAMPLES", repository+"/examples")
+			env.Setenv("FROZEN", repository+"/testdata/v1")
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
