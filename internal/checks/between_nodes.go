@@ -7,10 +7,11 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 )
 
 func describeMember(target string, v *view) *member {
-	node := v.node
+	node := v.Node
 	m := &member{target: target, name: v.name(), uuid: node.Machine.SystemUUID, machineID: node.Machine.MachineID, bootID: node.Machine.BootID, borrowed: v.borrowedAddress()}
 	if k := node.Kubeconfig(facts.KubeletUser); k != nil {
 		m.facing = v.addressToward(addrOf(k.Server.Value))
@@ -72,7 +73,7 @@ func on(nodes []string, f finding.Finding) finding.Finding {
 
 func networkPeers() Check {
 	return Check{
-		ID: "network.peers", Title: "The other nodes' ports can be reached", needs: live, run: judgePeers,
+		ID: checkid.NetworkPeers, Title: "The other nodes' ports can be reached", needs: live, run: judgePeers,
 		Means:  `Every node must reach each API server, and each control plane every kubelet. A firewall in between is seen from neither end.`,
 		Proof:  `With --nodes or --all-nodes, TCP connections to the control planes, and from each control plane to a sample of kubelets. etcd.members covers etcd. A UDP tunnel cannot be proved this way.`,
 		ByHand: `Open the port, on the node or in the cloud's security group.`,
@@ -81,20 +82,20 @@ func networkPeers() Check {
 
 func judgePeers(v *view) []finding.Finding {
 	var findings []finding.Finding
-	for _, peer := range only(v.node.Peers, func(p facts.Peer) bool { return p.Failed() }) {
+	for _, peer := range only(v.Node.Peers, func(p facts.Peer) bool { return p.Failed() }) {
 		port := parseURL(peer.Target).Port()
-		server := pick(port == "10250", finding.Any("kubelet.unit"), troubleWith(facts.APIServer))
+		server := pick(port == "10250", finding.Any(checkid.KubeletUnit), troubleWith(facts.APIServer))
 		findings = append(findings, fail(peer.Target, "Port %s of %s cannot be reached", port, peer.Node).See(peer.Target, "%s", peer.Detail).
 			Advise("%s", pick(peer.Result == facts.Refused, "Nothing listens there, or a firewall rejects it.", "Something on the way drops it. Look at the firewalls between the two.")).
-			Because(finding.On(peer.Node, server, finding.About(port, "firewall.ports"), finding.Any("kubelet.node-ip", "network.address")), finding.About(peer.Node, "node.ready"),
-				finding.About(hostOf(peer.Target), "node.identity")))
+			Because(finding.On(peer.Node, server, finding.About(port, checkid.FirewallPorts), finding.Any(checkid.KubeletNodeIP, checkid.NetworkAddress)), finding.About(peer.Node, checkid.NodeReady),
+				finding.About(hostOf(peer.Target), checkid.NodeIdentity)))
 	}
-	return orElse(findings, pick(len(v.node.Peers) == 0, skip("", "Needs --nodes or --all-nodes, and the API for the nodes' addresses"), pass("", "The other nodes' ports can be reached")))
+	return orElse(findings, pick(len(v.Node.Peers) == 0, skip("", "Needs --nodes or --all-nodes, and the API for the nodes' addresses"), pass("", "The other nodes' ports can be reached")))
 }
 
 func nodesReached() Check {
 	return Check{
-		ID: "nodes.reached", Title: "Every chosen node was examined",
+		ID: checkid.NodesReached, Title: "Every chosen node was examined",
 		Means:  `A node that cannot be reached is unknown, and the others are reported all the same.`,
 		Proof:  `ssh and sudo -n, or the node's Job, returned a snapshot.`,
 		ByHand: `Try ssh NODE sudo -n true.`,
@@ -109,7 +110,7 @@ func nodesReached() Check {
 
 func nodesUnique() Check {
 	return Check{
-		ID: "nodes.unique", Title: "No two machines have the same name or ID",
+		ID: checkid.NodesUnique, Title: "No two machines have the same name or ID",
 		Means:  `Cloned machines keep their name and IDs. Two with one name take turns at being one Node; with one machine ID, DHCP and some pod networks confuse them.`,
 		Proof:  `The node names, system UUIDs and machine IDs of the snapshots.`,
 		ByHand: `Rename one, and join it again. For a new ID: empty /etc/machine-id, and reboot.`,
@@ -127,7 +128,7 @@ func nodesUnique() Check {
 
 func nodesMTU() Check {
 	return Check{
-		ID: "nodes.mtu", Title: "Nodes on one network have the same MTU",
+		ID: checkid.NodesMTU, Title: "Nodes on one network have the same MTU",
 		Means:  `Small packets pass and large ones vanish, so connections open and then hang.`,
 		Proof:  `The MTU of the interface that has each node's address, among the nodes in one subnet.`,
 		ByHand: `ip link set INTERFACE mtu N, and the same in the network's configuration.`,
@@ -156,7 +157,7 @@ func disagreement(f finding.Finding, values []string, holders map[string][]strin
 
 func nodesControlPlanes() Check {
 	return Check{
-		ID: "nodes.control-planes", Title: "The control planes agree",
+		ID: checkid.NodesControlPlanes, Title: "The control planes agree",
 		Means:  `Behind a load balancer, a control plane with another key, range or flag fails a share of all requests.`,
 		Proof:  `The CA, the service account key, and the flags that shape the cluster.`,
 		ByHand: `Copy the key or the flag from the others, and restart that API server.`,

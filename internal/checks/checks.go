@@ -6,11 +6,12 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 )
 
 // Check is one question about a node or its cluster, with the text that explains it.
 type Check struct {
-	ID     string
+	ID     checkid.ID
 	Title  string // the healthy condition
 	Means  string // what goes wrong otherwise
 	Proof  string
@@ -69,7 +70,7 @@ func (c Check) apply(v *view) (findings []finding.Finding) {
 	}
 	findings = orElse(c.run(v), pass("", "%s", c.Title))
 	// Nobody has said that this machine is to become a node, so what it lacks breaks nothing.
-	bystander := v.node.Stage == facts.StageNotANode && v.Intent == facts.Intent{} && c.needs&theAPI == 0 && c.ID != "api.reachable"
+	bystander := v.Node.Stage == facts.StageNotANode && v.Intent == facts.Intent{} && c.needs&theAPI == 0 && c.ID != checkid.APIReachable
 	for i := range findings {
 		if bystander && findings[i].Status == finding.Fail {
 			findings[i].Status = finding.Warn
@@ -79,22 +80,22 @@ func (c Check) apply(v *view) (findings []finding.Finding) {
 }
 
 func (c Check) applies(v *view) (otherwise finding.Finding, applies bool) {
-	access := v.cluster.Access
+	access := v.Cluster.Access
 	switch {
 	case c.compare != nil:
 		return skip("", "Needs --nodes or --all-nodes"), false
 	case c.needs&(live|theAPI) != 0 && !v.Live():
 		return skip("", "Needs a running machine"), false
-	case c.needs&unjoined != 0 && v.node.Initialized():
+	case c.needs&unjoined != 0 && v.Node.Initialized():
 		return skip("", "This machine is already a node"), false
-	case c.needs&(joined|controlPlane) != 0 && !v.node.Initialized(), c.needs&theAPI != 0 && access.State == facts.NotCollected && !v.node.Initialized():
+	case c.needs&(joined|controlPlane) != 0 && !v.Node.Initialized(), c.needs&theAPI != 0 && access.State == facts.NotCollected && !v.Node.Initialized():
 		return skip("", "Neither kubeadm init nor join has run here"), false
-	case c.needs&controlPlane != 0 && v.node.Role != facts.RoleControlPlane:
+	case c.needs&controlPlane != 0 && v.Node.Role != facts.RoleControlPlane:
 		return skip("", "This node is no control plane"), false
 	case c.needs&theAPI != 0 && v.apiSwitchedOff():
 		return skip("", "The API server is on another machine, and --no-network is set"), false
 	case c.needs&theAPI != 0 && !access.OK():
-		return unknown("", "Needs the API server").Because(finding.Any("api.reachable")), false
+		return unknown("", "Needs the API server").Because(finding.Any(checkid.APIReachable)), false
 	}
 	return otherwise, true
 }
@@ -106,10 +107,4 @@ func (c Check) Explanation() [][2]string {
 		sections = append(sections, [2]string{section[0], strings.Join(strings.Fields(section[1]), " ")})
 	}
 	return sections
-}
-
-// Group returns the part of an ID before its dot.
-func Group(id string) string {
-	group, _, _ := strings.Cut(id, ".")
-	return group
 }

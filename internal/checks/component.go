@@ -5,14 +5,16 @@ import (
 	"strings"
 	"time"
 
+	"kdoctor/internal/checks/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/remedy"
 )
 
 // works reports whether a static pod's container runs and passes its probe.
 func (v *view) works(name string) bool {
-	component, container := v.node.Component(name), v.node.Container(name)
+	component, container := v.Node.Component(name), v.Node.Container(name)
 	switch {
 	case component == nil:
 		return false
@@ -25,8 +27,8 @@ func (v *view) works(name string) bool {
 // complaint returns a recent line in which a running consumer fails to use the API.
 func (v *view) complaint(consumer string) facts.LogLine {
 	const longestBackOff = 70 * time.Second
-	log, since := v.node.Kubelet.Log, v.Taken.Add(-longestBackOff)
-	if container := v.node.Container(consumer); container != nil {
+	log, since := v.Node.Kubelet.Log, v.Taken.Add(-longestBackOff)
+	if container := v.Node.Container(consumer); container != nil {
 		log = container.Log
 	} else if consumer != facts.KubeletUser {
 		return facts.LogLine{}
@@ -39,20 +41,20 @@ func (v *view) complaint(consumer string) facts.LogLine {
 
 // leaseOf returns the lease for which a component competes, and whether it could be read.
 func (v *view) leaseOf(name string) (lease facts.Lease, known bool) {
-	component, wanted := v.node.Component(name), name
+	component, wanted := v.Node.Component(name), name
 	if component != nil {
 		wanted = component.Lease
 	}
-	if i := slices.IndexFunc(v.cluster.Leases.Value, func(l facts.Lease) bool { return l.Name == wanted }); i >= 0 {
-		lease = v.cluster.Leases.Value[i]
+	if i := slices.IndexFunc(v.Cluster.Leases.Value, func(l facts.Lease) bool { return l.Name == wanted }); i >= 0 {
+		lease = v.Cluster.Leases.Value[i]
 	}
-	return lease, v.cluster.Leases.OK() && wanted != "" && (component == nil || !component.NoLeaderElection)
+	return lease, v.Cluster.Leases.OK() && wanted != "" && (component == nil || !component.NoLeaderElection)
 }
 
 // leads reports whether this node's instance of a component holds its lease.
 func (v *view) leads(name string) bool {
 	lease, _ := v.leaseOf(name)
-	return lease.HeldAt(v.cluster.ServerTime) && strings.HasPrefix(lease.Holder, v.node.Machine.Hostname+"_")
+	return lease.HeldAt(v.Cluster.ServerTime) && strings.HasPrefix(lease.Holder, v.Node.Machine.Hostname+"_")
 }
 
 // connected reports whether a consumer is at work, as far as can be seen.
@@ -62,25 +64,25 @@ func (v *view) connected(consumer string) bool {
 		return v.kubeletWorks() && (v.complaint(consumer).Text == "" || own != nil && isReady(own) && !v.within(10*time.Second, v.complaint(consumer).Time))
 	}
 	lease, known := v.leaseOf(consumer)
-	if admin := v.node.Kubeconfig(facts.Admin); consumer == facts.APIServer && admin != nil && admin.Probe.Failed() {
+	if admin := v.Node.Kubeconfig(facts.Admin); consumer == facts.APIServer && admin != nil && admin.Probe.Failed() {
 		return false // it reloads its certificates by itself
 	}
-	return v.works(consumer) && (v.leads(consumer) || (!known || lease.HeldAt(v.cluster.ServerTime)) && v.complaint(consumer).Text == "")
+	return v.works(consumer) && (v.leads(consumer) || (!known || lease.HeldAt(v.Cluster.ServerTime)) && v.complaint(consumer).Text == "")
 }
 
 // outlives reports whether a consumer still works on what a file held before it was changed.
 func (v *view) outlives(consumer string, file facts.File) bool {
-	started := pick(consumer == facts.KubeletUser, v.node.Kubelet.Unit.Value.Started, v.startedAt(consumer))
+	started := pick(consumer == facts.KubeletUser, v.Node.Kubelet.Unit.Value.Started, v.startedAt(consumer))
 	return !started.IsZero() && v.connected(consumer) && (file.Changed.IsZero() || started.Before(file.Changed))
 }
 
 // filesOf lists the files that a consumer reads only when it starts.
 func (v *view) filesOf(consumer string) []facts.File {
 	var files []facts.File
-	if k := v.node.Kubeconfig(consumer); k != nil {
+	if k := v.Node.Kubeconfig(consumer); k != nil {
 		files = append(files, k.File)
 	}
-	if manifest := v.node.Manifest(consumer); manifest != nil {
+	if manifest := v.Node.Manifest(consumer); manifest != nil {
 		for _, path := range manifest.Paths {
 			files = append(files, path.Host)
 		}
@@ -90,7 +92,7 @@ func (v *view) filesOf(consumer string) []facts.File {
 
 func componentStale() Check {
 	return Check{
-		ID: "component.stale", Title: "No component fails on files that have since been changed", needs: live | joined, run: judgeStale,
+		ID: checkid.ComponentStale, Title: "No component fails on files that have since been changed", needs: live | joined, run: judgeStale,
 		Means: `A component reads its kubeconfig and configuration once. Deleting its pod with kubectl removes only the mirror
 			object, and restarting the kubelet leaves containers running, so neither makes it read them again.`,
 		Proof:  `The container started before the file last changed, the file as it is now works, and the component still fails.`,
@@ -99,17 +101,17 @@ func componentStale() Check {
 }
 
 func judgeStale(v *view) []finding.Finding {
-	if !v.node.Runtime.Sandboxes.OK() {
+	if !v.Node.Runtime.Sandboxes.OK() {
 		return one(v.needsRuntime(""))
 	}
 	var findings []finding.Finding
 	for _, name := range append(v.componentNames(), facts.KubeletUser) {
-		started, container := v.node.Kubelet.Unit.Value.Started, v.node.Container(name)
+		started, container := v.Node.Kubelet.Unit.Value.Started, v.Node.Container(name)
 		restart := remedy.Repair("Restart the kubelet", remedy.RestartUnit{Name: "kubelet.service"})
 		if container != nil {
 			started, restart = container.Started, remedy.Repair("Restart "+called(name), remedy.RestartPod{Component: name})
 		}
-		newer, k := only(v.filesOf(name), func(f facts.File) bool { return f.OK() && f.Changed.After(started) }), v.node.Kubeconfig(name)
+		newer, k := only(v.filesOf(name), func(f facts.File) bool { return f.OK() && f.Changed.After(started) }), v.Node.Kubeconfig(name)
 		if len(newer) == 0 || started.IsZero() || container == nil && name != facts.KubeletUser || k != nil && !k.Probe.OK() {
 			continue
 		}
@@ -119,8 +121,8 @@ func judgeStale(v *view) []finding.Finding {
 		switch {
 		case container != nil && !container.Running:
 			f.Summary = opening(name) + " has not been started since " + file.Path + " was changed"
-			f = f.With(quote("its log", v.lastWordsOf(name))...).Advise("The kubelet waits up to five minutes between tries.").Because(faultsIn(name), finding.Any("kubelet.unit")).
-				StartingIf(v.within(startUp/6, v.node.Kubelet.Unit.Value.Started) || container.LastExit != nil && v.within(startUp/6, container.LastExit.Finished))
+			f = f.With(quote("its log", v.lastWordsOf(name))...).Advise("The kubelet waits up to five minutes between tries.").Because(faultsIn(name), finding.Any(checkid.KubeletUnit)).
+				StartingIf(v.within(grace.Reload, v.Node.Kubelet.Unit.Value.Started) || container.LastExit != nil && v.within(grace.Reload, container.LastExit.Finished))
 		case name == facts.KubeletUser && (said.Time.Before(file.Changed) || v.connected(name)):
 			continue
 		case v.connected(name) || name == facts.APIServer && v.works(name):
@@ -144,7 +146,7 @@ func judgeStale(v *view) []finding.Finding {
 
 func (v *view) componentNames() []string {
 	var names []string
-	for _, component := range v.node.Components {
+	for _, component := range v.Node.Components {
 		names = append(names, component.Name)
 	}
 	return names
@@ -152,7 +154,7 @@ func (v *view) componentNames() []string {
 
 func componentRunning() Check {
 	return Check{
-		ID: "component.running", Title: "The static pods run, and are healthy", needs: live | joined, run: judgeComponents,
+		ID: checkid.ComponentRunning, Title: "The static pods run, and are healthy", needs: live | joined, run: judgeComponents,
 		Means: `etcd, the API server, the scheduler and the controller-manager are containers that the kubelet starts from files. They are not systemd units.`,
 		Proof: `The container's state over CRI, and its own health endpoint unless the kubelet calls it ready, it is seen at work and nothing
 			else is amiss. If it ended, the fatal line of its latest attempt, and the flags that this line mentions.`,
@@ -163,12 +165,12 @@ func componentRunning() Check {
 func judgeComponents(v *view) []finding.Finding {
 	return v.overManifests(func(manifest facts.Manifest) []finding.Finding {
 		name := manifest.Component
-		component, container := v.node.Component(name), v.node.Container(name)
+		component, container := v.Node.Component(name), v.Node.Container(name)
 		f := failIf(matters(manifest), name, "%s is not running", opening(name)).Because(faultsIn(name))
 		switch {
 		case v.works(name):
 			return one(pass(name, "%s runs%s", opening(name), pick(component.Health.OK() || v.passesOwnProbe(manifest), ", and is healthy", "")))
-		case container == nil && !v.node.Runtime.Sandboxes.OK() && !component.Health.Failed():
+		case container == nil && !v.Node.Runtime.Sandboxes.OK() && !component.Health.Failed():
 			return one(v.needsRuntime(name))
 		case container == nil:
 			return one(v.notStarted(f, manifest))
@@ -181,23 +183,23 @@ func judgeComponents(v *view) []finding.Finding {
 }
 
 func (v *view) notStarted(f finding.Finding, manifest facts.Manifest) finding.Finding {
-	name, log := manifest.Component, v.node.Kubelet.Log
+	name, log := manifest.Component, v.Node.Kubelet.Log
 	said := logged(facts.Log{Lines: only(log.Lines, func(l facts.LogLine) bool { return !mentionsAny(l.Text, "mirror pod", "get status", "event") })},
-		v.Taken.Add(-2*time.Minute), strings.ToLower(v.node.Component(name).Pod))
-	if v.node.Runtime.Sandboxes.OK() {
-		f = f.See(v.node.Runtime.Socket, "has no container for it")
+		v.Taken.Add(-2*time.Minute), strings.ToLower(v.Node.Component(name).Pod))
+	if v.Node.Runtime.Sandboxes.OK() {
+		f = f.See(v.Node.Runtime.Socket, "has no container for it")
 	} else {
-		f = f.See(v.node.Component(name).Health.Target, "%s", v.node.Component(name).Health.Detail)
+		f = f.See(v.Node.Component(name).Health.Target, "%s", v.Node.Component(name).Health.Detail)
 	}
 	return f.With(quote(log.Source, said)...).Advise("The kubelet has not created it. Its journal says why: journalctl -u kubelet").
-		Because(noSandboxes(), finding.Any("manifest.folder", "kubelet.name"), finding.About(noArguments, "kubelet.flags"), finding.About(name, "image.present", "image.namespace")).
-		StartingIf((said.Text == "" || mentionsAny(said.Text, "crashloopbackoff")) && (v.justStarted() || v.within(startUp/2, manifest.Changed, v.node.ManifestDir.Changed)))
+		Because(noSandboxes(), finding.Any(checkid.ManifestFolder, checkid.KubeletName), finding.About(noArguments, checkid.KubeletFlags), finding.About(name, checkid.ImagePresent, checkid.ImageNamespace)).
+		StartingIf((said.Text == "" || mentionsAny(said.Text, "crashloopbackoff")) && (v.justStarted() || v.within(grace.ManifestChange, manifest.Changed, v.Node.ManifestDir.Changed)))
 }
 
 // ended explains a container that is down, or up again and not yet healthy.
 func (v *view) ended(f finding.Finding, manifest facts.Manifest, container *facts.Container) finding.Finding {
 	name, exit, said := manifest.Component, container.LastExit, v.lastWordsOf(manifest.Component)
-	fresh := v.within(startUp/2, container.Started)
+	fresh := v.within(grace.ContainerHealth, container.Started)
 	if container.Running && (exit == nil || !fresh || container.Started.Sub(exit.Finished) > 6*time.Minute) {
 		exit, said = nil, logged(container.Log, v.Taken.Add(-time.Minute), "")
 	}
@@ -215,26 +217,26 @@ func (v *view) ended(f finding.Finding, manifest facts.Manifest, container *fact
 	connection := said.Text == "" || exit == nil || mentionsAny(said.Text, connectionSigns()...) || mentionsAny(said.Text, "poststarthook")
 	switch {
 	case !connection:
-		return f.With(blamed(said.Text, manifest.Flags, "--")...).Because(finding.Any("host.disk"), finding.About(name, "kubeconfig.ca", "kubeconfig.credentials")).
+		return f.With(blamed(said.Text, manifest.Flags, "--")...).Because(finding.Any(checkid.HostDisk), finding.About(name, checkid.KubeconfigCA, checkid.KubeconfigCredentials)).
 			StartingIf(manifest.Changed.After(container.Started)) // the kubelet has yet to act on the edit
 	case name == facts.APIServer:
 		f = f.Because(troubleWith(facts.EtcdServer))
 	case name != facts.EtcdServer:
-		f = f.Because(cutOff(name), troubleWith(facts.APIServer), finding.About(name, "rbac.scheduler", "rbac.controller-manager"))
+		f = f.Because(cutOff(name), troubleWith(facts.APIServer), finding.About(name, checkid.RBACScheduler, checkid.RBACControllerManager))
 	}
-	if f = f.Because(finding.Any("runtime.cgroup-driver")); said.Text == "" {
-		f = f.Advise("It did not end by itself. Look for who stopped it in: journalctl -u kubelet").Because(noSandboxes(), finding.Any("manifest.folder"))
+	if f = f.Because(finding.Any(checkid.RuntimeCgroupDriver)); said.Text == "" {
+		f = f.Advise("It did not end by itself. Look for who stopped it in: journalctl -u kubelet").Because(noSandboxes(), finding.Any(checkid.ManifestFolder))
 	}
 	if exit != nil && exit.Reason == "OOMKilled" {
-		return f.Advise("It ran out of memory.").Because(finding.Any("host.resources"))
+		return f.Advise("It ran out of memory.").Because(finding.Any(checkid.HostResources))
 	}
 	if !container.Running {
-		f = f.Because(finding.Any("kubelet.unit")).Mend(remedy.Repair("Start "+called(name)+" without waiting for the kubelet's back-off", remedy.RestartPod{Component: name}).ChoiceIf(true))
+		f = f.Because(finding.Any(checkid.KubeletUnit)).Mend(remedy.Repair("Start "+called(name)+" without waiting for the kubelet's back-off", remedy.RestartPod{Component: name}).ChoiceIf(true))
 	}
 	// What it needs has only just come back, or it was stopped once and its next try is near.
-	recovering := v.justBooted() || name != facts.APIServer && name != facts.EtcdServer && v.within(startUp, v.startedAt(facts.APIServer)) ||
-		name == facts.APIServer && v.within(startUp, v.startedAt(facts.EtcdServer))
+	recovering := v.justBooted() || name != facts.APIServer && name != facts.EtcdServer && v.within(grace.DependencyRestart, v.startedAt(facts.APIServer)) ||
+		name == facts.APIServer && v.within(grace.DependencyRestart, v.startedAt(facts.EtcdServer))
 	return f.StartingIf(recovering || container.Running && fresh && (exit == nil || said.Text == "" || container.Attempt < 3) ||
-		exit != nil && said.Text == "" && v.within(startUp/2, exit.Finished) && exit.Finished.Sub(exit.Started) > 10*time.Second ||
-		v.within(startUp/2, manifest.Changed, v.node.ManifestDir.Changed) && said.Text == "")
+		exit != nil && said.Text == "" && v.within(grace.ContainerRestart, exit.Finished) && exit.Finished.Sub(exit.Started) > 10*time.Second ||
+		v.within(grace.ManifestChange, manifest.Changed, v.Node.ManifestDir.Changed) && said.Text == "")
 }

@@ -6,6 +6,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/remedy"
 )
 
@@ -13,7 +14,7 @@ const onlyNewImages = "No image that the node needs depends on it now, but new o
 
 func dnsResolver() Check {
 	return Check{
-		ID: "dns.resolver", Title: "The machine can look up its registries", run: judgeResolver,
+		ID: checkid.DNSResolver, Title: "The machine can look up its registries", run: judgeResolver,
 		Means: `The runtime resolves names through /etc/resolv.conf. With no nameserver there, Go tries localhost and reports
 			"lookup ... on [::1]:53", which is not an IPv6 fault. It fails only if a needed image is missing.`,
 		Proof:  `Each nameserver is asked directly for each registry, mirror or proxy that /etc/hosts does not list.`,
@@ -26,7 +27,7 @@ func (v *view) unresolved(endpoint facts.Endpoint) bool {
 	if endpoint.Lookup == "" || endpoint.OK() {
 		return false
 	}
-	resolver := v.node.Resolver
+	resolver := v.Node.Resolver
 	answered := slices.ContainsFunc(resolver.Answers, func(a facts.DNSAnswer) bool { return a.Name == endpoint.Lookup && !a.Failed() })
 	return endpoint.Result == facts.NoSuchHost || !answered && (endpoint.Result == facts.Silent || len(resolver.Nameservers) == 0 && !endpoint.Failed())
 }
@@ -46,7 +47,7 @@ func setNameserver() remedy.Remedy {
 }
 
 func judgeResolver(v *view) []finding.Finding {
-	resolver := v.node.Resolver
+	resolver := v.Node.Resolver
 	if resolver.State == facts.Denied {
 		return one(unread(resolver.Path, resolver.Outcome))
 	} else if !v.Live() && !resolver.Exists() {
@@ -54,7 +55,7 @@ func judgeResolver(v *view) []finding.Finding {
 	}
 	var names, hosts []string
 	var needed []finding.Evidence
-	for _, registry := range v.node.Registries {
+	for _, registry := range v.Node.Registries {
 		if i := slices.IndexFunc(registry.Endpoints, v.unresolved); i >= 0 && v.blocked(registry) {
 			names, hosts, needed = append(names, registry.Endpoints[i].Lookup), append(hosts, registry.Host), append(needed, v.neededFrom(registry.Host)...)
 		}
@@ -79,7 +80,7 @@ func judgeResolver(v *view) []finding.Finding {
 		if resolver.Owner == "systemd-resolved" && len(resolver.Upstream.Nameservers) == 0 {
 			f = f.See("systemd-resolved", "has no server to ask")
 		}
-		return one(f.With(needed...).Because(finding.Any("network.route")).Mend(setNameserver()))
+		return one(f.With(needed...).Because(finding.Any(checkid.NetworkRoute)).Mend(setNameserver()))
 	case len(dead) > 0:
 		f.Summary = "Nameserver " + list(dead) + " does not answer"
 		return one(f.Advise("Lookups work, but may wait for it first. Remove it."))
@@ -102,7 +103,7 @@ func noNameserver(file facts.ResolvConf) []finding.Evidence {
 
 func registryReachable() Check {
 	return Check{
-		ID: "registry.reachable", Title: "The registries that the node uses answer", needs: live, run: judgeRegistries,
+		ID: checkid.RegistryReachable, Title: "The registries that the node uses answer", needs: live, run: judgeRegistries,
 		Means: `The runtime pulls with its own proxy settings, mirrors and trusted CAs, not with the shell's. An unknown CA
 			usually means a device that intercepts TLS. It fails only if a needed image is missing.`,
 		Proof:  `TCP, TLS and a request for /v2/ to each mirror and registry, in the runtime's order and through its proxy.`,
@@ -112,7 +113,7 @@ func registryReachable() Check {
 
 func judgeRegistries(v *view) []finding.Finding {
 	var findings []finding.Finding
-	for _, registry := range v.node.Registries {
+	for _, registry := range v.Node.Registries {
 		working := slices.IndexFunc(registry.Endpoints, func(e facts.Endpoint) bool { return e.OK() })
 		switch {
 		case working >= 0:
@@ -129,11 +130,11 @@ func judgeRegistries(v *view) []finding.Finding {
 }
 
 func (v *view) blockedRegistry(registry facts.Registry) finding.Finding {
-	needed, runtime := v.neededFrom(registry.Host), v.node.Runtime
+	needed, runtime := v.neededFrom(registry.Host), v.Node.Runtime
 	f := failIf(needed != nil, registry.Host, "The registry %s cannot be reached", registry.Host).Advise("Open the way to it, or configure a mirror.")
 	for _, endpoint := range registry.Endpoints {
 		f = f.See(endpoint.Target, "%s%s", endpoint.Detail, pick(endpoint.Source == "", "", " (from "+endpoint.Source+")"))
-		if entry, listed := v.node.Resolver.Hosts.Value.Get(hostOf(endpoint.Target)); listed {
+		if entry, listed := v.Node.Resolver.Hosts.Value.Get(hostOf(endpoint.Target)); listed {
 			f = f.At(entry, "%s is %s", entry.Name, entry.Value)
 		}
 		switch {
@@ -152,5 +153,5 @@ func (v *view) blockedRegistry(registry facts.Registry) finding.Finding {
 	if needed == nil {
 		return f.Advise("%s %s", onlyNewImages, f.Advice)
 	}
-	return f.With(needed...).Because(finding.Any("network.route", "host.clock"), finding.About(registry.Host, "dns.resolver"))
+	return f.With(needed...).Because(finding.Any(checkid.NetworkRoute, checkid.HostClock), finding.About(registry.Host, checkid.DNSResolver))
 }

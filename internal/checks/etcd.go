@@ -6,13 +6,15 @@ import (
 	"strings"
 	"time"
 
+	"kdoctor/internal/checks/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 )
 
 func etcdEndpoint() Check {
 	return Check{
-		ID: "etcd.endpoint", Title: "The API server is pointed at an etcd that listens", needs: controlPlane, run: judgeEtcdEndpoint,
+		ID: checkid.EtcdEndpoint, Title: "The API server is pointed at an etcd that listens", needs: controlPlane, run: judgeEtcdEndpoint,
 		Means:  `Without etcd the API server waits 20 seconds, and ends with a message about a deadline.`,
 		Proof:  `--etcd-servers against the local etcd's --listen-client-urls. External servers are dialled with the API server's credentials.`,
 		ByHand: `Correct --etcd-servers, or bring the external etcd back.`,
@@ -20,28 +22,28 @@ func etcdEndpoint() Check {
 }
 
 func judgeEtcdEndpoint(v *view) []finding.Finding {
-	manifest := v.node.Manifest(facts.APIServer)
+	manifest := v.Node.Manifest(facts.APIServer)
 	if manifest == nil {
 		return orElse(v.withoutPKI(), skip("", "The API server's manifest could not be used"))
 	}
 	flag, _ := manifest.Flags.Get("etcd-servers")
 	f := failIf(!v.works(facts.APIServer), flag.Value, "The API server is pointed at an etcd that is not there").At(flag, "--etcd-servers=%s", flag.Value).
-		Concerning(facts.APIServer).Because(finding.About(facts.APIServer, "manifest.duplicate", "pki.expiry", "pki.chain"), finding.About(facts.EtcdServer, "manifest.missing", "manifest.parse", "manifest.duplicate"))
-	if etcd := v.node.Manifest(facts.EtcdServer); etcd != nil {
+		Concerning(facts.APIServer).Because(finding.About(facts.APIServer, checkid.ManifestDuplicate, checkid.PKIExpiry, checkid.PKIChain), finding.About(facts.EtcdServer, checkid.ManifestMissing, checkid.ManifestParse, checkid.ManifestDuplicate))
+	if etcd := v.Node.Manifest(facts.EtcdServer); etcd != nil {
 		listen, _ := etcd.Flags.Get("listen-client-urls")
 		if slices.ContainsFunc(commas(flag.Value), func(server string) bool { return v.mayReach(server, commas(listen.Value)) }) || v.provenOn(*manifest) {
 			return one(pass(flag.Value, "The API server uses %s", flag.Value))
 		}
 		return one(f.At(listen, "--listen-client-urls=%s", listen.Value).Advise("Make the two agree."))
 	}
-	dead := only(v.node.Etcd.External, facts.Probe.Failed)
+	dead := only(v.Node.Etcd.External, facts.Probe.Failed)
 	if len(dead) == 0 {
 		return one(pick(v.Live(), pass(flag.Value, "The external etcd answers at %s", flag.Value), skip("", "Needs a running machine")))
 	}
 	for _, probe := range dead {
 		f = f.See(probe.Target, "%s", probe.Detail)
 	}
-	if len(dead) < len(v.node.Etcd.External) {
+	if len(dead) < len(v.Node.Etcd.External) {
 		f.Status, f.Summary = finding.Warn, "Part of the external etcd does not answer"
 	}
 	return one(f.Advise("Bring it back, or correct the flag."))
@@ -50,7 +52,7 @@ func judgeEtcdEndpoint(v *view) []finding.Finding {
 // mayReach reports whether a client's URL leads to one of the local listeners, or to another machine.
 func (v *view) mayReach(server string, listeners []string) bool {
 	wanted, addr := parseURL(server), addrOf(strings.Replace(server, "localhost", "127.0.0.1", 1))
-	if !addr.IsValid() || !addr.IsLoopback() && (!v.node.Network.Value.Has(addr) && len(v.node.Etcd.Members.Value) != 1) {
+	if !addr.IsValid() || !addr.IsLoopback() && (!v.Node.Network.Value.Has(addr) && len(v.Node.Etcd.Members.Value) != 1) {
 		return true
 	}
 	return slices.ContainsFunc(listeners, func(listener string) bool {
@@ -61,7 +63,7 @@ func (v *view) mayReach(server string, listeners []string) bool {
 
 func etcdMembers() Check {
 	return Check{
-		ID: "etcd.members", Title: "Every member of etcd answers", needs: live | controlPlane, run: judgeEtcdMembers,
+		ID: checkid.EtcdMembers, Title: "Every member of etcd answers", needs: live | controlPlane, run: judgeEtcdMembers,
 		Means: `etcd stops serving when half its members are gone. A control plane that was deleted without kubeadm reset stays a
 			member, and keeps a replacement from joining. An alarm makes etcd read-only.`,
 		Proof:  `The local member's list, which needs no quorum, and a connection to each peer address.`,
@@ -70,13 +72,13 @@ func etcdMembers() Check {
 }
 
 func judgeEtcdMembers(v *view) []finding.Finding {
-	etcd := v.node.Etcd
+	etcd := v.Node.Etcd
 	switch {
-	case v.node.Manifest(facts.EtcdServer) == nil:
+	case v.Node.Manifest(facts.EtcdServer) == nil:
 		return orElse(v.withoutPKI(), skip("", "etcd does not run on this node"))
 	case !etcd.Members.OK():
 		return one(unknown("", "etcd did not list its members: %s", etcd.Members.Error).
-			Because(troubleWith(facts.EtcdServer), finding.About(facts.APIServer, "pki.files", "pki.key", "pki.chain", "pki.expiry", "manifest.parse", "manifest.missing", "manifest.paths", "component.running")))
+			Because(troubleWith(facts.EtcdServer), finding.About(facts.APIServer, checkid.PKIFiles, checkid.PKIKey, checkid.PKIChain, checkid.PKIExpiry, checkid.ManifestParse, checkid.ManifestMissing, checkid.ManifestPaths, checkid.ComponentRunning)))
 	}
 	var findings []finding.Finding
 	for _, alarm := range etcd.Alarms {
@@ -99,14 +101,14 @@ func judgeEtcdMembers(v *view) []finding.Finding {
 			f = f.Concerning(facts.EtcdServer).Advise("Bring that member back. Without a quorum it cannot be removed; do not delete etcd's data.")
 		}
 		findings = append(findings, f.StartingIf(v.justBooted()).
-			Because(finding.On(member.Name, troubleWith(facts.EtcdServer), finding.About("2380", "firewall.ports")), finding.About(member.Name, "node.ready")))
+			Because(finding.On(member.Name, troubleWith(facts.EtcdServer), finding.About("2380", checkid.FirewallPorts)), finding.About(member.Name, checkid.NodeReady)))
 	}
 	return orElse(findings, pass("", "etcd has %s", count(len(etcd.Members.Value), "member")))
 }
 
 func etcdDisk() Check {
 	return Check{
-		ID: "etcd.disk", Title: "etcd's disk keeps up", needs: live | controlPlane, run: judgeEtcdDisk,
+		ID: checkid.EtcdDisk, Title: "etcd's disk keeps up", needs: live | controlPlane, run: judgeEtcdDisk,
 		Means:  `On a slow disk etcd stalls, and the scheduler and the controller-manager lose their leases and restart every so often.`,
 		Proof:  `etcd has logged a slow fdatasync, and one of the two has lost its lease within the hour while the API server stayed up. One slow request alone is normal.`,
 		ByHand: `Put etcd's data on a faster disk, or one of its own.`,
@@ -114,16 +116,16 @@ func etcdDisk() Check {
 }
 
 func judgeEtcdDisk(v *view) []finding.Finding {
-	container := v.node.Container(facts.EtcdServer)
+	container := v.Node.Container(facts.EtcdServer)
 	if container == nil || !container.Running {
 		return one(skip("", "etcd's log could not be read"))
 	}
 	slow := logged(container.Log, v.Taken.Add(-time.Hour), "slow fdatasync", "leader is overloaded")
 	for _, name := range []string{facts.Scheduler, facts.ControllerManager} {
-		if client := v.node.Container(name); slow.Text != "" && client != nil && client.LastExit != nil && v.within(time.Hour, client.LastExit.Finished) &&
-			client.LastExit.Finished.After(v.startedAt(facts.APIServer).Add(startUp)) && logged(client.LastExit.Log, time.Time{}, "election lost").Text != "" {
+		if client := v.Node.Container(name); slow.Text != "" && client != nil && client.LastExit != nil && v.within(time.Hour, client.LastExit.Finished) &&
+			client.LastExit.Finished.After(v.startedAt(facts.APIServer).Add(grace.DependencyRestart)) && logged(client.LastExit.Log, time.Time{}, "election lost").Text != "" {
 			return one(warn("disk", "etcd's disk is too slow").With(quote("etcd's log", slow)...).See(name, "lost its lease and ended %s", v.ago(client.LastExit.Finished)).
-				Advise("Put %s on a faster disk.", cmp.Or(v.node.Flag(facts.EtcdServer, "data-dir"), "its data")))
+				Advise("Put %s on a faster disk.", cmp.Or(v.Node.Flag(facts.EtcdServer, "data-dir"), "its data")))
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/firewall"
 	"kdoctor/internal/remedy"
 	"kdoctor/internal/schedule"
@@ -19,7 +20,7 @@ const fromPods = "from pods"
 
 func firewallPorts() Check {
 	return Check{
-		ID: "firewall.ports", Title: "The firewall lets the cluster's ports in", needs: live, run: judgeFirewallPorts,
+		ID: checkid.FirewallPorts, Title: "The firewall lets the cluster's ports in", needs: live, run: judgeFirewallPorts,
 		Means: `Nodes and pods must reach the API server, the API server each kubelet, etcd its peers, and the pod network its
 			tunnel. A connection from the machine to itself passes where all others are dropped.`,
 		Proof: `A packet from each peer is walked through the IPv4 rules of nftables and iptables, which firewalld and ufw also
@@ -39,20 +40,20 @@ func (v *view) neededPorts() []neededPort {
 		port, _ := strconv.Atoi(cmp.Or(text, standard))
 		return port
 	}
-	several := len(v.cluster.Nodes.Value) > 1 || v.node.Role == facts.RoleWorker
+	several := len(v.Cluster.Nodes.Value) > 1 || v.Node.Role == facts.RoleWorker
 	ports := []neededPort{{"tcp", "the kubelet", number(v.kubelet("port").Value, "10250"), several}}
-	if v.node.Role == facts.RoleControlPlane || !v.node.Initialized() && !v.joinsAsWorker() {
+	if v.Node.Role == facts.RoleControlPlane || !v.Node.Initialized() && !v.joinsAsWorker() {
 		own := v.ownNode()
 		alone := !several && own != nil && len(own.Spec.Taints) == 0 // it is not waiting for workers
-		ports = append(ports, neededPort{"tcp", "the API server", number(v.node.Flag(facts.APIServer, "secure-port"), "6443"), v.node.Initialized() && !alone})
+		ports = append(ports, neededPort{"tcp", "the API server", number(v.Node.Flag(facts.APIServer, "secure-port"), "6443"), v.Node.Initialized() && !alone})
 	}
-	if len(v.node.Etcd.Members.Value) > 1 {
+	if len(v.Node.Etcd.Members.Value) > 1 {
 		ports = append(ports, neededPort{"tcp", "etcd's peers", 2380, true})
 	}
 	switch name := v.podNetwork().name; {
 	case !several:
-	case name == "flannel" && v.cluster.Setting(facts.FlannelConfig, "Backend.Type") == "vxlan":
-		ports = append(ports, neededPort{"udp", "flannel's tunnel", number(v.cluster.Setting(facts.FlannelConfig, "Backend.Port"), "8472"), true})
+	case name == "flannel" && v.Cluster.Setting(facts.FlannelConfig, "Backend.Type") == "vxlan":
+		ports = append(ports, neededPort{"udp", "flannel's tunnel", number(v.Cluster.Setting(facts.FlannelConfig, "Backend.Port"), "8472"), true})
 	case name == "weave":
 		ports = append(ports, neededPort{"tcp", "Weave", 6783, true})
 	case name == "flannel" && v.hasInterface("flannel.1"):
@@ -68,20 +69,20 @@ func (v *view) callers(port neededPort) []netip.Addr {
 	const enough = 20
 	controlPlanesOnly := port.use == "the kubelet" || port.use == "etcd's peers"
 	var peers []netip.Addr
-	for i := range v.cluster.Nodes.Value {
-		node := &v.cluster.Nodes.Value[i]
-		if addr := facts.InternalIP(node); node.Name != v.node.Name && addr.Is4() && len(peers) < enough && (!controlPlanesOnly || schedule.IsControlPlane(node)) {
+	for i := range v.Cluster.Nodes.Value {
+		node := &v.Cluster.Nodes.Value[i]
+		if addr := facts.InternalIP(node); node.Name != v.Node.Name && addr.Is4() && len(peers) < enough && (!controlPlanesOnly || schedule.IsControlPlane(node)) {
 			peers = append(peers, addr)
 		}
 	}
-	if len(peers) == 0 && (port.use != "the kubelet" || v.node.Role != facts.RoleControlPlane) {
+	if len(peers) == 0 && (port.use != "the kubelet" || v.Node.Role != facts.RoleControlPlane) {
 		return []netip.Addr{{}}
 	}
 	return peers
 }
 
 func judgeFirewallPorts(v *view) []finding.Finding {
-	rules := v.node.Firewall
+	rules := v.Node.Firewall
 	if !rules.OK() {
 		return one(unread("the firewall's rules", rules.Outcome))
 	}
@@ -90,7 +91,7 @@ func judgeFirewallPorts(v *view) []finding.Finding {
 	for _, port := range v.neededPorts() {
 		var packets []firewall.Packet
 		if pod, bridge := v.samplePod(); pod.IsValid() && port.use == "the API server" {
-			packets = append(packets, firewall.Packet{Source: pod, Destination: addrOf(v.node.LocalAPIServer()), In: bridge})
+			packets = append(packets, firewall.Packet{Source: pod, Destination: addrOf(v.Node.LocalAPIServer()), In: bridge})
 		}
 		for _, peer := range v.callers(port) {
 			own := v.addressToward(peer)
@@ -152,7 +153,7 @@ func (v *view) samplePod() (netip.Addr, string) {
 
 func firewallForward() Check {
 	return Check{
-		ID: "firewall.forward", Title: "The firewall forwards pod traffic", needs: live | joined, run: judgeFirewallForward,
+		ID: checkid.FirewallForward, Title: "The firewall forwards pod traffic", needs: live | joined, run: judgeFirewallForward,
 		Means:  `firewalld, ufw and Docker reject forwarded packets by default. Pods then get "no route to host" or time out, though every documented port is open.`,
 		Proof:  `A packet from one pod to another is walked through the forward chains. Add-ons without a bridge bring rules of their own and are not judged.`,
 		ByHand: `Trust the pod range: firewall-cmd --permanent --zone=trusted --add-source=RANGE, or ufw route allow from RANGE.`,
@@ -160,7 +161,7 @@ func firewallForward() Check {
 }
 
 func judgeFirewallForward(v *view) []finding.Finding {
-	rules := v.node.Firewall
+	rules := v.Node.Firewall
 	pod, bridge := v.samplePod()
 	switch {
 	case !pod.IsValid():
@@ -169,10 +170,10 @@ func judgeFirewallForward(v *view) []finding.Finding {
 		return one(unread("the firewall's rules", rules.Outcome))
 	}
 	packets := []firewall.Packet{{Source: pod, Destination: pod.Next(), In: bridge, Out: bridge}}
-	for _, node := range v.cluster.Nodes.Value {
-		if blocks := prefixes(node.Spec.PodCIDR); len(blocks) > 0 && node.Name != v.node.Name && blocks[0].Addr().Is4() && len(packets) == 1 {
+	for _, node := range v.Cluster.Nodes.Value {
+		if blocks := prefixes(node.Spec.PodCIDR); len(blocks) > 0 && node.Name != v.Node.Name && blocks[0].Addr().Is4() && len(packets) == 1 {
 			far := blocks[0].Addr().Next().Next()
-			route, _ := v.node.Network.Value.RouteTo(far)
+			route, _ := v.Node.Network.Value.RouteTo(far)
 			packets = append(packets, firewall.Packet{Source: pod, Destination: far, In: bridge, Out: route.Interface},
 				firewall.Packet{Source: far, Destination: pod, In: route.Interface, Out: bridge})
 		}
@@ -190,7 +191,7 @@ func judgeFirewallForward(v *view) []finding.Finding {
 		}
 	}
 	if len(rules.Value.Unlisted) > 0 {
-		return one(unlistedRules(rules.Value)[0].Because(finding.Any("firewall.ports")))
+		return one(unlistedRules(rules.Value)[0].Because(finding.Any(checkid.FirewallPorts)))
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 )
 
 // Fleet judges several nodes together. It keeps of each snapshot only what is compared.
@@ -53,7 +54,7 @@ func (f *Fleet) Add(target string, snapshot *facts.Snapshot) {
 	for _, found := range examine(v, only(All(), func(c Check) bool { return c.compare == nil })) {
 		affected := found.Nodes
 		if found.Nodes = []string{found.Node}; found.Status == finding.Pass || found.Status == finding.Skip {
-			key := found.ID + string(found.Status)
+			key := string(found.ID) + string(found.Status)
 			if i, seen := f.quiet[key]; seen {
 				if first := &f.findings[i]; first.Nodes[len(first.Nodes)-1] != found.Node {
 					first.Nodes = append(first.Nodes, found.Node)
@@ -68,7 +69,7 @@ func (f *Fleet) Add(target string, snapshot *facts.Snapshot) {
 		if found.Shared && found.Troubled() && len(affected) > 0 {
 			found.Node, found.Nodes = affected[0], affected
 		}
-		if found.ID == "kubelet.node-ip" && found.Status == finding.Fail {
+		if found.ID == checkid.KubeletNodeIP && found.Status == finding.Fail {
 			m.borrowed = nil
 		}
 		f.findings = append(f.findings, found)
@@ -81,18 +82,18 @@ func (f *Fleet) Judge(selection Selection) []finding.Finding {
 	for i, found := range findings {
 		// A balancer may hand any one connection to the control plane that is broken.
 		dialled := func(server string) bool {
-			return server == found.Subject || found.ID == "api.reachable" && len(found.Evidence) > 0 && strings.HasPrefix(found.Evidence[0].Detail, server+" ")
+			return server == found.Subject || found.ID == checkid.APIReachable && len(found.Evidence) > 0 && strings.HasPrefix(found.Evidence[0].Detail, server+" ")
 		}
-		if slices.Contains(found.Aliases, elsewhere) || found.ID == "api.endpoint" || found.ID == "api.reachable" {
+		if slices.Contains(found.Aliases, elsewhere) || found.ID == checkid.APIEndpoint || found.ID == checkid.APIReachable {
 			for _, m := range only(f.members, func(m *member) bool { return slices.ContainsFunc(m.servers, dialled) }) {
-				findings[i] = findings[i].Because(finding.On(m.name, troubleWith(facts.APIServer), finding.About(parseURL(m.servers[0]).Port(), "firewall.ports"), finding.About(found.Subject, "api.endpoint")))
+				findings[i] = findings[i].Because(finding.On(m.name, troubleWith(facts.APIServer), finding.About(parseURL(m.servers[0]).Port(), checkid.FirewallPorts), finding.About(found.Subject, checkid.APIEndpoint)))
 			}
 		}
 	}
-	for _, twins := range only(findings, func(found finding.Finding) bool { return found.ID == "node.identity" && found.Troubled() }) {
+	for _, twins := range only(findings, func(found finding.Finding) bool { return found.ID == checkid.NodeIdentity && found.Troubled() }) {
 		for _, m := range only(f.members, func(m *member) bool { return m.borrowed != nil && m.borrowed[0].Subject == twins.Subject }) {
 			found := on([]string{m.name}, m.borrowed[0])
-			found.ID, found.Node = "kubelet.node-ip", m.name
+			found.ID, found.Node = checkid.KubeletNodeIP, m.name
 			findings = append(slices.DeleteFunc(findings, func(other finding.Finding) bool { return other.Ref() == found.Ref() && other.Status == finding.Warn }), found)
 		}
 	}
@@ -116,7 +117,7 @@ func (f *Fleet) withOneViewOfTheCluster() []finding.Finding {
 		names[m.name] = true
 	}
 	for _, found := range f.findings {
-		key := [2]string{found.ID, found.Subject}
+		key := [2]string{string(found.ID), found.Subject}
 		i, seen := index[key]
 		switch {
 		case !found.Shared || !found.Troubled():
@@ -125,7 +126,7 @@ func (f *Fleet) withOneViewOfTheCluster() []finding.Finding {
 		case !seen:
 			i, merged = len(merged), append(merged, found)
 			index[key] = i
-		case found.Subject == found.Node && found.ID == "node.ready" || found.Status == finding.Fail && merged[i].Status != finding.Fail: // a node knows best about itself
+		case found.Subject == found.Node && found.ID == checkid.NodeReady || found.Status == finding.Fail && merged[i].Status != finding.Fail: // a node knows best about itself
 			merged[i] = found.Because(merged[i].Suspects)
 		default:
 			merged[i].Suspects = append(merged[i].Suspects, found.Suspects...)
@@ -139,9 +140,10 @@ func (f *Fleet) withOneViewOfTheCluster() []finding.Finding {
 
 func fold(findings []finding.Finding) []finding.Finding {
 	type likeness struct {
-		id, subject, summary string
-		status               finding.Status
-		root                 bool
+		id               checkid.ID
+		subject, summary string
+		status           finding.Status
+		root             bool
 	}
 	var folded []finding.Finding
 	first, stands := map[likeness]int{}, map[finding.Ref]finding.Ref{}

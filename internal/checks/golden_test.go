@@ -85,7 +85,7 @@ func runAll(t *testing.T) map[string][]finding.Finding {
 		nodes.Add("first", recording)
 		nodes.Add("second", partner)
 		for _, f := range nodes.Judge(Selection{}) {
-			if f.Troubled() || Group(string(f.ID)) == "nodes" {
+			if f.Troubled() || f.ID.Group() == "nodes" {
 				results[name+"+partner"] = append(results[name+"+partner"], f)
 			}
 		}
@@ -132,7 +132,7 @@ func TestGoldenFindings(t *testing.T) {
 	for _, c := range All() {
 		id := string(c.ID)
 		verdicts += answersOf(id, results, verdictOf)
-		messages[Group(id)] += answersOf(id, results, messagesOf)
+		messages[c.ID.Group()] += answersOf(id, results, messagesOf)
 	}
 	fixtures.Golden(t, "testdata/golden/verdicts.txt", verdicts)
 	for group, text := range messages {

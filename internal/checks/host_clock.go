@@ -5,6 +5,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 )
 
 // backdated is how early Kubernetes starts a certificate, to allow for clocks that differ.
@@ -12,7 +13,7 @@ const backdated = 5 * time.Minute
 
 func hostClock() Check {
 	return Check{
-		ID: "host.clock", Title: "The clock is plausible", run: judgeClock,
+		ID: checkid.HostClock, Title: "The clock is plausible", run: judgeClock,
 		Means: `A clock that is behind rejects new certificates as "not yet valid", and one that is ahead takes good ones for
 			expired. Reissuing them would only hide that.`,
 		Proof:  `The time against the start of every certificate, and against the Date header of the API server.`,
@@ -23,7 +24,7 @@ func hostClock() Check {
 func judgeClock(v *view) []finding.Finding {
 	const advice = "Set the time (timedatectl set-ntp true). Do not reissue certificates."
 	const noticeable = 30 * time.Second
-	pairs, server := v.keyPairs(), v.cluster.ServerTime
+	pairs, server := v.keyPairs(), v.Cluster.ServerTime
 	if join := v.Intent.Join; join != nil && join.CA != nil {
 		pairs, server = append(pairs, facts.KeyPair{File: facts.File{Path: "the cluster's CA"}, Certificate: *join.CA}), join.ServerTime
 	}

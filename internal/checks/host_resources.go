@@ -10,12 +10,13 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 )
 
 func hostCgroups() Check {
 	return Check{
-		ID: "host.cgroups", Title: "The cgroups suit the kubelet", needs: live, run: judgeCgroups,
+		ID: checkid.HostCgroups, Title: "The cgroups suit the kubelet", needs: live, run: judgeCgroups,
 		Means:  `The kubelet needs the cpu, cpuset, memory and pids controllers, and from 1.35 refuses cgroup v1 unless failCgroupV1 is false.`,
 		Proof:  `cgroup.controllers, or /proc/self/cgroup under cgroup v1, against the kubelet's version.`,
 		ByHand: `Add systemd.unified_cgroup_hierarchy=1 to the kernel's command line (on a Raspberry Pi also cgroup_enable=memory), and reboot.`,
@@ -23,7 +24,7 @@ func hostCgroups() Check {
 }
 
 func judgeCgroups(v *view) []finding.Finding {
-	cgroups := v.node.Machine.Cgroups
+	cgroups := v.Node.Machine.Cgroups
 	if !cgroups.OK() {
 		return one(unread("cgroups", cgroups.Outcome))
 	}
@@ -42,7 +43,7 @@ func judgeCgroups(v *view) []finding.Finding {
 
 func hostResources() Check {
 	return Check{
-		ID: "host.resources", Title: "There are enough CPUs and memory", needs: live, run: judgeResources,
+		ID: checkid.HostResources, Title: "There are enough CPUs and memory", needs: live, run: judgeResources,
 		Means:  `kubeadm wants 2 CPUs and 1700 MiB for a control plane. Below the eviction threshold for memory the kubelet evicts pods.`,
 		Proof:  `The CPU count and /proc/meminfo against kubeadm's minimum and the kubelet's evictionHard.`,
 		ByHand: `Give the machine more, or stop what uses the memory.`,
@@ -51,7 +52,7 @@ func hostResources() Check {
 
 func judgeResources(v *view) []finding.Finding {
 	const leastCPUs, leastMemory = 2, 1700 << 20 // kubeadm's preflight
-	machine := v.node.Machine
+	machine := v.Node.Machine
 	has := count(machine.CPUs, "CPU") + " and " + size(machine.MemoryBytes)
 	limit, setting := v.threshold("memory.available", "100Mi", machine.MemoryBytes)
 	switch small := machine.CPUs < leastCPUs || machine.MemoryBytes < leastMemory; {
@@ -60,7 +61,7 @@ func judgeResources(v *view) []finding.Finding {
 	case machine.AvailableBytes < limit:
 		return one(fail("memory", "Free memory is under the kubelet's eviction threshold").See("/proc/meminfo", "%s available", size(machine.AvailableBytes)).
 			At(setting, "evictionHard memory.available: %s", setting.Value).Advise("Free some memory, or correct the threshold."))
-	case small && !v.node.Initialized() && !v.joinsAsWorker():
+	case small && !v.Node.Initialized() && !v.joinsAsWorker():
 		return one(failIf(v.Intent.Config != nil, "size", "With %s this machine is too small for a control plane", has).
 			See("kubeadm init", "needs 2 CPUs and 1700 MiB").Advise("Give it more, or use it as a worker."))
 	}
@@ -69,7 +70,7 @@ func judgeResources(v *view) []finding.Finding {
 
 // threshold returns an eviction limit. Setting any limit switches the defaults of the others off.
 func (v *view) threshold(signal, standard string, total int64) (int64, facts.Setting) {
-	settings := v.node.Kubelet.Settings
+	settings := v.Node.Kubelet.Settings
 	setting, _ := settings.Get("evictionHard." + signal)
 	if !slices.ContainsFunc(settings, func(s facts.Setting) bool { return strings.HasPrefix(s.Name, "evictionHard.") }) || settings.Value("mergeDefaultEvictionSettings") == "true" {
 		setting.Value = cmp.Or(setting.Value, standard)
@@ -89,7 +90,7 @@ func (v *view) threshold(signal, standard string, total int64) (int64, facts.Set
 
 func hostDisk() Check {
 	return Check{
-		ID: "host.disk", Title: "There is disk space above the eviction thresholds", needs: live, run: judgeDisk,
+		ID: checkid.HostDisk, Title: "There is disk space above the eviction thresholds", needs: live, run: judgeDisk,
 		Means:  `Under a threshold the kubelet evicts pods, deletes images and taints the node. Removing the taint does not help.`,
 		Proof:  `Free bytes and inodes of the kubelet's folder and the runtime's image store, against evictionHard.`,
 		ByHand: `Free or grow the disk. Do not prune images on a machine that cannot pull them again. The condition clears five minutes later.`,
@@ -99,7 +100,7 @@ func hostDisk() Check {
 func judgeDisk(v *view) []finding.Finding {
 	low := fail("disk", "Free disk space is under the kubelet's eviction threshold")
 	var free []string
-	for _, disk := range v.node.Machine.Disks {
+	for _, disk := range v.Node.Machine.Disks {
 		free = append(free, size(disk.FreeBytes)+" for "+disk.Path)
 		if limit, setting := v.threshold(disk.Signal+".available", pick(disk.Signal == "nodefs", "10%", "15%"), disk.Bytes); disk.FreeBytes < limit {
 			low = low.See(disk.Path, "%s free of %s", size(disk.FreeBytes), size(disk.Bytes)).At(setting, "evictionHard %s.available: %s", disk.Signal, setting.Value)

@@ -6,12 +6,13 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 )
 
 func hostStage() Check {
 	return Check{
-		ID: "host.stage", Title: "The machine's role and stage are known", run: judgeStage,
+		ID: checkid.HostStage, Title: "The machine's role and stage are known", run: judgeStage,
 		Means: `Which checks apply depends on whether kubeadm has run here, and as what. Before it has, kdoctor checks
 			what kubeadm init or join will need. Kubernetes before 1.24 is checked only in part.`,
 		Proof:  `Control-plane manifests or kubeconfigs make a control plane; the kubelet's configuration or kubeconfig make a worker.`,
@@ -20,22 +21,22 @@ func hostStage() Check {
 }
 
 func judgeStage(v *view) []finding.Finding {
-	name := v.node.Name
+	name := v.Node.Name
 	switch minor := v.minor(); {
-	case v.node.Stage == facts.StageNotANode:
+	case v.Node.Stage == facts.StageNotANode:
 		return one(warn(name, "This machine is not a Kubernetes node: neither kubeadm nor the kubelet is installed").
 			Advise("Only the prerequisites are checked. To look at a cluster from here, pass --kubeconfig."))
 	case minor > 0 && minor < release.OldestSupported:
 		return one(warn(name, "Kubernetes 1.%d is older than kdoctor knows (1.%d)", minor, release.OldestSupported).Advise("Some checks may not apply."))
-	case !v.node.Initialized():
+	case !v.Node.Initialized():
 		return one(pass(name, "Neither kubeadm init nor join has run here; checking what they need"))
 	}
-	return one(pass(name, "This is a %s node", v.node.Role))
+	return one(pass(name, "This is a %s node", v.Node.Role))
 }
 
 func hostAccess() Check {
 	return Check{
-		ID: "host.access", Title: "kdoctor can look at everything", run: judgeAccess,
+		ID: checkid.HostAccess, Title: "kdoctor can look at everything", run: judgeAccess,
 		Means:  `Manifests, kubeconfigs, keys and the runtime's socket are for root alone. What kdoctor cannot read is unknown, never fine.`,
 		Proof:  `The user ID, and whether each reading ended before the deadline.`,
 		ByHand: `Run kdoctor with sudo. On a slow machine, raise --timeout.`,
@@ -44,8 +45,8 @@ func hostAccess() Check {
 
 func judgeAccess(v *view) []finding.Finding {
 	var findings []finding.Finding
-	denied := v.node.ManifestDir.State == facts.Denied || slices.ContainsFunc(v.node.Manifests, func(m facts.Manifest) bool { return m.State == facts.Denied }) ||
-		slices.ContainsFunc(v.node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.State == facts.Denied })
+	denied := v.Node.ManifestDir.State == facts.Denied || slices.ContainsFunc(v.Node.Manifests, func(m facts.Manifest) bool { return m.State == facts.Denied }) ||
+		slices.ContainsFunc(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.State == facts.Denied })
 	if !v.Privileged && (v.Live() || denied) {
 		findings = append(findings, unknown("root", "kdoctor is not running as root").Advise("Run it again with sudo."))
 	}

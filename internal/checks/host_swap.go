@@ -2,12 +2,13 @@ package checks
 
 import (
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/remedy"
 )
 
 func hostSwap() Check {
 	return Check{
-		ID: "host.swap", Title: "Swap is off, or the kubelet allows it", run: judgeSwap,
+		ID: checkid.HostSwap, Title: "Swap is off, or the kubelet allows it", run: judgeSwap,
 		Means: `The kubelet refuses to start while swap is on, unless failSwapOn is false. Swap that was only turned off by
 			hand comes back at the next boot, and the node then stays down.`,
 		Proof: `/proc/swaps against failSwapOn; for the next boot, fstab, enabled swap units and zram-generator.`,
@@ -17,7 +18,7 @@ func hostSwap() Check {
 }
 
 func judgeSwap(v *view) []finding.Finding {
-	machine, setting := v.node.Machine, v.kubelet("failSwapOn")
+	machine, setting := v.Node.Machine, v.kubelet("failSwapOn")
 	switch {
 	case setting.Value == "false":
 		return one(pass("swap", "The kubelet allows swap").At(setting, "failSwapOn: false"))

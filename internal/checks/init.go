@@ -6,6 +6,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/schedule"
 )
 
@@ -14,7 +15,7 @@ const halfWay = "before the kubelet"
 
 func initConfig() Check {
 	return Check{
-		ID: "init.config", Title: "kubeadm accepts the configuration file", run: judgeInitConfig,
+		ID: checkid.InitConfig, Title: "kubeadm accepts the configuration file", run: judgeInitConfig,
 		Means:  `With --config FILE, kdoctor judges the machine by what that file asks for: addresses, ports, ranges, images and the kubelet's settings.`,
 		Proof:  `The file is parsed, and the node's own kubeadm validates it.`,
 		ByHand: `kubeadm config validate --config FILE`,
@@ -30,14 +31,14 @@ func judgeInitConfig(v *view) []finding.Finding {
 		return one(fail(config.Path, "The kubeadm configuration %s", state(config.File)).With(problem(config.File)).Advise("Correct it."))
 	case config.Verdict.State == facts.Invalid:
 		return one(fail(config.Path, "kubeadm refuses the configuration").See(config.Path, "%s", config.Verdict.Error).With(blamed(config.Verdict.Error, config.Settings, "")...).Advise("Correct it.").
-			Because(pick(strings.Contains(config.Verdict.Error, "nodeRegistration.name"), finding.Any("host.hostname"), nil)))
+			Because(pick(strings.Contains(config.Verdict.Error, "nodeRegistration.name"), finding.Any(checkid.HostHostname), nil)))
 	}
 	return one(pass(config.Path, "%s %s", config.Path, pick(config.Verdict.OK(), "is valid", "parses; this kubeadm cannot validate it")))
 }
 
 func initPhases() Check {
 	return Check{
-		ID: "init.phases", Title: "kubeadm init ran to its end", needs: controlPlane, run: judgePhases,
+		ID: checkid.InitPhases, Title: "kubeadm init ran to its end", needs: controlPlane, run: judgePhases,
 		Means:  `When init times out waiting for the control plane, mending that does not finish it: the configuration, the tokens and the add-ons are still missing.`,
 		Proof:  `The files and API objects that each phase leaves.`,
 		ByHand: `Run the phases that are left, in order, with kubeadm init phase and the same configuration. There is no need to reset.`,
@@ -46,16 +47,16 @@ func initPhases() Check {
 
 func judgePhases(v *view) []finding.Finding {
 	const how = "Run each with the same settings as before: kubeadm init phase NAME --config YOUR-CONFIG"
-	if config := v.node.Kubelet.ConfigFiles; len(config) > 0 && config[0].State == facts.Absent && !v.notCopied(config[0].Path) &&
-		!v.node.Machine.EtcdData.Exists() && !v.cluster.Access.OK() {
+	if config := v.Node.Kubelet.ConfigFiles; len(config) > 0 && config[0].State == facts.Absent && !v.notCopied(config[0].Path) &&
+		!v.Node.Machine.EtcdData.Exists() && !v.Cluster.Access.OK() {
 		return one(fail("init", "kubeadm init stopped before it started the kubelet").Concerning(halfWay).With(problem(config[0])).
 			See(facts.KubernetesDir, "holds a control plane's files, but etcd has never run").Advise("Run kubeadm init again with --ignore-preflight-errors for the manifests that exist, or go on by phase."))
 	}
 	if reason, applies := (Check{needs: theAPI}).applies(v); !applies {
 		return one(reason)
 	}
-	recorded := v.cluster.Settings[facts.KubeadmConfigMap]
-	noInfo := v.cluster.Settings[facts.ClusterInfo].State == facts.Absent
+	recorded := v.Cluster.Settings[facts.KubeadmConfigMap]
+	noInfo := v.Cluster.Settings[facts.ClusterInfo].State == facts.Absent
 	if recorded.OK() && !noInfo {
 		return nil
 	} else if !recorded.OK() && recorded.State != facts.Absent && !noInfo {
@@ -69,17 +70,17 @@ func judgePhases(v *view) []finding.Finding {
 		}
 	}
 	lacks := func(name string) bool {
-		return v.cluster.Workloads.OK() && !slices.ContainsFunc(v.cluster.Workloads.Value, func(w facts.Workload) bool { return w.Name == name })
+		return v.Cluster.Workloads.OK() && !slices.ContainsFunc(v.Cluster.Workloads.Value, func(w facts.Workload) bool { return w.Name == name })
 	}
 	phase(!recorded.OK(), "upload-config all", "ConfigMap kube-system/kubeadm-config", "does not exist")
-	phase(v.ownNode() != nil && !schedule.IsControlPlane(v.ownNode()), "mark-control-plane", "Node/"+v.node.Name, "is not marked as a control plane")
+	phase(v.ownNode() != nil && !schedule.IsControlPlane(v.ownNode()), "mark-control-plane", "Node/"+v.Node.Name, "is not marked as a control plane")
 	phase(noInfo, "bootstrap-token", "ConfigMap kube-public/cluster-info", "does not exist")
 	phase(lacks("coredns"), "addon coredns", "Deployment kube-system/coredns", "does not exist")
 	phase(lacks("kube-proxy") && lacks("coredns"), "addon kube-proxy", "DaemonSet kube-system/kube-proxy", "does not exist")
 	if len(left) == 1 { // that one was skipped, or deleted later: the cluster works, but cannot grow
 		f.Status = finding.Warn
 	}
-	return one(f.Advise("Left to do: %s. %s", strings.Join(left, ", "), how).Because(finding.Any("api.endpoint", "api.kube-vip")))
+	return one(f.Advise("Left to do: %s. %s", strings.Join(left, ", "), how).Because(finding.Any(checkid.APIEndpoint, checkid.APIKubeVIP)))
 }
 
 // overJoin judges what the cluster answered to discovery.
@@ -90,7 +91,7 @@ func (v *view) overJoin(judge func(*facts.Join) finding.Finding) []finding.Findi
 	case !join.Endpoint.Failed() && !join.Endpoint.OK():
 		return one(skip("", "--no-network is set"))
 	case !join.Endpoint.OK():
-		return one(unknown("", "Needs an answer from the cluster").Because(finding.Any("join.endpoint")))
+		return one(unknown("", "Needs an answer from the cluster").Because(finding.Any(checkid.JoinEndpoint)))
 	default:
 		return one(judge(join))
 	}
@@ -98,7 +99,7 @@ func (v *view) overJoin(judge func(*facts.Join) finding.Finding) []finding.Findi
 
 func joinEndpoint() Check {
 	return Check{
-		ID: "join.endpoint", Title: "The cluster to join answers", needs: live, run: judgeJoinEndpoint,
+		ID: checkid.JoinEndpoint, Title: "The cluster to join answers", needs: live, run: judgeJoinEndpoint,
 		Means:  `kubeadm join hangs for five minutes in discovery if it cannot read cluster-info. Silence or "no route to host" points at a firewall; a refusal at the address or the API server.`,
 		Proof:  `The same anonymous request that discovery makes.`,
 		ByHand: `curl -k https://HOST:PORT/api/v1/namespaces/kube-public/configmaps/cluster-info`,
@@ -113,7 +114,7 @@ func judgeJoinEndpoint(v *view) []finding.Finding {
 			facts.Unhealthy: "Discovery needs anonymous access to cluster-info, which kubeadm init's phase bootstrap-token sets up.",
 		}[probe.Result]
 		return one(fail(probe.Target, "The cluster at %s does not answer discovery", probe.Target).See(probe.Target, "%s", probe.Detail).
-			Advise("%s", pick(advice == "", "A firewall is likely in the way. Run `sudo kdoctor check` on the control plane.", advice)).Because(finding.Any("network.route")))
+			Advise("%s", pick(advice == "", "A firewall is likely in the way. Run `sudo kdoctor check` on the control plane.", advice)).Because(finding.Any(checkid.NetworkRoute)))
 	}
 	return v.overJoin(func(join *facts.Join) finding.Finding {
 		return pass(join.Endpoint.Target, "%s answers", join.Endpoint.Target)
@@ -122,7 +123,7 @@ func judgeJoinEndpoint(v *view) []finding.Finding {
 
 func joinAdvertised() Check {
 	return Check{
-		ID: "join.advertised", Title: "The server that the cluster advertises works from here", needs: live,
+		ID: checkid.JoinAdvertised, Title: "The server that the cluster advertises works from here", needs: live,
 		Means:  `After discovery, join dials the server in cluster-info. That may be an address that the user never typed, and that this machine cannot reach.`,
 		Proof:  `A TLS connection to it, verified against the CA in cluster-info.`,
 		ByHand: `On a control plane: kubectl -n kube-public edit configmap cluster-info.`,
@@ -133,7 +134,7 @@ func joinAdvertised() Check {
 					return pass(probe.Target, "The cluster advertises %s", probe.Target)
 				}
 				return fail(probe.Target, "The cluster sends joining nodes to %s, which does not work from here", probe.Target).See("kube-public/cluster-info", "server: %s (%s)", probe.Target, probe.Detail).
-					Advise("Make that address reachable, or correct cluster-info on a control plane.").Because(finding.Any("host.clock"))
+					Advise("Make that address reachable, or correct cluster-info on a control plane.").Because(finding.Any(checkid.HostClock))
 			})
 		},
 	}
@@ -141,7 +142,7 @@ func joinAdvertised() Check {
 
 func joinToken() Check {
 	return Check{
-		ID: "join.token", Title: "The token is valid", needs: live,
+		ID: checkid.JoinToken, Title: "The token is valid", needs: live,
 		Means:  `Tokens last 24 hours. With an old one, join retries with "could not find a JWS signature".`,
 		Proof:  `cluster-info carries a signature for each valid token. It is verified here; the token is never sent.`,
 		ByHand: `On a control plane: kubeadm token create --print-join-command.`,
@@ -165,7 +166,7 @@ func joinToken() Check {
 
 func joinCA() Check {
 	return Check{
-		ID: "join.ca", Title: "The cluster's CA is the one that was pinned", needs: live,
+		ID: checkid.JoinCA, Title: "The cluster's CA is the one that was pinned", needs: live,
 		Means:  `A join command from before the cluster was set up anew pins the old CA.`,
 		Proof:  `The hash of the CA in cluster-info against --discovery-token-ca-cert-hash.`,
 		ByHand: `Get a fresh command from a control plane. Do not skip the verification.`,

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"cmp"
-	"slices"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
@@ -35,10 +34,10 @@ func RootCauses(snapshot *facts.Snapshot, cases []stuck.Case) [][]finding.Findin
 }
 
 func newView(snapshot *facts.Snapshot) *view {
-	return &view{Snapshot: snapshot, node: &snapshot.Node, cluster: &snapshot.Cluster, cases: stuck.Cases(&snapshot.Cluster)}
+	return &view{Snapshot: snapshot, cases: stuck.Cases(&snapshot.Cluster)}
 }
 
-func (v *view) name() string { return cmp.Or(v.label, v.node.Name, "this machine") }
+func (v *view) name() string { return cmp.Or(v.label, v.Node.Name, "this machine") }
 
 func examine(v *view, checks []Check) []finding.Finding {
 	var findings []finding.Finding
@@ -59,7 +58,7 @@ func (s Selection) conclude(findings []finding.Finding) []finding.Finding {
 	finding.Link(findings)
 	for i := range findings {
 		if f := &findings[i]; f.Remedy != nil && f.Troubled() {
-			f.Fix = &finding.Fix{Command: "kdoctor fix " + cmp.Or(f.Remedy.Flag, f.ID)}
+			f.Fix = &finding.Fix{Command: "kdoctor fix " + cmp.Or(f.Remedy.Flag, string(f.ID))}
 		}
 	}
 	return s.narrow(findings)
@@ -102,18 +101,13 @@ type Acceptance struct {
 	Reason  string `json:"reason"`
 }
 
-// Among reports whether names holds an ID or its group.
-func Among(id string, names []string) bool {
-	return slices.Contains(names, id) || slices.Contains(names, Group(id))
-}
-
 func (s Selection) mute(f finding.Finding) finding.Finding {
 	muted := finding.Finding{ID: f.ID, Subject: f.Subject, Node: f.Node, Shared: f.Shared, Status: finding.Skip, Summary: "Switched off by --skip"}
-	if Among(f.ID, s.Skip) {
+	if f.ID.In(s.Skip) {
 		return muted
 	}
 	for _, accepted := range s.Accepted {
-		if Among(f.ID, []string{accepted.ID}) && (accepted.Subject == "" || accepted.Subject == f.Subject) && f.Status != finding.Pass && f.Status != finding.Skip {
+		if f.ID.In([]string{accepted.ID}) && (accepted.Subject == "" || accepted.Subject == f.Subject) && f.Status != finding.Pass && f.Status != finding.Skip {
 			muted.Summary = "Accepted: " + accepted.Reason
 			return muted.See("the finding", "%s", f.Summary).Noted()
 		}
@@ -127,8 +121,8 @@ func (s Selection) narrow(findings []finding.Finding) []finding.Finding {
 		return findings
 	}
 	causes := map[finding.Ref]bool{}
-	for _, cause := range finding.Behind(findings, only(findings, func(f finding.Finding) bool { return Among(f.ID, s.Only) })...) {
+	for _, cause := range finding.Behind(findings, only(findings, func(f finding.Finding) bool { return f.ID.In(s.Only) })...) {
 		causes[cause.Ref()] = true
 	}
-	return only(findings, func(f finding.Finding) bool { return Among(f.ID, s.Only) || causes[f.Ref()] })
+	return only(findings, func(f finding.Finding) bool { return f.ID.In(s.Only) || causes[f.Ref()] })
 }

@@ -6,8 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"kdoctor/internal/checks/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 	"kdoctor/internal/remedy"
 )
@@ -17,7 +19,7 @@ const noArguments = "kubeadm's drop-in"
 
 func kubeletFlags() Check {
 	return Check{
-		ID: "kubelet.flags", Title: "The kubelet knows its flags", run: judgeKubeletFlags,
+		ID: checkid.KubeletFlags, Title: "The kubelet knows its flags", run: judgeKubeletFlags,
 		Means: `An unknown flag stops the kubelet at once. That happens when a newer kubelet meets flags that an older kubeadm or
 			guide wrote. Without kubeadm's drop-in it runs with no flags, and ignores the cluster.`,
 		Proof:  `The command line from the unit, its drop-ins and environment files, against the flags removed in each release and the kubelet's own last words.`,
@@ -26,7 +28,7 @@ func kubeletFlags() Check {
 }
 
 func judgeKubeletFlags(v *view) []finding.Finding {
-	kubelet := v.node.Kubelet
+	kubelet := v.Node.Kubelet
 	if len(kubelet.UnitFiles) == 0 {
 		return one(skip("", "The kubelet has no unit to read"))
 	}
@@ -66,7 +68,7 @@ func judgeKubeletFlags(v *view) []finding.Finding {
 
 func kubeletConfig() Check {
 	return Check{
-		ID: "kubelet.config", Title: "The kubelet's configuration is valid", needs: joined, run: judgeKubeletConfig,
+		ID: checkid.KubeletConfig, Title: "The kubelet's configuration is valid", needs: joined, run: judgeKubeletConfig,
 		Means:  `The kubelet stops at a file that is missing, does not parse or has a value that it refuses. A key that it does not know, also for its case, it ignores.`,
 		Proof:  `--config and the files of --config-dir are decoded with the kubelet's own types. A refused value is found through its last words.`,
 		ByHand: `Correct the line and restart the kubelet. kubeadm upgrade node phase kubelet-config writes the file anew.`,
@@ -74,7 +76,7 @@ func kubeletConfig() Check {
 }
 
 func judgeKubeletConfig(v *view) []finding.Finding {
-	kubelet := v.node.Kubelet
+	kubelet := v.Node.Kubelet
 	for _, file := range kubelet.ConfigFiles {
 		switch {
 		case file.State == facts.Denied:
@@ -82,7 +84,7 @@ func judgeKubeletConfig(v *view) []finding.Finding {
 		case file.State == facts.Absent && v.notCopied(file.Path):
 			return one(skip(file.Path, "The file is not below the root"))
 		case !file.OK():
-			return one(failIf(!v.kubeletWorks(), file.Path, "The kubelet's configuration %s", state(file)).With(problem(file)).Because(finding.About(halfWay, "init.phases")).
+			return one(failIf(!v.kubeletWorks(), file.Path, "The kubelet's configuration %s", state(file)).With(problem(file)).Because(finding.About(halfWay, checkid.InitPhases)).
 				Advise("%s", pick(file.Exists(), "Correct it, then restart the kubelet.", "Restore it. With a working API: kubeadm upgrade node phase kubelet-config")))
 		}
 	}
@@ -107,7 +109,7 @@ func (v *view) changedSince(t time.Time, files []facts.File) bool {
 
 func kubeletVersion() Check {
 	return Check{
-		ID: "kubelet.version", Title: "The kubelet's version suits the cluster", needs: live, run: judgeKubeletVersion,
+		ID: checkid.KubeletVersion, Title: "The kubelet's version suits the cluster", needs: live, run: judgeKubeletVersion,
 		Means:  `A kubelet may be up to three minor releases older than the API server (two before 1.28), and never newer. kubeadm refuses to set up a node otherwise.`,
 		Proof:  `kubelet --version against the API server, the cluster to join, or kubeadm.`,
 		ByHand: `Install the cluster's minor release, and hold the packages.`,
@@ -115,10 +117,10 @@ func kubeletVersion() Check {
 }
 
 func judgeKubeletVersion(v *view) []finding.Finding {
-	own, other, name := v.node.Kubelet.Program.Version, v.cluster.Version, "the API server"
-	if !v.node.Initialized() {
+	own, other, name := v.Node.Kubelet.Program.Version, v.Cluster.Version, "the API server"
+	if !v.Node.Initialized() {
 		wanted, _ := v.intended("kubernetesVersion")
-		other, name = pick(release.Major(wanted.Value) == 1 && release.Minor(wanted.Value) > 0, wanted.Value, v.node.Kubeadm.Version), "the control plane to be"
+		other, name = pick(release.Major(wanted.Value) == 1 && release.Minor(wanted.Value) > 0, wanted.Value, v.Node.Kubeadm.Version), "the control plane to be"
 		if v.Intent.Join != nil {
 			other, name = v.Intent.Join.Version, "the cluster"
 		}
@@ -128,15 +130,15 @@ func judgeKubeletVersion(v *view) []finding.Finding {
 	case mine == 0 || theirs == 0:
 		return one(skip("", "There is no version to compare"))
 	case lag < 0 || lag > pick(theirs >= release.WiderKubeletSkew, 3, 2):
-		return one(failIf(!v.node.Initialized(), own, "The kubelet, %s, is %s than %s, 1.%d", own, pick(lag < 0, "newer", "much older"), name, theirs).
-			See(v.node.Kubelet.Program.Path, "is %s", own).Advise("That is not supported. Install kubelet 1.%d, and hold the package.", theirs))
+		return one(failIf(!v.Node.Initialized(), own, "The kubelet, %s, is %s than %s, 1.%d", own, pick(lag < 0, "newer", "much older"), name, theirs).
+			See(v.Node.Kubelet.Program.Path, "is %s", own).Advise("That is not supported. Install kubelet 1.%d, and hold the package.", theirs))
 	}
 	return one(pass(own, "The kubelet is %s, and %s 1.%d", own, name, theirs))
 }
 
 func kubeletUnit() Check {
 	return Check{
-		ID: "kubelet.unit", Title: "The kubelet runs, and starts at boot", needs: live, run: judgeKubeletUnit,
+		ID: checkid.KubeletUnit, Title: "The kubelet runs, and starts at boot", needs: live, run: judgeKubeletUnit,
 		Means:  `The kubelet starts every pod, the control plane's too. Before kubeadm init or join it ends every few seconds for lack of a configuration, which is normal.`,
 		Proof:  `The unit's state over D-Bus and its health port. If it keeps ending, its last words, and the flag or key that they mention.`,
 		ByHand: `systemctl enable --now kubelet, and read journalctl -u kubelet.`,
@@ -144,20 +146,20 @@ func kubeletUnit() Check {
 }
 
 func judgeKubeletUnit(v *view) []finding.Finding {
-	kubelet := v.node.Kubelet
+	kubelet := v.Node.Kubelet
 	unit, said := kubelet.Unit.Value, v.kubeletsLastWords()
-	if v.node.Stage == facts.StageNotANode || !v.node.Initialized() && kubelet.Program.Path == "" {
+	if v.Node.Stage == facts.StageNotANode || !v.Node.Initialized() && kubelet.Program.Path == "" {
 		return one(skip("", "The kubelet is not installed"))
 	}
-	f, crashed := v.judgeUnit("The kubelet", kubelet.Unit, v.node.Initialized())
-	switch looping := unit.Running() && said.Text != "" && v.within(startUp/2, said.Time); {
-	case !v.node.Initialized() || v.kubeletWorks() && (unit.Running() || !kubelet.Unit.OK()):
+	f, crashed := v.judgeUnit("The kubelet", kubelet.Unit, v.Node.Initialized())
+	switch looping := unit.Running() && said.Text != "" && v.within(grace.KubeletCrashLoop, said.Time); {
+	case !v.Node.Initialized() || v.kubeletWorks() && (unit.Running() || !kubelet.Unit.OK()):
 		return one(f)
 	case looping:
 		f = fail(unit.Name, "The kubelet keeps ending").See(unit.Name, "restarted %s", count(unit.Restarts, "time"))
 	case !crashed && f.Status != finding.Fail && kubelet.Health.Failed():
 		f = fail("kubelet.service", "The kubelet does not answer").See(kubelet.Health.Target, "%s", kubelet.Health.Detail).
-			With(quote(kubelet.Log.Source, lastWords(kubelet.Log, time.Time{}))...).StartingIf(v.within(startUp/3, unit.Started))
+			With(quote(kubelet.Log.Source, lastWords(kubelet.Log, time.Time{}))...).StartingIf(v.within(grace.KubeletHealth, unit.Started))
 	case !crashed:
 		return one(f)
 	}
@@ -165,22 +167,22 @@ func judgeKubeletUnit(v *view) []finding.Finding {
 		return one(f.See(unit.Name, "the program that it starts does not exist").Advise("Install the kubelet, or correct ExecStart."))
 	}
 	f = f.With(quote(kubelet.FailedRun.Source, said)...).With(blamed(said.Text, kubelet.Settings, "")...).Advise("Correct what it complains of; systemd starts it again by itself.").
-		Because(finding.Any("kubelet.flags", "kubelet.config", "host.swap", "host.cgroups", "sysctl.kernel-defaults", "runtime.cri"),
-			finding.About(facts.KubeletUser, "kubeconfig.file", "pki.files", "pki.key", "pki.expiry", "network.ports", "host.clock", "kubelet.node-ip"))
+		Because(finding.Any(checkid.KubeletFlags, checkid.KubeletConfig, checkid.HostSwap, checkid.HostCgroups, checkid.SysctlKernelDefaults, checkid.RuntimeCRI),
+			finding.About(facts.KubeletUser, checkid.KubeconfigFile, checkid.PKIFiles, checkid.PKIKey, checkid.PKIExpiry, checkid.NetworkPorts, checkid.HostClock, checkid.KubeletNodeIP))
 	if mentionsAny(said.Text, "cgroup") {
-		f = f.Because(finding.Any("runtime.cgroup-driver"))
+		f = f.Because(finding.Any(checkid.RuntimeCgroupDriver))
 	}
 	if mentionsAny(said.Text+lastWords(kubelet.Log, time.Time{}).Text, "bootstrap", "certificate signing request") {
 		f = f.Because(cutOff(facts.KubeletUser))
 	}
 	// Its next try is seconds away, and what it last complained of may be mended.
-	mended := mentionsAny(said.Text, "runtime") && v.node.Runtime.CRI.OK() && v.within(startUp/3, v.node.Runtime.Unit.Value.Started)
+	mended := mentionsAny(said.Text, "runtime") && v.Node.Runtime.CRI.OK() && v.within(grace.KubeletReconnect, v.Node.Runtime.Unit.Value.Started)
 	return one(f.StartingIf(f.Starting || mended))
 }
 
 func kubeletServingCert() Check {
 	return Check{
-		ID: "kubelet.serving-cert", Title: "The kubelet has a serving certificate", needs: joined | theAPI, run: judgeServingCert,
+		ID: checkid.KubeletServingCert, Title: "The kubelet has a serving certificate", needs: joined | theAPI, run: judgeServingCert,
 		Means:  `With serverTLSBootstrap the kubelet waits for somebody to approve its request. Until then kubectl logs and exec fail with "tls: internal error".`,
 		Proof:  `This node's latest request for a serving certificate is neither approved nor denied.`,
 		ByHand: `Check the requester and the names with kubectl describe csr, then approve that one request. Never approve all.`,
@@ -188,7 +190,7 @@ func kubeletServingCert() Check {
 }
 
 func judgeServingCert(v *view) []finding.Finding {
-	setting, requests := v.kubelet("serverTLSBootstrap"), v.cluster.ServingRequests
+	setting, requests := v.kubelet("serverTLSBootstrap"), v.Cluster.ServingRequests
 	switch {
 	case setting.Value != "true":
 		return one(skip("", "The kubelet does not ask the cluster for one"))
@@ -197,11 +199,11 @@ func judgeServingCert(v *view) []finding.Finding {
 	case len(requests.Value) == 0:
 		return nil
 	}
-	name, said := requests.Value[len(requests.Value)-1], logged(v.node.Kubelet.Log, time.Time{}, "no serving certificate available")
-	serving := slices.ContainsFunc(v.node.PKI, func(pair facts.KeyPair) bool {
+	name, said := requests.Value[len(requests.Value)-1], logged(v.Node.Kubelet.Log, time.Time{}, "no serving certificate available")
+	serving := slices.ContainsFunc(v.Node.PKI, func(pair facts.KeyPair) bool {
 		return strings.Contains(pair.Path, "kubelet-server-") && v.Taken.Before(pair.Certificate.NotAfter)
 	})
 	return one(failIf(!serving, name, "The kubelet's request for a serving certificate is not approved").At(setting, "serverTLSBootstrap: true").
-		See("CertificateSigningRequest/"+name, "is Pending").With(quote(v.node.Kubelet.Log.Source, said)...).
+		See("CertificateSigningRequest/"+name, "is Pending").With(quote(v.Node.Kubelet.Log.Source, said)...).
 		Advise("Check its names with `kubectl describe csr %s`, then run: kubectl certificate approve %s", name, name))
 }

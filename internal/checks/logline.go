@@ -88,16 +88,16 @@ func unknownFlag(line string) string {
 
 // kubeletsLastWords returns why the kubelet ended, unless it has worked since.
 func (v *view) kubeletsLastWords() facts.LogLine {
-	unit := v.node.Kubelet.Unit.Value
+	unit := v.Node.Kubelet.Unit.Value
 	if v.kubeletWorks() || unit.Active == "inactive" || unit.Running() && unit.Restarts == 0 {
 		return facts.LogLine{}
 	}
-	return lastWords(v.node.Kubelet.FailedRun, time.Time{})
+	return lastWords(v.Node.Kubelet.FailedRun, time.Time{})
 }
 
 // lastWordsOf returns why a component's container ended, unless it has worked since.
 func (v *view) lastWordsOf(component string) facts.LogLine {
-	container := v.node.Container(component)
+	container := v.Node.Container(component)
 	if container == nil || container.LastExit == nil || v.works(component) {
 		return facts.LogLine{}
 	}

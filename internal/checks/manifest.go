@@ -8,6 +8,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 	"kdoctor/internal/remedy"
 )
@@ -15,16 +16,16 @@ import (
 // overManifests judges each manifest that the kubelet uses.
 func (v *view) overManifests(judge func(facts.Manifest) []finding.Finding) []finding.Finding {
 	var findings []finding.Finding
-	for _, manifest := range v.node.Manifests {
+	for _, manifest := range v.Node.Manifests {
 		if manifest.State == facts.Denied {
 			return one(unread(manifest.Path, manifest.Outcome))
 		} else if manifest.OK() && !manifest.Shadowed {
 			findings = append(findings, judge(manifest)...)
 		}
 	}
-	if v.node.ManifestDir.State == facts.Denied {
-		return one(unread(v.node.ManifestDir.Path, v.node.ManifestDir.Outcome))
-	} else if len(v.node.Manifests) == 0 {
+	if v.Node.ManifestDir.State == facts.Denied {
+		return one(unread(v.Node.ManifestDir.Path, v.Node.ManifestDir.Outcome))
+	} else if len(v.Node.Manifests) == 0 {
 		return one(skip("", "This node has no static pods"))
 	}
 	return findings
@@ -37,7 +38,7 @@ func matters(manifest facts.Manifest) bool {
 
 func manifestFolder() Check {
 	return Check{
-		ID: "manifest.folder", Title: "The kubelet reads the folder that holds the control plane", needs: joined, run: judgeFolder,
+		ID: checkid.ManifestFolder, Title: "The kubelet reads the folder that holds the control plane", needs: joined, run: judgeFolder,
 		Means:  `The kubelet starts static pods only from staticPodPath. If that is unset or leads elsewhere, the control plane never starts and nothing is logged.`,
 		Proof:  `staticPodPath against the place where the control plane's manifests are.`,
 		ByHand: `Set staticPodPath: /etc/kubernetes/manifests in the kubelet's configuration, and restart it.`,
@@ -45,26 +46,26 @@ func manifestFolder() Check {
 }
 
 func judgeFolder(v *view) []finding.Finding {
-	dir, setting := v.node.ManifestDir, v.kubelet("staticPodPath")
+	dir, setting := v.Node.ManifestDir, v.kubelet("staticPodPath")
 	switch {
 	case dir.State == facts.Denied:
 		return one(unread(dir.Path, dir.Outcome))
 	case !dir.OK() && dir.Exists():
-		return one(failIf(v.node.Role == facts.RoleControlPlane, dir.Path, "The static pod folder %s", state(dir)).With(problem(dir)).Advise("It should be a folder with nothing but manifests."))
-	case len(v.node.Manifests) == 0 || !v.knowsKubeletConfig():
+		return one(failIf(v.Node.Role == facts.RoleControlPlane, dir.Path, "The static pod folder %s", state(dir)).With(problem(dir)).Advise("It should be a folder with nothing but manifests."))
+	case len(v.Node.Manifests) == 0 || !v.knowsKubeletConfig():
 		return one(skip(dir.Path, "There are no static pods, or the kubelet's configuration is not known"))
 	case setting.Value == "" || filepath.Clean(setting.Value) != dir.Path:
 		f := fail(dir.Path, "The kubelet does not look for static pods in %s", dir.Path).At(setting, "staticPodPath: %q", setting.Value).With(v.misspelt("staticPodPath")...)
-		return one(f.See(dir.Path, "holds %s", count(len(v.node.Manifests), "manifest")).Advise("Set staticPodPath: %s, and restart the kubelet.", dir.Path).
-			Because(finding.About(noArguments, "kubelet.flags")).
+		return one(f.See(dir.Path, "holds %s", count(len(v.Node.Manifests), "manifest")).Advise("Set staticPodPath: %s, and restart the kubelet.", dir.Path).
+			Because(finding.About(noArguments, checkid.KubeletFlags)).
 			Mend(remedy.Choice("Point the kubelet at "+dir.Path, remedy.SetKubelet{Key: "staticPodPath", Flag: "pod-manifest-path", Value: dir.Path})))
 	}
-	return one(pass(dir.Path, "%s holds %s", dir.Path, count(len(v.node.Manifests), "manifest")))
+	return one(pass(dir.Path, "%s holds %s", dir.Path, count(len(v.Node.Manifests), "manifest")))
 }
 
 func manifestParse() Check {
 	return Check{
-		ID: "manifest.parse", Title: "Every file in the static pod folder is a valid pod", needs: joined, run: judgeParse,
+		ID: checkid.ManifestParse, Title: "Every file in the static pod folder is a valid pod", needs: joined, run: judgeParse,
 		Means:  `The kubelet skips a file that it cannot parse, and stops its pod within 20 seconds. A key that it does not know, also for its case, it drops without a word.`,
 		Proof:  `Each file that the kubelet would load, whatever its name, is decoded as the kubelet decodes it.`,
 		ByHand: `Correct the line. Edit a copy outside the folder and move it in.`,
@@ -73,13 +74,13 @@ func manifestParse() Check {
 
 func judgeParse(v *view) []finding.Finding {
 	var findings []finding.Finding
-	for _, manifest := range v.node.Manifests {
-		name, log := filepath.Base(manifest.Path), v.node.Kubelet.Log
+	for _, manifest := range v.Node.Manifests {
+		name, log := filepath.Base(manifest.Path), v.Node.Kubelet.Log
 		refusals := facts.Log{Lines: only(log.Lines, func(l facts.LogLine) bool { return strings.Contains(l.Text, "Could not process manifest file") })}
 		switch refusal := logged(refusals, manifest.Changed, `path="`+manifest.Path+`"`); {
 		case manifest.State == facts.Denied || manifest.Shadowed:
 		case !manifest.OK():
-			lost := manifest.Component != "" && v.node.Manifest(manifest.Component) == nil
+			lost := manifest.Component != "" && v.Node.Manifest(manifest.Component) == nil
 			findings = append(findings, failIf(lost, manifest.Path, "The kubelet cannot load %s", name).With(problem(manifest.File)).Concerning(manifest.Component).
 				Advise("%s", pick(lost, "Correct it; the kubelet picks it up by itself.", "Correct it, or move it out of the folder.")))
 		case len(manifest.References) > 0 && v.minor() >= release.NoStaticPodRefs:
@@ -108,7 +109,7 @@ func judgeParse(v *view) []finding.Finding {
 
 func manifestDuplicate() Check {
 	return Check{
-		ID: "manifest.duplicate", Title: "Each static pod is defined once", needs: joined, run: judgeDuplicates,
+		ID: checkid.ManifestDuplicate, Title: "Each static pod is defined once", needs: joined, run: judgeDuplicates,
 		Means:  `The kubelet reads every name that does not start with a dot, backups too. Of two files for one pod the one that sorts last wins, silently, so edits and upgrades have no effect.`,
 		Proof:  `Two files with the same namespace and name, and the flags in which they differ.`,
 		ByHand: `Move the copy out of the folder.`,
@@ -117,7 +118,7 @@ func manifestDuplicate() Check {
 
 func judgeDuplicates(v *view) []finding.Finding {
 	return v.overManifests(func(winner facts.Manifest) []finding.Finding {
-		copies := only(v.node.Manifests, func(m facts.Manifest) bool { return m.OK() && m.Name == winner.Name && m.Namespace == winner.Namespace })
+		copies := only(v.Node.Manifests, func(m facts.Manifest) bool { return m.OK() && m.Name == winner.Name && m.Namespace == winner.Namespace })
 		if len(copies) < 2 {
 			return nil
 		}
@@ -143,13 +144,13 @@ func judgeDuplicates(v *view) []finding.Finding {
 				f = f.At(flag, "--%s=%s is %s", flag.Name, flag.Value, pick(pair[0].Path == main.Path, "not in effect", "in effect"))
 			}
 		}
-		return one(f.Concerning(winner.Component).Advise("Keep backups outside %s.", v.node.ManifestDir.Path).Mend(fix))
+		return one(f.Concerning(winner.Component).Advise("Keep backups outside %s.", v.Node.ManifestDir.Path).Mend(fix))
 	})
 }
 
 func manifestMissing() Check {
 	return Check{
-		ID: "manifest.missing", Title: "Every part of the control plane has a manifest", needs: controlPlane, run: judgeMissing,
+		ID: checkid.ManifestMissing, Title: "Every part of the control plane has a manifest", needs: controlPlane, run: judgeMissing,
 		Means:  `A manifest that was moved out to restart its pod, and never moved back, leaves that component down without any error.`,
 		Proof:  `The folder holds the API server, the scheduler, the controller-manager, and etcd unless the API server names another machine's.`,
 		ByHand: `Move it back, or write it anew with kubeadm init phase control-plane or etcd local, given the cluster's configuration.`,
@@ -157,11 +158,11 @@ func manifestMissing() Check {
 }
 
 func judgeMissing(v *view) []finding.Finding {
-	if dir := v.node.ManifestDir; dir.State == facts.Denied {
+	if dir := v.Node.ManifestDir; dir.State == facts.Denied {
 		return one(unread(dir.Path, dir.Outcome))
 	}
 	missing := only(facts.ControlPlane(), func(component string) bool {
-		return !slices.ContainsFunc(v.node.Manifests, func(m facts.Manifest) bool { return m.Component == component }) && (component != facts.EtcdServer || v.wantsLocalEtcd())
+		return !slices.ContainsFunc(v.Node.Manifests, func(m facts.Manifest) bool { return m.Component == component }) && (component != facts.EtcdServer || v.wantsLocalEtcd())
 	})
 	if len(missing) == 0 {
 		return nil
@@ -173,13 +174,13 @@ func judgeMissing(v *view) []finding.Finding {
 	phase := map[string]string{facts.EtcdServer: "etcd local", facts.APIServer: "control-plane apiserver"}[missing[0]]
 	phase = pick(len(missing) > 1, "control-plane all", pick(phase == "", "control-plane "+strings.TrimPrefix(missing[0], "kube-"), phase))
 	return one(fail(strings.Join(missing, ","), "There is no manifest for %s", list(names)).Concerning(missing...).
-		See(v.node.ManifestDir.Path, "has no file that defines %s", list(missing)).Because(finding.About(halfWay, "init.phases"), finding.Any("manifest.folder")).
+		See(v.Node.ManifestDir.Path, "has no file that defines %s", list(missing)).Because(finding.About(halfWay, checkid.InitPhases), finding.Any(checkid.ManifestFolder)).
 		Advise("If it was moved, move it back. Otherwise: kubeadm init phase %s --config YOUR-CONFIG", phase))
 }
 
 // wantsLocalEtcd reports whether the API server counts on an etcd that a manifest should start.
 func (v *view) wantsLocalEtcd() bool {
-	servers := commas(v.node.Flag(facts.APIServer, "etcd-servers"))
-	answers := slices.ContainsFunc(v.node.Etcd.External, func(p facts.Probe) bool { return !p.NoAnswer() })
-	return len(servers) == 1 && addrOf(servers[0]).IsLoopback() && !answers && strings.Contains(v.node.Flag(facts.APIServer, "etcd-certfile"), "apiserver-etcd-client")
+	servers := commas(v.Node.Flag(facts.APIServer, "etcd-servers"))
+	answers := slices.ContainsFunc(v.Node.Etcd.External, func(p facts.Probe) bool { return !p.NoAnswer() })
+	return len(servers) == 1 && addrOf(servers[0]).IsLoopback() && !answers && strings.Contains(v.Node.Flag(facts.APIServer, "etcd-certfile"), "apiserver-etcd-client")
 }

@@ -7,13 +7,14 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 	"kdoctor/internal/remedy"
 )
 
 func manifestMounts() Check {
 	return Check{
-		ID: "manifest.mounts", Title: "Every hostPath volume exists, and is of its stated type", needs: joined, run: judgeMounts,
+		ID: checkid.ManifestMounts, Title: "Every hostPath volume exists, and is of its stated type", needs: joined, run: judgeMounts,
 		Means:  `With "hostPath type check failed" the kubelet never creates the container, so there is no log to read.`,
 		Proof:  `Each hostPath against its type.`,
 		ByHand: `Create or restore the path, or correct the volume.`,
@@ -37,7 +38,7 @@ func judgeMounts(v *view) []finding.Finding {
 			if wrong != "" {
 				findings = append(findings, failIf(matters(manifest) && !v.outlives(manifest.Component, host), host.Path, "A volume of %s cannot be mounted", called(manifest.Component)).
 					At(facts.Setting{Source: manifest.Path, Line: mount.Line}, "hostPath of type %s", mount.Type).See(host.Path, "%s", wrong).Concerning(manifest.Component).
-					Advise("Restore that path, or correct the volume.").Because(finding.About(manifest.Component, "manifest.duplicate")))
+					Advise("Restore that path, or correct the volume.").Because(finding.About(manifest.Component, checkid.ManifestDuplicate)))
 			}
 		}
 		return findings
@@ -46,7 +47,7 @@ func judgeMounts(v *view) []finding.Finding {
 
 func manifestPaths() Check {
 	return Check{
-		ID: "manifest.paths", Title: "Every file that a flag names is there for its container", needs: joined, run: judgePaths,
+		ID: checkid.ManifestPaths, Title: "Every file that a flag names is there for its container", needs: joined, run: judgePaths,
 		Means:  `A static pod sees only what is mounted. A flag added for encryption, auditing or OIDC without a volume gives "no such file" for a file that exists.`,
 		Proof:  `Each flag whose value is a path is followed through the volume mounts to the host.`,
 		ByHand: `Add a hostPath volume and its mount, and the same under extraVolumes in kubeadm-config. Never drop an encryption flag.`,
@@ -55,7 +56,7 @@ func manifestPaths() Check {
 
 func judgePaths(v *view) []finding.Finding {
 	return v.overManifests(func(manifest facts.Manifest) (findings []finding.Finding) {
-		component, paths := v.node.Component(manifest.Component), manifest.Paths
+		component, paths := v.Node.Component(manifest.Component), manifest.Paths
 		if component.Config != nil {
 			paths = only(paths, func(p facts.PathFlag) bool { return p.Name != "kubeconfig" })
 			if component.Kubeconfig != nil {
@@ -68,7 +69,7 @@ func judgePaths(v *view) []finding.Finding {
 			proved := facts.IsControlPlane(manifest.Component) && !v.works(manifest.Component) || strings.Contains(said.Text, path.Value)
 			f := failIf(matters(manifest) && proved, path.Value, "%s is told to read %s, which does not exist", opening(manifest.Component), path.Value).
 				At(path.Setting, "%s%s=%s", pick(strings.Contains(path.Name, "."), "", "--"), path.Name, path.Value).Concerning(manifest.Component).
-				Because(finding.About(manifest.Component, "manifest.duplicate", "manifest.parse"), finding.About(path.Host.Path, "pki.files", "kubeconfig.file", "manifest.mounts"))
+				Because(finding.About(manifest.Component, checkid.ManifestDuplicate, checkid.ManifestParse), finding.About(path.Host.Path, checkid.PKIFiles, checkid.KubeconfigFile, checkid.ManifestMounts))
 			switch {
 			case seen[path.Value] || !facts.IsControlPlane(manifest.Component) && !proved || v.notCopied(path.Host.Path) && path.Mounted:
 				continue
@@ -93,8 +94,8 @@ func judgePaths(v *view) []finding.Finding {
 }
 
 func (v *view) judgedElsewhere(path string) bool {
-	return slices.ContainsFunc(v.node.PKI, func(p facts.KeyPair) bool { return p.Path == path || p.Key.Path == path }) ||
-		slices.ContainsFunc(v.node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.Path == path })
+	return slices.ContainsFunc(v.Node.PKI, func(p facts.KeyPair) bool { return p.Path == path || p.Key.Path == path }) ||
+		slices.ContainsFunc(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.Path == path })
 }
 
 // otherPort is the alias of an API server that has moved away from its clients.
@@ -102,7 +103,7 @@ const otherPort = "another port"
 
 func manifestFlags() Check {
 	return Check{
-		ID: "manifest.flags", Title: "The control plane knows its flags", needs: joined, run: judgeManifestFlags,
+		ID: checkid.ManifestFlags, Title: "The control plane knows its flags", needs: joined, run: judgeManifestFlags,
 		Means:  `An unknown flag, often one that an upgrade removed, ends the program at once. --anonymous-auth=false makes the API server fail its own probes.`,
 		Proof:  `The flags against those removed in the image's release, and against the container's last words.`,
 		ByHand: `Remove the flag from the manifest, and from extraArgs in the kubeadm-config ConfigMap, or the next upgrade writes it back.`,
@@ -112,14 +113,14 @@ func manifestFlags() Check {
 func judgeManifestFlags(v *view) []finding.Finding {
 	return v.overManifests(func(manifest facts.Manifest) []finding.Finding {
 		name, said := manifest.Component, v.lastWordsOf(manifest.Component)
-		f := failIf(matters(manifest), manifest.Path, "").Concerning(name).Because(finding.About(name, "manifest.duplicate"))
-		if flag, _ := manifest.Flags.Get("anonymous-auth"); flag.Value == "false" && name == facts.APIServer && manifest.HealthURL != "" && !v.node.Component(name).Health.OK() {
+		f := failIf(matters(manifest), manifest.Path, "").Concerning(name).Because(finding.About(name, checkid.ManifestDuplicate))
+		if flag, _ := manifest.Flags.Get("anonymous-auth"); flag.Value == "false" && name == facts.APIServer && manifest.HealthURL != "" && !v.Node.Component(name).Health.OK() {
 			f.Summary = "The API server refuses its own health probes, so the kubelet keeps restarting it"
 			return one(f.At(flag, "--anonymous-auth=false").See(manifest.HealthURL, "is asked without credentials").
 				Advise("Remove the flag, or allow anonymous requests for the health paths and cluster-info only, through --authentication-config."))
 		}
 		if port, _ := manifest.Flags.Get("secure-port"); name == facts.APIServer && port.Value != "" && manifest.HealthURL != "" &&
-			parseURL(manifest.HealthURL).Port() != port.Value && !v.node.Component(name).Health.OK() {
+			parseURL(manifest.HealthURL).Port() != port.Value && !v.Node.Component(name).Health.OK() {
 			f.Summary = "The API server listens on another port than it is expected on"
 			return one(f.At(port, "--secure-port=%s", port.Value).See(manifest.HealthURL, "is what its probes ask").Concerning(otherPort).
 				Advise("Change the flag back, or the probes and every kubeconfig too."))

@@ -6,15 +6,17 @@ import (
 	"strconv"
 	"strings"
 
+	"kdoctor/internal/checks/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 )
 
 const defaultServiceRange = "10.96.0.0/12"
 
 func networkRoute() Check {
 	return Check{
-		ID: "network.route", Title: "There is a default route", needs: live, run: judgeRoute,
+		ID: checkid.NetworkRoute, Title: "There is a default route", needs: live, run: judgeRoute,
 		Means: `kubeadm picks its address by the default route. Packets for a Service also need some route, or the kernel
 			refuses them before kube-proxy's rules can redirect them.`,
 		Proof:  `The routing tables, read over netlink, and a connection to the Service named kubernetes.`,
@@ -23,7 +25,7 @@ func networkRoute() Check {
 }
 
 func judgeRoute(v *view) []finding.Finding {
-	network := v.node.Network
+	network := v.Node.Network
 	if !network.OK() {
 		return one(unread("the routes", network.Outcome))
 	}
@@ -33,19 +35,19 @@ func judgeRoute(v *view) []finding.Finding {
 		}
 	}
 	services := cmp.Or(v.serviceRange().Value, defaultServiceRange)
-	sample, _, _ := strings.Cut(cmp.Or(slices.Concat(v.cluster.APIAddresses, []string{services})...), "/")
+	sample, _, _ := strings.Cut(cmp.Or(slices.Concat(v.Cluster.APIAddresses, []string{services})...), "/")
 	_, named := v.intended("localAPIEndpoint.advertiseAddress")
-	if _, ok := network.Value.RouteTo(addrOf(sample)); (ok || v.cluster.APIService.OK()) && (v.node.Initialized() || named) {
+	if _, ok := network.Value.RouteTo(addrOf(sample)); (ok || v.Cluster.APIService.OK()) && (v.Node.Initialized() || named) {
 		return one(pass("default", "There is no default route, but one for Services"))
 	}
-	broken := v.node.Stage == facts.StageUninitialized && !named && !v.joinsAsWorker() || v.cluster.APIService.Result == facts.Unreachable
+	broken := v.Node.Stage == facts.StageUninitialized && !named && !v.joinsAsWorker() || v.Cluster.APIService.Result == facts.Unreachable
 	return one(failIf(broken, "default", "This machine has no default route").See("routes", "none covers the Service range").
 		Advise("Add a default route, or on an isolated network: ip route add %s dev INTERFACE", services))
 }
 
 func networkPorts() Check {
 	return Check{
-		ID: "network.ports", Title: "The ports that Kubernetes needs are free for it", needs: live, run: judgePorts,
+		ID: checkid.NetworkPorts, Title: "The ports that Kubernetes needs are free for it", needs: live, run: judgePorts,
 		Means:  `Another program, often another Kubernetes distribution, a host's own etcd or a load balancer, holds a port that a component must bind.`,
 		Proof:  `Listening sockets and their processes, and "address already in use" in the log of a component that is down.`,
 		ByHand: `Stop or move the other program. kdoctor never ends a process.`,
@@ -53,17 +55,17 @@ func networkPorts() Check {
 }
 
 func judgePorts(v *view) []finding.Finding {
-	if !v.node.Network.OK() {
-		return one(unread("the listening sockets", v.node.Network.Outcome))
+	if !v.Node.Network.OK() {
+		return one(unread("the listening sockets", v.Node.Network.Outcome))
 	}
 	var findings []finding.Finding
 	for _, owner := range append(facts.ControlPlane(), facts.KubeletUser) {
 		said := pick(owner == facts.KubeletUser, v.kubeletsLastWords(), v.lastWordsOf(owner))
-		for _, listener := range v.node.Network.Value.Listeners {
+		for _, listener := range v.Node.Network.Value.Listeners {
 			port := strconv.Itoa(int(listener.Address.Port()))
 			proved := mentionsAny(said.Text, "address already in use") && strings.Contains(said.Text, ":"+port+":")
 			own := listener.Program != "" && strings.HasPrefix(owner, listener.Program) && !v.startedAt(owner).IsZero()
-			wanted := !v.node.Initialized() && slices.Contains(v.portsOf(owner), port)
+			wanted := !v.Node.Initialized() && slices.Contains(v.portsOf(owner), port)
 			if (wanted || proved && !own) && !slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Subject == port }) {
 				holder := pick(listener.PID == 0, "another program", listener.Program+" (PID "+strconv.Itoa(listener.PID)+")")
 				findings = append(findings, fail(port, "Port %s, which %s needs, is held by %s", port, called(owner), holder).Concerning(owner).
@@ -77,7 +79,7 @@ func judgePorts(v *view) []finding.Finding {
 // portsOf lists the ports that kubeadm is about to give a component.
 func (v *view) portsOf(component string) []string {
 	_, external := v.intended("etcd.external.endpoints")
-	if component != facts.KubeletUser && v.joinsAsWorker() || component == facts.EtcdServer && external || v.node.Stage == facts.StageNotANode {
+	if component != facts.KubeletUser && v.joinsAsWorker() || component == facts.EtcdServer && external || v.Node.Stage == facts.StageNotANode {
 		return nil
 	}
 	bindPort, _ := v.intended("localAPIEndpoint.bindPort")
@@ -89,7 +91,7 @@ func (v *view) portsOf(component string) []string {
 
 func networkServices() Check {
 	return Check{
-		ID: "network.services", Title: "Service addresses work on this node", needs: joined | theAPI, run: judgeServices,
+		ID: checkid.NetworkServices, Title: "Service addresses work on this node", needs: joined | theAPI, run: judgeServices,
 		Means:  `Pods find the API server through the Service named kubernetes. kube-proxy, or an add-on in its place, must turn that address into a real one.`,
 		Proof:  `A TCP connection from this node to that Service.`,
 		ByHand: `Look at kube-proxy's pod and log on this node, and at the endpoints of that Service.`,
@@ -97,7 +99,7 @@ func networkServices() Check {
 }
 
 func judgeServices(v *view) []finding.Finding {
-	probe := v.cluster.APIService
+	probe := v.Cluster.APIService
 	switch {
 	case probe.OK():
 		return one(pass(probe.Target, "The Service at %s answers", probe.Target))
@@ -106,6 +108,6 @@ func judgeServices(v *view) []finding.Finding {
 	}
 	return one(fail(probe.Target, "Service addresses do not work on this node").See(probe.Target, "%s", probe.Detail).
 		Advise("Look at kube-proxy's log on this node, and at `kubectl get endpoints kubernetes`.").
-		StartingIf(v.justStarted() || v.within(startUp/3, v.kubeProxyContainer().Started)).
-		Because(finding.Any("kube-proxy.ready", "kube-proxy.server", "network.route", "network.address", "init.phases"), finding.About("cilium", "cni.pods")))
+		StartingIf(v.justStarted() || v.within(grace.KubeProxySync, v.kubeProxyContainer().Started)).
+		Because(finding.Any(checkid.KubeProxyReady, checkid.KubeProxyServer, checkid.NetworkRoute, checkid.NetworkAddress, checkid.InitPhases), finding.About("cilium", checkid.CNIPods)))
 }

@@ -8,12 +8,13 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/remedy"
 )
 
 func networkAddress() Check {
 	return Check{
-		ID: "network.address", Title: "The machine has the addresses that the control plane binds", needs: live, run: judgeAddress,
+		ID: checkid.NetworkAddress, Title: "The machine has the addresses that the control plane binds", needs: live, run: judgeAddress,
 		Means: `kubeadm pins the machine's address in manifests, certificates and kubeconfigs. After DHCP or a move gives it
 			another, etcd cannot bind and everything follows. A load balancer's address need not be local.`,
 		Proof:  `Every address that a static pod binds, against the addresses on the interfaces.`,
@@ -22,7 +23,7 @@ func networkAddress() Check {
 }
 
 func judgeAddress(v *view) []finding.Finding {
-	network := v.node.Network
+	network := v.Node.Network
 	if !network.OK() {
 		return one(unread("the addresses", network.Outcome))
 	}
@@ -35,8 +36,8 @@ func judgeAddress(v *view) []finding.Finding {
 			See("this machine", "has %s", list(own)).Advise("Use one of those. A public or virtual address belongs in certSANs or controlPlaneEndpoint."))
 	}
 	var lost []string
-	for _, component := range v.node.Components {
-		flags := v.node.Manifest(component.Name).Flags
+	for _, component := range v.Node.Components {
+		flags := v.Node.Manifest(component.Name).Flags
 		for _, flag := range flags {
 			binds := strings.HasPrefix(flag.Name, "listen-") || flag.Name == "bind-address" ||
 				flag.Name == "advertise-address" && component.Health.NoAnswer() && hostOf(component.Health.Target) == flag.Value
@@ -62,9 +63,9 @@ func (v *view) lostAddress(addr netip.Addr, own []string) finding.Finding {
 	f := fail(old, "The control plane is set up for %s, which this machine no longer has; it now has %s", old, pick(len(own) == 0, "no address", list(own)))
 	users := v.placesOf(addr, &f)
 	switch {
-	case addrOf(v.node.LocalAPIServer()) != addr || !slices.Contains(users, facts.EtcdServer) && v.node.Manifest(facts.EtcdServer) != nil:
+	case addrOf(v.Node.LocalAPIServer()) != addr || !slices.Contains(users, facts.EtcdServer) && v.Node.Manifest(facts.EtcdServer) != nil:
 		f.Summary = opening(users[0]) + " is told to use " + old + ", which is not on this machine"
-		return f.See("this machine", "has %s", list(own)).Advise("Correct the address in the manifest.").Because(finding.About(users[0], "manifest.duplicate"))
+		return f.See("this machine", "has %s", list(own)).Advise("Correct the address in the manifest.").Because(finding.About(users[0], checkid.ManifestDuplicate))
 	case !now.IsValid():
 		return f.Advise("Bring the network back up with %s.", old)
 	}
@@ -76,8 +77,8 @@ func (v *view) lostAddress(addr netip.Addr, own []string) finding.Finding {
 // placesOf adds every place that holds an address to the evidence, and returns who uses it.
 func (v *view) placesOf(addr netip.Addr, f *finding.Finding) (users []string) {
 	holds := func(setting facts.Setting) bool { return slices.Contains(addressesIn(setting.Value), addr) }
-	for _, component := range v.node.Components {
-		flags := only(v.node.Manifest(component.Name).Flags, holds)
+	for _, component := range v.Node.Components {
+		flags := only(v.Node.Manifest(component.Name).Flags, holds)
 		var names []string
 		for _, flag := range flags {
 			names = append(names, "--"+flag.Name)
@@ -86,7 +87,7 @@ func (v *view) placesOf(addr netip.Addr, f *finding.Finding) (users []string) {
 			*f, users = f.At(flags[0], "%s", strings.Join(names, ", ")), append(users, component.Name)
 		}
 	}
-	for _, k := range v.node.Kubeconfigs {
+	for _, k := range v.Node.Kubeconfigs {
 		if holds(k.Server) {
 			*f = f.At(k.Server, "server: %s", k.Server.Value)
 		}
@@ -94,17 +95,17 @@ func (v *view) placesOf(addr netip.Addr, f *finding.Finding) (users []string) {
 	if nodeIP := v.kubelet("node-ip"); holds(nodeIP) {
 		*f = f.At(nodeIP, "--node-ip")
 	}
-	for _, entry := range only(v.node.Resolver.Hosts.Value, holds) {
+	for _, entry := range only(v.Node.Resolver.Hosts.Value, holds) {
 		*f = f.At(entry, "%s", entry.Name).Concerning(entry.Name)
 	}
 	var certificates []string
-	for _, pair := range v.node.PKI {
+	for _, pair := range v.Node.PKI {
 		if slices.Contains(pair.Certificate.Names, addr.String()) {
-			certificates = append(certificates, strings.TrimPrefix(pair.Path, filepath.Dir(v.node.ClusterCAPath())+"/"))
+			certificates = append(certificates, strings.TrimPrefix(pair.Path, filepath.Dir(v.Node.ClusterCAPath())+"/"))
 		}
 	}
 	if len(certificates) > 0 {
-		*f = f.See(filepath.Dir(v.node.ClusterCAPath()), "%s are issued for it", list(certificates))
+		*f = f.See(filepath.Dir(v.Node.ClusterCAPath()), "%s are issued for it", list(certificates))
 	}
 	*f = f.Concerning(users...)
 	return users

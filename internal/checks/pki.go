@@ -8,16 +8,17 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/remedy"
 )
 
 // keyPairs lists the certificates in use, those inside kubeconfigs too.
 func (v *view) keyPairs() []facts.KeyPair {
-	if !v.node.Initialized() {
+	if !v.Node.Initialized() {
 		return nil
 	}
-	pairs := slices.Clone(v.node.PKI)
-	for _, k := range v.node.Kubeconfigs {
+	pairs := slices.Clone(v.Node.PKI)
+	for _, k := range v.Node.Kubeconfigs {
 		if k.Client == nil || k.Consumer == facts.LoginUser {
 			continue
 		}
@@ -37,7 +38,7 @@ func (v *view) inUse(pair facts.KeyPair, file facts.File) bool {
 
 func pkiFiles() Check {
 	return Check{
-		ID: "pki.files", Title: "Certificates and keys can be read", needs: joined, run: judgePKIFiles,
+		ID: checkid.PKIFiles, Title: "Certificates and keys can be read", needs: joined, run: judgePKIFiles,
 		Means:  `A component does not start without each certificate and key that it is told to use.`,
 		Proof:  `Each is parsed. Keys are compared with their certificates and never kept.`,
 		ByHand: `Restore the file. For a leaf, move what is left of the pair away and run kubeadm init phase certs NAME.`,
@@ -59,7 +60,7 @@ func judgePKIFiles(v *view) []finding.Finding {
 					f = f.At(pair.Source, "%s needs it", called(pair.UsedBy[0]))
 				}
 				if file.State == facts.Absent && file.Path == pair.Source.Value { // the flag may be what is wrong
-					f = f.Because(finding.About(pair.UsedBy[0], "manifest.duplicate"))
+					f = f.Because(finding.About(pair.UsedBy[0], checkid.ManifestDuplicate))
 				}
 				findings = append(findings, f.Advise("Correct the path, or restore the file. kubeadm init phase certs can issue a leaf again; a CA only a backup can bring back."))
 			}
@@ -70,8 +71,8 @@ func judgePKIFiles(v *view) []finding.Finding {
 
 // withoutPKI is the finding of a check that has no certificate to look at.
 func (v *view) withoutPKI() []finding.Finding {
-	if slices.ContainsFunc(v.node.Manifests, func(m facts.Manifest) bool { return m.State == facts.Denied }) ||
-		slices.ContainsFunc(v.node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.State == facts.Denied }) {
+	if slices.ContainsFunc(v.Node.Manifests, func(m facts.Manifest) bool { return m.State == facts.Denied }) ||
+		slices.ContainsFunc(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.State == facts.Denied }) {
 		return one(unread("the certificates", facts.Outcome{State: facts.Denied, Error: "permission denied"}))
 	}
 	return nil
@@ -79,7 +80,7 @@ func (v *view) withoutPKI() []finding.Finding {
 
 func pkiKey() Check {
 	return Check{
-		ID: "pki.key", Title: "Each key belongs to its certificate", needs: joined, run: judgeKeys,
+		ID: checkid.PKIKey, Title: "Each key belongs to its certificate", needs: joined, run: judgeKeys,
 		Means:  `After one half of a pair was replaced, its user stops with "private key does not match public key". If sa.key and sa.pub differ, every pod's token is refused.`,
 		Proof:  `The public half of each key against its certificate, and of the service account key against the API server's list.`,
 		ByHand: `Restore the matching half, or move both away and run kubeadm init phase certs NAME.`,
@@ -95,8 +96,8 @@ func judgeKeys(v *view) []finding.Finding {
 				Advise("Restore the half that was replaced, or move both away and issue the pair again with kubeadm."))
 		}
 	}
-	if fits := v.node.SigningKeyFits; fits.OK() && !fits.Value {
-		key := v.node.FlagPath(facts.APIServer, "service-account-signing-key-file")
+	if fits := v.Node.SigningKeyFits; fits.OK() && !fits.Value {
+		key := v.Node.FlagPath(facts.APIServer, "service-account-signing-key-file")
 		findings = append(findings, fail(key, "The API server cannot verify the tokens that it signs").Concerning(facts.ControllerManager, tokens).
 			See(key, "matches no --service-account-key-file").Advise("Restore sa.key and sa.pub as a pair. They are the same on all control planes."))
 	}
@@ -108,7 +109,7 @@ const tokens = "service account tokens"
 
 func pkiChain() Check {
 	return Check{
-		ID: "pki.chain", Title: "Each certificate comes from the CA that its peer trusts", needs: joined, run: judgeChains,
+		ID: checkid.PKIChain, Title: "Each certificate comes from the CA that its peer trusts", needs: joined, run: judgeChains,
 		Means:  `A certificate left by an earlier cluster, or a CA that was made anew, gives "certificate signed by unknown authority" or 401.`,
 		Proof:  `Each signature is verified against the CA file that the other side is configured with.`,
 		ByHand: `Restore the right CA, or move the certificate away and issue it again with kubeadm. A worker must join again.`,
@@ -126,8 +127,8 @@ func judgeChains(v *view) []finding.Finding {
 		signed := only(pairs, func(pair facts.KeyPair) bool { return pair.CAPath == ca })
 		// A server that accepts a certificate has the last word: it may trust more CAs than this node knows.
 		foreign := only(signed, func(pair facts.KeyPair) bool {
-			k := v.node.Kubeconfig(pair.UsedBy[0])
-			return !pair.Chains.Value && (k == nil || k.Client == nil || k.Client.Path != pair.Path || !k.Probe.OK() || v.node.Role == facts.RoleControlPlane)
+			k := v.Node.Kubeconfig(pair.UsedBy[0])
+			return !pair.Chains.Value && (k == nil || k.Client == nil || k.Client.Path != pair.Path || !k.Probe.OK() || v.Node.Role == facts.RoleControlPlane)
 		})
 		if len(foreign) == 0 {
 			continue
@@ -141,14 +142,14 @@ func judgeChains(v *view) []finding.Finding {
 				f.Status = finding.Fail
 			}
 		}
-		findings = append(findings, f.Because(finding.About(ca, "pki.key")))
+		findings = append(findings, f.Because(finding.About(ca, checkid.PKIKey)))
 	}
 	return findings
 }
 
 func pkiExpiry() Check {
 	return Check{
-		ID: "pki.expiry", Title: "No certificate has expired, or soon will", needs: joined, run: judgeExpiry,
+		ID: checkid.PKIExpiry, Title: "No certificate has expired, or soon will", needs: joined, run: judgeExpiry,
 		Means: `kubeadm's certificates last a year. "kubeadm certs renew all" leaves out the kubelet's, which cannot renew itself
 			once it has expired, and restarts nothing.`,
 		Proof:  `The dates of every certificate in use, also inside kubeconfigs and the kubelet's own store. It warns 30 days ahead.`,
@@ -176,7 +177,7 @@ func judgeExpiry(v *view) []finding.Finding {
 		case left > notice:
 		case pair.Certificate.IsCA:
 			findings = append(findings, failIf(left < 0, pair.Path, "The CA %s %s", pair.Path, pick(left < 0, "has expired", "expires in "+span(left))).See(pair.Path, "%s", when).
-				Concerning(pair.UsedBy...).Because(finding.Any("host.clock")).Advise("Check the clock. kubeadm cannot renew a CA: see \"Manual Rotation of CA Certificates\" in the Kubernetes documentation."))
+				Concerning(pair.UsedBy...).Because(finding.Any(checkid.HostClock)).Advise("Check the clock. kubeadm cannot renew a CA: see \"Manual Rotation of CA Certificates\" in the Kubernetes documentation."))
 		default:
 			if f, names = f.See(pair.Path, "%s", when), append(names, filepath.Base(pair.Path)); left < 0 && slices.ContainsFunc(pair.UsedBy, v.depends) {
 				f = f.Concerning(pair.UsedBy...)
@@ -192,16 +193,16 @@ func judgeExpiry(v *view) []finding.Finding {
 	}
 	f.Summary = pick(len(names) == 1, "The certificate in "+names[0], count(len(names), "certificate")) +
 		pick(expired, pick(len(names) == 1, " has expired", " have expired, or are about to"), " will expire in "+span(first.Certificate.NotAfter.Sub(v.Taken)))
-	f = f.See("this machine", "the time is %s", clock(v.Taken)).Because(finding.Any("host.clock"))
+	f = f.See("this machine", "the time is %s", clock(v.Taken)).Because(finding.Any(checkid.HostClock))
 	if len(fix.Actions) == 0 {
-		return append(findings, f.Advise("The CA's key is not on this machine. Have it issued where the key is; for a kubelet, run `kubeadm kubeconfig user --org system:nodes --client-name system:node:%s` on a control plane.", v.node.Name))
+		return append(findings, f.Advise("The CA's key is not on this machine. Have it issued where the key is; for a kubelet, run `kubeadm kubeconfig user --org system:nodes --client-name system:node:%s` on a control plane.", v.Node.Name))
 	}
 	return append(findings, f.Advise("If that time is right, renew, and restart what uses them.").Mend(fix.ChoiceIf(!expired)))
 }
 
 func pkiNames() Check {
 	return Check{
-		ID: "pki.sans", Title: "The API server's certificate is valid for its addresses", needs: controlPlane, run: judgeNames,
+		ID: checkid.PKISANs, Title: "The API server's certificate is valid for its addresses", needs: controlPlane, run: judgeNames,
 		Means:  `Clients stop with "certificate is valid for ..., not ...". Renewing does not help, since it copies the old names.`,
 		Proof:  `The certificate's names against the advertise address, the first Service address, controlPlaneEndpoint and certSANs.`,
 		ByHand: `Add the name to certSANs, move apiserver.crt and its key away, run kubeadm init phase certs apiserver, and restart the API server.`,
@@ -217,28 +218,28 @@ func (v *view) apiServiceAddress() string {
 }
 
 func judgeNames(v *view) []finding.Finding {
-	path := v.node.FlagPath(facts.APIServer, "tls-cert-file")
-	i := slices.IndexFunc(v.node.PKI, func(pair facts.KeyPair) bool { return pair.Path == path && pair.OK() })
+	path := v.Node.FlagPath(facts.APIServer, "tls-cert-file")
+	i := slices.IndexFunc(v.Node.PKI, func(pair facts.KeyPair) bool { return pair.Path == path && pair.OK() })
 	if i < 0 {
 		return orElse(v.withoutPKI(), skip("", "The API server's certificate could not be read"))
 	}
-	names := v.node.PKI[i].Certificate.Names
-	vital := []string{hostOf(v.node.LocalAPIServer()), hostOf(v.controlPlaneEndpoint()), v.apiServiceAddress()}
-	if admin := v.node.Kubeconfig(facts.Admin); admin != nil && admin.Probe.Result == facts.WrongName && len(admin.Alternatives) == 0 {
+	names := v.Node.PKI[i].Certificate.Names
+	vital := []string{hostOf(v.Node.LocalAPIServer()), hostOf(v.controlPlaneEndpoint()), v.apiServiceAddress()}
+	if admin := v.Node.Kubeconfig(facts.Admin); admin != nil && admin.Probe.Result == facts.WrongName && len(admin.Alternatives) == 0 {
 		vital = append(vital, hostOf(admin.Server.Value))
 	}
 	lacks := func(name string) bool {
 		_, domain, _ := strings.Cut(name, ".")
 		return !slices.Contains(names, name) && !slices.Contains(names, "*."+domain) && !slices.Contains(names, addrOf(name).String())
 	}
-	missing := only(distinct(append(slices.Clone(vital), commas(v.cluster.Setting(facts.KubeadmConfigMap, "apiServer.certSANs"))...)), lacks)
-	if len(missing) == 0 || v.node.Flag(facts.APIServer, "tls-sni-cert-key") != "" {
+	missing := only(distinct(append(slices.Clone(vital), commas(v.Cluster.Setting(facts.KubeadmConfigMap, "apiServer.certSANs"))...)), lacks)
+	if len(missing) == 0 || v.Node.Flag(facts.APIServer, "tls-sni-cert-key") != "" {
 		return one(pass(path, "It is valid for %s", strings.Join(names, ", ")))
 	}
 	f := failIf(slices.ContainsFunc(distinct(vital), lacks), path, "The API server's certificate is not valid for %s", list(missing)).Concerning(missing...).
 		See(path, "is valid for %s", strings.Join(names, ", ")).Advise("Issue it again with that name. Renewing would keep the old ones.").
-		Because(finding.About(facts.APIServer, "network.address", "manifest.duplicate"))
-	if !v.node.PKI[i].CAKey {
+		Because(finding.About(facts.APIServer, checkid.NetworkAddress, checkid.ManifestDuplicate))
+	if !v.Node.PKI[i].CAKey {
 		return one(f)
 	}
 	return one(f.Mend(remedy.Choice("Reissue the API server's certificate", remedy.AddSANs{Names: missing})))

@@ -15,14 +15,14 @@ type podNetwork struct {
 	bridged, routed bool
 }
 
-func (v *view) activeCNI() *facts.CNIConfig { return v.node.CNI.Active(v.node.Runtime.Kind) }
+func (v *view) activeCNI() *facts.CNIConfig { return v.Node.CNI.Active(v.Node.Runtime.Kind) }
 
 func (v *view) podNetwork() podNetwork {
 	var network podNetwork
 	if addons := v.addons(); len(addons) > 0 {
 		network = podNetwork{name: addons[0], source: "the cluster"}
 	}
-	if config := v.activeCNI(); config != nil && config.OK() && v.node.Initialized() && addonOf(*config) != "multus" {
+	if config := v.activeCNI(); config != nil && config.OK() && v.Node.Initialized() && addonOf(*config) != "multus" {
 		network = podNetwork{name: addonOf(*config), source: config.Path, bridged: config.Bridge != ""}
 		if network.name == "" && len(config.Plugins) > 0 {
 			network.name = "the " + config.Plugins[0] + " plugin"
@@ -52,13 +52,13 @@ func (v *view) addons() []string {
 // agents also names Multus, which only calls other add-ons.
 func (v *view) agents() []string {
 	var names []string
-	for _, workload := range v.cluster.Workloads.Value {
+	for _, workload := range v.Cluster.Workloads.Value {
 		if workload.Kind == "DaemonSet" {
 			names = append(names, facts.NetworkAddon(workload.Name))
 		}
 	}
-	for i := range v.cluster.Pods.Value {
-		names = append(names, facts.AddonOf(&v.cluster.Pods.Value[i]))
+	for i := range v.Cluster.Pods.Value {
+		names = append(names, facts.AddonOf(&v.Cluster.Pods.Value[i]))
 	}
 	return distinct(names)
 }
@@ -68,11 +68,11 @@ func (v *view) clusterRange(key, component, flag string) facts.Setting {
 	if setting, ok := v.intended(key); ok {
 		return setting
 	}
-	if manifest := v.node.Manifest(component); manifest != nil {
+	if manifest := v.Node.Manifest(component); manifest != nil {
 		setting, _ := manifest.Flags.Get(flag)
 		return setting
 	}
-	setting, _ := v.cluster.Settings[facts.KubeadmConfigMap].Value.Get(key)
+	setting, _ := v.Cluster.Settings[facts.KubeadmConfigMap].Value.Get(key)
 	return setting
 }
 
@@ -86,7 +86,7 @@ func (v *view) serviceRange() facts.Setting {
 
 // podBlocks returns the ranges from which this node's pods get their addresses.
 func (v *view) podBlocks() []netip.Prefix {
-	if config := v.activeCNI(); config != nil && len(config.Subnets) > 0 && v.node.Initialized() {
+	if config := v.activeCNI(); config != nil && len(config.Subnets) > 0 && v.Node.Initialized() {
 		return prefixes(strings.Join(config.Subnets, ","))
 	}
 	if own := v.ownNode(); own != nil && !v.podNetwork().routed {
@@ -104,22 +104,22 @@ func (v *view) podFamilies() (ipv4, ipv6 bool) {
 
 // hostAddresses leaves out loopback, and the interfaces of pod networks and container engines.
 func (v *view) hostAddresses() []facts.Address {
-	return only(v.node.Network.Value.Addresses, func(a facts.Address) bool { return !a.Prefix.Addr().IsLoopback() && !v.podInterface(a.Interface) })
+	return only(v.Node.Network.Value.Addresses, func(a facts.Address) bool { return !a.Prefix.Addr().IsLoopback() && !v.podInterface(a.Interface) })
 }
 
 func (v *view) hasInterface(name string) bool {
-	return slices.ContainsFunc(v.node.Network.Value.Addresses, func(a facts.Address) bool { return a.Interface == name })
+	return slices.ContainsFunc(v.Node.Network.Value.Addresses, func(a facts.Address) bool { return a.Interface == name })
 }
 
 func (v *view) podInterface(name string) bool {
-	return name != "" && slices.ContainsFunc(v.node.CNI.Configs, func(c facts.CNIConfig) bool { return c.Bridge == name }) || slices.ContainsFunc([]string{
+	return name != "" && slices.ContainsFunc(v.Node.CNI.Configs, func(c facts.CNIConfig) bool { return c.Bridge == name }) || slices.ContainsFunc([]string{
 		"cni", "flannel", "cali", "tunl", "vxlan", "cilium", "lxc", "weave", "kube-", "nodelocaldns", "veth", "antrea", "ovn", "docker", "podman", "wireguard.cali",
 	}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 // addressToward returns this machine's address on the way to another, and that interface.
 func (v *view) addressToward(peer netip.Addr) facts.Address {
-	route, _ := v.node.Network.Value.RouteTo(peer)
+	route, _ := v.Node.Network.Value.RouteTo(peer)
 	var found facts.Address
 	for _, address := range v.hostAddresses() {
 		switch own := address.Prefix; {

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"kdoctor/internal/checks/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/schedule"
 	"kdoctor/internal/stuck"
 )
@@ -24,11 +26,11 @@ func (v *view) casesOf(wanted func(stuck.Case) bool) []stuck.Case { return only(
 
 // settling reports whether pods are where any pod is for a while after it, or its node, starts.
 func (v *view) settling(c stuck.Case) bool {
-	here := slices.Contains(c.Nodes, v.node.Name)
-	young := v.lately(startUp, c.Since)
+	here := slices.Contains(c.Nodes, v.Node.Name)
+	young := v.lately(grace.PodStart, c.Since)
 	for _, name := range c.Nodes {
-		if node := v.cluster.Node(name); node != nil && isReady(node) {
-			young = young || v.lately(startUp/2, facts.NodeCondition(node, "Ready").LastTransitionTime.Time)
+		if node := v.Cluster.Node(name); node != nil && isReady(node) {
+			young = young || v.lately(grace.NodeReady, facts.NodeCondition(node, "Ready").LastTransitionTime.Time)
 		}
 	}
 	switch c.Reason {
@@ -38,14 +40,14 @@ func (v *view) settling(c stuck.Case) bool {
 		return young || here && v.justStarted()
 	case stuck.Crash, stuck.CannotStart:
 		status := facts.Crashing(c.Pod) // ending once is what a restart of the runtime or the node looks like
-		return here && v.justBooted() || status != nil && status.RestartCount == 0 && v.lately(startUp/6, c.Since)
+		return here && v.justBooted() || status != nil && status.RestartCount == 0 && v.lately(grace.FirstCrash, c.Since)
 	}
 	return false
 }
 
 func (v *view) nodeJustChanged() bool {
-	for i := range v.cluster.Nodes.Value {
-		if v.lately(startUp/3, facts.NodeCondition(&v.cluster.Nodes.Value[i], "Ready").LastTransitionTime.Time) {
+	for i := range v.Cluster.Nodes.Value {
+		if v.lately(grace.Reschedule, facts.NodeCondition(&v.Cluster.Nodes.Value[i], "Ready").LastTransitionTime.Time) {
 			return true
 		}
 	}
@@ -99,20 +101,20 @@ func (v *view) behind(c stuck.Case) []finding.Ref {
 	case c.Reason.IsPull():
 		for _, container := range slices.Concat(c.Pod.Spec.InitContainers, c.Pod.Spec.Containers) {
 			image, registry := facts.ImageName(container.Image)
-			local = slices.Concat(local, finding.About(image, "image.present", "image.namespace"), finding.About(registry, "dns.resolver", "registry.reachable"))
+			local = slices.Concat(local, finding.About(image, checkid.ImagePresent, checkid.ImageNamespace), finding.About(registry, checkid.DNSResolver, checkid.RegistryReachable))
 		}
 	default:
-		local = finding.Any("kubelet.unit", "runtime.cri", "runtime.cgroup-driver")
+		local = finding.Any(checkid.KubeletUnit, checkid.RuntimeCRI, checkid.RuntimeCgroupDriver)
 		if facts.Waiting(c.Pod, "CrashLoopBackOff") == nil { // it ended, and may merely be unable to start again
 			local = slices.Concat(local, noSandboxes())
 		}
 		if facts.AddonOf(c.Pod) != "" && c.Reason == stuck.NotReady {
-			local = slices.Concat(local, finding.About("179", "firewall.ports"), finding.About("6783", "firewall.ports"))
+			local = slices.Concat(local, finding.About("179", checkid.FirewallPorts), finding.About("6783", checkid.FirewallPorts))
 		}
 		if facts.SystemPod(c.Pod) && (c.Reason == stuck.NotReady || mentionsAny(said(c), connectionSigns()...)) {
-			local = slices.Concat(local, finding.Any("network.services", "kube-proxy.server"), finding.About(tokens, "pki.key"), pick(c.Pod.Spec.HostNetwork, nil, noPodTraffic()))
+			local = slices.Concat(local, finding.Any(checkid.NetworkServices, checkid.KubeProxyServer), finding.About(tokens, checkid.PKIKey), pick(c.Pod.Spec.HostNetwork, nil, noPodTraffic()))
 			if address := v.apiServiceAddress(); address != "" {
-				shared = finding.About(address, "pki.sans")
+				shared = finding.About(address, checkid.PKISANs)
 			}
 		}
 	}
@@ -120,13 +122,13 @@ func (v *view) behind(c stuck.Case) []finding.Ref {
 	for _, node := range c.Nodes[:min(enough, len(c.Nodes))] {
 		shared = append(shared, finding.On(node, local)...)
 		if c.Reason == stuck.NodeDown || !c.Pod.Spec.HostNetwork && (c.Reason == stuck.NoNetwork || c.Reason == stuck.Creating) {
-			shared = append(shared, finding.About(node, "node.ready")...)
+			shared = append(shared, finding.About(node, checkid.NodeReady)...)
 		}
 		if c.Reason == stuck.Sandbox || c.Reason == stuck.SandboxImage {
-			shared = append(shared, finding.About(node, "node.sandbox")...)
+			shared = append(shared, finding.About(node, checkid.NodeSandbox)...)
 		}
 		if c.Reason == stuck.Creating || c.Reason == stuck.NotReady { // a silent kubelet reports nothing new
-			shared = append(shared, finding.About(silent+node, "node.ready")...)
+			shared = append(shared, finding.About(silent+node, checkid.NodeReady)...)
 		}
 	}
 	return shared
@@ -138,15 +140,15 @@ func behindUnscheduled(verdict *schedule.Verdict) []finding.Ref {
 		refs = outOfAction(facts.Scheduler)
 	}
 	if slices.ContainsFunc(verdict.Everywhere, func(b schedule.Blocker) bool { return b.Kind == schedule.NoNodes }) {
-		refs = append(refs, finding.Any("node.ready")...)
+		refs = append(refs, finding.Any(checkid.NodeReady)...)
 	}
 	for _, group := range verdict.Decisive() {
 		for _, blocker := range group.Blockers {
 			switch blocker.Kind {
 			case schedule.Taint:
-				refs = append(refs, finding.About(blocker.Taint.Key, "taint.condition", "taint.control-plane", "taint.cloud", "taint.other")...)
+				refs = append(refs, finding.About(blocker.Taint.Key, checkid.TaintCondition, checkid.TaintControlPlane, checkid.TaintCloud, checkid.TaintOther)...)
 			case schedule.Cordon:
-				refs = append(refs, finding.Any("node.cordon")...)
+				refs = append(refs, finding.Any(checkid.NodeCordon)...)
 			default:
 			}
 		}
@@ -156,8 +158,8 @@ func behindUnscheduled(verdict *schedule.Verdict) []finding.Ref {
 
 // overWorkloads warns of stuck pods that no other check is about.
 func (v *view) overWorkloads(wanted func(stuck.Case) bool) []finding.Finding {
-	if !v.cluster.Pods.OK() {
-		return v.unlisted("pods", v.cluster.Pods.Outcome)
+	if !v.Cluster.Pods.OK() {
+		return v.unlisted("pods", v.Cluster.Pods.Outcome)
 	}
 	const shown = 20
 	cases := v.casesOf(func(c stuck.Case) bool {
@@ -175,12 +177,12 @@ func (v *view) overWorkloads(wanted func(stuck.Case) bool) []finding.Finding {
 
 func podPending() Check {
 	return Check{
-		ID: "pod.pending", Title: "No other pod waits for a node", needs: clusterWide,
+		ID: checkid.PodPending, Title: "No other pod waits for a node", needs: clusterWide,
 		Means:  `The scheduler's event gives only the first reason for each node, and since 1.34.2 does not name the taint. A user's own pod is a warning, never a failure.`,
 		Proof:  `Every filter of the default scheduler is worked out for every node.`,
 		ByHand: `kdoctor why -n NAMESPACE POD gives each blocker, and commands that would lift it.`,
 		run: func(v *view) []finding.Finding {
-			if v.cluster.Access.Value.NodeOnly {
+			if v.Cluster.Access.Value.NodeOnly {
 				return v.unlisted("pods that have no node", facts.Outcome{State: facts.Denied, Error: "only the kubelet's credentials work"})
 			}
 			return v.overWorkloads(func(c stuck.Case) bool { return c.Reason == stuck.Unscheduled })
@@ -190,7 +192,7 @@ func podPending() Check {
 
 func podImagePull() Check {
 	return Check{
-		ID: "pod.image-pull", Title: "No other pod waits for an image", needs: clusterWide,
+		ID: checkid.PodImagePull, Title: "No other pod waits for an image", needs: clusterWide,
 		Means:  `A wrong name, missing credentials, a rate limit, the wrong architecture, or a node that cannot reach the registry.`,
 		Proof:  `The runtime's own message, from the pod's status or its latest event.`,
 		ByHand: `kubectl describe pod. If the way to the registry is at fault, run sudo kdoctor check on that pod's node.`,
@@ -202,7 +204,7 @@ func podImagePull() Check {
 
 func podStuck() Check {
 	return Check{
-		ID: "pod.stuck", Title: "No other pod is stuck on its node", needs: clusterWide,
+		ID: checkid.PodStuck, Title: "No other pod is stuck on its node", needs: clusterWide,
 		Means:  `A missing ConfigMap, Secret or volume, a sandbox that cannot be set up, or a crash loop. Faults inside applications are out of scope.`,
 		Proof:  `Container states, the latest events and the last lines of a crashed container, for Pending pods, kube-system and this node.`,
 		ByHand: `kdoctor why covers every namespace and node.`,

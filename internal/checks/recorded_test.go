@@ -20,7 +20,7 @@ func verdicts(findings []finding.Finding) []string {
 	for _, f := range findings {
 		line := fmt.Sprintf("%s %s", f.Status, f.ID)
 		for _, cause := range f.CausedBy {
-			line += " < " + cause.ID
+			line += " < " + string(cause.ID)
 		}
 		if f.Troubled() || f.Status == finding.Unknown && len(f.CausedBy) == 0 {
 			lines = append(lines, line)
@@ -95,7 +95,7 @@ func TestNoCheckCrashesOnMissingFacts(t *testing.T) {
 
 func TestAPanicInACheckIsOneUnknown(t *testing.T) {
 	broken := Check{ID: "host.broken", run: func(*view) []finding.Finding { panic("out of range") }}
-	if got := broken.apply(&view{Snapshot: &facts.Snapshot{}, node: &facts.Node{}, cluster: &facts.Cluster{}}); len(got) != 1 || got[0].Status != finding.Unknown || !strings.Contains(got[0].Summary, "out of range") {
+	if got := broken.apply(&view{Snapshot: &facts.Snapshot{}}); len(got) != 1 || got[0].Status != finding.Unknown || !strings.Contains(got[0].Summary, "out of range") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -103,12 +103,12 @@ func TestAPanicInACheckIsOneUnknown(t *testing.T) {
 func TestTheManualComesFromTheChecks(t *testing.T) {
 	text := "# The checks\n\n`kdoctor explain ID` prints the same text. It is kept beside each check in `internal/checks`; do not edit it here.\n"
 	all := All()
-	slices.SortFunc(all, func(a, b Check) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(all, func(a, b Check) int { return strings.Compare(string(a.ID), string(b.ID)) })
 	for i, check := range all {
 		if i > 0 && all[i-1].ID == check.ID {
 			t.Errorf("%s is there twice", check.ID)
 		}
-		text += "\n## " + check.ID + "\n\n" + check.Title + ".\n\n"
+		text += "\n## " + string(check.ID) + "\n\n" + check.Title + ".\n\n"
 		for _, section := range check.Explanation() {
 			if text += "- **" + section[0] + ":** " + section[1] + "\n"; section[1] == "" {
 				t.Errorf("%s lacks %q", check.ID, section[0])

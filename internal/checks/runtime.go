@@ -6,21 +6,23 @@ import (
 	"strings"
 	"time"
 
+	"kdoctor/internal/checks/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 	"kdoctor/internal/remedy"
 )
 
-func (v *view) runtimeName() string { return cmp.Or(v.node.Runtime.Kind, "the runtime") }
+func (v *view) runtimeName() string { return cmp.Or(v.Node.Runtime.Kind, "the runtime") }
 
 func (v *view) restartRuntime() remedy.Action {
-	return remedy.RestartUnit{Name: v.node.Runtime.Kind + ".service"}
+	return remedy.RestartUnit{Name: v.Node.Runtime.Kind + ".service"}
 }
 
 // changeRuntime is the fix that changes one setting. Only containerd's file is edited.
 func (v *view) changeRuntime(f finding.Finding, title, setting string, value any) finding.Finding {
-	if v.node.Runtime.Kind != facts.Containerd {
+	if v.Node.Runtime.Kind != facts.Containerd {
 		return f
 	}
 	return f.Mend(remedy.Repair(title, remedy.SetContainerd{Setting: setting, Value: value}))
@@ -28,7 +30,7 @@ func (v *view) changeRuntime(f finding.Finding, title, setting string, value any
 
 // runtimeSetting is the evidence of a setting as the files have it, and of lines that do nothing.
 func (v *view) runtimeSetting(name string) []finding.Evidence {
-	config := v.node.Runtime.Config
+	config := v.Node.Runtime.Config
 	var f finding.Finding
 	if setting, ok := config.Settings.Get(name); ok {
 		f = f.At(setting, "%s = %s", name, setting.Value)
@@ -43,21 +45,21 @@ func (v *view) runtimeSetting(name string) []finding.Evidence {
 
 // runtimeIsStale reports whether the runtime's files changed after it started.
 func (v *view) runtimeIsStale() bool {
-	started := v.node.Runtime.Unit.Value.Started
-	return !started.IsZero() && slices.ContainsFunc(v.node.Runtime.Config.Files, func(f facts.ConfigFile) bool { return f.Changed.After(started) })
+	started := v.Node.Runtime.Unit.Value.Started
+	return !started.IsZero() && slices.ContainsFunc(v.Node.Runtime.Config.Files, func(f facts.ConfigFile) bool { return f.Changed.After(started) })
 }
 
 // needsRuntime is the finding of a check that cannot do without the runtime's answer.
 func (v *view) needsRuntime(subject string) finding.Finding {
-	if v.node.Stage == facts.StageNotANode {
+	if v.Node.Stage == facts.StageNotANode {
 		return skip(subject, "No runtime serves CRI")
 	}
-	return unknown(subject, "Needs an answer from the runtime").Because(finding.Any("runtime.cri"))
+	return unknown(subject, "Needs an answer from the runtime").Because(finding.Any(checkid.RuntimeCRI))
 }
 
 func runtimeConfig() Check {
 	return Check{
-		ID: "runtime.config", Title: "The runtime's configuration is valid, and CRI is on", run: judgeRuntimeConfig,
+		ID: checkid.RuntimeConfig, Title: "The runtime's configuration is valid, and CRI is on", run: judgeRuntimeConfig,
 		Means: `containerd does not start on a file that it cannot parse. It starts without CRI if the plugin is disabled, as in
 			Docker's package, or if the legacy key systemd_cgroup is true. Clients then see "unknown service runtime.v1.RuntimeService".`,
 		Proof:  `config.toml and its imports, read by the rules of that containerd release and config version.`,
@@ -66,9 +68,9 @@ func runtimeConfig() Check {
 }
 
 func judgeRuntimeConfig(v *view) []finding.Finding {
-	runtime := v.node.Runtime
+	runtime := v.Node.Runtime
 	broken := !runtime.CRI.OK() && (runtime.CRI.State != facts.Denied || !v.runtimeIsStale()) &&
-		(v.Live() || v.knowsKubeletConfig() || !v.node.Runtime.OtherInstalled)
+		(v.Live() || v.knowsKubeletConfig() || !v.Node.Runtime.OtherInstalled)
 	for i, file := range runtime.Config.Files {
 		switch {
 		case file.State == facts.Denied:
@@ -98,7 +100,7 @@ func judgeRuntimeConfig(v *view) []finding.Finding {
 
 func runtimeUnit() Check {
 	return Check{
-		ID: "runtime.unit", Title: "The container runtime runs, and starts at boot", needs: live, run: judgeRuntimeUnit,
+		ID: checkid.RuntimeUnit, Title: "The container runtime runs, and starts at boot", needs: live, run: judgeRuntimeUnit,
 		Means:  `Without its runtime the kubelet can start nothing.`,
 		Proof:  `The unit's state over D-Bus. If it keeps ending, its last words in the journal.`,
 		ByHand: `systemctl enable --now containerd, and read journalctl -u containerd.`,
@@ -106,19 +108,19 @@ func runtimeUnit() Check {
 }
 
 func judgeRuntimeUnit(v *view) []finding.Finding {
-	runtime := v.node.Runtime
+	runtime := v.Node.Runtime
 	switch {
 	case runtime.Kind == "" || runtime.CRI.OK() && !runtime.Unit.Value.Running() && runtime.Unit.OK():
 		return one(skip(runtime.Socket, "The runtime at %s has no unit that kdoctor knows", runtime.Socket))
 	case runtime.Program.Path == "" && !runtime.CRI.Exists() && len(runtime.OtherSockets) > 0:
 		return one(skip(runtime.Socket, "%s is not installed, but another runtime runs", runtime.Kind))
 	case runtime.Program.Path == "" && !runtime.CRI.Exists():
-		return one(fail(runtime.Kind, "%s is installed", pick(v.node.Initialized(), "No "+runtime.Kind, "No container runtime")).
+		return one(fail(runtime.Kind, "%s is installed", pick(v.Node.Initialized(), "No "+runtime.Kind, "No container runtime")).
 			See(runtime.Socket, "no such socket").With(v.endpointSetting()...).Advise("Install containerd or CRI-O."))
 	}
 	f, crashed := v.judgeUnit(runtime.Kind, runtime.Unit, true)
 	if said := lastWords(runtime.Log, time.Time{}); crashed {
-		f = f.With(quote(runtime.Log.Source, said)...).Advise("Correct what it complains of, then restart it.").Because(finding.Any("runtime.config"))
+		f = f.With(quote(runtime.Log.Source, said)...).Advise("Correct what it complains of, then restart it.").Because(finding.Any(checkid.RuntimeConfig))
 	}
 	return one(f)
 }
@@ -132,7 +134,7 @@ func (v *view) endpointSetting() []finding.Evidence {
 
 func runtimeCRI() Check {
 	return Check{
-		ID: "runtime.cri", Title: "The runtime answers over CRI", needs: live, run: judgeCRI,
+		ID: checkid.RuntimeCRI, Title: "The runtime answers over CRI", needs: live, run: judgeCRI,
 		Means:  `The kubelet and kubeadm talk to the runtime only through CRI v1. A running daemon may still not serve it: the plugin is disabled, failed to load, or is too old.`,
 		Proof:  `The Version and Status calls on the socket that the kubelet uses, and the plugin's error in the journal.`,
 		ByHand: `Run ctr plugins ls, and look for "failed to load plugin" in journalctl -u containerd.`,
@@ -140,7 +142,7 @@ func runtimeCRI() Check {
 }
 
 func judgeCRI(v *view) []finding.Finding {
-	runtime := v.node.Runtime
+	runtime := v.Node.Runtime
 	answer, socket := runtime.CRI, runtime.Socket
 	switch {
 	case answer.OK():
@@ -152,13 +154,13 @@ func judgeCRI(v *view) []finding.Finding {
 		return one(pass(socket, "%s %s answers at %s", answer.Value.Name, answer.Value.Version, socket))
 	case answer.State == facts.Denied || answer.State == facts.NotCollected:
 		return one(unread(socket, answer.Outcome))
-	case v.node.Stage == facts.StageNotANode:
+	case v.Node.Stage == facts.StageNotANode:
 		return one(skip(socket, "No runtime serves CRI, and this machine is not a node"))
 	case runtime.Kind == facts.Containerd && release.Major(runtime.Program.Version) == 1 && release.Minor(runtime.Program.Version) < 6 && runtime.Unserved:
 		return one(failIf(v.minor() >= release.CRIv1Required, socket, "containerd %s is too old: it has no CRI v1", runtime.Program.Version).
 			See(socket, "%s", answer.Error).Advise("Upgrade containerd to 1.6 or later."))
 	}
-	f := fail(socket, "%s does not answer at %s", v.runtimeName(), socket).See(socket, "%s", answer.Error).Because(finding.Any("runtime.unit", "runtime.config"))
+	f := fail(socket, "%s does not answer at %s", v.runtimeName(), socket).See(socket, "%s", answer.Error).Because(finding.Any(checkid.RuntimeUnit, checkid.RuntimeConfig))
 	restart := remedy.Repair("Restart "+v.runtimeName(), v.restartRuntime())
 	switch said := logged(runtime.Log, time.Time{}, "io.containerd.grpc.v1.cri", "io.containerd.cri.v1", "invalid plugin config"); {
 	case runtime.Unserved && v.runtimeIsStale():
@@ -172,12 +174,12 @@ func judgeCRI(v *view) []finding.Finding {
 		return one(fail(socket, "The kubelet is pointed at a runtime socket that does not exist").With(v.endpointSetting()...).
 			See(runtime.OtherSockets[0], "a runtime listens here").Advise("Point the kubelet at that socket, or start the runtime that it names."))
 	}
-	return one(f.With(v.endpointSetting()...).Advise("Check that the runtime listens there.").StartingIf(v.within(startUp/9, runtime.Unit.Value.Started)))
+	return one(f.With(v.endpointSetting()...).Advise("Check that the runtime listens there.").StartingIf(v.within(grace.CRIListen, runtime.Unit.Value.Started)))
 }
 
 func runtimeSockets() Check {
 	return Check{
-		ID: "runtime.sockets", Title: "kubeadm can tell which runtime to use", needs: live, run: judgeSockets,
+		ID: checkid.RuntimeSockets, Title: "kubeadm can tell which runtime to use", needs: live, run: judgeSockets,
 		Means:  `With two runtimes running, kubeadm stops with "found multiple CRI endpoints" unless it is told which to use.`,
 		Proof:  `A connection to each of the three sockets that kubeadm tries.`,
 		ByHand: `Give kubeadm --cri-socket, or nodeRegistration.criSocket in its configuration, or stop the other runtime.`,
@@ -185,8 +187,8 @@ func runtimeSockets() Check {
 }
 
 func judgeSockets(v *view) []finding.Finding {
-	runtime := v.node.Runtime
-	if _, named := v.intended("nodeRegistration.criSocket"); named || v.node.Initialized() || len(runtime.OtherSockets) == 0 {
+	runtime := v.Node.Runtime
+	if _, named := v.intended("nodeRegistration.criSocket"); named || v.Node.Initialized() || len(runtime.OtherSockets) == 0 {
 		return one(pass(runtime.Socket, "The runtime is the one at %s", runtime.Socket))
 	}
 	return one(fail(runtime.Socket, "Several runtimes are running, and kubeadm will not choose").

@@ -5,13 +5,14 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 	"kdoctor/internal/remedy"
 )
 
 func runtimeCgroupDriver() Check {
 	return Check{
-		ID: "runtime.cgroup-driver", Title: "The kubelet and the runtime use the same cgroup driver", run: judgeCgroupDriver,
+		ID: checkid.RuntimeCgroupDriver, Title: "The kubelet and the runtime use the same cgroup driver", run: judgeCgroupDriver,
 		Means: `With different drivers, system pods are killed and restarted in turn with clean logs, and port 6443 comes and goes.
 			kubeadm gives the kubelet systemd, while containerd's default is cgroupfs.`,
 		Proof: `What the runtime reports over CRI, not what its file says. From 1.31 the kubelet takes the driver from a runtime
@@ -23,7 +24,7 @@ func runtimeCgroupDriver() Check {
 
 func judgeCgroupDriver(v *view) []finding.Finding {
 	const subject = "cgroup driver"
-	runtime, wanted := v.node.Runtime, v.kubelet("cgroupDriver")
+	runtime, wanted := v.Node.Runtime, v.kubelet("cgroupDriver")
 	setting, configured := runtime.Config.Settings.Get(facts.SystemdCgroup)
 	onDisk, running := pick(setting.Value == "true", "systemd", "cgroupfs"), runtime.CRI.Value.CgroupDriver
 	configured = configured && !slices.ContainsFunc(runtime.Config.Files, func(f facts.ConfigFile) bool { return f.Exists() && !f.OK() })
@@ -49,18 +50,18 @@ func judgeCgroupDriver(v *view) []finding.Finding {
 	} else if v.Live() {
 		f = f.See(runtime.Socket, "reports %s over CRI", running)
 	}
-	f = f.At(wanted, "cgroupDriver: %s", wanted.Value).With(v.misspelt("cgroupDriver")...).With(v.runtimeSetting(facts.SystemdCgroup)...).Because(finding.About(noArguments, "kubelet.flags"))
+	f = f.At(wanted, "cgroupDriver: %s", wanted.Value).With(v.misspelt("cgroupDriver")...).With(v.runtimeSetting(facts.SystemdCgroup)...).Because(finding.About(noArguments, checkid.KubeletFlags))
 	switch {
 	case configured && onDisk == wanted.Value && v.runtimeIsStale():
 		return one(f.See(runtime.Unit.Value.Name, "started before that file changed").Advise("Restart %s.", v.runtimeName()).
 			Mend(remedy.Repair("Restart "+v.runtimeName()+" on its new configuration", v.restartRuntime())))
-	case wanted.Value != "systemd" && running == "systemd" && v.node.Initialized():
+	case wanted.Value != "systemd" && running == "systemd" && v.Node.Initialized():
 		return one(f.Advise("Set cgroupDriver: systemd, and restart the kubelet.").
 			Mend(remedy.Repair("Make the kubelet use the systemd cgroup driver", remedy.SetKubelet{Key: "cgroupDriver", Flag: "cgroup-driver", Value: "systemd"})))
 	}
 	f = v.changeRuntime(f.Advise("Make %s use %s, then restart it and the kubelet.", v.runtimeName(), wanted.Value),
 		"Make containerd use the "+wanted.Value+" cgroup driver", facts.SystemdCgroup, wanted.Value == "systemd")
-	if f.Remedy != nil && v.node.Initialized() && f.Status == finding.Fail {
+	if f.Remedy != nil && v.Node.Initialized() && f.Status == finding.Fail {
 		f.Remedy.Actions = append(f.Remedy.Actions, remedy.RestartUnit{Name: "kubelet.service"})
 	}
 	return one(f)

@@ -6,6 +6,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/remedy"
 )
 
@@ -16,7 +17,7 @@ const (
 
 func moduleNetfilter() Check {
 	return Check{
-		ID: "module.br-netfilter", Title: "br_netfilter is loaded, now and at boot", run: judgeNetfilter,
+		ID: checkid.ModuleBrNetfilter, Title: "br_netfilter is loaded, now and at boot", run: judgeNetfilter,
 		Means: `Without it, packets between pods on one bridge skip kube-proxy's rules, so Services and DNS fail, and flannel
 			does not start. Calico and Cilium do not need it. kubeadm stopped checking this in 1.30.`,
 		Proof:  `/proc/sys/net/bridge exists, which also covers a built-in module; modules-load.d names it and modprobe.d does not forbid it.`,
@@ -26,7 +27,7 @@ func moduleNetfilter() Check {
 
 func judgeNetfilter(v *view) []finding.Finding {
 	const name = "br_netfilter"
-	module, network := v.node.Kernel.Netfilter, v.podNetwork()
+	module, network := v.Node.Kernel.Netfilter, v.podNetwork()
 	fix := remedy.Repair("Load br_netfilter, now and at boot", remedy.LoadModule{Name: name},
 		remedy.SetSysctl{Key: bridgeIPv4, Value: "1"}, remedy.SetSysctl{Key: bridgeIPv6, Value: "1"})
 	var f finding.Finding
@@ -38,7 +39,7 @@ func judgeNetfilter(v *view) []finding.Finding {
 	case module.Present.OK() && !module.Present.Value:
 		f = failIf(network.bridged, name, "br_netfilter is not loaded").See("/proc/sys/net/bridge", "does not exist").With(network.needsIt()...)
 		if module.Unavailable {
-			return one(f.See("/lib/modules/"+v.node.Machine.KernelRelease, "has no such module").Advise("Install this kernel's extra modules, or reboot into the kernel that is installed."))
+			return one(f.See("/lib/modules/"+v.Node.Machine.KernelRelease, "has no such module").Advise("Install this kernel's extra modules, or reboot into the kernel that is installed."))
 		}
 	case module.LoadedBy == nil && v.notCopied("/usr/lib/modules"):
 		return one(skip(name, "Whether br_netfilter is built in is not known without the kernel's files"))
@@ -57,7 +58,7 @@ func judgeNetfilter(v *view) []finding.Finding {
 
 func sysctlBridge() Check {
 	return Check{
-		ID: "sysctl.bridge-nf-call", Title: "Bridged traffic passes through iptables", run: judgeBridge,
+		ID: checkid.SysctlBridgeNFCall, Title: "Bridged traffic passes through iptables", run: judgeBridge,
 		Means: `With a bridge-based pod network, replies between pods on one node skip kube-proxy's rules unless
 			bridge-nf-call-iptables is 1, and Services and DNS fail. The ip6tables key matters only if pods have IPv6.`,
 		Proof:  `The value in /proc/sys, and the last assignment among the files that systemd-sysctl and sysctl --system apply.`,
@@ -67,7 +68,7 @@ func sysctlBridge() Check {
 
 func judgeBridge(v *view) []finding.Finding {
 	network := v.podNetwork()
-	switch module := v.node.Kernel.Netfilter.Present; {
+	switch module := v.Node.Kernel.Netfilter.Present; {
 	case network.routed:
 		return one(pass(bridgeIPv4, "%s uses no bridge", capital(network.name)))
 	case module.OK() && !module.Value:
@@ -79,7 +80,7 @@ func judgeBridge(v *view) []finding.Finding {
 		f = other
 	}
 	if !f.Troubled() {
-		return one(f.See(bridgeIPv6, "is %s", cmp.Or(v.node.Kernel.Sysctls[bridgeIPv6].Live.Value, "not known")))
+		return one(f.See(bridgeIPv6, "is %s", cmp.Or(v.Node.Kernel.Sysctls[bridgeIPv6].Live.Value, "not known")))
 	}
 	return one(f.With(network.needsIt()...).Mend(remedy.Repair("Pass bridged traffic through iptables, now and at boot",
 		remedy.SetSysctl{Key: bridgeIPv4, Value: "1"}, remedy.SetSysctl{Key: bridgeIPv6, Value: "1"})))
@@ -87,7 +88,7 @@ func judgeBridge(v *view) []finding.Finding {
 
 func sysctlForward() Check {
 	return Check{
-		ID: "sysctl.ip-forward", Title: "The kernel forwards packets", run: judgeForward,
+		ID: checkid.SysctlIPForward, Title: "The kernel forwards packets", run: judgeForward,
 		Means:  `Without forwarding, pods reach nothing beyond their own node, and kubeadm init and join stop in their preflight.`,
 		Proof:  `The value in /proc/sys for each address family that pods use, and the last assignment among the files applied at boot.`,
 		ByHand: `Set net.ipv4.ip_forward = 1 in a file in /etc/sysctl.d that sorts last, then run sysctl --system.`,
@@ -96,7 +97,7 @@ func sysctlForward() Check {
 
 func judgeForward(v *view) []finding.Finding {
 	network := v.podNetwork()
-	needed := v.node.Stage == facts.StageUninitialized || v.node.Initialized() && network.name != "" && network.name != "cilium"
+	needed := v.Node.Stage == facts.StageUninitialized || v.Node.Initialized() && network.name != "" && network.name != "cilium"
 	var findings []finding.Finding
 	ipv4, ipv6 := v.podFamilies()
 	for i, key := range []string{"net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding"} {
@@ -106,7 +107,7 @@ func judgeForward(v *view) []finding.Finding {
 			if f.Troubled() {
 				f = f.Mend(remedy.Repair("Turn on IP forwarding, now and at boot", remedy.SetSysctl{Key: key, Value: "1"}))
 			}
-			if i == 1 && f.Troubled() && slices.ContainsFunc(v.node.Network.Value.Routes, func(r facts.Route) bool { return r.Gateway.Is6() && r.Gateway.IsLinkLocalUnicast() }) {
+			if i == 1 && f.Troubled() && slices.ContainsFunc(v.Node.Network.Value.Routes, func(r facts.Route) bool { return r.Gateway.Is6() && r.Gateway.IsLinkLocalUnicast() }) {
 				f = f.Mend(f.Remedy.ChoiceIf(true).Noting("With forwarding on, the kernel drops routes learnt from routers. Set accept_ra = 2 on the uplink first."))
 			}
 			findings = append(findings, f)
@@ -117,7 +118,7 @@ func judgeForward(v *view) []finding.Finding {
 
 // judgeSysctl wants a key to be 1 now, after a reboot and after sysctl --system.
 func (v *view) judgeSysctl(key, unset string, needed bool) finding.Finding {
-	sysctl := v.node.Kernel.Sysctls[key]
+	sysctl := v.Node.Kernel.Sysctls[key]
 	last := func(assignments facts.Settings) string {
 		if len(assignments) == 0 {
 			return unset
@@ -134,8 +135,8 @@ func (v *view) judgeSysctl(key, unset string, needed bool) finding.Finding {
 		return unread(key, sysctl.Live.Outcome)
 	case sysctl.Live.Value == "0":
 		f = failIf(needed, key, "%s is 0", key).See("/proc/sys", "%s = 0", key)
-	case len(v.node.Kernel.Unread) > 0:
-		file := v.node.Kernel.Unread[0]
+	case len(v.Node.Kernel.Unread) > 0:
+		file := v.Node.Kernel.Unread[0]
 		f = unread(file.Path, file.Outcome)
 		f.Subject = key
 		return f
@@ -163,7 +164,7 @@ func (v *view) judgeSysctl(key, unset string, needed bool) finding.Finding {
 
 func sysctlKernelDefaults() Check {
 	return Check{
-		ID: "sysctl.kernel-defaults", Title: "The kernel has the values that protectKernelDefaults insists on", needs: live, run: judgeKernelDefaults,
+		ID: checkid.SysctlKernelDefaults, Title: "The kernel has the values that protectKernelDefaults insists on", needs: live, run: judgeKernelDefaults,
 		Means:  `With protectKernelDefaults the kubelet does not set six sysctls itself, and refuses to start unless they have its values.`,
 		Proof:  `Those six keys in /proc/sys.`,
 		ByHand: `Set them in /etc/sysctl.d. Two of them make the machine reboot after a kernel fault.`,
@@ -181,7 +182,7 @@ func judgeKernelDefaults(v *view) []finding.Finding {
 		{Key: "vm.overcommit_memory", Value: "1"}, {Key: "vm.panic_on_oom", Value: "0"}, {Key: "kernel.panic", Value: "10"},
 		{Key: "kernel.panic_on_oops", Value: "1"}, {Key: "kernel.keys.root_maxkeys", Value: "1000000"}, {Key: "kernel.keys.root_maxbytes", Value: "25000000"},
 	} {
-		if now := v.node.Kernel.Sysctls[want.Key].Live; now.OK() && now.Value != want.Value {
+		if now := v.Node.Kernel.Sysctls[want.Key].Live; now.OK() && now.Value != want.Value {
 			f, fix.Actions = f.See(want.Key, "is %s, not %s", now.Value, want.Value), append(fix.Actions, want)
 		}
 	}

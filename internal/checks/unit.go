@@ -3,14 +3,16 @@ package checks
 import (
 	"strings"
 
+	"kdoctor/internal/checks/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/remedy"
 )
 
 func hostUnitLines() Check {
 	return Check{
-		ID: "host.unit-lines", Title: "systemd ignores no line that sets up the kubelet or the runtime", run: judgeUnitLines,
+		ID: checkid.HostUnitLines, Title: "systemd ignores no line that sets up the kubelet or the runtime", run: judgeUnitLines,
 		Means: `systemd skips a line that it cannot read and starts the service all the same, so a flag or a proxy that is plainly
 			in the file never takes effect. Environment files are not shell scripts, and keys in a unit are case-sensitive.`,
 		Proof:  `Both units, their drop-ins and their environment files, read by systemd's rules.`,
@@ -19,11 +21,11 @@ func hostUnitLines() Check {
 }
 
 func judgeUnitLines(v *view) (findings []finding.Finding) {
-	for i, lines := range []facts.Settings{v.node.Kubelet.IgnoredLines, v.node.Runtime.IgnoredLines} {
+	for i, lines := range []facts.Settings{v.Node.Kubelet.IgnoredLines, v.Node.Runtime.IgnoredLines} {
 		if len(lines) == 0 {
 			continue
 		}
-		unit := pick(i == 0, facts.KubeletUser, v.node.Runtime.Kind)
+		unit := pick(i == 0, facts.KubeletUser, v.Node.Runtime.Kind)
 		f := warn(unit, "systemd ignores %s meant for %s", count(len(lines), "setting"), called(unit))
 		for _, line := range lines {
 			f = f.At(line, "%s", line.Value)
@@ -63,7 +65,7 @@ func (v *view) judgeUnit(name string, state facts.Fact[facts.Unit], wantRunning 
 		}
 		return f, true
 	case unit.Active != "inactive":
-		return fail(unit.Name, "%s is %s", name, unit.Active).With(status).Advise("Run: systemctl status %s", short).StartingIf(v.justBooted() || v.within(startUp, unit.Started)), false
+		return fail(unit.Name, "%s is %s", name, unit.Active).With(status).Advise("Run: systemctl status %s", short).StartingIf(v.justBooted() || v.within(grace.DaemonStart, unit.Started)), false
 	default:
 		return fail(unit.Name, "%s is not running", name).With(status).Advise("Run: systemctl enable --now %s", short).Mend(start), false
 	}

@@ -8,6 +8,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 )
 
 func pass(subject, format string, args ...any) finding.Finding {
@@ -51,7 +52,7 @@ func orElse(findings []finding.Finding, otherwise finding.Finding) []finding.Fin
 func unread(subject string, outcome facts.Outcome) finding.Finding {
 	f := unknown(subject, "Could not read %s: %s", subject, cmp.Or(outcome.Error, "it did not answer in time"))
 	if outcome.State == facts.Denied || outcome.State == facts.NotCollected {
-		return f.Because(finding.Any("host.access"))
+		return f.Because(finding.Any(checkid.HostAccess))
 	}
 	return f
 }

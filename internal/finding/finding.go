@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/remedy"
 )
 
@@ -24,7 +25,7 @@ const (
 
 // Finding is what one check says about one subject.
 type Finding struct {
-	ID       string     `json:"id"`
+	ID       checkid.ID `json:"id"`
 	Subject  string     `json:"subject"`
 	Status   Status     `json:"status"`
 	Summary  string     `json:"summary"`
@@ -52,9 +53,9 @@ type Evidence struct {
 
 // Ref names a finding. As a suspect, an empty Subject means any, and an empty Node the same one.
 type Ref struct {
-	ID      string `json:"id"`
-	Subject string `json:"subject"`
-	Node    string `json:"node,omitempty"`
+	ID      checkid.ID `json:"id"`
+	Subject string     `json:"subject"`
+	Node    string     `json:"node,omitempty"`
 }
 
 // Fix is how to have kdoctor mend a finding.
@@ -138,10 +139,10 @@ func (f Finding) Noted() Finding {
 }
 
 // Any refers to every finding of those checks.
-func Any(ids ...string) []Ref { return About("", ids...) }
+func Any(ids ...checkid.ID) []Ref { return About("", ids...) }
 
 // About refers to the findings of those checks that concern a subject.
-func About(subject string, ids ...string) []Ref {
+func About(subject string, ids ...checkid.ID) []Ref {
 	refs := make([]Ref, len(ids))
 	for i, id := range ids {
 		refs[i] = Ref{ID: id, Subject: subject}

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"testing"
 
+	"kdoctor/internal/finding/checkid"
+
 	"github.com/google/go-cmp/cmp"
 )
 
-func made(id string, status Status, suspects ...string) Finding {
+func made(id checkid.ID, status Status, suspects ...checkid.ID) Finding {
 	return Finding{ID: id, Status: status, Node: "n", Suspects: Any(suspects...)}
 }
 
@@ -28,7 +30,7 @@ func TestLink(t *testing.T) {
 		for _, f := range test.findings {
 			got += fmt.Sprint(f.ID, ":", f.Status)
 			for _, cause := range f.CausedBy {
-				got += "<" + cause.ID
+				got += "<" + string(cause.ID)
 			}
 			got += " "
 		}

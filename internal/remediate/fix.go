@@ -80,7 +80,7 @@ func (e *Engine) Fix(ctx context.Context, request Request) (*Outcome, error) {
 	return s.Outcome, err
 }
 
-func key(f finding.Finding) string { return f.ID + " " + f.Subject + " " + f.Remedy.Title }
+func key(f finding.Finding) string { return string(f.ID) + " " + f.Subject + " " + f.Remedy.Title }
 
 func (s *fixing) untried(now sight, first bool) []finding.Finding {
 	return slices.DeleteFunc(s.request.choose(now.snapshot, now.findings, first), func(f finding.Finding) bool { return s.tried[key(f)] })
@@ -115,10 +115,10 @@ func (s *fixing) rounds(ctx context.Context) error {
 // unmendable reports a check that was named, fails, and has no fix.
 func (s *fixing) unmendable() error {
 	for _, f := range s.now.findings {
-		if !s.now.snapshot.Privileged && f.Status == finding.Unknown && (s.request.All || checks.Among(f.ID, s.request.Names)) {
+		if !s.now.snapshot.Privileged && f.Status == finding.Unknown && (s.request.All || f.ID.In(s.request.Names)) {
 			return fmt.Errorf("%s could not be examined: run kdoctor with sudo", f.ID)
 		}
-		if slices.Contains(s.request.Names, f.ID) && f.Remedy == nil && !f.Starting && (f.Troubled() || f.Status == finding.Unknown) &&
+		if slices.Contains(s.request.Names, string(f.ID)) && f.Remedy == nil && !f.Starting && (f.Troubled() || f.Status == finding.Unknown) &&
 			!slices.ContainsFunc(s.Fixes, func(fix Fix) bool { return fix.ID == f.ID }) {
 			if causes := finding.Behind(s.now.findings, f); len(causes) > 0 {
 				return fmt.Errorf("%s follows from %s: %s. %s", f.ID, causes[len(causes)-1].ID, causes[len(causes)-1].Summary, causes[len(causes)-1].Advice)

@@ -13,6 +13,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/remedy"
 	"kdoctor/internal/safefile"
@@ -29,11 +30,11 @@ type Plan struct {
 
 // Fix is one remedy in a plan, and what became of it.
 type Fix struct {
-	ID      string `json:"id"`
-	Subject string `json:"subject"`
-	Title   string `json:"title"`
-	Result  Result `json:"result"`
-	Detail  string `json:"detail,omitempty"`
+	ID      checkid.ID `json:"id"`
+	Subject string     `json:"subject"`
+	Title   string     `json:"title"`
+	Result  Result     `json:"result"`
+	Detail  string     `json:"detail,omitempty"`
 }
 
 // Result is what became of a Fix.

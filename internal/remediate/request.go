@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"kdoctor/internal/checks"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/remedy"
 )
 
@@ -52,14 +52,14 @@ func (r Request) wants(f finding.Finding) bool {
 	switch fix := f.Remedy; {
 	case fix == nil:
 		return false
-	case slices.Contains(r.Names, f.ID):
+	case slices.Contains(r.Names, string(f.ID)):
 		return true
 	case !f.Troubled():
 		return false
-	case r.gives(fix.Flag) || r.Server != "" && f.ID == "kubeconfig.server":
+	case r.gives(fix.Flag) || r.Server != "" && f.ID == checkid.KubeconfigServer:
 		return true
 	default:
-		return !fix.Choice && len(f.CausedBy) == 0 && (r.All || checks.Among(f.ID, r.Names))
+		return !fix.Choice && len(f.CausedBy) == 0 && (r.All || f.ID.In(r.Names))
 	}
 }
 
@@ -69,15 +69,15 @@ func (r Request) choose(snapshot *facts.Snapshot, findings []finding.Finding, fi
 	slices.SortStableFunc(chosen, func(a, b finding.Finding) int {
 		return len(finding.Behind(findings, a)) - len(finding.Behind(findings, b))
 	})
-	unasked := func(given bool, id, title string, action remedy.Action) {
-		if given && firstRound && !slices.ContainsFunc(chosen, func(f finding.Finding) bool { return f.ID == id && id != "pki.sans" || f.Remedy.Title == title }) {
+	unasked := func(given bool, id checkid.ID, title string, action remedy.Action) {
+		if given && firstRound && !slices.ContainsFunc(chosen, func(f finding.Finding) bool { return f.ID == id && id != checkid.PKISANs || f.Remedy.Title == title }) {
 			chosen = append(chosen, finding.Finding{ID: id, Status: finding.Pass, Remedy: new(remedy.Choice(title, action))})
 		}
 	}
-	unasked(r.Taints, "taint.control-plane", "Clear kubeadm's taints", remedy.ClearRoleTaints{})
-	unasked(r.Nameserver != "", "dns.resolver", "Set the machine's nameserver", remedy.SetNameserver{})
-	unasked(r.Address != "", "network.address", "Move the control plane to its new address", remedy.MoveAddress{})
-	unasked(r.SANs != nil, "pki.sans", "Add names to the API server's certificate", remedy.AddSANs{Names: r.SANs})
-	unasked(r.Server != "" && snapshot.Node.Role == facts.RoleWorker, "kubeconfig.server", "Point the kubelet at another API server", remedy.SetServer{Consumer: facts.KubeletUser})
+	unasked(r.Taints, checkid.TaintControlPlane, "Clear kubeadm's taints", remedy.ClearRoleTaints{})
+	unasked(r.Nameserver != "", checkid.DNSResolver, "Set the machine's nameserver", remedy.SetNameserver{})
+	unasked(r.Address != "", checkid.NetworkAddress, "Move the control plane to its new address", remedy.MoveAddress{})
+	unasked(r.SANs != nil, checkid.PKISANs, "Add names to the API server's certificate", remedy.AddSANs{Names: r.SANs})
+	unasked(r.Server != "" && snapshot.Node.Role == facts.RoleWorker, checkid.KubeconfigServer, "Point the kubelet at another API server", remedy.SetServer{Consumer: facts.KubeletUser})
 	return chosen
 }

@@ -7,6 +7,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 )
 
 // sight is the machine at one moment.
@@ -27,7 +28,7 @@ func (s sight) up() []string {
 		}
 	}
 	for _, f := range s.findings {
-		if f.ID == "component.running" && f.Status == finding.Pass && facts.IsControlPlane(f.Subject) {
+		if f.ID == checkid.ComponentRunning && f.Status == finding.Pass && facts.IsControlPlane(f.Subject) {
 			names = append(names, f.Subject)
 		}
 	}
@@ -36,7 +37,7 @@ func (s sight) up() []string {
 }
 
 // open returns the finding that shows that something is not mended yet.
-func (s sight) open(id, subject string) (finding.Finding, bool) {
+func (s sight) open(id checkid.ID, subject string) (finding.Finding, bool) {
 	for _, f := range s.findings {
 		blind := f.Status == finding.Unknown && s.snapshot.Privileged || f.Starting
 		if f.ID == id && (f.Troubled() && (f.Subject == subject || subject == "") || blind && (f.Subject == subject || f.Subject == "")) {
@@ -98,7 +99,7 @@ func (w watch) judge(now sight) verdict {
 	// A symptom that has come to rest on another cause is no longer this fix's business.
 	for _, f := range now.findings {
 		earlier := slices.ContainsFunc(finding.Following(w.before, w.targets...), func(s finding.Finding) bool { return s.ID == f.ID && s.Status != finding.Warn })
-		ours := len(w.restarted) > 0 && f.ID == "controlplane.lease" || len(w.targets) > 0 && !slices.Contains(w.up, "the API") && f.Starting
+		ours := len(w.restarted) > 0 && f.ID == checkid.ControlPlaneLease || len(w.targets) > 0 && !slices.Contains(w.up, "the API") && f.Starting
 		if (earlier || ours) && len(f.CausedBy) == 0 && (f.Starting || f.Status == finding.Fail && f.Remedy == nil && slices.Contains(passingStates(), f.ID)) {
 			wait("this to clear: " + f.Summary)
 		}
@@ -107,9 +108,9 @@ func (w watch) judge(now sight) verdict {
 }
 
 // passingStates are the checks that report a state, rather than a fault in a file.
-func passingStates() []string {
-	return []string{"component.running", "kubelet.unit", "api.reachable", "controlplane.lease", "node.ready", "node.sandbox", "taint.condition",
-		"coredns.ready", "kube-proxy.ready", "cni.pods", "dns.service", "network.services"}
+func passingStates() []checkid.ID {
+	return []checkid.ID{checkid.ComponentRunning, checkid.KubeletUnit, checkid.APIReachable, checkid.ControlPlaneLease, checkid.NodeReady, checkid.NodeSandbox, checkid.TaintCondition,
+		checkid.CoreDNSReady, checkid.KubeProxyReady, checkid.CNIPods, checkid.DNSService, checkid.NetworkServices}
 }
 
 // await looks again and again until all is well, something else is worth mending, or time is up.

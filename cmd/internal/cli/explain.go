@@ -25,8 +25,8 @@ func (a *app) explainCommand() *cobra.Command {
 			for _, check := range checks.All() {
 				if len(names) == 0 {
 					parts = append(parts, fmt.Sprintf("%-25s %s", check.ID, check.Title))
-				} else if checks.Among(check.ID, names) {
-					parts = append(parts, report.Explanation(a.style(), check.ID, check.Title, check.Explanation()))
+				} else if check.ID.In(names) {
+					parts = append(parts, report.Explanation(a.style(), string(check.ID), check.Title, check.Explanation()))
 				}
 			}
 			return a.print(strings.TrimSuffix(strings.Join(parts, "\n"), "\n") + "\n")

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kdoctor/cmd/internal/report"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/kube"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/remediate"
@@ -143,7 +144,7 @@ func validateRequest(request *remediate.Request) error {
 			return fmt.Errorf("--add-san %q is neither a DNS name nor an IP address", name)
 		}
 	}
-	if request.Address != "" && (request.All || request.SANs != nil || request.Server != "" || len(request.Names) > 0 && request.Names[0] != "network.address") {
+	if request.Address != "" && (request.All || request.SANs != nil || request.Server != "" || len(request.Names) > 0 && request.Names[0] != string(checkid.NetworkAddress)) {
 		return errors.New("--address is a plan of its own; run other fixes before or after it")
 	}
 	return nil

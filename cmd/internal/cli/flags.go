@@ -102,8 +102,8 @@ func loadSnapshot(path string) (*facts.Snapshot, error) {
 func checkNames() []string {
 	var names []string
 	for _, check := range checks.All() {
-		if names = append(names, check.ID); !slices.Contains(names, checks.Group(check.ID)) {
-			names = append(names, checks.Group(check.ID))
+		if names = append(names, string(check.ID)); !slices.Contains(names, check.ID.Group()) {
+			names = append(names, check.ID.Group())
 		}
 	}
 	return names

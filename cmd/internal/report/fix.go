@@ -42,14 +42,14 @@ func Plan(plan *remediate.Plan, style Style) string {
 	for _, fix := range plan.Fixes {
 		switch {
 		case plan.Back:
-			p.headline("←", cyan, "Undo: "+fix.Title, fix.ID)
+			p.headline("←", cyan, "Undo: "+fix.Title, string(fix.ID))
 		case fix.Result == remediate.Refused:
-			p.headline("✗", red, "Refused: "+fix.Title, fix.ID)
+			p.headline("✗", red, "Refused: "+fix.Title, string(fix.ID))
 			p.paragraph("    ", "", fix.Detail)
 		case fix.Result == remediate.Needless:
-			p.headline("✓", green, fix.Title+": nothing to change", fix.ID)
+			p.headline("✓", green, fix.Title+": nothing to change", string(fix.ID))
 		default:
-			p.headline("→", cyan, fix.Title, fix.ID)
+			p.headline("→", cyan, fix.Title, string(fix.ID))
 		}
 	}
 	var restarts []string
@@ -80,9 +80,9 @@ func (f Fix) Text(style Style, listing bool) string {
 	p := &page{Style: style}
 	for _, fix := range f.Fixes {
 		if fix.Result == remediate.Verified {
-			p.headline("✓", green, fix.Title+": verified", fix.ID)
+			p.headline("✓", green, fix.Title+": verified", string(fix.ID))
 		} else if fix.Result == remediate.NotMended && fix.Detail != "" {
-			p.headline("✗", red, fix.Title+": "+fix.Detail, fix.ID)
+			p.headline("✗", red, fix.Title+": "+fix.Detail, string(fix.ID))
 		}
 	}
 	for _, note := range f.Notes {
@@ -109,7 +109,7 @@ func (f Fix) Text(style Style, listing bool) string {
 		}
 		mark, color := look(left)
 		p.blank()
-		p.headline(mark, color, left.Summary, left.ID)
+		p.headline(mark, color, left.Summary, string(left.ID))
 		if left.Fix == nil {
 			p.paragraph("  ", "", left.Advice)
 			continue

@@ -40,7 +40,7 @@ func (r Report) junit(out io.Writer) error {
 	for _, f := range r.Findings {
 		details := &page{}
 		details.finding(f, nil)
-		test, message := junitCase{Name: strings.TrimSpace(f.ID + " " + f.Subject), Class: cmp.Or(f.Node, r.Node.Name)}, &junitMessage{f.Summary, details.String()}
+		test, message := junitCase{Name: strings.TrimSpace(string(f.ID) + " " + f.Subject), Class: cmp.Or(f.Node, r.Node.Name)}, &junitMessage{f.Summary, details.String()}
 		switch f.Status {
 		case finding.Fail:
 			test.Failure, suite.Failures = message, suite.Failures+1
@@ -99,10 +99,10 @@ func (r Report) prometheus(Style) string {
 	counts, causes := map[string]map[finding.Status]int{}, 0
 	var ids []string
 	for _, f := range r.Findings {
-		if counts[f.ID] == nil {
-			counts[f.ID], ids = map[finding.Status]int{}, append(ids, f.ID)
+		if counts[string(f.ID)] == nil {
+			counts[string(f.ID)], ids = map[finding.Status]int{}, append(ids, string(f.ID))
 		}
-		if counts[f.ID][f.Status]++; f.IsRootCause() {
+		if counts[string(f.ID)][f.Status]++; f.IsRootCause() {
 			causes++
 		}
 	}

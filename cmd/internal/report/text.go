@@ -46,7 +46,7 @@ func where(f finding.Finding) string {
 
 func (p *page) finding(f finding.Finding, all []finding.Finding) {
 	mark, color := look(f)
-	p.headline(mark, color, where(f), f.ID)
+	p.headline(mark, color, where(f), string(f.ID))
 	p.evidence(4, f.Evidence)
 	following := finding.Following(all, f)
 	if slices.ContainsFunc(following, finding.Finding.Troubled) {
@@ -76,7 +76,7 @@ func (p *page) finding(f finding.Finding, all []finding.Finding) {
 func (p *page) idsIfVerbose(findings []finding.Finding) string {
 	var ids []string
 	for _, f := range findings {
-		ids = append(ids, f.ID)
+		ids = append(ids, string(f.ID))
 	}
 	if slices.Sort(ids); !p.Verbose {
 		return ""

@@ -75,7 +75,7 @@ func (p *page) stuck(c stuck.Case) {
 		p.verdict(c.Scheduling, len(c.CausedBy) == 0)
 	}
 	for _, cause := range c.CausedBy {
-		p.paragraph("  cause: ", "", cause.Summary+" ("+cause.ID+")")
+		p.paragraph("  cause: ", "", cause.Summary+" ("+string(cause.ID)+")")
 		if cause.Fix != nil {
 			p.verbatim("  fix: ", green, "sudo "+cause.Fix.Command)
 		} else {
