@@ -20,8 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"kdoctor/internal/facts"
-	"kdoctor/internal/kube"
 	"kdoctor/internal/redact"
+	"kdoctor/kube"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/facts"
-	"kdoctor/internal/parallel"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/task"
 )
 
 // fromCache spares etcd a read. It suits only what rarely changes, since the cache may lag.
@@ -34,7 +34,7 @@ type Scope struct {
 // Collect reads the cluster. What cannot be read carries its reason.
 func (c *Client) Collect(ctx context.Context, scope Scope) facts.Cluster {
 	cluster := facts.Cluster{Access: facts.Known(c.Access), ServerTime: scope.Taken.Add(c.clockLead)}
-	var group, basics parallel.Group
+	var group, basics task.Group
 	version := sync.OnceValue(func() string { return c.version(ctx) })
 	group.Go(func() { cluster.Version = version() })
 	workloads := sync.OnceValue(func() facts.Fact[[]facts.Workload] { return c.workloads(ctx) })
@@ -81,7 +81,7 @@ func (c *Client) version(ctx context.Context) string {
 func (c *Client) Nodes(ctx context.Context, own string) facts.Fact[[]corev1.Node] {
 	var nodes []corev1.Node
 	path := "/api/v1/nodes"
-	if c.Access.NodeOnly {
+	if c.Access.KubeletCredentials {
 		path += "?fieldSelector=metadata.name=" + own
 	}
 	err := List(ctx, c, path, func(page *corev1.NodeList) {
@@ -95,7 +95,7 @@ func (c *Client) Nodes(ctx context.Context, own string) facts.Fact[[]corev1.Node
 func (c *Client) workloads(ctx context.Context) facts.Fact[[]facts.Workload] {
 	var sets, deployments []facts.Workload
 	var deploymentErr error
-	var group parallel.Group
+	var group task.Group
 	group.Go(func() {
 		deploymentErr = List(ctx, c, "/apis/apps/v1/namespaces/kube-system/deployments", func(page *appsv1.DeploymentList) {
 			for _, d := range page.Items {

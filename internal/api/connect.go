@@ -16,22 +16,22 @@ import (
 	"k8s.io/client-go/rest"
 
 	"kdoctor/internal/facts"
-	"kdoctor/internal/kube"
-	"kdoctor/internal/probe"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/probe"
+	"kdoctor/kube"
 )
 
-// Choice is the credentials that the user asked for, if any.
-type Choice struct {
+// KubeconfigFlags is the credentials that the user asked for, if any.
+type KubeconfigFlags struct {
 	Kubeconfig string `json:"kubeconfig,omitempty"`
 	Context    string `json:"context,omitempty"`
 }
 
 // Explicit reports whether the user named a file or a context.
-func (c Choice) Explicit() bool { return c.Kubeconfig != "" || c.Context != "" }
+func (c KubeconfigFlags) Explicit() bool { return c.Kubeconfig != "" || c.Context != "" }
 
 // KubectlFlags returns what kubectl needs to reach the same cluster, as shell words.
-func (c Choice) KubectlFlags() (flags []string) {
+func (c KubeconfigFlags) KubectlFlags() (flags []string) {
 	if c.Kubeconfig != "" {
 		flags = append(flags, "--kubeconfig", redact.Quote(c.Paths()[0]))
 	}
@@ -42,7 +42,7 @@ func (c Choice) KubectlFlags() (flags []string) {
 }
 
 // Paths returns the files that kubectl would read.
-func (c Choice) Paths() []string {
+func (c KubeconfigFlags) Paths() []string {
 	if c.Kubeconfig != "" {
 		absolute, _ := filepath.Abs(c.Kubeconfig)
 		return []string{absolute}
@@ -66,7 +66,7 @@ func homeKubeconfig() string {
 
 // Candidates lists the credentials to try, best first. On a node, and unless the user chose, only
 // those for the node's own cluster count. own are the kubeconfigs of the node's consumers.
-func Candidates(r kube.Reader, choice Choice, node *facts.Node, own []kube.Kubeconfig) ([]kube.Kubeconfig, facts.Outcome) {
+func Candidates(r kube.Reader, choice KubeconfigFlags, node *facts.Node, own []kube.Kubeconfig) ([]kube.Kubeconfig, facts.Outcome) {
 	if choice.Explicit() || !node.Initialized() {
 		k := r.Kubeconfig(kube.Source{Paths: choice.Paths(), Context: choice.Context})
 		if !k.Facts.OK() {
@@ -83,13 +83,13 @@ func Candidates(r kube.Reader, choice Choice, node *facts.Node, own []kube.Kubec
 		}
 	}
 	why := facts.Outcome{State: facts.Absent, Error: "no kubeconfig for this node's cluster was found"}
-	for _, consumer := range []string{facts.Admin, facts.SuperAdmin, facts.KubeletUser} {
-		i := slices.IndexFunc(own, func(k kube.Kubeconfig) bool { return k.Facts.Consumer == consumer })
+	for _, consumer := range []string{facts.Admin, facts.SuperAdmin, facts.KubeletName} {
+		i := slices.IndexFunc(own, func(k kube.Kubeconfig) bool { return k.Facts.Client == consumer })
 		switch {
 		case i < 0:
 		case own[i].Facts.State == facts.Denied && why.State != facts.Denied:
 			why = facts.Outcome{State: facts.Denied, Error: own[i].Facts.Path + " is readable only by root"}
-		case own[i].Facts.OK() && (consumer == facts.KubeletUser || len(node.ClusterCA) == 0 || own[i].Trusts(node.ClusterCA)):
+		case own[i].Facts.OK() && (consumer == facts.KubeletName || len(node.ClusterCA) == 0 || own[i].Trusts(node.ClusterCA)):
 			candidates = append(candidates, own[i])
 			if local := own[i]; node.LocalAPIServer() != "" && local.Cluster.Server != node.LocalAPIServer() {
 				local.Cluster.Server = node.LocalAPIServer()
@@ -104,7 +104,7 @@ func Candidates(r kube.Reader, choice Choice, node *facts.Node, own []kube.Kubec
 
 func rank(k kube.Kubeconfig) int {
 	switch {
-	case k.Facts.Consumer == facts.KubeletUser:
+	case k.Facts.Client == facts.KubeletName:
 		return 2
 	case k.Facts.Credentials == facts.ByPlugin:
 		return 1
@@ -140,7 +140,7 @@ func Connect(ctx context.Context, dialer probe.Dialer, candidates []kube.Kubecon
 		case result := <-results:
 			ended++
 			switch errs[result.index] = result.err; {
-			case result.err == nil && !result.client.Access.NodeOnly:
+			case result.err == nil && !result.client.Access.KubeletCredentials:
 				return result.client, nil
 			case (result.err == nil || HasCode(result.err, http.StatusForbidden)) && result.index > limited.index:
 				limited, patience = result, time.After(2*stall)
@@ -170,7 +170,7 @@ func open(ctx context.Context, dialer probe.Dialer, k kube.Kubeconfig) (*Client,
 	}
 	if via, err := url.Parse(k.Cluster.ProxyURL); err == nil && via.Host != "" {
 		config.Proxy = http.ProxyURL(via)
-	} else if k.Facts.Consumer != "" {
+	} else if k.Facts.Client != "" {
 		config.Proxy = http.ProxyURL(nil) // the node's daemons do not see the shell's proxy
 	}
 	if k.Facts.Credentials == facts.ByPlugin {
@@ -189,13 +189,13 @@ func open(ctx context.Context, dialer probe.Dialer, k kube.Kubeconfig) (*Client,
 	if len(k.Facts.CA.Value) > 0 {
 		client.Access.CA = k.Facts.CA.Value[0].Fingerprint
 	}
-	if k.Facts.Client != nil {
-		client.Access.User = k.Facts.Client.Certificate.CommonName
+	if k.Facts.ClientCert != nil {
+		client.Access.User = k.Facts.ClientCert.Certificate.CommonName
 	}
 	if !throughShellProxy(k) && k.User.Impersonate == "" && k.User.Exec == nil {
 		client.direct = k
 	}
-	client.Access.NodeOnly = strings.HasPrefix(client.Access.User, "system:node:") || k.Facts.Consumer == facts.KubeletUser
+	client.Access.KubeletCredentials = strings.HasPrefix(client.Access.User, "system:node:") || k.Facts.Client == facts.KubeletName
 	_, header, err := client.send(ctx, Request{Path: "/api/v1/nodes?limit=1", Accept: protobuf + ", application/json"})
 	if date, dateErr := http.ParseTime(header.Get("Date")); dateErr == nil {
 		client.clockLead = time.Until(date.Add(time.Second / 2)).Round(time.Second) // the header drops fractions
@@ -208,7 +208,7 @@ func open(ctx context.Context, dialer probe.Dialer, k kube.Kubeconfig) (*Client,
 
 func throughShellProxy(k kube.Kubeconfig) bool {
 	server, err := url.Parse(k.Cluster.Server)
-	if err != nil || k.Facts.Consumer != "" {
+	if err != nil || k.Facts.Client != "" {
 		return false
 	}
 	via, _ := http.ProxyFromEnvironment(&http.Request{URL: server})

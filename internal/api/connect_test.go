@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"kdoctor/internal/kube"
+	"kdoctor/kube"
 )
 
 func TestAPluginIsJudgedByTheFileThatWasRead(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"kdoctor/internal/facts"
-	"kdoctor/internal/kube"
-	"kdoctor/internal/parallel"
 	"kdoctor/internal/release"
+	"kdoctor/internal/sys/task"
+	"kdoctor/kube"
 )
 
 const authorization = "/apis/authorization.k8s.io/v1/"
@@ -20,7 +20,7 @@ const authorization = "/apis/authorization.k8s.io/v1/"
 // Witness returns what the client's own connection proves about other kubeconfigs.
 func (c *Client) Witness(ctx context.Context) kube.Witness {
 	everything := rbacv1.PolicyRule{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}}
-	if c.Access.NodeOnly || c.direct.Facts.Credentials != facts.ByCertificate {
+	if c.Access.KubeletCredentials || c.direct.Facts.Credentials != facts.ByCertificate {
 		return kube.Witness{}
 	} else if allowed, _ := c.allowed(ctx, "", everything); !allowed {
 		return kube.Witness{}
@@ -30,7 +30,7 @@ func (c *Client) Witness(ctx context.Context) kube.Witness {
 
 func (c *Client) permissions(ctx context.Context, version func() string) map[string]facts.Fact[facts.Permissions] {
 	var scheduler facts.Fact[facts.Permissions]
-	var group parallel.Group
+	var group task.Group
 	group.Go(func() { scheduler = c.permissionsOf(ctx, facts.Scheduler, version) })
 	manager := c.permissionsOf(ctx, facts.ControllerManager, version)
 	group.Wait()
@@ -70,7 +70,7 @@ func (c *Client) permissionsOf(ctx context.Context, component string, version fu
 			}
 			if len(result.Missing) > 0 && c.Get(ctx, "/apis/rbac.authorization.k8s.io/v1/"+kind+"/"+grant.Role, &object) == nil &&
 				object.Metadata.Annotations[rbacv1.AutoUpdateAnnotationKey] == "false" {
-				result.Frozen = append(result.Frozen, kind+"/"+grant.Role)
+				result.AutoUpdateDisabled = append(result.AutoUpdateDisabled, kind+"/"+grant.Role)
 			}
 		}
 	}

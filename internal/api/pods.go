@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/facts"
-	"kdoctor/internal/logs"
-	"kdoctor/internal/parallel"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/logs"
+	"kdoctor/internal/sys/task"
 )
 
 const unfinished = "fieldSelector=status.phase!=Succeeded,status.phase!=Failed"
@@ -31,7 +31,7 @@ func (c *Client) pods(ctx context.Context, scope Scope, workloads func() facts.F
 	}
 	var err error
 	var mutex sync.Mutex
-	var group parallel.Group
+	var group task.Group
 	read := func(path string) {
 		failure := List(ctx, c, path, func(page *corev1.PodList) {
 			mutex.Lock()
@@ -71,7 +71,7 @@ func (c *Client) podLists(scope Scope, workloads []facts.Workload) []string {
 	switch {
 	case scope.Pod != "":
 		return []string{inNamespace(scope.Namespace) + "fieldSelector=metadata.name=" + url.QueryEscape(scope.Pod)}
-	case c.Access.NodeOnly:
+	case c.Access.KubeletCredentials:
 		return []string{onNode}
 	case scope.AllPods && scope.Namespace != "":
 		return []string{inNamespace(scope.Namespace) + unfinished}
@@ -147,10 +147,10 @@ func (c *Client) crashLogs(ctx context.Context, pods []corev1.Pod) map[string]fa
 	const mostLogs = 20
 	found, asked := map[string]facts.Log{}, map[facts.Owner]bool{}
 	var mutex sync.Mutex
-	var group parallel.Group
+	var group task.Group
 	for i := range pods {
 		pod, status := &pods[i], facts.Crashing(&pods[i])
-		if status == nil || asked[facts.OwnerOf(pod)] || len(asked) == mostLogs || c.Access.NodeOnly {
+		if status == nil || asked[facts.OwnerOf(pod)] || len(asked) == mostLogs || c.Access.KubeletCredentials {
 			continue
 		}
 		asked[facts.OwnerOf(pod)] = true

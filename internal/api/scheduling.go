@@ -11,7 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"kdoctor/internal/facts"
-	"kdoctor/internal/parallel"
+	"kdoctor/internal/sys/task"
 )
 
 // scheduling reads what decides where the pods without a node fit, and nothing if there are none.
@@ -29,7 +29,7 @@ func (c *Client) scheduling(ctx context.Context, into *facts.Scheduling, pods []
 		into.Placed = facts.Fact[[]facts.Placed]{}
 		return
 	}
-	var group parallel.Group
+	var group task.Group
 	group.Go(func() {
 		labels := map[string]map[string]string{}
 		err := List(ctx, c, "/api/v1/namespaces", func(page *corev1.NamespaceList) {

@@ -9,9 +9,9 @@ import (
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/kube"
-	"kdoctor/internal/parallel"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/task"
+	"kdoctor/kube"
 )
 
 // settings reads the values that checks use from the ConfigMaps of kubeadm and its add-ons.
@@ -27,7 +27,7 @@ func (c *Client) settings(ctx context.Context, workloads func() facts.Fact[[]fac
 		all[name] = fact
 		return err == nil
 	}
-	var group parallel.Group
+	var group task.Group
 	group.Go(func() { read("kube-public", facts.ClusterInfo) })
 	for _, name := range []string{facts.KubeadmConfigMap, facts.KubeProxyConfig, facts.CoreDNSConfig} {
 		group.Go(func() { read("kube-system", name) })

@@ -33,12 +33,12 @@ type Cluster struct {
 
 // Access is the server and the credentials that were used.
 type Access struct {
-	Server     string `json:"server,omitzero"`
-	Kubeconfig string `json:"kubeconfig,omitzero"`
-	User       string `json:"user,omitzero"`
-	CA         string `json:"ca,omitzero"`       // its fingerprint
-	Chosen     bool   `json:"chosen,omitzero"`   // by the user, so it may be another cluster than the node's
-	NodeOnly   bool   `json:"nodeOnly,omitzero"` // a kubelet's credentials, which may read little
+	Server             string `json:"server,omitzero"`
+	Kubeconfig         string `json:"kubeconfig,omitzero"`
+	User               string `json:"user,omitzero"`
+	CA                 string `json:"ca,omitzero"`       // its fingerprint
+	Chosen             bool   `json:"chosen,omitzero"`   // by the user, so it may be another cluster than the node's
+	KubeletCredentials bool   `json:"nodeOnly,omitzero"` // a kubelet's credentials, which may read little
 }
 
 // Event is a warning about a pod or a node.
@@ -73,9 +73,9 @@ type Lease struct {
 
 // Permissions is what a component's user lacks, and the state of its default roles.
 type Permissions struct {
-	User    string              `json:"user,omitzero"`
-	Missing []rbacv1.PolicyRule `json:"missing,omitzero"`
-	Frozen  []string            `json:"frozen,omitzero"` // default objects whose auto-update is switched off
+	User               string              `json:"user,omitzero"`
+	Missing            []rbacv1.PolicyRule `json:"missing,omitzero"`
+	AutoUpdateDisabled []string            `json:"frozen,omitzero"` // default objects whose auto-update is switched off
 }
 
 // Scheduling is what decides where pods fit. It is read only while some pod has no node.

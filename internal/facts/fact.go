@@ -114,18 +114,18 @@ type Result string
 
 // The ends of a Probe. The zero value means that it was not tried.
 const (
-	NotProbed    Result = ""
-	Reached      Result = "ok"
-	NoSuchHost   Result = "dns"
-	Refused      Result = "refused"
-	Unreachable  Result = "unreachable"
-	Silent       Result = "timeout"
-	UnknownCA    Result = "unknown-ca"
-	WrongName    Result = "wrong-name"
-	OutOfDate    Result = "certificate-dates"
-	Unauthorized Result = "unauthorized"
-	Unhealthy    Result = "unhealthy"
-	Broken       Result = "failed"
+	NotProbed          Result = ""
+	Reached            Result = "ok"
+	NoSuchHost         Result = "dns"
+	Refused            Result = "refused"
+	Unreachable        Result = "unreachable"
+	Timeout            Result = "timeout"
+	UnknownCA          Result = "unknown-ca"
+	WrongName          Result = "wrong-name"
+	CertificateExpired Result = "certificate-dates"
+	Unauthorized       Result = "unauthorized"
+	Unhealthy          Result = "unhealthy"
+	Broken             Result = "failed"
 )
 
 // Probe is one attempt to use a network service.
@@ -144,5 +144,5 @@ func (p Probe) Failed() bool { return p.Result != Reached && p.Result != NotProb
 
 // NoAnswer reports whether nothing spoke at the other end.
 func (p Probe) NoAnswer() bool {
-	return p.Result == NoSuchHost || p.Result == Refused || p.Result == Unreachable || p.Result == Silent || p.Result == Broken
+	return p.Result == NoSuchHost || p.Result == Refused || p.Result == Unreachable || p.Result == Timeout || p.Result == Broken
 }

@@ -1,7 +1,7 @@
 package facts
 
 import (
-	_ "crypto/sha256" // image names with a digest parse only if its hash is linked
+	_ "crypto/sha256"
 	"strings"
 
 	"github.com/distribution/reference"

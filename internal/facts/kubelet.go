@@ -27,7 +27,7 @@ const (
 	Scheduler         = "kube-scheduler"
 	ControllerManager = "kube-controller-manager"
 	EtcdServer        = "etcd"
-	KubeletUser       = "kubelet"
+	KubeletName       = "kubelet"
 	Admin             = "admin"
 	SuperAdmin        = "super-admin"
 	LoginUser         = "user"
@@ -85,12 +85,12 @@ type Component struct {
 // Kubeconfig is the current context of a kubeconfig, as one consumer uses it.
 type Kubeconfig struct {
 	File
-	Consumer     string              `json:"consumer,omitzero"`
+	Client       string              `json:"consumer,omitzero"`
 	Owner        string              `json:"owner,omitzero"` // the login, for a user's own file
 	Contexts     int                 `json:"contexts,omitzero"`
 	Server       Setting             `json:"server,omitzero"`
 	CA           Fact[[]Certificate] `json:"ca,omitzero"`
-	Client       *KeyPair            `json:"client,omitzero"`
+	ClientCert   *KeyPair            `json:"client,omitzero"`
 	Credentials  string              `json:"credentials,omitzero"` // certificate, token, plugin, or "" for none
 	Probe        Probe               `json:"probe,omitzero"`
 	Alternatives []string            `json:"alternatives,omitzero"` // other servers named on this node, verified against this file's CA

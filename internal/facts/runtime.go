@@ -24,38 +24,38 @@ const (
 
 // Runtime is the container runtime.
 type Runtime struct {
-	Kind           string          `json:"kind,omitzero"`
-	Socket         string          `json:"socket,omitzero"`
-	Program        Program         `json:"program,omitzero"`
-	OtherSockets   []string        `json:"otherSockets,omitzero"`   // of other runtimes that accept connections
-	OtherInstalled bool            `json:"otherInstalled,omitzero"` // CRI-O or cri-dockerd has files here
-	Unit           Fact[Unit]      `json:"unit,omitzero"`
-	IgnoredLines   Settings        `json:"ignoredLines,omitzero"` // of its unit's files; each value says why
-	Log            Log             `json:"log,omitzero"`
-	CRI            Fact[CRI]       `json:"cri,omitzero"`
-	Unserved       bool            `json:"unserved,omitzero"` // the socket accepts, but has no CRI v1 service
-	Config         RuntimeConfig   `json:"config,omitzero"`
-	Proxy          Fact[Proxy]     `json:"proxy,omitzero"`
-	ShellProxy     Proxy           `json:"shellProxy,omitzero"` // of the login environment
-	Sandboxes      Fact[[]Sandbox] `json:"sandboxes,omitzero"`
-	Images         Fact[[]string]  `json:"images,omitzero"`
-	StrayImages    []string        `json:"strayImages,omitzero"` // in containerd's default namespace, where CRI does not look
+	Kind             string          `json:"kind,omitzero"`
+	Socket           string          `json:"socket,omitzero"`
+	Program          Program         `json:"program,omitzero"`
+	OtherSockets     []string        `json:"otherSockets,omitzero"`   // of other runtimes that accept connections
+	OtherInstalled   bool            `json:"otherInstalled,omitzero"` // CRI-O or cri-dockerd has files here
+	Unit             Fact[Unit]      `json:"unit,omitzero"`
+	IgnoredLines     Settings        `json:"ignoredLines,omitzero"` // of its unit's files; each value says why
+	Log              Log             `json:"log,omitzero"`
+	CRI              Fact[CRI]       `json:"cri,omitzero"`
+	CRIUnimplemented bool            `json:"unserved,omitzero"` // the socket accepts, but has no CRI v1 service
+	Config           RuntimeConfig   `json:"config,omitzero"`
+	Proxy            Fact[Proxy]     `json:"proxy,omitzero"`
+	ShellProxy       Proxy           `json:"shellProxy,omitzero"` // of the login environment
+	Sandboxes        Fact[[]Sandbox] `json:"sandboxes,omitzero"`
+	Images           Fact[[]string]  `json:"images,omitzero"`
+	StrayImages      []string        `json:"strayImages,omitzero"` // in containerd's default namespace, where CRI does not look
 }
 
 // CRI is what the runtime says about itself.
 type CRI struct {
-	Name             string      `json:"name,omitzero"`
-	Version          string      `json:"version,omitzero"`
-	Conditions       []Condition `json:"conditions,omitzero"`
-	CgroupDriver     string      `json:"cgroupDriver,omitzero"`
-	TellsDriver      bool        `json:"tellsDriver,omitzero"` // it answers RuntimeConfig
-	SandboxImage     string      `json:"sandboxImage,omitzero"`
-	ConfDir          string      `json:"confDir,omitzero"`
-	BinDirs          []string    `json:"binDirs,omitzero"`
-	CNILoadError     string      `json:"cniLoadError,omitzero"`
-	LoadedPlugins    []string    `json:"loadedPlugins,omitzero"`
-	InternalLoopback bool        `json:"internalLoopback,omitzero"`
-	ImageDir         string      `json:"imageDir,omitzero"`
+	Name                string      `json:"name,omitzero"`
+	Version             string      `json:"version,omitzero"`
+	Conditions          []Condition `json:"conditions,omitzero"`
+	CgroupDriver        string      `json:"cgroupDriver,omitzero"`
+	ReportsCgroupDriver bool        `json:"tellsDriver,omitzero"` // it answers RuntimeConfig
+	SandboxImage        string      `json:"sandboxImage,omitzero"`
+	ConfDir             string      `json:"confDir,omitzero"`
+	BinDirs             []string    `json:"binDirs,omitzero"`
+	CNILoadError        string      `json:"cniLoadError,omitzero"`
+	LoadedPlugins       []string    `json:"loadedPlugins,omitzero"`
+	InternalLoopback    bool        `json:"internalLoopback,omitzero"`
+	ImageDir            string      `json:"imageDir,omitzero"`
 }
 
 // Condition is one part of the runtime's status.

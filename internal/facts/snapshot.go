@@ -98,7 +98,7 @@ func (n *Node) Manifest(component string) *Manifest {
 // Kubeconfig returns the kubeconfig that a consumer uses, or nil.
 func (n *Node) Kubeconfig(consumer string) *Kubeconfig {
 	for i := range n.Kubeconfigs {
-		if n.Kubeconfigs[i].Consumer == consumer {
+		if n.Kubeconfigs[i].Client == consumer {
 			return &n.Kubeconfigs[i]
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding/checkid"
-	"kdoctor/internal/remedy"
+	"kdoctor/internal/finding/remedy"
 )
 
 // Status is the verdict of a finding.
@@ -74,24 +74,24 @@ func (f Finding) Ref() Ref { return Ref{ID: f.ID, Subject: f.Subject, Node: f.No
 // IsRootCause reports whether the finding fails for no other finding's sake.
 func (f Finding) IsRootCause() bool { return f.Status == Fail && len(f.CausedBy) == 0 }
 
-// Troubled reports whether the finding fails or warns.
-func (f Finding) Troubled() bool { return f.Status == Fail || f.Status == Warn }
+// IsProblem reports whether the finding fails or warns.
+func (f Finding) IsProblem() bool { return f.Status == Fail || f.Status == Warn }
 
-// See adds evidence.
-func (f Finding) See(source, format string, args ...any) Finding {
-	return f.With(Evidence{Source: source, Detail: fmt.Sprintf(format, args...)})
+// Evidencef adds evidence.
+func (f Finding) Evidencef(source, format string, args ...any) Finding {
+	return f.WithEvidence(Evidence{Source: source, Detail: fmt.Sprintf(format, args...)})
 }
 
-// At adds evidence from the place where a setting is made.
-func (f Finding) At(setting facts.Setting, format string, args ...any) Finding {
+// SettingEvidencef adds evidence from the place where a setting is made.
+func (f Finding) SettingEvidencef(setting facts.Setting, format string, args ...any) Finding {
 	if setting.Source == "" {
 		setting.Source = "built-in default"
 	}
-	return f.With(Evidence{Source: setting.Source, Line: setting.Line, Detail: fmt.Sprintf(format, args...)})
+	return f.WithEvidence(Evidence{Source: setting.Source, Line: setting.Line, Detail: fmt.Sprintf(format, args...)})
 }
 
-// With adds evidence that it does not have yet.
-func (f Finding) With(evidence ...Evidence) Finding {
+// WithEvidence adds evidence that it does not have yet.
+func (f Finding) WithEvidence(evidence ...Evidence) Finding {
 	f.Evidence = slices.Clip(f.Evidence)
 	for _, one := range evidence {
 		if !slices.Contains(f.Evidence, one) {
@@ -113,14 +113,14 @@ func (f Finding) Because(suspects ...[]Ref) Finding {
 	return f
 }
 
-// Concerning adds names by which other findings may suspect this one.
-func (f Finding) Concerning(aliases ...string) Finding {
+// WithAliases adds names by which other findings may suspect this one.
+func (f Finding) WithAliases(aliases ...string) Finding {
 	f.Aliases = slices.Concat(f.Aliases, aliases)
 	return f
 }
 
-// Mend attaches a fix.
-func (f Finding) Mend(fix remedy.Remedy) Finding {
+// WithFix attaches a fix.
+func (f Finding) WithFix(fix remedy.Remedy) Finding {
 	f.Remedy = &fix
 	return f
 }
@@ -132,8 +132,8 @@ func (f Finding) StartingIf(starting bool) Finding {
 	return f
 }
 
-// Noted marks a pass that is worth showing.
-func (f Finding) Noted() Finding {
+// AlwaysShow marks a pass that is worth showing.
+func (f Finding) AlwaysShow() Finding {
 	f.Notable = true
 	return f
 }
@@ -159,8 +159,8 @@ func On(node string, refs ...[]Ref) []Ref {
 	return moved
 }
 
-// Few names the first of any number of things.
-func Few(names []string) string {
+// JoinTruncated names the first of any number of things.
+func JoinTruncated(names []string) string {
 	const shown = 3
 	if len(names) > shown+1 {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)

@@ -1,8 +1,6 @@
 package finding
 
-import (
-	"slices"
-)
+import "slices"
 
 // Link fills CausedBy. A suspect becomes a cause if it fails; what is unknown may also be blocked
 // by another unknown. Only the nearest causes are kept, and no link closes a circle.
@@ -37,7 +35,7 @@ func Link(findings []Finding) {
 			}
 		}
 	}
-	g.excuseStarting()
+	g.downgradeTransient()
 	for i := range findings {
 		findings[i].CausedBy = []Ref{}
 		for _, j := range g.nearest(i) {
@@ -70,9 +68,9 @@ func (g graph) nearest(i int) []int {
 	return slices.DeleteFunc(slices.Sorted(slices.Values(g.causes[i])), func(j int) bool { return farther[j] })
 }
 
-// excuseStarting turns what fails only because something is still starting into a warning, and
+// downgradeTransient turns what fails only because something is still starting into a warning, and
 // what it blocks into a skip.
-func (g graph) excuseStarting() {
+func (g graph) downgradeTransient() {
 	decided := make([]bool, len(g.findings))
 	var excused func(i int) bool
 	excused = func(i int) bool {
@@ -98,8 +96,8 @@ func (g graph) excuseStarting() {
 	}
 }
 
-// Behind returns the findings that cause the symptoms, directly or not.
-func Behind(all []Finding, symptoms ...Finding) []Finding {
+// Causes returns the findings that cause the symptoms, directly or not.
+func Causes(all []Finding, symptoms ...Finding) []Finding {
 	var found []Finding
 	seen := map[Ref]bool{}
 	for pending := slices.Clone(symptoms); len(pending) > 0; pending = pending[1:] {
@@ -112,8 +110,8 @@ func Behind(all []Finding, symptoms ...Finding) []Finding {
 	return found
 }
 
-// Following returns the findings that the causes explain, directly or not.
-func Following(all []Finding, causes ...Finding) []Finding {
+// Symptoms returns the findings that the causes explain, directly or not.
+func Symptoms(all []Finding, causes ...Finding) []Finding {
 	var found []Finding
 	seen := make([]bool, len(all))
 	for pending := slices.Clone(causes); len(pending) > 0; pending = pending[1:] {

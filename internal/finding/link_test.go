@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"testing"
 
-	"kdoctor/internal/finding/checkid"
-
 	"github.com/google/go-cmp/cmp"
+
+	"kdoctor/internal/finding/checkid"
 )
 
 func made(id checkid.ID, status Status, suspects ...checkid.ID) Finding {

@@ -46,7 +46,7 @@ func (g *gatherer) lookCloser(ctx context.Context, known *facts.Node) (fill func
 
 // askHealth tries the static pods' health endpoints of one scheme.
 func (g *gatherer) askHealth(ctx context.Context, known *facts.Node, scheme string) (fill func()) {
-	healths := map[int]*task[facts.Probe]{}
+	healths := map[int]*future[facts.Probe]{}
 	for i, component := range known.Components {
 		if address := known.Manifest(component.Name).HealthURL; strings.HasPrefix(address, scheme+":") {
 			healths[i] = start(g.tasks, component.Name, func() facts.Probe { return g.reader.Dialer.Health(ctx, address) })

@@ -10,7 +10,7 @@ import (
 
 	"kdoctor/internal/api"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/kube"
+	"kdoctor/kube"
 )
 
 // connection is a client, or the reason why there is none.
@@ -27,7 +27,7 @@ func (g *gatherer) connectIfWanted(ctx context.Context, base files) (link connec
 }
 
 // witness waits only briefly, since without one the kubeconfigs need the time for their own tries.
-func (g *gatherer) witness(ctx context.Context, link *task[connection]) kube.Witness {
+func (g *gatherer) witness(ctx context.Context, link *future[connection]) kube.Witness {
 	limit := share(ctx, 12)
 	client := link.soon(limit, connection{}).client
 	if client == nil {
@@ -106,7 +106,7 @@ func (g *gatherer) tryServers(ctx context.Context, base files, cluster facts.Clu
 	// The address comes from the API, so it is shown no credentials.
 	anonymous := kube.Kubeconfig{Facts: facts.Kubeconfig{CA: base.kubeconfigs[i].Facts.CA, Credentials: facts.ByPlugin}}
 	anonymous.Cluster.CertificateAuthorityData = base.kubeconfigs[i].Cluster.CertificateAuthorityData
-	tries := map[string]*task[facts.Probe]{}
+	tries := map[string]*future[facts.Probe]{}
 	for _, configMap := range []string{facts.ClusterInfo, facts.KubeProxyConfig} {
 		if server := cluster.Setting(configMap, "server"); server != "" && server != cluster.Access.Value.Server && tries[server] == nil {
 			tries[server] = start(g.tasks, "the API server", func() facts.Probe { return g.reader.Verify(ctx, anonymous, kube.WithScheme(server)) })

@@ -8,13 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"kdoctor/host"
 	"kdoctor/internal/api"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/host"
-	"kdoctor/internal/kube"
-	"kdoctor/internal/parallel"
-	"kdoctor/internal/probe"
-	"kdoctor/internal/rootfs"
+	"kdoctor/internal/sys/probe"
+	"kdoctor/internal/sys/rootfs"
+	"kdoctor/internal/sys/task"
+	"kdoctor/kube"
 )
 
 // DefaultTimeout is the time within which a snapshot is ready, whatever does not answer.
@@ -25,7 +25,7 @@ type Options struct {
 	Root          string
 	NoNetwork     bool
 	Timeout       time.Duration
-	Credentials   api.Choice
+	Credentials   api.KubeconfigFlags
 	KubeadmConfig string
 	Join          kube.JoinRequest
 	Peers         []string // NAME=HOST:PORT
@@ -149,7 +149,7 @@ func (g *gatherer) readFiles(ctx context.Context, kubelet func() facts.Kubelet) 
 	r := g.reader
 	base := files{join: g.Join}
 	node := &base.node
-	var group parallel.Group
+	var group task.Group
 	group.Go(func() { node.ManifestDir, node.Manifests = r.Manifests(facts.ManifestDir) })
 	node.Machine, node.Resolver, node.Kubeadm.Path = r.Machine(), r.Resolver(), r.FS.Which("kubeadm")
 	if node.Kubelet = kubelet(); len(node.Kubelet.ConfigFiles) == 0 {
@@ -176,7 +176,7 @@ func (g *gatherer) readFiles(ctx context.Context, kubelet func() facts.Kubelet) 
 		base.kubeconfigs = r.Kubeconfigs(node)
 	}
 	for _, k := range base.kubeconfigs {
-		if len(node.ClusterCA) == 0 && k.Facts.Consumer != facts.LoginUser {
+		if len(node.ClusterCA) == 0 && k.Facts.Client != facts.LoginUser {
 			node.ClusterCA = k.Facts.CA.Value
 		}
 	}

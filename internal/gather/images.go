@@ -63,7 +63,7 @@ func (g *gatherer) readPulls(ctx context.Context, base files, kubeadm facts.Prog
 	return found
 }
 
-func (g *gatherer) tryRegistries(ctx context.Context, hosts []string, runtime facts.Runtime, resolver facts.Resolver) *task[pulls] {
+func (g *gatherer) tryRegistries(ctx context.Context, hosts []string, runtime facts.Runtime, resolver facts.Resolver) *future[pulls] {
 	return start(g.tasks, "nameservers and registries", func() (found pulls) {
 		if len(hosts) > 0 {
 			found.registries, found.answers = g.reader.Registries(ctx, hosts, runtime, resolver)

@@ -6,14 +6,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"kdoctor/host"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/host"
 )
 
 // packetPath is the readings of a live node that need none of its files, and so start first.
 type packetPath struct {
-	network  *task[facts.Fact[facts.Network]]
-	firewall *task[facts.Fact[facts.Firewall]]
+	network  *future[facts.Fact[facts.Network]]
+	firewall *future[facts.Fact[facts.Firewall]]
 }
 
 func (g *gatherer) startPacketPath(ctx context.Context) (packets packetPath) {
@@ -25,7 +25,7 @@ func (g *gatherer) startPacketPath(ctx context.Context) (packets packetPath) {
 }
 
 // readLive asks the daemons, the network and the cluster.
-func (g *gatherer) readLive(ctx context.Context, base files, packets packetPath, link *task[connection], onDisk, runtime *task[facts.Runtime]) {
+func (g *gatherer) readLive(ctx context.Context, base files, packets packetPath, link *future[connection], onDisk, runtime *future[facts.Runtime]) {
 	r, node, known := g.reader, g.node, &base.node
 	cluster := start(g.tasks, "the API server", func() facts.Cluster { return g.readCluster(ctx, known, link.get()) })
 	kubeadm := start(g.tasks, "kubeadm version", func() facts.Program {
@@ -55,7 +55,7 @@ func (g *gatherer) readLive(ctx context.Context, base files, packets packetPath,
 		return r.KubeletHealth(ctx, known.Kubelet.Settings)
 	})
 	disks := start(g.tasks, "disks", func() []facts.Disk { return g.readDisks(known, runtime.soon(limit, facts.Runtime{})) })
-	peers := make([]*task[facts.Peer], len(g.Peers))
+	peers := make([]*future[facts.Peer], len(g.Peers))
 	for i, peer := range g.Peers {
 		name, address, _ := strings.Cut(peer, "=")
 		peers[i] = start(g.tasks, "other nodes", func() facts.Peer { return facts.Peer{Node: name, Probe: r.Dialer.TCP(ctx, address)} })

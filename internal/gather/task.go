@@ -20,14 +20,14 @@ type tasks struct {
 	crashed []string
 }
 
-type task[T any] struct {
+type future[T any] struct {
 	overdue context.Context
 	done    chan struct{}
 	value   T
 }
 
-func start[T any](t *tasks, name string, read func() T) *task[T] {
-	started := &task[T]{overdue: t.overdue, done: make(chan struct{})}
+func start[T any](t *tasks, name string, read func() T) *future[T] {
+	started := &future[T]{overdue: t.overdue, done: make(chan struct{})}
 	t.mutex.Lock()
 	t.running = append(t.running, name)
 	t.mutex.Unlock()
@@ -48,7 +48,7 @@ func start[T any](t *tasks, name string, read func() T) *task[T] {
 }
 
 // or returns the reading's value, or the fallback if it is not there by the deadline.
-func (t *task[T]) or(fallback T) T {
+func (t *future[T]) or(fallback T) T {
 	select {
 	case <-t.done:
 	case <-t.overdue.Done():
@@ -56,13 +56,13 @@ func (t *task[T]) or(fallback T) T {
 	return t.now(fallback)
 }
 
-func (t *task[T]) get() T {
+func (t *future[T]) get() T {
 	var none T
 	return t.or(none)
 }
 
 // soon is like or, but gives up early, for a reading that merely refines another.
-func (t *task[T]) soon(limit time.Time, fallback T) T {
+func (t *future[T]) soon(limit time.Time, fallback T) T {
 	select {
 	case <-t.done:
 	case <-time.After(time.Until(limit)):
@@ -70,7 +70,7 @@ func (t *task[T]) soon(limit time.Time, fallback T) T {
 	return t.now(fallback)
 }
 
-func (t *task[T]) now(fallback T) T {
+func (t *future[T]) now(fallback T) T {
 	select {
 	case <-t.done:
 		return t.value

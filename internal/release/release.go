@@ -41,7 +41,7 @@ func FlagRemovedIn(program, flag string) int { return removedFlags()[program][fl
 
 var removedFlags = sync.OnceValue(func() map[string]map[string]int {
 	return map[string]map[string]int{
-		facts.KubeletUser: {
+		facts.KubeletName: {
 			"allow-privileged": 15, "network-plugin": 24, "network-plugin-mtu": 24, "cni-bin-dir": 24,
 			"cni-conf-dir": 24, "cni-cache-dir": 24, "docker-endpoint": 24, "image-pull-progress-deadline": 24,
 			"experimental-dockershim-root-directory": 24, "dynamic-config-dir": 24, "non-masquerade-cidr": 24,

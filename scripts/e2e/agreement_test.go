@@ -17,7 +17,7 @@ import (
 
 	"kdoctor/internal/api"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/schedule"
+	"kdoctor/internal/pods/scheduler"
 )
 
 var (
@@ -126,7 +126,7 @@ func (c *controlPlane) compare(d dice, name string) (fit, changed bool) {
 	cluster := c.client.Collect(c.Context(), api.Scope{Taken: time.Now(), PodsOnly: true, Namespace: "default", Pod: name})
 	pod := &cluster.Pods.Value[0]
 	pod.Spec.SchedulingGates = nil
-	verdict := schedule.NewModel(&cluster).Explain(pod)
+	verdict := scheduler.NewModel(&cluster).Explain(pod)
 
 	path := podsOf("default") + "/" + name
 	c.send(http.MethodPatch, path, `{"spec":{"schedulingGates":null}}`)

@@ -120,7 +120,7 @@ func (c *controlPlane) startAPIServer() {
 	c.until("the API server", 10*time.Minute, func() bool {
 		// There is no client until the server has written its certificate.
 		if c.client == nil {
-			c.client, _ = gather.Connect(context.Background(), gather.Options{Credentials: api.Choice{Kubeconfig: c.kubeconfig}})
+			c.client, _ = gather.Connect(context.Background(), gather.Options{Credentials: api.KubeconfigFlags{Kubeconfig: c.kubeconfig}})
 			return false
 		}
 		_, err := c.client.Do(context.Background(), api.Request{Path: "/readyz"})

@@ -6,9 +6,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"kdoctor/internal/checks"
+	"kdoctor/checks"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/rootfs"
+	"kdoctor/internal/sys/rootfs"
 )
 
 const settingsFile = "/etc/kdoctor.yaml"

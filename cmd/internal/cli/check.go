@@ -8,19 +8,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdoctor/checks"
 	"kdoctor/cmd/internal/report"
-	"kdoctor/internal/checks"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/gather"
 )
 
 type checkOptions struct {
 	gather.Options
-	checks.Selection
-	nodes  nodeOptions
-	from   string
-	strict bool
-	wait   time.Duration
+	selection checks.Options
+	nodes     nodeOptions
+	from      string
+	strict    bool
+	wait      time.Duration
 }
 
 func (a *app) checkCommand() *cobra.Command {
@@ -38,14 +38,14 @@ input, 3 nothing fails but something could not be examined.`,
   kdoctor check --from snapshot.json`,
 		ValidArgsFunction: completeChecks,
 		RunE: func(command *cobra.Command, names []string) error {
-			options.Only = names
+			options.selection.Only = names
 			return a.check(command.Context(), options)
 		},
 	}
 	a.outputFlag(command, report.Formats()...)
 	readingFlags(command, &options.Options)
 	flags := command.Flags()
-	flags.StringSliceVar(&options.Skip, "skip", nil, "switch off these `checks` or groups")
+	flags.StringSliceVar(&options.selection.Skip, "skip", nil, "switch off these `checks` or groups")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "also show passes, and the symptoms' evidence")
 	flags.BoolVar(&options.strict, "strict", false, "exit with 1 on a warning too")
 	flags.DurationVar(&options.wait, "wait", 0, "repeat until healthy, for at most this long")
@@ -59,11 +59,11 @@ input, 3 nothing fails but something could not be examined.`,
 }
 
 func (a *app) check(ctx context.Context, options checkOptions) (err error) {
-	if err := errors.Join(known(slices.Concat(options.Only, options.Skip)...), validate(&options.Options), options.nodes.validate()); err != nil {
+	if err := errors.Join(known(slices.Concat(options.selection.Only, options.selection.Skip)...), validate(&options.Options), options.nodes.validate()); err != nil {
 		return err
 	}
 	if options.from == "" {
-		if options.Accepted, err = accepted(options.Root); err != nil {
+		if options.selection.Accepted, err = accepted(options.Root); err != nil {
 			return err
 		}
 	}
@@ -77,7 +77,7 @@ func (a *app) check(ctx context.Context, options checkOptions) (err error) {
 		}
 		a.exit = exitCode(result, options.strict)
 		awaited := slices.IndexFunc(result.Findings, func(f finding.Finding) bool {
-			return len(f.CausedBy) == 0 && (f.Status == finding.Fail || f.Starting || f.Status == finding.Unknown && f.Subject != "root" || f.Troubled() && options.strict)
+			return len(f.CausedBy) == 0 && (f.Status == finding.Fail || f.Starting || f.Status == finding.Unknown && f.Subject != "root" || f.IsProblem() && options.strict)
 		})
 		if awaited < 0 || time.Since(started) >= options.wait {
 			if awaited >= 0 && options.wait > 0 && a.exit == exitOK { // it never finished starting
@@ -107,11 +107,11 @@ func (a *app) examine(ctx context.Context, options checkOptions, progress *statu
 		if err != nil {
 			return report.Report{}, err
 		}
-		return report.New(loaded, options.Judge(loaded)), nil
+		return report.New(loaded, options.selection.Run(loaded)), nil
 	}
 	options.Settled = checks.Settled
 	taken := gather.Snapshot(ctx, options.Options)
-	return report.New(taken, options.Judge(taken)), ctx.Err()
+	return report.New(taken, options.selection.Run(taken)), ctx.Err()
 }
 
 func exitCode(result report.Report, strict bool) int {

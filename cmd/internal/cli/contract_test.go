@@ -17,8 +17,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"kdoctor/checks"
 	"kdoctor/cmd/internal/report"
-	"kdoctor/internal/checks"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/fixtures"
 )

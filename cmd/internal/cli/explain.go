@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kdoctor/checks"
 	"kdoctor/cmd/internal/report"
-	"kdoctor/internal/checks"
 )
 
 func (a *app) explainCommand() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 
 	"kdoctor/cmd/internal/report"
 	"kdoctor/internal/finding/checkid"
-	"kdoctor/internal/kube"
 	"kdoctor/internal/redact"
-	"kdoctor/internal/remediate"
+	"kdoctor/kube"
+	"kdoctor/remediate"
 )
 
 // dialogue is the engine's view of the user.

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kdoctor/internal/checks"
+	"kdoctor/checks"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/gather"
-	"kdoctor/internal/kube"
 	"kdoctor/internal/snapshot"
+	"kdoctor/kube"
 )
 
 func (a *app) outputFlag(command *cobra.Command, formats ...string) {

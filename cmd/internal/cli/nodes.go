@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
+	"kdoctor/checks"
+	"kdoctor/cmd/internal/remote"
 	"kdoctor/cmd/internal/report"
 	"kdoctor/internal/api"
-	"kdoctor/internal/checks"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/fleet"
 	"kdoctor/internal/gather"
 	"kdoctor/internal/redact"
 )
@@ -42,7 +42,7 @@ func (o nodeOptions) wanted() bool { return o.all || len(o.names) > 0 }
 
 func (o nodeOptions) validate() error {
 	for _, name := range o.names {
-		if !fleet.ValidName(name) {
+		if !remote.ValidName(name) {
 			return fmt.Errorf("--nodes: %q is not the name of a machine", name)
 		}
 	}
@@ -55,7 +55,7 @@ func (o nodeOptions) validate() error {
 func (a *app) examineNodes(ctx context.Context, options checkOptions, progress *status) (report.Report, error) {
 	client, outcome := gather.Connect(ctx, options.Options)
 	nodes := facts.Missing[[]corev1.Node](outcome)
-	if client != nil && client.Access.NodeOnly {
+	if client != nil && client.Access.KubeletCredentials {
 		nodes.State, nodes.Error = facts.Denied, "a kubelet's credentials see only its own node"
 	} else if client != nil {
 		limited, cancel := context.WithTimeout(ctx, whyTimeout)
@@ -69,31 +69,31 @@ func (a *app) examineNodes(ctx context.Context, options checkOptions, progress *
 	if len(targets) == 0 {
 		return report.Report{}, errors.New("the cluster has no nodes")
 	}
-	var transport fleet.Transport = fleet.SSH{Timeout: options.Timeout}
+	var transport remote.Transport = remote.SSH{Timeout: options.Timeout}
 	if options.nodes.via != "ssh" {
-		transport = fleet.Jobs{Client: client, Image: options.nodes.image, Timeout: options.Timeout}
-		a.say(fmt.Sprintf("Creating a Job in %s for each of %d nodes, from %s, on the host's network and with its files read-only. Each is removed afterwards.", fleet.Namespace, len(targets), options.nodes.image))
+		transport = remote.Jobs{Client: client, Image: options.nodes.image, Timeout: options.Timeout}
+		a.say(fmt.Sprintf("Creating a Job in %s for each of %d nodes, from %s, on the host's network and with its files read-only. Each is removed afterwards.", remote.Namespace, len(targets), options.nodes.image))
 	}
-	var judged checks.Fleet
+	var judged checks.MultiNode
 	result := report.Report{SchemaVersion: report.SchemaVersion, Taken: time.Now().UTC()}
-	fleet.Each(ctx, transport, targets, func(awaited fleet.Target, done int) {
+	remote.Each(ctx, transport, targets, func(awaited remote.Target, done int) {
 		progress.readings([]string{fmt.Sprintf("%s (%d of %d nodes done)", awaited.Name, done, len(targets))})
 	},
-		func(target fleet.Target, taken *facts.Snapshot, err error) {
+		func(target remote.Target, taken *facts.Snapshot, err error) {
 			if err != nil {
-				judged.Miss(target.Name, redact.Line(err.Error()))
+				judged.AddUnreachable(target.Name, redact.Line(err.Error()))
 				taken = &facts.Snapshot{Node: facts.Node{Name: target.Name, Role: facts.RoleNone, Stage: facts.StageNotANode}}
 			} else {
 				judged.Add(target.Name, taken)
 			}
 			result.Nodes = append(result.Nodes, report.New(taken, nil).Node)
 		})
-	result.Node, result.Findings = result.Nodes[0], judged.Judge(options.Selection)
+	result.Node, result.Findings = result.Nodes[0], judged.Run(options.selection)
 	return result, ctx.Err()
 }
 
-func targetsOf(ctx context.Context, options checkOptions, client *api.Client, nodes []corev1.Node) []fleet.Target {
-	var targets []fleet.Target
+func targetsOf(ctx context.Context, options checkOptions, client *api.Client, nodes []corev1.Node) []remote.Target {
+	var targets []remote.Target
 	addresses, apiPorts := map[string]string{}, map[string]string{}
 	names := options.nodes.names
 	for i, node := range nodes {
@@ -121,10 +121,10 @@ func targetsOf(ctx context.Context, options checkOptions, client *api.Client, no
 			continue
 		}
 		args := []string{"snapshot", "--file=-", "--timeout=" + options.Timeout.String()}
-		for _, peer := range fleet.Peers(name[strings.LastIndexByte(name, '@')+1:], nodes, apiPorts) {
+		for _, peer := range remote.Peers(name[strings.LastIndexByte(name, '@')+1:], nodes, apiPorts) {
 			args = append(args, "--peer="+peer)
 		}
-		targets = append(targets, fleet.Target{Name: name, Address: addresses[name], Args: args})
+		targets = append(targets, remote.Target{Name: name, Address: addresses[name], Args: args})
 	}
 	return targets
 }

@@ -19,7 +19,7 @@ import (
 
 	"kdoctor/cmd/internal/report"
 	"kdoctor/internal/redact"
-	"kdoctor/internal/remediate"
+	"kdoctor/remediate"
 )
 
 // The exit codes. Programs rely on them.

@@ -10,7 +10,7 @@ import (
 
 	"kdoctor/cmd/internal/report"
 	"kdoctor/internal/redact"
-	"kdoctor/internal/remediate"
+	"kdoctor/remediate"
 )
 
 func (a *app) undoCommand() *cobra.Command {

@@ -13,12 +13,12 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
+	"kdoctor/checks"
 	"kdoctor/cmd/internal/report"
 	"kdoctor/internal/api"
-	"kdoctor/internal/checks"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/gather"
-	"kdoctor/internal/stuck"
+	"kdoctor/internal/pods"
 )
 
 // whyTimeout leaves time to list the pods of a large cluster.
@@ -72,7 +72,7 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 	result := struct {
 		report.Why
 		Error string `json:"error,omitempty"`
-	}{Why: report.Why{SchemaVersion: report.SchemaVersion, Access: report.AccessOf(cluster.Access.Value), Cases: []stuck.Case{}}}
+	}{Why: report.Why{SchemaVersion: report.SchemaVersion, Access: report.AccessOf(cluster.Access.Value), Cases: []pods.Diagnosis{}}}
 	switch i := slices.IndexFunc(cluster.Pods.Value, func(p corev1.Pod) bool { return p.Name == options.pod && p.Namespace == options.namespace }); {
 	case !cluster.Pods.OK():
 		a.exit, result.Error = exitUnknown, "the pods could not be read: "+cmp.Or(cluster.Pods.Error, cluster.Access.Error, "the snapshot has no cluster")
@@ -80,15 +80,15 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 			return nil
 		}
 	case options.pod == "":
-		result.Cases = append(result.Cases, slices.DeleteFunc(stuck.Cases(cluster), func(c stuck.Case) bool { return options.namespace != "" && c.Owner.Namespace != options.namespace })...)
-		slices.SortStableFunc(result.Cases, func(a, b stuck.Case) int { return weight(b) - weight(a) })
+		result.Cases = append(result.Cases, slices.DeleteFunc(pods.DiagnoseAll(cluster), func(c pods.Diagnosis) bool { return options.namespace != "" && c.Owner.Namespace != options.namespace })...)
+		slices.SortStableFunc(result.Cases, func(a, b pods.Diagnosis) int { return weight(b) - weight(a) })
 	case i < 0:
 		return fmt.Errorf("there is no pod %q in namespace %s%s", options.pod, options.namespace, map[bool]string{true: " among the stuck and system pods of the snapshot"}[options.from != ""])
 	default:
-		result.Cases = append(result.Cases, stuck.One(cluster, &cluster.Pods.Value[i]))
+		result.Cases = append(result.Cases, pods.Diagnose(cluster, &cluster.Pods.Value[i]))
 	}
-	if slices.ContainsFunc(result.Cases, func(c stuck.Case) bool {
-		return facts.Stuck(c.Pod) || c.Reason == stuck.Terminating || c.Pod.Status.Phase == corev1.PodFailed
+	if slices.ContainsFunc(result.Cases, func(c pods.Diagnosis) bool {
+		return facts.Stuck(c.Pod) || c.Reason == pods.Terminating || c.Pod.Status.Phase == corev1.PodFailed
 	}) {
 		if a.exit = exitFailed; node != nil {
 			for i, causes := range checks.RootCauses(node(), result.Cases) {
@@ -97,9 +97,9 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 		}
 	}
 	for i := range result.Cases {
-		result.Cases[i].Aim(options.Credentials.KubectlFlags())
+		result.Cases[i].AddKubectlFlags(options.Credentials.KubectlFlags())
 	}
-	if cluster.Access.Value.NodeOnly && options.pod == "" {
+	if cluster.Access.Value.KubeletCredentials && options.pod == "" {
 		a.say("kdoctor: a kubelet's credentials show only this node's pods")
 	}
 	if a.output == "text" {
@@ -109,7 +109,7 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 }
 
 // weight puts the cluster's own pods first, and then the largest workloads.
-func weight(c stuck.Case) int {
+func weight(c pods.Diagnosis) int {
 	if facts.Essential(c.Pod) {
 		return 1 << 30
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"kdoctor/internal/finding"
-	"kdoctor/internal/remediate"
+	"kdoctor/remediate"
 )
 
 // Fix is the result of fix or undo.
@@ -46,7 +46,7 @@ func Plan(plan *remediate.Plan, style Style) string {
 		case fix.Result == remediate.Refused:
 			p.headline("✗", red, "Refused: "+fix.Title, string(fix.ID))
 			p.paragraph("    ", "", fix.Detail)
-		case fix.Result == remediate.Needless:
+		case fix.Result == remediate.Unchanged:
 			p.headline("✓", green, fix.Title+": nothing to change", string(fix.ID))
 		default:
 			p.headline("→", cyan, fix.Title, string(fix.ID))
@@ -81,7 +81,7 @@ func (f Fix) Text(style Style, listing bool) string {
 	for _, fix := range f.Fixes {
 		if fix.Result == remediate.Verified {
 			p.headline("✓", green, fix.Title+": verified", string(fix.ID))
-		} else if fix.Result == remediate.NotMended && fix.Detail != "" {
+		} else if fix.Result == remediate.Failed && fix.Detail != "" {
 			p.headline("✗", red, fix.Title+": "+fix.Detail, string(fix.ID))
 		}
 	}
@@ -114,7 +114,7 @@ func (f Fix) Text(style Style, listing bool) string {
 			p.paragraph("  ", "", left.Advice)
 			continue
 		}
-		p.paragraph(map[bool]string{true: "  choice: ", false: "  repair: "}[left.Remedy.Choice], "", left.Remedy.Title)
+		p.paragraph(map[bool]string{true: "  choice: ", false: "  repair: "}[left.Remedy.OptIn], "", left.Remedy.Title)
 		p.verbatim("  fix: ", green, "sudo "+left.Fix.Command)
 	}
 	return p.String()

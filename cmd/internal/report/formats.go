@@ -77,7 +77,7 @@ func (r Report) markdown(style Style) string {
 		for _, evidence := range f.Evidence {
 			fmt.Fprintf(&out, "- **%s**: %s\n", plain(place(evidence)), plain(evidence.Detail))
 		}
-		for _, symptom := range slices.DeleteFunc(finding.Following(r.Findings, f), func(s finding.Finding) bool { return !s.Troubled() }) {
+		for _, symptom := range slices.DeleteFunc(finding.Symptoms(r.Findings, f), func(s finding.Finding) bool { return !s.IsProblem() }) {
 			fmt.Fprintf(&out, "- Symptom: %s (`%s`)\n", plain(where(symptom)), symptom.ID)
 		}
 		if f.Advice != "" {

@@ -125,7 +125,7 @@ func (p *page) evidence(indent int, all []finding.Evidence) {
 }
 
 func look(f finding.Finding) (mark, color string) {
-	if f.Starting && f.Troubled() {
+	if f.Starting && f.IsProblem() {
 		return "…", yellow
 	}
 	looks := map[finding.Status][2]string{finding.Fail: {"✗", red}, finding.Warn: {"!", yellow}, finding.Unknown: {"?", yellow}, finding.Pass: {"✓", green}, finding.Skip: {"-", dim}}

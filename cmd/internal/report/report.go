@@ -116,7 +116,7 @@ func (r Report) heading() string {
 		for _, node := range r.Nodes {
 			names = append(names, node.Name)
 		}
-		return finding.Few(names)
+		return finding.JoinTruncated(names)
 	}
 	role := strings.ReplaceAll(string(r.Node.Role), "-", " ")
 	if r.Node.Stage != facts.StageInitialized {
@@ -132,9 +132,9 @@ func (r Report) totals() string {
 		switch {
 		case f.IsRootCause():
 			counts["cause"]++
-		case f.Troubled() && len(f.CausedBy) > 0 && !f.Starting:
+		case f.IsProblem() && len(f.CausedBy) > 0 && !f.Starting:
 			counts["symptom"]++
-		case f.Starting && f.Troubled():
+		case f.Starting && f.IsProblem():
 			counts["still starting"]++
 		default:
 			counts[map[finding.Status]string{finding.Warn: "warning", finding.Unknown: "unknown", finding.Pass: "passed", finding.Skip: "skipped"}[f.Status]]++

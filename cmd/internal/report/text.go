@@ -48,12 +48,12 @@ func (p *page) finding(f finding.Finding, all []finding.Finding) {
 	mark, color := look(f)
 	p.headline(mark, color, where(f), string(f.ID))
 	p.evidence(4, f.Evidence)
-	following := finding.Following(all, f)
-	if slices.ContainsFunc(following, finding.Finding.Troubled) {
+	following := finding.Symptoms(all, f)
+	if slices.ContainsFunc(following, finding.Finding.IsProblem) {
 		p.verbatim("  ", dim, "which is why")
 		p.symptoms(f, following, 4, map[finding.Ref]bool{})
 	}
-	if blocked := slices.DeleteFunc(following, finding.Finding.Troubled); len(blocked) > 0 {
+	if blocked := slices.DeleteFunc(following, finding.Finding.IsProblem); len(blocked) > 0 {
 		p.paragraph("  ", dim, fmt.Sprintf("%d more could not be examined%s", len(blocked), p.idsIfVerbose(blocked)))
 	}
 	if f.Advice != "" {
@@ -88,7 +88,7 @@ func (p *page) symptoms(cause finding.Finding, all []finding.Finding, indent int
 	const most = 6
 	written := 0
 	for _, f := range all {
-		if !f.Troubled() || shown[f.Ref()] || !slices.Contains(f.CausedBy, cause.Ref()) {
+		if !f.IsProblem() || shown[f.Ref()] || !slices.Contains(f.CausedBy, cause.Ref()) {
 			continue
 		}
 		if shown[f.Ref()], written = true, written+1; written > most && !p.Verbose {

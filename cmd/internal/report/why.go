@@ -8,15 +8,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/finding"
-	"kdoctor/internal/schedule"
-	"kdoctor/internal/stuck"
+	"kdoctor/internal/pods"
+	"kdoctor/internal/pods/scheduler"
 )
 
 // Why is the result of why.
 type Why struct {
-	SchemaVersion int          `json:"schemaVersion"`
-	Access        *Access      `json:"access,omitempty"`
-	Cases         []stuck.Case `json:"cases"`
+	SchemaVersion int              `json:"schemaVersion"`
+	Access        *Access          `json:"access,omitempty"`
+	Cases         []pods.Diagnosis `json:"cases"`
 }
 
 // Text keeps to about a screen, unless it is verbose.
@@ -48,7 +48,7 @@ func (w Why) Text(style Style) string {
 	return p.String()
 }
 
-func title(c stuck.Case) string {
+func title(c pods.Diagnosis) string {
 	name := c.Owner.String()
 	if len(c.Pods) > 1 {
 		name += fmt.Sprintf(" (%d pods)", len(c.Pods))
@@ -58,14 +58,14 @@ func title(c stuck.Case) string {
 	return name + " " + c.Summary
 }
 
-func (p *page) stuck(c stuck.Case) {
-	if c.Reason == stuck.Running || c.Reason == stuck.Finished && c.Pod.Status.Phase == corev1.PodSucceeded {
+func (p *page) stuck(c pods.Diagnosis) {
+	if c.Reason == pods.Running || c.Reason == pods.Finished && c.Pod.Status.Phase == corev1.PodSucceeded {
 		p.headline("✓", green, title(c), "")
 		return
 	}
 	p.headline("✗", red, title(c), string(c.Reason))
 	if len(c.Nodes) > 0 {
-		c.Evidence = append([]finding.Evidence{{Source: "node", Detail: finding.Few(c.Nodes)}}, c.Evidence...)
+		c.Evidence = append([]finding.Evidence{{Source: "node", Detail: finding.JoinTruncated(c.Nodes)}}, c.Evidence...)
 	}
 	if c.Example != "" {
 		p.paragraph("    ", dim, "shown for "+c.Example+"; the others are stuck in the same way")
@@ -87,7 +87,7 @@ func (p *page) stuck(c stuck.Case) {
 	}
 }
 
-func (p *page) verdict(verdict *schedule.Verdict, offer bool) {
+func (p *page) verdict(verdict *scheduler.Verdict, offer bool) {
 	const groups = 4
 	for _, blocker := range verdict.Everywhere {
 		p.paragraph("    - ", "", blocker.Detail)
@@ -97,22 +97,22 @@ func (p *page) verdict(verdict *schedule.Verdict, offer bool) {
 			p.paragraph("    ", dim, fmt.Sprintf("and %d more groups of nodes; -v shows all", len(verdict.Groups)-groups))
 			break
 		}
-		p.paragraph("    ", cyan, finding.Few(group.Nodes))
+		p.paragraph("    ", cyan, finding.JoinTruncated(group.Nodes))
 		for _, blocker := range group.Blockers {
 			p.paragraph("      - ", "", blocker.Detail)
 		}
 	}
 	if len(verdict.Fits) > 0 {
 		detail := "would fit"
-		if len(verdict.Unseen) > 0 {
+		if len(verdict.Unknown) > 0 {
 			detail = "might fit"
 		}
-		p.evidence(4, []finding.Evidence{{Source: finding.Few(verdict.Fits), Detail: detail}})
+		p.evidence(4, []finding.Evidence{{Source: finding.JoinTruncated(verdict.Fits), Detail: detail}})
 	}
-	for _, unseen := range verdict.Unseen {
+	for _, unseen := range verdict.Unknown {
 		p.paragraph("    ? ", "", unseen)
 	}
-	changes := slices.DeleteFunc(slices.Clone(verdict.Changes), func(c schedule.Change) bool { return !offer && len(c.Commands)+len(c.Partial) == 0 })
+	changes := slices.DeleteFunc(slices.Clone(verdict.Changes), func(c scheduler.Change) bool { return !offer && len(c.Commands)+len(c.Partial) == 0 })
 	for i, change := range changes {
 		if i > 0 {
 			change.Title = "Or " + strings.ToLower(change.Title[:1]) + change.Title[1:]

@@ -1,0 +1,22 @@
+package check
+
+import (
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/remedy"
+)
+
+func SetNameserver() remedy.Remedy {
+	return remedy.Repair("Set the machine's nameserver", remedy.SetNameserver{}).WithRequiredFlag("--nameserver IP")
+}
+
+func NoNameserver(file facts.ResolvConf) []finding.Evidence {
+	if !file.OK() {
+		return []finding.Evidence{FileEvidence(file.File)}
+	}
+	f := finding.Finding{}.Evidencef(file.Path, "has no valid nameserver line")
+	for _, line := range file.Malformed {
+		f = f.SettingEvidencef(line, "%q is not a plain address", line.Value)
+	}
+	return f.Evidence
+}

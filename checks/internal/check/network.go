@@ -1,0 +1,3 @@
+package check
+
+const DefaultServiceCIDR = "10.96.0.0/12"

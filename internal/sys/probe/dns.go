@@ -1,0 +1,72 @@
+package probe
+
+import (
+	"context"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"kdoctor/internal/facts"
+)
+
+// DNS asks one nameserver for a name's addresses. NoSuchHost means that it answered, without one.
+func (d Dialer) DNS(ctx context.Context, server, name string) (facts.Probe, []string) {
+	probe := facts.Probe{Target: server, Result: facts.NoSuchHost, Detail: "no address"}
+	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
+		reply, err := d.exchange(ctx, net.JoinHostPort(server, "53"), new(dns.Msg).SetQuestion(dns.Fqdn(name), kind))
+		if err != nil {
+			return Classify(server, err), nil
+		}
+		if reply.Rcode != dns.RcodeSuccess {
+			if probe.Detail = "answers " + dns.RcodeToString[reply.Rcode]; reply.Rcode != dns.RcodeNameError {
+				probe.Result = facts.Unhealthy
+			}
+			return probe, nil
+		}
+		if addresses := addressesIn(reply); len(addresses) > 0 {
+			return facts.Probe{Target: server, Result: facts.Reached, Detail: strings.Join(addresses, ", ")}, addresses
+		}
+	}
+	return probe, nil
+}
+
+// exchange repeats the question each second on one socket, so that neither a lost packet nor a
+// slow reply counts as silence.
+func (d Dialer) exchange(ctx context.Context, address string, question *dns.Msg) (*dns.Msg, error) {
+	socket, err := d.DialContext(ctx, "udp", address)
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+	conn := &dns.Conn{Conn: socket, UDPSize: dns.DefaultMsgSize}
+	for ctx.Err() == nil {
+		var reply *dns.Msg
+		_ = socket.SetDeadline(time.Now().Add(time.Second)) // a closed socket fails just below
+		if err = conn.WriteMsg(question); err == nil {
+			reply, err = conn.ReadMsg()
+		}
+		if err == nil && reply.Id == question.Id {
+			return reply, nil
+		}
+		if err != nil && ctx.Err() == nil && Classify(address, err).Result != facts.Timeout {
+			return nil, err
+		}
+	}
+	return nil, ctx.Err()
+}
+
+func addressesIn(reply *dns.Msg) []string {
+	var addresses []string
+	for _, record := range reply.Answer {
+		switch record := record.(type) {
+		case *dns.A:
+			addresses = append(addresses, record.A.String())
+		case *dns.AAAA:
+			addresses = append(addresses, record.AAAA.String())
+		}
+	}
+	return addresses
+}
