@@ -66,9 +66,7 @@ func (r Reader) Registries(ctx context.Context, hosts []string, runtime facts.Ru
 
 func (r Reader) tryEndpoint(ctx context.Context, target endpoint, via *url.URL, names *nameAsker) facts.Probe {
 	config := &tls.Config{InsecureSkipVerify: target.skipVerify}
-	if parsed, _ := url.Parse(target.url); len(target.cas) == 0 && !target.skipVerify && via == nil {
-		config = r.trustSystem(parsed.Hostname())
-	} else if len(target.cas) > 0 {
+	if len(target.cas) > 0 {
 		if config.RootCAs, _ = x509.SystemCertPool(); config.RootCAs == nil {
 			config.RootCAs = x509.NewCertPool()
 		}

@@ -65,20 +65,14 @@ func Login() *user.User {
 	return login
 }
 
-// ProbeKubeconfigs tries each kubeconfig against its server, unless the witness vouches for it. For
+// ProbeKubeconfigs tries each kubeconfig against its server. For
 // one that fails, it finds which of the other servers that this node knows would work.
-func (r Reader) ProbeKubeconfigs(ctx context.Context, all []Kubeconfig, node *facts.Node, witness Witness) []facts.Kubeconfig {
+func (r Reader) ProbeKubeconfigs(ctx context.Context, all []Kubeconfig, node *facts.Node) []facts.Kubeconfig {
 	servers := sync.OnceValue(func() []string { return r.knownServers(all, node) })
 	probed := make([]facts.Kubeconfig, len(all))
 	var group task.Group
 	for i, k := range all {
 		if probed[i] = k.Facts; !r.Live() || !k.Facts.OK() || k.Facts.Client == facts.LoginUser && !belongsHere(k, all) {
-			continue
-		}
-		if witness.vouchesFor(k, all) {
-			if probed[i].Probe = probe.Classify(k.Cluster.Server, nil); k.client.Leaf.Equal(witness.client.Leaf) {
-				probed[i].ClusterAdmin = facts.Known(true)
-			}
 			continue
 		}
 		group.Go(func() {

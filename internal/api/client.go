@@ -21,7 +21,6 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
-	"kdoctor/kube"
 )
 
 const (
@@ -39,8 +38,7 @@ type Client struct {
 	Namespace string // the context's default
 	server    string
 	http      *http.Client
-	direct    kube.Kubeconfig // the one in use, if it is used as a daemon would use it
-	clockLead time.Duration   // of the server's clock over this machine's
+	clockLead time.Duration // of the server's clock over this machine's
 }
 
 // Request is one call. Method defaults to GET, and ContentType to JSON.

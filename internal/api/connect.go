@@ -192,9 +192,6 @@ func open(ctx context.Context, dialer probe.Dialer, k kube.Kubeconfig) (*Client,
 	if k.Facts.ClientCert != nil {
 		client.Access.User = k.Facts.ClientCert.Certificate.CommonName
 	}
-	if !throughShellProxy(k) && k.User.Impersonate == "" && k.User.Exec == nil {
-		client.direct = k
-	}
 	client.Access.KubeletCredentials = strings.HasPrefix(client.Access.User, "system:node:") || k.Facts.Client == facts.KubeletName
 	_, header, err := client.send(ctx, Request{Path: "/api/v1/nodes?limit=1", Accept: protobuf + ", application/json"})
 	if date, dateErr := http.ParseTime(header.Get("Date")); dateErr == nil {
@@ -204,15 +201,6 @@ func open(ctx context.Context, dialer probe.Dialer, k kube.Kubeconfig) (*Client,
 		err = nil
 	}
 	return client, err
-}
-
-func throughShellProxy(k kube.Kubeconfig) bool {
-	server, err := url.Parse(k.Cluster.Server)
-	if err != nil || k.Facts.Client != "" {
-		return false
-	}
-	via, _ := http.ProxyFromEnvironment(&http.Request{URL: server})
-	return via != nil
 }
 
 // mayRunPlugin keeps root from running a command that another user could have chosen.

@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"slices"
-	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -12,21 +11,9 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/release"
 	"kdoctor/internal/sys/task"
-	"kdoctor/kube"
 )
 
 const authorization = "/apis/authorization.k8s.io/v1/"
-
-// Witness returns what the client's own connection proves about other kubeconfigs.
-func (c *Client) Witness(ctx context.Context) kube.Witness {
-	everything := rbacv1.PolicyRule{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}}
-	if c.Access.KubeletCredentials || c.direct.Facts.Credentials != facts.ByCertificate {
-		return kube.Witness{}
-	} else if allowed, _ := c.allowed(ctx, "", everything); !allowed {
-		return kube.Witness{}
-	}
-	return kube.Witness{Kubeconfig: c.direct, ServerTime: time.Now().Add(c.clockLead)}
-}
 
 func (c *Client) permissions(ctx context.Context, version func() string) map[string]facts.Fact[facts.Permissions] {
 	var scheduler facts.Fact[facts.Permissions]

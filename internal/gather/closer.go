@@ -4,28 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"kdoctor/internal/facts"
 )
-
-// closerLook holds back the readings that only explain trouble, if the caller can tell that there is
-// none. They start by themselves once the others are slow. finish adds them unless they are needless.
-func (g *gatherer) closerLook(ctx context.Context, known *facts.Node) (finish func()) {
-	if !g.reader.Live() {
-		return func() {}
-	} else if g.Settled == nil || !known.Initialized() {
-		return g.lookCloser(ctx, known)
-	}
-	look := sync.OnceValue(func() func() { return g.lookCloser(ctx, known) })
-	patience := time.AfterFunc(time.Until(share(ctx, 12)), func() { look() })
-	return func() {
-		if !patience.Stop() || len(g.unfinished()) > 0 || !g.Settled(g.snapshot) {
-			look()()
-		}
-	}
-}
 
 func (g *gatherer) lookCloser(ctx context.Context, known *facts.Node) (fill func()) {
 	r, node := g.reader, g.node

@@ -26,18 +26,6 @@ func (g *gatherer) connectIfWanted(ctx context.Context, base files) (link connec
 	return link
 }
 
-// witness waits only briefly, since without one the kubeconfigs need the time for their own tries.
-func (g *gatherer) witness(ctx context.Context, link *future[connection]) kube.Witness {
-	limit := share(ctx, 12)
-	client := link.soon(limit, connection{}).client
-	if client == nil {
-		return kube.Witness{}
-	}
-	brief, cancel := context.WithDeadline(ctx, limit)
-	defer cancel()
-	return client.Witness(brief)
-}
-
 func (g *gatherer) readCluster(ctx context.Context, node *facts.Node, link connection) facts.Cluster {
 	if link.client == nil {
 		return facts.Cluster{Access: facts.Missing[facts.Access](link.outcome)}

@@ -30,8 +30,7 @@ type Options struct {
 	Join          kube.JoinRequest
 	Peers         []string // NAME=HOST:PORT
 	AllPods       bool
-	Waiting       func(readings []string)    // told now and then what is still being read
-	Settled       func(*facts.Snapshot) bool // says when a closer look is needless; without it one is always taken
+	Waiting       func(readings []string) // told now and then what is still being read
 }
 
 // Reader returns the reader of the machine that the options name.
@@ -115,10 +114,13 @@ func (g *gatherer) read(ctx context.Context) {
 	base := all.get()
 	*node, g.snapshot.Intent.Config = base.node, base.config
 	known := &base.node
-	lookCloser := g.closerLook(ctx, known)
+	lookCloser := func() {}
+	if r.Live() {
+		lookCloser = g.lookCloser(ctx, known)
+	}
 	link := start(g.tasks, "the API server", func() connection { return g.connectIfWanted(ctx, base) })
 	kubeconfigs := start(g.tasks, "the API server", func() []facts.Kubeconfig {
-		return r.ProbeKubeconfigs(ctx, base.kubeconfigs, known, g.witness(ctx, link))
+		return r.ProbeKubeconfigs(ctx, base.kubeconfigs, known)
 	})
 	pki := start(g.tasks, "certificates", func() []facts.KeyPair { return r.PKI(known) })
 	signing := start(g.tasks, "certificates", func() facts.Fact[bool] { return r.SigningKeyFits(known) })

@@ -158,7 +158,7 @@ func judgeComponents(v *check.View) []finding.Finding {
 		f := check.FailIf(isCritical(manifest), name, "%s is not running", check.CapitalizedName(name)).Because(check.FaultsOf(name))
 		switch {
 		case v.ComponentWorks(name):
-			return check.Single(check.Pass(name, "%s runs%s", check.CapitalizedName(name), check.Pick(component.Health.OK() || v.PassesOwnProbe(manifest), ", and is healthy", "")))
+			return check.Single(check.Pass(name, "%s runs%s", check.CapitalizedName(name), check.Pick(component.Health.OK(), ", and is healthy", "")))
 		case container == nil && !v.Node.Runtime.Sandboxes.OK() && !component.Health.Failed():
 			return check.Single(v.UnknownWithoutRuntime(name))
 		case container == nil:

@@ -109,7 +109,6 @@ func (a *app) examine(ctx context.Context, options checkOptions, progress *statu
 		}
 		return report.New(loaded, options.selection.Run(loaded)), nil
 	}
-	options.Settled = checks.Settled
 	taken := gather.Snapshot(ctx, options.Options)
 	return report.New(taken, options.selection.Run(taken)), ctx.Err()
 }

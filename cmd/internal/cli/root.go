@@ -50,7 +50,6 @@ type failure struct{ error }
 
 // Main runs the command line, and returns the exit code.
 func Main() int {
-	delayFirstCollection()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
