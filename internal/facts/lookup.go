@@ -86,6 +86,24 @@ func (n *Node) Container(component string) *Container {
 	return nil
 }
 
+// KeyPairs lists the certificates that the node's components use, including the client certificates of
+// their kubeconfigs. Each path is listed once. The login user's own kubeconfig is left out.
+func (n *Node) KeyPairs() []KeyPair {
+	pairs := slices.Clone(n.PKI)
+	for _, kubeconfig := range n.Kubeconfigs {
+		if kubeconfig.ClientCert == nil || kubeconfig.Client == LoginUser {
+			continue
+		}
+		pair := *kubeconfig.ClientCert
+		if slices.ContainsFunc(pairs, func(listed KeyPair) bool { return listed.Path == pair.Path }) {
+			continue
+		}
+		pair.UsedBy = []string{kubeconfig.Client}
+		pairs = append(pairs, pair)
+	}
+	return pairs
+}
+
 // ShareKey reports whether two lists of certificates have a public key in common.
 func ShareKey(some, others []Certificate) bool {
 	return slices.ContainsFunc(some, func(a Certificate) bool {

@@ -18,6 +18,14 @@ const (
 	DriverFromCRI       = 31 // feature gate KubeletCgroupDriverFromCRI
 	NoStaticPodRefs     = 34 // feature gate PreventStaticPodAPIReferences
 	CgroupV1RefusedFrom = 35 // failCgroupV1 defaults to true
+
+	// MasterTaintRetired is the release from which kubeadm no longer sets the taint
+	// node-role.kubernetes.io/master, and removes it on upgrade. Source: KEP-2067.
+	MasterTaintRetired = 25
+
+	// KubeadmDialsLoopbackAddress is the release from which kubeadm checks the kubelet's health at 127.0.0.1
+	// instead of localhost. Source: cmd/kubeadm/app/util/apiclient/wait.go in kubernetes/kubernetes.
+	KubeadmDialsLoopbackAddress = 31
 )
 
 // Minor returns the minor number of a version such as v1.34.3, or 0.

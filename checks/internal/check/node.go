@@ -5,3 +5,6 @@ const (
 	Unregistered = "unregistered"
 	Silent       = "silent "
 )
+
+// UnreachableNodeAlias is the alias of the finding that a node's kubelet has stopped posting its status.
+func UnreachableNodeAlias(node string) string { return Silent + node }

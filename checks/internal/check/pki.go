@@ -12,18 +12,7 @@ func (v *View) KeyPairs() []facts.KeyPair {
 	if !v.Node.Initialized() {
 		return nil
 	}
-	pairs := slices.Clone(v.Node.PKI)
-	for _, k := range v.Node.Kubeconfigs {
-		if k.ClientCert == nil || k.Client == facts.LoginUser {
-			continue
-		}
-		if !slices.ContainsFunc(pairs, func(p facts.KeyPair) bool { return p.Path == k.ClientCert.Path }) {
-			pair := *k.ClientCert
-			pair.UsedBy = []string{k.Client}
-			pairs = append(pairs, pair)
-		}
-	}
-	return pairs
+	return v.Node.KeyPairs()
 }
 
 // WithoutPKI is the finding of a check that has no certificate to look at.
