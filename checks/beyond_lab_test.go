@@ -93,7 +93,7 @@ func TestBeyondTheLab(t *testing.T) {
 	} {
 		s := fixtures.Snapshot(t, "healthy")
 		test.change(s)
-		if diff := cmp.Diff(test.want, verdicts(Run(s))); diff != "" {
+		if diff := cmp.Diff(test.want, verdicts(Run(s, Options{}))); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}

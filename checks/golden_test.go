@@ -75,7 +75,7 @@ func runAll(t *testing.T) map[string][]finding.Finding {
 	results := map[string][]finding.Finding{}
 	for _, name := range fixtures.Names(t) {
 		recording := fixtures.Snapshot(t, name)
-		results[name] = Run(recording)
+		results[name] = Run(recording, Options{})
 
 		partner := fixtures.Snapshot(t, "healthy-2")
 		if recording.Node.Name == partner.Node.Name {

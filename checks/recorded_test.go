@@ -32,7 +32,7 @@ func verdicts(findings []finding.Finding) []string {
 
 func TestEveryCauseHasEvidenceAndANextStep(t *testing.T) {
 	for _, name := range fixtures.Names(t) {
-		findings := Run(fixtures.Snapshot(t, name))
+		findings := Run(fixtures.Snapshot(t, name), Options{})
 		for _, f := range findings {
 			own := check.Filter(f.Evidence, func(e finding.Evidence) bool { return e.Source != "its log" }) // gRPC logs bad verbs of its own
 			if f.IsRootCause() && (len(f.Evidence) == 0 || f.Advice == "") || f.Summary == "" || strings.Contains(fmt.Sprint(f.Summary, f.Advice, own), "%!") {
@@ -52,7 +52,7 @@ func TestAnonymizingKeepsTheVerdict(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(verdicts(Run(original)), verdicts(Run(changed))); diff != "" {
+		if diff := cmp.Diff(verdicts(Run(original, Options{})), verdicts(Run(changed, Options{}))); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 		data, _ := snapshot.Encode(changed, "")
@@ -85,7 +85,7 @@ func TestNoCheckCrashesOnMissingFacts(t *testing.T) {
 		for i, remove := range strip {
 			s := fixtures.Snapshot(t, name)
 			remove(s)
-			for _, f := range Run(s) {
+			for _, f := range Run(s, Options{}) {
 				if strings.Contains(f.Summary, "crashed") {
 					t.Errorf("%s, variant %d: %s: %s", name, i, f.ID, f.Summary)
 				}

@@ -11,11 +11,8 @@ import (
 )
 
 // Run runs every check on one node's snapshot and links symptoms to their causes.
-func Run(snapshot *facts.Snapshot) []finding.Finding { return Options{}.Run(snapshot) }
-
-// Run is like the function of that name, within the selection.
-func (s Options) Run(snapshot *facts.Snapshot) []finding.Finding {
-	return withoutNodes(s.finalize(evaluate(check.NewView(snapshot), All())))
+func Run(snapshot *facts.Snapshot, options Options) []finding.Finding {
+	return withoutNodes(options.finalize(evaluate(check.NewView(snapshot), All())))
 }
 
 // RootCauses returns, for each case, the failures on the snapshot's node or in its cluster that explain it.
@@ -86,14 +83,7 @@ func withoutNodes(findings []finding.Finding) []finding.Finding {
 // Options says which findings are wanted. The zero value wants all.
 type Options struct {
 	Only, Skip []string // IDs or groups
-	Accepted   []Acceptance
-}
-
-// Acceptance is a known finding that somebody has decided to live with.
-type Acceptance struct {
-	ID      string `json:"id"`
-	Subject string `json:"subject"` // any, if empty
-	Reason  string `json:"reason"`
+	Accepted   []finding.Acceptance
 }
 
 func (s Options) mute(f finding.Finding) finding.Finding {

@@ -48,7 +48,7 @@ type Outcome struct {
 
 func (e *Engine) look(ctx context.Context) sight {
 	snapshot := gather.Snapshot(ctx, e.Options)
-	return sight{snapshot, e.Selection.Run(snapshot)}
+	return sight{snapshot, checks.Run(snapshot, e.Selection)}
 }
 
 // fixing is one call of Fix.

@@ -6,15 +6,15 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"kdoctor/checks"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
 	"kdoctor/internal/sys/rootfs"
 )
 
 const settingsFile = "/etc/kdoctor.yaml"
 
 // accepted reads the findings that this machine's owner has decided to live with.
-func accepted(root string) ([]checks.Acceptance, error) {
+func accepted(root string) ([]finding.Acceptance, error) {
 	data, file := rootfs.FS{Root: root}.Read(settingsFile)
 	if file.State == facts.Absent || file.State == facts.Denied {
 		return nil, nil
@@ -22,8 +22,8 @@ func accepted(root string) ([]checks.Acceptance, error) {
 		return nil, fmt.Errorf("%s %s", settingsFile, file.Error)
 	}
 	var settings struct {
-		Version int                 `json:"version"`
-		Accept  []checks.Acceptance `json:"accept"`
+		Version int                  `json:"version"`
+		Accept  []finding.Acceptance `json:"accept"`
 	}
 	if err := yaml.UnmarshalStrict(data, &settings); settings.Version > 1 {
 		return nil, fmt.Errorf("%s is version %d, and this kdoctor reads only 1", settingsFile, settings.Version)

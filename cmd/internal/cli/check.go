@@ -107,10 +107,10 @@ func (a *app) examine(ctx context.Context, options checkOptions, progress *statu
 		if err != nil {
 			return report.Report{}, err
 		}
-		return report.New(loaded, options.selection.Run(loaded)), nil
+		return report.New(loaded, checks.Run(loaded, options.selection)), nil
 	}
 	taken := gather.Snapshot(ctx, options.Options)
-	return report.New(taken, options.selection.Run(taken)), ctx.Err()
+	return report.New(taken, checks.Run(taken, options.selection)), ctx.Err()
 }
 
 func exitCode(result report.Report, strict bool) int {

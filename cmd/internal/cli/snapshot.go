@@ -87,7 +87,7 @@ func (a *app) snapshot(ctx context.Context, options gather.Options, path string,
 // anonymous refuses to hand out a snapshot that would mislead whoever it is sent to.
 func anonymous(taken *facts.Snapshot) (*facts.Snapshot, error) {
 	changed, err := snapshot.Anonymize(taken)
-	if err == nil && !slices.EqualFunc(checks.Run(taken), checks.Run(changed), func(a, b finding.Finding) bool { return a.ID == b.ID && a.Status == b.Status }) {
+	if err == nil && !slices.EqualFunc(checks.Run(taken, checks.Options{}), checks.Run(changed, checks.Options{}), func(a, b finding.Finding) bool { return a.ID == b.ID && a.Status == b.Status }) {
 		err = errors.New("a host name here is also a word of Kubernetes' own, and replacing it would change the findings; take the snapshot without --anonymize")
 	}
 	return changed, err
