@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -13,124 +14,214 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
-func covered(block netip.Prefix, ranges []netip.Prefix) bool {
-	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(block.Addr()) && r.Bits() <= block.Bits() })
-}
+// subjectNoPodCIDR is the subject of the finding about a Node without spec.podCIDR.
+const subjectNoPodCIDR = "podCIDR"
 
-func outsidePodCIDR(v *check.View, block netip.Prefix) bool {
-	return !covered(block, check.ParsePrefixes(v.PodCIDR().Value))
-}
-
+// CniRange checks the pod CIDR against the service CIDR, the node's network and the CNI plugin's own settings.
 func CniRange() check.Check {
 	return check.Check{
-		ID: checkid.CNIRange, Title: "The pod range is set, agreed on, and overlaps nothing", Run: judgeRange,
-		Description: `flannel needs a podCIDR on each node, inside its own Network. A pod range that overlaps the machines' network
-			or the Service range takes over their traffic. Calico and Cilium hand out addresses themselves and need no podCIDR.`,
-		Method:    `podSubnet, each Node's podCIDR, flannel's ConfigMap, the CNI configuration and this machine's addresses and routes, against each other.`,
-		ManualFix: `Change flannel's Network to the cluster's range. For an overlap, a new cluster is best set up again with another range.`,
+		ID:    checkid.CNIRange,
+		Title: "The pod range is set, agreed on, and overlaps nothing",
+		Description: `flannel needs a podCIDR on each node, inside its own Network. A pod range that overlaps the
+			machines' network or the Service range takes over their traffic. Calico and Cilium hand out addresses
+			themselves and need no podCIDR.`,
+		Method: `podSubnet, each Node's podCIDR, flannel's ConfigMap, the CNI configuration and this machine's
+			addresses and routes, against each other.`,
+		ManualFix: `Change flannel's Network to the cluster's range. For an overlap, a new cluster is best set up
+			again with another range.`,
+		Run: checkPodCIDR,
 	}
 }
 
-func judgeRange(v *check.View) []finding.Finding {
-	setting, services := v.PodCIDR(), v.ServiceCIDR()
-	for _, pods := range check.ParsePrefixes(setting.Value) {
-		for _, other := range check.ParsePrefixes(check.Pick(services.Value == "", check.DefaultServiceCIDR, services.Value)) {
-			if pods.Overlaps(other) {
-				return check.Single(check.FailIf(!v.PodNetwork().Routed, pods.String(), "The pod range %s overlaps the Service range %s", pods, other).SettingEvidencef(setting, "%s", setting.Value).SettingEvidencef(services, "%s", other).
-					Advise("Choose ranges that are apart."))
-			}
-		}
-	}
-	if f, found := overlapWithHost(v, setting); found {
+// checkPodCIDR reports only the first problem that it finds.
+func checkPodCIDR(v *check.View) []finding.Finding {
+	podCIDR := v.PodCIDR()
+	if f, found := overlapWithServices(v, podCIDR); found {
 		return check.Single(f)
 	}
-	if f, found := unassignedRange(v, setting); found {
+	if f, found := overlapWithHost(v, podCIDR); found {
 		return check.Single(f)
 	}
-	if own, active := v.OwnNode(), v.ActiveCNI(); own != nil && active != nil && len(own.Spec.PodCIDRs) > 0 && len(v.Cluster.Nodes.Value) > 1 && setting.Value != "" {
-		for _, block := range v.NodePodCIDRs() {
-			if outsidePodCIDR(v, block) && block.Addr().Is4() {
-				return check.Single(check.Warn(block.String(), "Pods on this node get addresses outside the cluster's pod range").Evidencef(active.Path, "uses %s", block).Evidencef("Node/"+own.Name, "has podCIDR %s", own.Spec.PodCIDR).
-					Advise("Other nodes have no route to them. If that file is the runtime's sample, move it away and install an add-on.").Because(finding.Any(checkid.CNIConfig)))
-			}
-		}
+	if f, found := flannelWithoutPodCIDR(v, podCIDR); found {
+		return check.Single(f)
 	}
-	return check.Single(check.Pick(setting.Value == "", check.Skip("", "No pod range is set or known"), check.Pass(setting.Value, "The pod range is %s", setting.Value)))
+	if f, found := flannelNetworkMismatch(v, podCIDR); found {
+		return check.Single(f)
+	}
+	if podCIDR.Value == "" {
+		return check.Single(check.Skip("", "No pod range is set or known"))
+	}
+	if f, found := podsOutsidePodCIDR(v); found {
+		return check.Single(f)
+	}
+	return check.Single(check.Pass(podCIDR.Value, "The pod range is %s", podCIDR.Value))
 }
 
-func overlapWithHost(v *check.View, setting facts.Setting) (finding.Finding, bool) {
+func overlapWithServices(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {
+	serviceCIDR := v.ServiceCIDR()
+	serviceNets := check.ParsePrefixes(cmp.Or(serviceCIDR.Value, check.DefaultServiceCIDR))
+	for _, podNet := range check.ParsePrefixes(podCIDR.Value) {
+		i := slices.IndexFunc(serviceNets, podNet.Overlaps)
+		if i < 0 {
+			continue
+		}
+		// Plugins such as Calico assign addresses themselves, and may not use this CIDR at all.
+		inUse := !v.PodNetwork().Routed
+		f := check.FailIf(inUse, podNet.String(),
+			"The pod range %s overlaps the Service range %s", podNet, serviceNets[i]).
+			SettingEvidencef(podCIDR, "%s", podCIDR.Value).
+			SettingEvidencef(serviceCIDR, "%s", serviceNets[i]).
+			Advise("Choose ranges that are apart.")
+		return f, true
+	}
+	return finding.Finding{}, false
+}
+
+// overlapWithHost finds a pod CIDR that overlaps the network of one of this machine's addresses.
+// In a cluster, only the parts that pods use do harm now. Before kubeadm init, the whole CIDR is what counts.
+func overlapWithHost(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {
+	broken := v.Node.Initialized()
+	cidr, address, found := firstOverlap(podCIDRsInUse(v), v.HostAddresses())
+	if !found {
+		broken = !v.Node.Initialized()
+		cidr, address, found = firstOverlap(check.ParsePrefixes(podCIDR.Value), v.HostAddresses())
+	}
+	if !found {
+		return finding.Finding{}, false
+	}
+	f := check.FailIf(broken, cidr.String(), "The pod range %s overlaps this machine's network", cidr).
+		Evidencef(address.Interface, "has %s", address.Prefix).
+		Advise("Pods and machines then share addresses. Choose a pod range that nothing else uses.")
+	if podCIDR.Value != "" {
+		f = f.SettingEvidencef(podCIDR, "the pod range is %s", podCIDR.Value)
+	}
+	return f, true
+}
+
+// firstOverlap returns the first address whose network overlaps one of the CIDRs, and that CIDR.
+func firstOverlap(cidrs []netip.Prefix, addresses []facts.Address) (netip.Prefix, facts.Address, bool) {
+	for _, address := range addresses {
+		if address.Prefix.IsSingleIP() { // it has no network
+			continue
+		}
+		if i := slices.IndexFunc(cidrs, address.Prefix.Overlaps); i >= 0 {
+			return cidrs[i], address, true
+		}
+	}
+	return netip.Prefix{}, facts.Address{}, false
+}
+
+// podCIDRsInUse returns the CIDRs that nodes were assigned, and those that this node routes to pods.
+func podCIDRsInUse(v *check.View) []netip.Prefix {
 	inUse := v.NodePodCIDRs()
-	for _, node := range check.Pick(v.PodNetwork().Routed, nil, v.Cluster.Nodes.Value) {
-		inUse = append(inUse, check.ParsePrefixes(node.Spec.PodCIDR)...)
+	if !v.PodNetwork().Routed {
+		for _, node := range v.Cluster.Nodes.Value {
+			inUse = append(inUse, check.ParsePrefixes(node.Spec.PodCIDR)...)
+		}
 	}
 	for _, route := range v.Node.Network.Value.Routes {
-		if v.PodInterface(route.Interface) && route.Destination.Bits() > 0 && !route.Destination.IsSingleIP() && !isEngineBridge(v, route.Interface) {
+		toPods := v.PodInterface(route.Interface) && !isEngineBridge(route.Interface)
+		toSubnet := route.Destination.Bits() > 0 && !route.Destination.IsSingleIP()
+		if toPods && toSubnet {
 			inUse = append(inUse, route.Destination)
 		}
 	}
-	for i, blocks := range [][]netip.Prefix{inUse, check.ParsePrefixes(setting.Value)} {
-		for _, address := range v.HostAddresses() {
-			if j := slices.IndexFunc(blocks, address.Prefix.Overlaps); j >= 0 && !address.Prefix.IsSingleIP() {
-				f := check.FailIf(i == 0 && v.Node.Initialized() || !v.Node.Initialized() && i == 1, blocks[j].String(), "The pod range %s overlaps this machine's network", blocks[j]).
-					Evidencef(address.Interface, "has %s", address.Prefix).Advise("Pods and machines then share addresses. Choose a pod range that nothing else uses.")
-				if setting.Value != "" {
-					f = f.SettingEvidencef(setting, "the pod range is %s", setting.Value)
-				}
-				return f, true
-			}
-		}
-	}
-	return finding.Finding{}, false
+	return inUse
 }
 
-func isEngineBridge(v *check.View, name string) bool {
+// isEngineBridge reports whether an interface belongs to a container engine, and so not to Kubernetes.
+func isEngineBridge(name string) bool {
 	return check.MentionsAny(name, "docker", "podman", "lxcbr")
 }
 
-func unassignedRange(v *check.View, setting facts.Setting) (finding.Finding, bool) {
-	flannel, _ := v.Cluster.Settings[facts.FlannelConfig].Value.Get("Network")
-	needed := slices.Contains(v.Addons(), "flannel") || slices.Contains(v.Addons(), "canal")
-	bare := check.Filter(v.Cluster.Nodes.Value, func(n corev1.Node) bool { return n.Spec.PodCIDR == "" })
-	if needed && len(bare) > 0 {
-		f := check.Fail("podCIDR", "flannel needs a pod range, and %s has none", bare[0].Name).Evidencef("Node/"+bare[0].Name, "spec.podCIDR is empty")
-		if manifest := v.Node.Manifest(facts.ControllerManager); manifest != nil && manifest.Flags.Value("allocate-node-cidrs") != "true" {
-			return f.Evidencef(manifest.Path, "has no --allocate-node-cidrs: kubeadm init was given no pod range").
-				Advise("Add --allocate-node-cidrs=true and --cluster-cidr=%s to that manifest, and podSubnet to the kubeadm-config ConfigMap.", check.Pick(flannel.Value == "", "RANGE", flannel.Value)), true
-		}
-		return f.Advise("The controller-manager assigns it, from %s. That range may be used up.", check.Pick(setting.Value == "", "its --cluster-cidr", setting.Value)).
-			Because(check.NotWorking(facts.ControllerManager)).StartingIf(v.RecentByServerClock(grace.PodCIDRAssignment, bare[0].CreationTimestamp.Time)), true
+func usesFlannel(v *check.View) bool {
+	return hasAddon(v, flannel) || hasAddon(v, canal)
+}
+
+// flannelWithoutPodCIDR finds a node on which flannel exits with "pod cidr not assigned".
+func flannelWithoutPodCIDR(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {
+	unassigned := check.Filter(v.Cluster.Nodes.Value, func(node corev1.Node) bool { return node.Spec.PodCIDR == "" })
+	if !usesFlannel(v) || len(unassigned) == 0 {
+		return finding.Finding{}, false
 	}
+	node := unassigned[0]
+	f := check.Fail(subjectNoPodCIDR, "flannel needs a pod range, and %s has none", node.Name).
+		Evidencef("Node/"+node.Name, "spec.podCIDR is empty")
+
+	// kubeadm passes --allocate-node-cidrs only if it is given a pod CIDR.
+	manifest := v.Node.Manifest(facts.ControllerManager)
+	if manifest != nil && manifest.Flags.Value("allocate-node-cidrs") != "true" {
+		suggested := cmp.Or(flannelNetwork(v).Value, "RANGE")
+		f = f.Evidencef(manifest.Path, "has no --allocate-node-cidrs: kubeadm init was given no pod range").
+			Advise("Add --allocate-node-cidrs=true and --cluster-cidr=%s to that manifest, "+
+				"and podSubnet to the kubeadm-config ConfigMap.", suggested)
+		return f, true
+	}
+	pool := cmp.Or(podCIDR.Value, "its --cluster-cidr")
+	f = f.Advise("The controller-manager assigns it, from %s. That range may be used up.", pool).
+		Because(check.NotWorking(facts.ControllerManager)).
+		StartingIf(v.RecentByServerClock(grace.PodCIDRAssignment, node.CreationTimestamp.Time))
+	return f, true
+}
+
+// flannelNetworkMismatch finds a node whose podCIDR is outside flannel's Network, on which flannel exits too.
+func flannelNetworkMismatch(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {
+	network := flannelNetwork(v)
+	if !usesFlannel(v) || network.Value == "" {
+		return finding.Finding{}, false
+	}
+	networks := check.ParsePrefixes(network.Value + "," + v.Cluster.Setting(facts.FlannelConfig, "IPv6Network"))
 	for _, node := range v.Cluster.Nodes.Value {
-		blocks := check.ParsePrefixes(node.Spec.PodCIDR)
-		if needed && flannel.Value != "" && len(blocks) > 0 && !covered(blocks[0], check.ParsePrefixes(flannel.Value+","+v.Cluster.Setting(facts.FlannelConfig, "IPv6Network"))) {
-			return check.Fail("flannel", "flannel's network is not the cluster's pod range").SettingEvidencef(flannel, "Network: %s", flannel.Value).Evidencef("Node/"+node.Name, "has podCIDR %s", node.Spec.PodCIDR).
-				Advise("Set Network to %s in that ConfigMap, then delete flannel's pods.", check.Pick(setting.Value == "", "the cluster's range", setting.Value)), true
+		assigned := check.ParsePrefixes(node.Spec.PodCIDR)
+		if len(assigned) == 0 || containedInAny(assigned[0], networks) {
+			continue
 		}
+		suggested := cmp.Or(podCIDR.Value, "the cluster's range")
+		f := check.Fail(flannel, "flannel's network is not the cluster's pod range").
+			SettingEvidencef(network, "Network: %s", network.Value).
+			Evidencef("Node/"+node.Name, "has podCIDR %s", node.Spec.PodCIDR).
+			Advise("Set Network to %s in that ConfigMap, then delete flannel's pods.", suggested)
+		return f, true
 	}
 	return finding.Finding{}, false
 }
 
-func CniBridge() check.Check {
-	return check.Check{
-		ID: checkid.CNIBridge, Title: "The pods' bridge has an address in their range", Needs: check.NeedsLive | check.NeedsInitialized, Run: judgeCNIBridge,
-		Description: `The bridge outlives kubeadm reset and a change of range. With its old address, every new pod fails with "already has an IP address different from".`,
-		Method:      `The bridge's address against the range of the CNI configuration, or the Node's podCIDR.`,
-		ManualFix:   `ip link delete cni0, then recreate the pods on that node.`,
-	}
+func flannelNetwork(v *check.View) facts.Setting {
+	setting, _ := v.Cluster.Settings[facts.FlannelConfig].Value.Get("Network")
+	return setting
 }
 
-func judgeCNIBridge(v *check.View) []finding.Finding {
-	active, blocks := v.ActiveCNI(), v.NodePodCIDRs()
-	if active == nil || active.Bridge == "" || len(blocks) == 0 {
-		return check.Single(check.Skip("", "There is no bridge with a known range"))
+// podsOutsidePodCIDR finds a CNI configuration whose subnet the other nodes have no route to.
+func podsOutsidePodCIDR(v *check.View) (finding.Finding, bool) {
+	own := v.OwnNode()
+	active := v.ActiveCNI()
+	assigned := own != nil && len(own.Spec.PodCIDRs) > 0
+	multiNode := len(v.Cluster.Nodes.Value) > 1
+	if active == nil || !assigned || !multiNode {
+		return finding.Finding{}, false
 	}
-	for _, address := range v.Node.Network.Value.Addresses {
-		same := func(block netip.Prefix) bool { return block == address.Prefix.Masked() }
-		if address.Interface == active.Bridge && address.Prefix.Addr().Is4() && !slices.ContainsFunc(blocks, same) {
-			return check.Single(check.Fail(active.Bridge, "The bridge %s still has an address from an earlier range", active.Bridge).Evidencef(active.Bridge, "has %s", address.Prefix).
-				Evidencef(active.Path, "pods are to get addresses from %s", blocks[0]).Because(finding.Any(checkid.CNIConfig, checkid.CNIRange)).
-				Advise("Run `ip link delete %s`%s.", active.Bridge, check.Pick(v.Node.Network.Value.BridgePorts[active.Bridge] > 0, ", then recreate the pods on this node, which lose their network", "")))
+	for _, cidr := range v.NodePodCIDRs() {
+		if !cidr.Addr().Is4() || !outsidePodCIDR(v, cidr) {
+			continue
 		}
+		f := check.Warn(cidr.String(), "Pods on this node get addresses outside the cluster's pod range").
+			Evidencef(active.Path, "uses %s", cidr).
+			Evidencef("Node/"+own.Name, "has podCIDR %s", own.Spec.PodCIDR).
+			Advise("Other nodes have no route to them. " +
+				"If that file is the runtime's sample, move it away and install an add-on.").
+			Because(finding.Any(checkid.CNIConfig))
+		return f, true
 	}
-	return nil
+	return finding.Finding{}, false
+}
+
+func outsidePodCIDR(v *check.View, subnet netip.Prefix) bool {
+	return !containedInAny(subnet, check.ParsePrefixes(v.PodCIDR().Value))
+}
+
+// containedInAny reports whether all of a subnet lies in one of the CIDRs.
+func containedInAny(subnet netip.Prefix, cidrs []netip.Prefix) bool {
+	return slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool {
+		return cidr.Contains(subnet.Addr()) && cidr.Bits() <= subnet.Bits()
+	})
 }

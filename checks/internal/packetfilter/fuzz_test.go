@@ -11,24 +11,29 @@ import (
 
 func FuzzBlocks(f *testing.F) {
 	const head = ":INPUT DROP [0:0]\n:zone - [0:0]\n"
-	f.Add(head+"-A INPUT -i lo -j ACCEPT\n-A INPUT -i eth+ -g zone\n-A zone ! -s 192.0.2.0/24 -j RETURN\n-A zone -p tcp --dports 22,6000:7000 -j ACCEPT\n", uint16(6443))
-	f.Add(":INPUT ACCEPT\r\n-A INPUT -m state --state NEW -d 192.0.2.1-192.0.2.99 -j REJECT\r\n-A INPUT -m set --match-set a src -j DROP", uint16(22))
+	f.Add(head+"-A INPUT -i lo -j ACCEPT\n-A INPUT -i eth+ -g zone\n"+
+		"-A zone ! -s 192.0.2.0/24 -j RETURN\n-A zone -p tcp --dports 22,6000:7000 -j ACCEPT\n", uint16(6443))
+	f.Add(":INPUT ACCEPT\r\n-A INPUT -m state --state NEW -d 192.0.2.1-192.0.2.99 -j REJECT\r\n"+
+		"-A INPUT -m set --match-set a src -j DROP", uint16(22))
 	f.Add(head+"-A INPUT -j zone\n"+strings.Repeat("-A zone -j zone\n", 9), uint16(1))
 	f.Fuzz(func(t *testing.T, rules string, port uint16) {
-		vague := Packet{Hook: "input", Protocol: "tcp", Port: int(port)}
+		vague := Packet{Hook: Input, Protocol: TCP, Port: int(port)}
 		exact := vague
-		exact.Source, exact.Destination, exact.In = netip.MustParseAddr("192.0.2.21"), netip.MustParseAddr("192.0.2.11"), "eth0"
+		exact.Source = netip.MustParseAddr("192.0.2.21")
+		exact.Destination = netip.MustParseAddr("192.0.2.11")
+		exact.In = "eth0"
 		chains := conf.IptablesChains([]byte(rules))
 		block := Blocks(chains, exact)
 		if block == nil && Blocks(chains, vague) != nil {
 			t.Fatalf("%q is sure to block any packet, but not %+v", rules, exact)
 		}
-		if block != nil && (block.Base.Hook != "input" || block.Rule == "") {
+		if block != nil && (block.Base.Hook != Input || block.Rule == "") {
 			t.Fatalf("%q gave %+v", rules, block)
 		}
 		for i := range chains {
 			if chains[i].Hook != "" {
-				opening := conf.IptablesChains(fmt.Appendf(nil, ":INPUT DROP\n-A INPUT -p tcp --dport %d -j ACCEPT", port))
+				allow := fmt.Appendf(nil, ":INPUT DROP\n-A INPUT -p tcp --dport %d -j ACCEPT", port)
+				opening := conf.IptablesChains(allow)
 				chains[i].Rules = append(opening[0].Rules, chains[i].Rules...)
 			}
 		}

@@ -1,0 +1,48 @@
+package network
+
+import (
+	"slices"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+// CniBridge checks that the bridge which pods are attached to has an address in this node's pod CIDR.
+func CniBridge() check.Check {
+	return check.Check{
+		ID:    checkid.CNIBridge,
+		Title: "The pods' bridge has an address in their range",
+		Description: `The bridge outlives kubeadm reset and a change of range. With its old address, every new pod
+			fails with "already has an IP address different from".`,
+		Method:    `The bridge's address against the range of the CNI configuration, or the Node's podCIDR.`,
+		ManualFix: `ip link delete cni0, then recreate the pods on that node.`,
+		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Run:       checkCNIBridge,
+	}
+}
+
+func checkCNIBridge(v *check.View) []finding.Finding {
+	active := v.ActiveCNI()
+	cidrs := v.NodePodCIDRs()
+	if active == nil || active.Bridge == "" || len(cidrs) == 0 {
+		return check.Single(check.Skip("", "There is no bridge with a known range"))
+	}
+	bridge := active.Bridge
+	for _, address := range v.Node.Network.Value.Addresses {
+		onBridge := address.Interface == bridge && address.Prefix.Addr().Is4()
+		if !onBridge || slices.Contains(cidrs, address.Prefix.Masked()) {
+			continue
+		}
+		advice := "Run `ip link delete " + bridge + "`"
+		if v.Node.Network.Value.BridgePorts[bridge] > 0 {
+			advice += ", then recreate the pods on this node, which lose their network"
+		}
+		return check.Single(check.Fail(bridge, "The bridge %s still has an address from an earlier range", bridge).
+			Evidencef(bridge, "has %s", address.Prefix).
+			Evidencef(active.Path, "pods are to get addresses from %s", cidrs[0]).
+			Advise("%s.", advice).
+			Because(finding.Any(checkid.CNIConfig, checkid.CNIRange)))
+	}
+	return nil
+}

@@ -1,0 +1,228 @@
+package network
+
+import (
+	"cmp"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/grace"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/pods"
+)
+
+// CniConfig checks that the CNI configuration which the runtime picks is valid, and belongs to this cluster.
+func CniConfig() check.Check {
+	return check.Check{
+		ID:    checkid.CNIConfig,
+		Title: "The pod network is configured",
+		Description: `kubeadm installs no pod network. Until an add-on does, nodes are NotReady and CoreDNS is
+			Pending, by design. Of several files the first by name wins, even if it is broken or left by an add-on
+			that is gone.`,
+		Method: `The .conf, .conflist and .json files in the runtime's folder are parsed, and the first is compared
+			with the add-ons in the cluster.`,
+		ManualFix: `Install one add-on. Move a leftover file out of the folder, and recreate the pods that it set
+			up. Do not remove the folder itself.`,
+		Needs: check.NeedsInitialized,
+		Run:   checkCNIConfig,
+	}
+}
+
+func checkCNIConfig(v *check.View) []finding.Finding {
+	dir := v.Node.CNI.Dir
+	active := v.ActiveCNI()
+	switch {
+	case dir.State == facts.Denied || dir.State == facts.NotCollected:
+		return check.Single(check.UnknownFile(dir.Path, dir.Outcome))
+	case active == nil:
+		return check.Single(noCNIConfig(v))
+	case active.State == facts.Denied:
+		return check.Single(check.UnknownFile(active.Path, active.Outcome))
+	}
+	return check.Single(checkActiveConfig(v, *active))
+}
+
+func checkActiveConfig(v *check.View, active facts.CNIConfig) finding.Finding {
+	others := check.Filter(v.Node.CNI.Configs, func(config facts.CNIConfig) bool {
+		return config.Path != active.Path && config.OK()
+	})
+	if !active.OK() {
+		return invalidConfig(v, active, others)
+	}
+	if !belongsToCluster(v, active) {
+		addon := check.AddonOf(active)
+		own := check.Filter(others, func(config facts.CNIConfig) bool { return belongsToCluster(v, config) })
+		// A plugin can be run without a DaemonSet, so the lack of one is not enough to call its file a leftover.
+		if addon != "" && v.Cluster.Pods.OK() && cannotWork(v, active) {
+			return leftoverConfig(v, active, slices.Concat(own, others))
+		}
+		// Multus is meant to sort first, and calls the cluster's plugin itself.
+		if len(own) > 0 && addon != multus {
+			return shadowingConfig(v, active, own[0])
+		}
+	}
+	return check.Pass(v.Node.CNI.Dir.Path, "The runtime uses %s (%s)",
+		filepath.Base(active.Path), strings.Join(active.Plugins, ", "))
+}
+
+// invalidConfig is the finding about an active file that cannot be used. The others are valid.
+func invalidConfig(v *check.View, active facts.CNIConfig, others []facts.CNIConfig) finding.Finding {
+	name := filepath.Base(active.Path)
+	f := check.Fail(active.Path, "The CNI configuration %s %s", name, check.DescribeFileError(active.File)).
+		WithEvidence(check.FileEvidence(active.File))
+	if len(others) == 0 {
+		return f.Advise("Correct it.")
+	}
+	return f.Evidencef(others[0].Path, "is valid, but sorts later").
+		Advise("Correct it, or move it out of the folder.").
+		WithFix(moveConfigAside(v, active).OptInIf(true))
+}
+
+// leftoverConfig is the finding about an active file whose plugin was uninstalled. The best replacement comes first.
+func leftoverConfig(v *check.View, active facts.CNIConfig, replacements []facts.CNIConfig) finding.Finding {
+	addon := check.AddonOf(active)
+	f := check.Fail(active.Path, "%s is left from %s, which is not installed", filepath.Base(active.Path), addon).
+		Evidencef(active.Path, "sorts first, so the runtime uses it").
+		Evidencef("the cluster", "has no DaemonSet of %s", addon)
+	if len(replacements) == 0 {
+		return f.Advise("Install %s again, or move the file away and install another add-on.", addon)
+	}
+	// Only the list of DaemonSets proves that the plugin is gone.
+	unproven := !v.Cluster.Workloads.OK()
+	return f.Evidencef(replacements[0].Path, "would come next").
+		Advise("Move it out of the folder.").
+		WithFix(moveConfigAside(v, active).OptInIf(unproven))
+}
+
+// shadowingConfig is the finding about a foreign file that sorts before the cluster's own.
+func shadowingConfig(v *check.View, active, own facts.CNIConfig) finding.Finding {
+	subnets := cmp.Or(check.JoinNames(active.Subnets), "its own range")
+	return check.Fail(active.Path, "%s hides the cluster's own pod network", filepath.Base(active.Path)).
+		Evidencef(active.Path, "sorts first, so the runtime uses it").
+		Evidencef(active.Path, "gives pods addresses from %s", subnets).
+		Evidencef(own.Path, "belongs to this cluster, and is not used").
+		Advise("Move it out of the folder, and recreate the pods on this node.").
+		WithFix(moveConfigAside(v, active).OptInIf(true))
+}
+
+func moveConfigAside(v *check.View, config facts.CNIConfig) remedy.Remedy {
+	title := "Move " + filepath.Base(config.Path) + " out of " + v.Node.CNI.Dir.Path
+	return remedy.Repair(title, remedy.MoveAside{Path: config.Path}).
+		WithNote("Pods that were set up with it keep their addresses until they are recreated.")
+}
+
+// belongsToCluster reports whether a configuration is that of an installed plugin, or uses the cluster's pod CIDR.
+func belongsToCluster(v *check.View, config facts.CNIConfig) bool {
+	addon := check.AddonOf(config)
+	if addon == calico && hasAddon(v, canal) {
+		return true
+	}
+	if addon != "" {
+		return slices.Contains(v.Agents(), addon)
+	}
+	// kindnet and kube-router use only the reference plugins, so they are known by the network's or the file's name.
+	if config.Name == kindnet {
+		return true
+	}
+	if hasAddon(v, kubeRouter) && strings.Contains(config.Path, "kuberouter") {
+		return true
+	}
+	if len(config.Subnets) == 0 || v.PodCIDR().Value == "" {
+		return false
+	}
+	subnets := check.ParsePrefixes(strings.Join(config.Subnets, ","))
+	return !slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return outsidePodCIDR(v, subnet) })
+}
+
+// cannotWork reports whether a plugin lacks what its agent would have put on the node, or fails pod sandboxes here.
+func cannotWork(v *check.View, config facts.CNIConfig) bool {
+	cni := v.Node.CNI
+	addon := check.AddonOf(config)
+	if addon == flannel && cni.FlannelSubnet.State == facts.Absent {
+		return true
+	}
+	if addon == calico && cni.CalicoNodename.State == facts.Absent {
+		return true
+	}
+	// flannel also calls reference plugins that its agent does not install, so a missing binary says nothing.
+	if addon != flannel && len(cni.Lacking(&config, cni.BinDirs)) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(v.Diagnoses, func(diagnosis pods.Diagnosis) bool {
+		failsHere := diagnosis.Reason == pods.Sandbox && slices.Contains(diagnosis.Nodes, v.Node.Name)
+		return failsHere && strings.Contains(check.DiagnosisMessage(diagnosis), addon)
+	})
+}
+
+// noCNIConfig is the finding about a node without any CNI configuration. It tells a cluster that has no plugin
+// yet from one whose plugin has not reached this node.
+func noCNIConfig(v *check.View) finding.Finding {
+	dir := v.Node.CNI.Dir
+	detail := "holds no .conf, .conflist or .json file"
+	if dir.Exists() && !dir.OK() {
+		detail = dir.Error
+	}
+	f := check.Fail(dir.Path, "This node has no CNI configuration").
+		Evidencef(dir.Path, "%s", detail)
+
+	if addons := v.Addons(); len(addons) > 0 {
+		f.Summary = addons[0] + " has not written its configuration on this node"
+		return f.WithEvidence(v.RuntimeSetting(facts.CNIConfDir)...).
+			Advise("Its pod writes the file when it starts, to /etc/cni/net.d unless told otherwise. "+
+				"Delete that pod to have it written again.").
+			Because(check.AgentOn(v.Node.Name), check.NodeIsDown(), check.NoSandboxes()).
+			StartingIf(agentIsNewHere(v))
+	}
+	// A Ready node shows that the cluster has a plugin, though not one that kdoctor knows.
+	for i := range v.Cluster.Nodes.Value {
+		node := &v.Cluster.Nodes.Value[i]
+		if node.Name != v.Node.Name && check.IsReady(node) {
+			return f.Evidencef("Node/"+node.Name, "is Ready, so it has one").
+				Advise("Set up the pod network here as on the other nodes.")
+		}
+	}
+	return asNoPluginInstalled(v, f)
+}
+
+// agentIsNewHere reports whether the plugin was installed, or this node joined, too recently for the agent to be up.
+func agentIsNewHere(v *check.View) bool {
+	for _, workload := range v.Cluster.Workloads.Value {
+		if facts.NetworkAddon(workload.Name) != "" && v.RecentByServerClock(grace.NewWorkload, workload.Created) {
+			return true
+		}
+	}
+	own := v.OwnNode()
+	return own != nil && v.RecentByServerClock(grace.NodeJoin, own.CreationTimestamp.Time)
+}
+
+// asNoPluginInstalled turns the finding about this node's missing configuration into one about the whole cluster.
+func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
+	// A worker that may not list DaemonSets can speak only for itself.
+	if v.Cluster.Workloads.OK() || v.Node.Role == facts.RoleControlPlane {
+		f.Summary = "No pod network add-on is installed"
+	}
+	advice := "That is the next step after kubeadm init. Install one add-on"
+	if podCIDR := v.PodCIDR().Value; podCIDR != "" {
+		advice += " that uses the pod range " + podCIDR
+	}
+	f = f.Advise("%s.", advice).
+		WithAliases(check.NoAddon)
+
+	// Tigera's operator installs Calico, so if it is stuck, no DaemonSet appears.
+	for _, diagnosis := range v.Diagnoses {
+		if strings.Contains(diagnosis.Owner.Name, "tigera") {
+			f = f.Evidencef(diagnosis.Owner.String(), "%s", diagnosis.Summary)
+			break
+		}
+	}
+	// No plugin can be installed until the API has worked once, which a kube-proxy pod would show.
+	if !slices.ContainsFunc(v.Node.Runtime.Sandboxes.Value, isKubeProxySandbox) {
+		f = f.Because(finding.Any(checkid.APIReachable, checkid.InitPhases))
+	}
+	return f
+}

@@ -1,0 +1,73 @@
+package network
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+// cniReloadTime is how long the runtime may take to load a CNI configuration, after a change or its own start.
+const cniReloadTime = 2 * time.Second
+
+// CniLoaded checks that the runtime uses the CNI configuration that is on disk now.
+func CniLoaded() check.Check {
+	return check.Check{
+		ID:    checkid.CNILoaded,
+		Title: "The runtime has loaded the CNI configuration that is on disk",
+		Description: `containerd misses a file that is moved or linked into the folder, and loses sight of a folder
+			that is made anew. The node then stays NotReady beside a valid file.`,
+		Method: `The runtime's NetworkReady condition and loaded plugins over CRI, against the first file in the
+			folder.`,
+		ManualFix: `systemctl restart containerd. Running containers are not affected.`,
+		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Run:       checkCNILoaded,
+	}
+}
+
+func checkCNILoaded(v *check.View) []finding.Finding {
+	runtime := v.Node.Runtime
+	active := v.ActiveCNI()
+	if active == nil || !active.OK() {
+		return check.Single(check.Skip("", "There is no usable CNI configuration"))
+	}
+	if !runtime.CRI.OK() {
+		return check.Single(v.UnknownWithoutRuntime(""))
+	}
+	if !v.NetworkReady() {
+		reason := cmp.Or(runtime.CRI.Value.CNILoadError, "no reason is given")
+		return check.Single(configNotLoaded(v, active).
+			Evidencef(runtime.Socket, "NetworkReady is false: %s", reason))
+	}
+	// Not every runtime reports its plugins, and those of further networks may follow the active file's.
+	loaded := runtime.CRI.Value.LoadedPlugins
+	first := loaded[:min(len(loaded), len(active.Plugins))]
+	if len(loaded) > 0 && !slices.Equal(first, active.Plugins) {
+		return check.Single(configNotLoaded(v, active).
+			Evidencef(runtime.Socket, "still uses %s", strings.Join(loaded, ", ")))
+	}
+	return check.Single(check.Pass(active.Path, "%s reports NetworkReady", v.RuntimeName()))
+}
+
+func configNotLoaded(v *check.View, active *facts.CNIConfig) finding.Finding {
+	runtime := v.Node.Runtime
+	suspects := finding.Any(checkid.CNIConfig)
+	// CRI-O and cri-dockerd skip a file whose binaries are missing; containerd loads it all the same.
+	if runtime.Kind != facts.Containerd {
+		suspects = append(suspects, finding.Any(checkid.CNIPlugins)...)
+	}
+	name := v.RuntimeName()
+	return check.Fail(active.Path, "%s has not loaded %s", name, filepath.Base(active.Path)).
+		Evidencef(active.Path, "is valid").
+		Advise("Restart %s.", name).
+		WithFix(remedy.Repair("Restart "+name+", so that it loads the file", v.RestartRuntime())).
+		Because(suspects).
+		StartingIf(v.RecentByNodeClock(cniReloadTime, active.Changed, runtime.Unit.Value.Started))
+}

@@ -1,0 +1,86 @@
+package network
+
+import (
+	"slices"
+	"strings"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+// CniPlugins checks that the runtime can find each binary that the active CNI configuration calls.
+func CniPlugins() check.Check {
+	return check.Check{
+		ID:    checkid.CNIPlugins,
+		Title: "The runtime finds every CNI plugin that it needs",
+		Description: `containerd does not look for the binaries until a pod needs them, so the node is Ready while
+			pods fail with "failed to find plugin". Debian's containerd searches /usr/lib/cni; add-ons install into
+			/opt/cni/bin.`,
+		Method: `Each plugin, delegate and IPAM type of the configuration in use, and loopback, against the
+			executables in the runtime's folders.`,
+		ManualFix: `Install the CNI reference plugins, or point the runtime's bin_dir at the folder that has them.`,
+		Needs:     check.NeedsInitialized,
+		Run:       checkCNIPlugins,
+	}
+}
+
+func checkCNIPlugins(v *check.View) []finding.Finding {
+	cni := v.Node.CNI
+	active := v.ActiveCNI()
+	if active == nil || !active.OK() || v.OutsideRoot(cni.BinDirs[0]) {
+		return check.Single(check.Skip("", "There is no usable CNI configuration, or no plugin folder below the root"))
+	}
+	if _, listed := cni.Binaries[cni.BinDirs[0]]; !listed {
+		denied := facts.Outcome{State: facts.Denied, Error: "permission denied"}
+		return check.Single(check.UnknownFile(cni.BinDirs[0], denied))
+	}
+	searched := strings.Join(cni.BinDirs, ", ")
+	missing := cni.Lacking(active, cni.BinDirs)
+	if len(missing) == 0 {
+		return check.Single(check.Pass(searched, "%s holds %s", searched, check.JoinNames(active.Needs)))
+	}
+
+	// While the runtime is down, only its files say where it will search, so this is a warning.
+	// If it cannot be asked at all, the files have to do.
+	cri := v.Node.Runtime.CRI
+	certain := cri.OK() || cri.State == facts.Denied || !v.Live()
+	noun := "plugins"
+	if len(missing) == 1 {
+		noun = "plugin"
+	}
+	f := check.FailIf(certain, searched, "The runtime cannot find the CNI %s %s", noun, check.JoinNames(missing)).
+		Evidencef(active.Path, "needs %s", check.JoinNames(missing)).
+		WithEvidence(v.RuntimeSetting(facts.CNIBinDirs)...).
+		Because(finding.About(active.Path, checkid.CNIConfig))
+	return check.Single(withPluginAdvice(v, f, active, missing))
+}
+
+// withPluginAdvice adds the next step, which depends on whether the binaries are elsewhere on the node.
+func withPluginAdvice(v *check.View, f finding.Finding, active *facts.CNIConfig, missing []string) finding.Finding {
+	cni := v.Node.CNI
+	usual := facts.UsualCNIBinDirs()
+	for _, dir := range usual {
+		if len(cni.Lacking(active, []string{dir})) == 0 {
+			f = f.Evidencef(dir, "holds them all").
+				Advise("Point the runtime at %s.", dir)
+			return v.ChangeRuntime(f, "Make containerd look for CNI plugins in "+dir, facts.CNIBinDirs, dir)
+		}
+	}
+	if len(cni.Lacking(active, usual)) == 0 {
+		return f.Evidencef(strings.Join(usual, ", "), "hold them between them, but none holds all").
+			Advise("Copy the reference plugins into /opt/cni/bin, and point the runtime there.")
+	}
+	if slices.ContainsFunc(missing, isReferencePlugin) {
+		return f.Advise("Install the CNI reference plugins "+
+			"(the package kubernetes-cni or containernetworking-plugins) into %s.", cni.BinDirs[0])
+	}
+	return f.Advise("The pod of %s installs it when it starts. Delete that pod.", check.AddonOf(*active)).
+		Because(check.AgentOn(v.Node.Name))
+}
+
+// isReferencePlugin takes every binary that no known agent installs for a reference plugin, such as bridge.
+func isReferencePlugin(binary string) bool {
+	return facts.NetworkAddon(binary) == ""
+}

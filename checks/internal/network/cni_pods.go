@@ -1,0 +1,86 @@
+package network
+
+import (
+	"slices"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/pods"
+)
+
+// CniPods checks the DaemonSets and pods of the CNI plugin's agent.
+func CniPods() check.Check {
+	return check.Check{
+		ID:    checkid.CNIPods,
+		Title: "The pod network's own pods are ready",
+		Description: `An add-on's agent writes the CNI configuration, and files such as flannel's subnet.env.
+			Writing those by hand only hides that the agent is down.`,
+		Method: `The DaemonSets of flannel, Calico, Cilium, Weave and others, with the last words of a pod that
+			crashes.`,
+		ManualFix: `kubectl logs of that pod, and of its init containers.`,
+		Needs:     check.ClusterWide,
+		Run:       checkCNIPods,
+	}
+}
+
+func checkCNIPods(v *check.View) []finding.Finding {
+	if !v.Cluster.Pods.OK() {
+		return v.UnknownResource("pods", v.Cluster.Pods.Outcome)
+	}
+	var findings []finding.Finding
+	reported := map[string]bool{}
+	for _, diagnosis := range v.Diagnoses {
+		if facts.AddonOf(diagnosis.Pod) != "" {
+			findings = append(findings, stuckAgent(v, diagnosis))
+			reported[diagnosis.Owner.Name] = true
+		}
+	}
+	agents := check.Filter(v.Cluster.Workloads.Value, isAgentDaemonSet)
+	for _, agent := range agents {
+		if agent.Ready > 0 || reported[agent.Name] || otherAgentIsScheduled(agents, agent.Name) {
+			continue
+		}
+		f := workloadWithoutPods(v, agent.Name, agent).
+			WithAliases(facts.NetworkAddon(agent.Name), check.EveryNode)
+		findings = append(findings, f)
+	}
+	if len(v.Addons()) == 0 {
+		return check.OrDefault(findings, check.Skip("", "No add-on that kdoctor knows has pods"))
+	}
+	return check.OrDefault(findings, check.Pass("", "The pods of %s are ready", check.JoinNames(v.Addons())))
+}
+
+func isAgentDaemonSet(workload facts.Workload) bool {
+	return workload.Kind == "DaemonSet" && facts.NetworkAddon(workload.Name) != ""
+}
+
+// otherAgentIsScheduled reports whether a DaemonSet of another name should have pods. Then it is no fault that
+// this one has none: a plugin may bring a DaemonSet for each kind of node, not all of which exist.
+func otherAgentIsScheduled(agents []facts.Workload, name string) bool {
+	return slices.ContainsFunc(agents, func(other facts.Workload) bool {
+		return other.Name != name && other.Desired > 0
+	})
+}
+
+// stuckAgent is the finding about agent pods that do not run. Others refer to it by the plugin's or a node's name.
+func stuckAgent(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
+	f := v.PodFinding(true, diagnosis.Owner.Name, diagnosis).
+		WithAliases(facts.AddonOf(diagnosis.Pod)).
+		WithAliases(diagnosis.Nodes...)
+	if diagnosis.Reason != pods.Crash {
+		return f
+	}
+	// flannel exits without br_netfilter. Suspect that if the log says so, or too little is known to rule it out.
+	onItsNode := finding.Any(checkid.CNIRange)
+	namesModule := check.MentionsAny(check.DiagnosisMessage(diagnosis), "br_netfilter", "bridge-nf")
+	littleEvidence := len(diagnosis.Evidence) < 2
+	if namesModule || littleEvidence {
+		onItsNode = append(onItsNode, finding.Any(checkid.ModuleBrNetfilter)...)
+	}
+	for _, node := range diagnosis.Nodes {
+		f = f.Because(finding.On(node, onItsNode))
+	}
+	return f.Because(finding.Any(checkid.CNIRange, checkid.KubeProxyReady))
+}

@@ -1,0 +1,209 @@
+package network
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/grace"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/pods"
+)
+
+// Names of objects in kube-system and of a kubelet setting. They are also the subjects of the findings about them.
+const (
+	coreDNS    = "coredns"  // the Deployment
+	kubeDNS    = "kube-dns" // the Service, and the k8s-app label of CoreDNS's pods
+	clusterDNS = "clusterDNS"
+)
+
+// CorednsReady checks CoreDNS's Deployment and pods.
+func CorednsReady() check.Check {
+	return check.Check{
+		ID:    checkid.CoreDNSReady,
+		Title: "CoreDNS is ready",
+		Description: `CoreDNS is the first pod that needs the scheduler, the pod network and Services, so it shows
+			most faults without being their cause.`,
+		Method:    `Its pods: why the scheduler has not placed one, or why one that is placed does not run.`,
+		ManualFix: `kdoctor why -n kube-system, and kubectl -n kube-system logs -l k8s-app=kube-dns.`,
+		Needs:     check.ClusterWide,
+		Run:       checkCoreDNS,
+	}
+}
+
+func checkCoreDNS(v *check.View) []finding.Finding {
+	if !v.Cluster.Pods.OK() {
+		return v.UnknownResource("pods", v.Cluster.Pods.Outcome)
+	}
+	ready := check.Filter(v.Cluster.Pods.Value, func(pod corev1.Pod) bool {
+		return facts.IsCoreDNS(&pod) && !facts.Stuck(&pod) && pod.DeletionTimestamp == nil
+	})
+	var findings []finding.Finding
+	for _, diagnosis := range v.Diagnoses {
+		if facts.IsCoreDNS(diagnosis.Pod) {
+			findings = append(findings, stuckCoreDNS(v, diagnosis, len(ready)))
+		}
+	}
+	switch {
+	case len(findings) > 0:
+		return findings
+	case len(ready) > 0:
+		return check.Single(check.Pass(coreDNS, "%s ready", check.CountOf(len(ready), "CoreDNS pod")))
+	case !v.Cluster.Workloads.OK():
+		return v.UnknownResource("Deployments", v.Cluster.Workloads.Outcome)
+	}
+	return check.Single(noCoreDNSPods(v))
+}
+
+// stuckCoreDNS is the finding about CoreDNS pods that do not run, beside a number that are ready.
+func stuckCoreDNS(v *check.View, diagnosis pods.Diagnosis, ready int) finding.Finding {
+	crashes := diagnosis.Reason == pods.Crash
+	f := v.PodFinding(ready == 0 || crashes, "CoreDNS", diagnosis)
+	if !crashes {
+		return f
+	}
+	// CoreDNS forwards to the servers in the kubelet's resolvConf, and exits if that leads back to itself.
+	for _, node := range diagnosis.Nodes {
+		f = f.Because(finding.On(node, finding.Any(checkid.KubeletResolvConf)))
+	}
+	message := check.DiagnosisMessage(diagnosis)
+	if check.MentionsAny(message, "corefile") {
+		return f.Advise("Correct the Corefile: kubectl -n kube-system edit configmap coredns")
+	}
+	if check.MentionsAny(message, "plugin/loop", "no nameservers") {
+		return f.
+			Advise("A pod keeps the resolver that it was created with. " +
+				"Mend the kubelet's resolvConf on its node, or the Corefile's forward line, then delete the pods.").
+			WithFix(remedy.OptIn("Recreate the CoreDNS pods", remedy.RecreatePods{App: kubeDNS}))
+	}
+	return f
+}
+
+// noCoreDNSPods says why CoreDNS has neither a ready pod nor a stuck one.
+func noCoreDNSPods(v *check.View) finding.Finding {
+	deployment, installed := findWorkload(v, coreDNS)
+	if !installed {
+		// Without the Service as well, CoreDNS may have been left out on purpose.
+		expected := v.Cluster.DNSService.OK() && !hasOtherDNSServer(v)
+		return check.FailIf(expected, coreDNS, "CoreDNS is not installed").
+			Evidencef("kube-system", "has no Deployment coredns").
+			Advise("Unless another DNS server is meant: kubeadm init phase addon coredns").
+			Because(finding.Any(checkid.InitPhases))
+	}
+	if deployment.Desired == 0 {
+		return check.Fail(coreDNS, "CoreDNS is scaled to zero").
+			Evidencef("Deployment/coredns", "replicas: 0").
+			Advise("Run: kubectl -n kube-system scale deployment coredns --replicas 2")
+	}
+	return workloadWithoutPods(v, "CoreDNS", deployment)
+}
+
+// hasOtherDNSServer reports whether, by its name, a workload other than CoreDNS may be meant to answer pods.
+func hasOtherDNSServer(v *check.View) bool {
+	return slices.ContainsFunc(v.Cluster.Workloads.Value, func(workload facts.Workload) bool {
+		return strings.Contains(workload.Name, "dns") && workload.Name != coreDNS
+	})
+}
+
+// DnsService checks that the DNS server which the kubelet gives to pods is the cluster's, and that it answers.
+func DnsService() check.Check {
+	return check.Check{
+		ID:    checkid.DNSService,
+		Title: "The cluster's DNS answers at the address that pods are given",
+		Description: `The kubelet writes clusterDNS into every pod. It must be the address of the Service kube-dns,
+			or a link-local one for NodeLocal DNS.`,
+		Method: `clusterDNS against the Service, and a real query from this node through the Service's address.`,
+		ManualFix: `Correct clusterDNS, restart the kubelet and recreate the pods. For a query that fails, look at
+			the pod network between nodes.`,
+		Needs: check.NeedsInitialized | check.NeedsAPI,
+		Run:   checkDNSService,
+	}
+}
+
+func checkDNSService(v *check.View) []finding.Finding {
+	service := v.Cluster.DNSService
+	_, hasCoreDNS := findWorkload(v, coreDNS)
+	switch {
+	case service.State == facts.Absent && hasCoreDNS:
+		return check.Single(check.Fail(kubeDNS, "The Service kube-dns is missing").
+			Evidencef("kube-system", "has CoreDNS, but not its Service").
+			Advise("Run: kubeadm init phase addon coredns"))
+	case service.State == facts.Absent:
+		return check.Single(check.Skip("", "There is no Service kube-dns"))
+	case !service.OK() || len(service.Value) == 0:
+		return v.UnknownResource("the Service kube-dns", service.Outcome)
+	}
+
+	setting := v.KubeletSetting(clusterDNS)
+	if !leadsToClusterDNS(v, setting.Value) && v.KnowsKubeletConfig() {
+		return check.Single(wrongClusterDNS(v, setting))
+	}
+
+	query := v.Cluster.DNSQuery
+	if query.OK() {
+		return check.Single(
+			check.Pass(query.Target, "%s answers: kubernetes.default is %s", query.Target, query.Detail))
+	}
+	if !query.Failed() {
+		return check.Single(
+			check.Skip("", "No query was sent: no ready CoreDNS pod is in sight, or --no-network is set"))
+	}
+	return check.Single(failedDNSQuery(v, query))
+}
+
+// leadsToClusterDNS reports whether one of a list of servers is the Service kube-dns, or may be a cache in
+// front of it: NodeLocal DNSCache listens on a link-local address of the node.
+func leadsToClusterDNS(v *check.View, servers string) bool {
+	return slices.ContainsFunc(check.SplitList(servers), func(server string) bool {
+		addr := check.AddrOf(server)
+		onThisNode := addr.IsLinkLocalUnicast() || v.Node.Network.Value.Has(addr)
+		return onThisNode || slices.Contains(v.Cluster.DNSService.Value, server)
+	})
+}
+
+func wrongClusterDNS(v *check.View, setting facts.Setting) finding.Finding {
+	serviceIPs := v.Cluster.DNSService.Value
+	f := check.FailIf(!hasOtherDNSServer(v), clusterDNS, "Pods on this node are given the wrong DNS server").
+		SettingEvidencef(setting, "clusterDNS: %s", setting.Value).
+		WithEvidence(v.Misspelled(clusterDNS)...).
+		Evidencef("Service kube-system/kube-dns", "is at %s", check.JoinNames(serviceIPs)).
+		Advise("Set clusterDNS to %s, restart the kubelet and recreate the pods.", serviceIPs[0]).
+		Because(finding.About(check.NoArguments, checkid.KubeletFlags))
+	if len(check.SplitList(setting.Value)) != 1 { // the fix only replaces the first entry of the list
+		return f
+	}
+	action := remedy.SetKubelet{Key: "clusterDNS.0", Flag: "cluster-dns", Value: serviceIPs[0]}
+	return f.WithFix(remedy.OptIn("Give pods the cluster's DNS server", action).
+		WithNote("Pods that exist keep the old server until they are recreated."))
+}
+
+func failedDNSQuery(v *check.View, query facts.Probe) finding.Finding {
+	starting := v.JustStarted()
+	suspects := slices.Concat(check.NoPodTraffic(), finding.Any(checkid.CoreDNSReady))
+	// The query may have gone to any CoreDNS pod, so the fault may be on any of their nodes.
+	for i := range v.Cluster.Pods.Value {
+		pod := &v.Cluster.Pods.Value[i]
+		if !facts.IsCoreDNS(pod) {
+			continue
+		}
+		readyChanged := facts.PodCondition(pod, corev1.PodReady).LastTransitionTime.Time
+		starting = starting || v.RecentByServerClock(grace.EndpointUpdate, readyChanged)
+		suspects = append(suspects, finding.On(pod.Spec.NodeName, check.NoPodTraffic())...)
+		suspects = append(suspects, finding.About(pod.Spec.NodeName, checkid.NodeReady)...)
+	}
+	f := check.Fail(query.Target, "The cluster's DNS does not answer on this node").
+		Evidencef(query.Target, "asked for kubernetes.default: %s", query.Detail).
+		Because(suspects).
+		StartingIf(starting)
+	// "No such host" is an answer: the query reached a server that does not know the name.
+	if query.NoAnswer() && query.Result != facts.NoSuchHost {
+		return f.Advise("CoreDNS is ready, so the way to it is at fault: " +
+			"the pod network between nodes, or the Service's endpoints.")
+	}
+	return f.Advise("Compare the kubelet's clusterDomain with the Corefile's kubernetes line.")
+}

@@ -1,0 +1,98 @@
+package network
+
+import (
+	"net/netip"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/packetfilter"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+// dnsPort is the port of the sample packets: DNS is the traffic between pods that every cluster has.
+const dnsPort = 53
+
+// FirewallForward checks that the node's own firewall forwards packets between pods.
+func FirewallForward() check.Check {
+	return check.Check{
+		ID:    checkid.FirewallForward,
+		Title: "The firewall forwards pod traffic",
+		Description: `firewalld, ufw and Docker reject forwarded packets by default. Pods then get
+			"no route to host" or time out, though every documented port is open.`,
+		Method: `A packet from one pod to another is walked through the forward chains. Add-ons without a bridge
+			bring rules of their own and are not judged.`,
+		ManualFix: `Trust the pod range: firewall-cmd --permanent --zone=trusted --add-source=RANGE, or
+			ufw route allow from RANGE.`,
+		Needs: check.NeedsLive | check.NeedsInitialized,
+		Run:   checkFirewallForward,
+	}
+}
+
+func checkFirewallForward(v *check.View) []finding.Finding {
+	pod, bridge := samplePod(v)
+	if !pod.IsValid() {
+		return check.Single(check.Skip("", "There is no bridge-based pod network"))
+	}
+	firewall := v.Node.Firewall
+	if !firewall.OK() {
+		return check.Single(check.UnknownFile(subjectFirewallRules, firewall.Outcome))
+	}
+	packet, block := firstBlocked(firewall.Value, packetsBetweenPods(v, pod, bridge))
+	if block != nil {
+		cidr := cidrToAllow(v, pod)
+		allow := remedy.Allow{Chain: block.Base, Source: cidr.String()}
+		return check.Single(check.Fail(subjectForward, "%s blocks traffic between pods", firewallName(firewall.Value)).
+			Evidencef(chainName(block.Base), "from %s to %s: %s", packet.Source, packet.Destination, block.Rule).
+			Advise("Allow forwarding from and to %s. Do not flush the firewall.", cidr).
+			WithFix(remedy.OptIn("Let the firewall forward pod traffic", allow)))
+	}
+	if len(firewall.Value.Unlisted) > 0 {
+		// firewall.ports reports the same tables, and once is enough.
+		return check.Single(unlistedRules(firewall.Value).Because(finding.Any(checkid.FirewallPorts)))
+	}
+	return nil
+}
+
+// packetsBetweenPods returns a packet from a pod to its neighbor, and one each way between it and another node's pod.
+func packetsBetweenPods(v *check.View, pod netip.Addr, bridge string) []packetfilter.Packet {
+	packet := func(source, destination netip.Addr, in, out string) packetfilter.Packet {
+		return packetfilter.Packet{
+			Hook:        packetfilter.Forward,
+			Protocol:    packetfilter.UDP,
+			Port:        dnsPort,
+			Source:      source,
+			Destination: destination,
+			In:          in,
+			Out:         out,
+		}
+	}
+	toNeighbor := packet(pod, pod.Next(), bridge, bridge)
+	for _, node := range v.Cluster.Nodes.Value {
+		cidrs := check.ParsePrefixes(node.Spec.PodCIDR)
+		hasIPv4 := len(cidrs) > 0 && cidrs[0].Addr().Is4()
+		if node.Name == v.Node.Name || !hasIPv4 {
+			continue
+		}
+		remote := firstPodIP(cidrs[0])
+		route, _ := v.Node.Network.Value.RouteTo(remote)
+		return []packetfilter.Packet{
+			toNeighbor,
+			packet(pod, remote, bridge, route.Interface),
+			packet(remote, pod, route.Interface, bridge),
+		}
+	}
+	return []packetfilter.Packet{toNeighbor}
+}
+
+// cidrToAllow returns the cluster's pod CIDR if the pod is in it, so that one rule covers the pods of all nodes.
+// Otherwise it returns this node's own.
+func cidrToAllow(v *check.View, pod netip.Addr) netip.Prefix {
+	cidr := v.NodePodCIDRs()[0]
+	for _, clusterCIDR := range check.ParsePrefixes(v.PodCIDR().Value) {
+		if clusterCIDR.Contains(pod) {
+			cidr = clusterCIDR
+		}
+	}
+	return cidr
+}

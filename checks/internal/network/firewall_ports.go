@@ -1,0 +1,218 @@
+package network
+
+import (
+	"fmt"
+	"net/netip"
+	"strconv"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/packetfilter"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+// maxPeers limits the work in a large cluster: each peer is one walk through the rules for each port.
+const maxPeers = 20
+
+// FirewallPorts checks that the node's own firewall accepts connections to the ports that the cluster needs.
+func FirewallPorts() check.Check {
+	return check.Check{
+		ID:    checkid.FirewallPorts,
+		Title: "The firewall lets the cluster's ports in",
+		Description: `Nodes and pods must reach the API server, the API server each kubelet, etcd its peers, and the
+			pod network its tunnel. A connection from the machine to itself passes where all others are dropped.`,
+		Method: `A packet from each peer is walked through the IPv4 rules of nftables and iptables, which firewalld
+			and ufw also use. A port counts as blocked only if no rule could accept it. A cloud's own firewall is not
+			seen.`,
+		ManualFix: `Allow the port, for example with firewall-cmd --permanent --add-port or ufw allow. Never flush
+			the rules: that exposes the node and removes the pod network's.`,
+		Needs: check.NeedsLive,
+		Run:   checkFirewallPorts,
+	}
+}
+
+// requiredPort is a port that has to be open on this node, and who connects to it.
+type requiredPort struct {
+	number   int
+	protocol string
+	purpose  string // for messages only
+	critical bool   // blocking it breaks something now, not only when a node joins
+
+	fromPods          bool // pods connect to it, as well as nodes
+	controlPlanesOnly bool // workers do not
+	hasLocalClient    bool // its client runs on this node, so no other machine need be expected
+}
+
+// String gives the port as firewall-cmd and ufw take it, such as 6443/tcp.
+func (p requiredPort) String() string {
+	return fmt.Sprintf("%d/%s", p.number, p.protocol)
+}
+
+func checkFirewallPorts(v *check.View) []finding.Finding {
+	firewall := v.Node.Firewall
+	if !firewall.OK() {
+		return check.Single(check.UnknownFile(subjectFirewallRules, firewall.Outcome))
+	}
+	f := check.Warn(subjectInput, "")
+	fix := remedy.OptIn("Open the cluster's ports in the firewall")
+	var blocked []string
+	for _, port := range requiredPorts(v) {
+		packet, block := firstBlocked(firewall.Value, packetsTo(v, port))
+		if block == nil {
+			continue
+		}
+		f = withBlockedPort(v, f, port, packet, block)
+		blocked = append(blocked, fmt.Sprintf("%s (%s)", port, port.purpose))
+		fix.Actions = append(fix.Actions, remedy.Allow{Chain: block.Base, Protocol: port.protocol, Port: port.number})
+	}
+	if len(blocked) > 0 {
+		f.Summary = firewallName(firewall.Value) + " blocks " + check.JoinNames(blocked)
+		return check.Single(f.Advise("Allow that traffic. Do not flush or disable the firewall.").WithFix(fix))
+	}
+	if len(firewall.Value.Unlisted) > 0 {
+		return check.Single(unlistedRules(firewall.Value))
+	}
+	return nil
+}
+
+// withBlockedPort adds one port to the finding: its evidence, the aliases that symptoms refer to, and its severity.
+func withBlockedPort(
+	v *check.View, f finding.Finding, port requiredPort, packet packetfilter.Packet, block *packetfilter.Block,
+) finding.Finding {
+	fromPod := v.PodInterface(packet.In)
+	source := "other machines"
+	if fromPod {
+		source = "pods"
+	} else if packet.Source.IsValid() {
+		source = packet.Source.String()
+	}
+	f = f.Evidencef(chainName(block.Base), "%s from %s: %s", port, source, block.Rule).
+		WithAliases(strconv.Itoa(port.number), port.String())
+	// The only UDP port is the tunnel that carries pod traffic between nodes.
+	if fromPod || port.protocol == packetfilter.UDP {
+		f = f.WithAliases(check.FromPods)
+	}
+	if fromPod || port.critical {
+		f.Status = finding.Fail
+	}
+	return f
+}
+
+// requiredPorts lists the ports for this node's role, or for the one that it is about to get.
+func requiredPorts(v *check.View) []requiredPort {
+	multiNode := len(v.Cluster.Nodes.Value) > 1 || v.Node.Role == facts.RoleWorker
+	isControlPlane := v.Node.Role == facts.RoleControlPlane
+	mayBecomeControlPlane := !v.Node.Initialized() && !v.JoinsAsWorker()
+
+	ports := []requiredPort{{
+		number:            portOrDefault(v.KubeletSetting("port").Value, kubeletPort),
+		protocol:          packetfilter.TCP,
+		purpose:           "the kubelet",
+		critical:          multiNode,
+		controlPlanesOnly: true,
+		hasLocalClient:    isControlPlane,
+	}}
+	if isControlPlane || mayBecomeControlPlane {
+		// A single node without taints runs the workloads itself, so it is not waiting for workers.
+		own := v.OwnNode()
+		standalone := !multiNode && own != nil && len(own.Spec.Taints) == 0
+		ports = append(ports, requiredPort{
+			number:   portOrDefault(v.Node.Flag(facts.APIServer, "secure-port"), apiServerPort),
+			protocol: packetfilter.TCP,
+			purpose:  "the API server",
+			critical: v.Node.Initialized() && !standalone,
+			fromPods: true,
+		})
+	}
+	if len(v.Node.Etcd.Members.Value) > 1 {
+		ports = append(ports, requiredPort{
+			number:            etcdPeerPort,
+			protocol:          packetfilter.TCP,
+			purpose:           "etcd's peers",
+			critical:          true,
+			controlPlanesOnly: true,
+		})
+	}
+	if multiNode {
+		ports = append(ports, cniPorts(v)...)
+	}
+	return ports
+}
+
+// cniPorts lists the ports on which the CNI plugin's agents reach each other, where its mode is known.
+func cniPorts(v *check.View) []requiredPort {
+	port := func(number int, protocol, purpose string) []requiredPort {
+		return []requiredPort{{number: number, protocol: protocol, purpose: purpose, critical: true}}
+	}
+	switch v.PodNetwork().Name {
+	case flannel:
+		const purpose = "flannel's tunnel"
+		if v.Cluster.Setting(facts.FlannelConfig, "Backend.Type") == "vxlan" {
+			number := portOrDefault(v.Cluster.Setting(facts.FlannelConfig, "Backend.Port"), flannelVXLANPort)
+			return port(number, packetfilter.UDP, purpose)
+		}
+		if v.HasInterface("flannel.1") { // the VXLAN device, for when the ConfigMap cannot be read
+			return port(flannelVXLANPort, packetfilter.UDP, purpose)
+		}
+	case weave:
+		return port(weavePort, packetfilter.TCP, "Weave")
+	case calico:
+		if v.HasInterface("tunl0") { // IP-in-IP mode, whose routes are exchanged over BGP
+			return port(bgpPort, packetfilter.TCP, "Calico's BGP")
+		}
+	}
+	return nil
+}
+
+// portOrDefault parses a configured port. It returns 0 for one that is not a number.
+func portOrDefault(configured string, defaultPort int) int {
+	if configured == "" {
+		return defaultPort
+	}
+	port, _ := strconv.Atoi(configured)
+	return port
+}
+
+// packetsTo returns a packet from each client of a port.
+func packetsTo(v *check.View, port requiredPort) []packetfilter.Packet {
+	packet := func(source, destination netip.Addr, in string) packetfilter.Packet {
+		return packetfilter.Packet{
+			Hook:        packetfilter.Input,
+			Protocol:    port.protocol,
+			Port:        port.number,
+			Source:      source,
+			Destination: destination,
+			In:          in,
+		}
+	}
+	var packets []packetfilter.Packet
+	pod, bridge := samplePod(v)
+	if port.fromPods && pod.IsValid() {
+		packets = append(packets, packet(pod, check.AddrOf(v.Node.LocalAPIServer()), bridge))
+	}
+	for _, peer := range peersOf(v, port) {
+		own := v.AddressToward(peer)
+		packets = append(packets, packet(peer, own.Prefix.Addr(), own.Interface))
+	}
+	return packets
+}
+
+// peersOf returns the addresses of the other nodes that connect to a port.
+// If none is known, it returns the zero address, which stands for any machine.
+func peersOf(v *check.View, port requiredPort) []netip.Addr {
+	var peers []netip.Addr
+	for i := range v.Cluster.Nodes.Value {
+		node := &v.Cluster.Nodes.Value[i]
+		addr := facts.InternalIP(node)
+		connects := !port.controlPlanesOnly || facts.IsControlPlaneNode(node)
+		if connects && node.Name != v.Node.Name && addr.Is4() {
+			peers = append(peers, addr)
+		}
+	}
+	if len(peers) == 0 && !port.hasLocalClient {
+		return []netip.Addr{{}}
+	}
+	return peers[:min(len(peers), maxPeers)]
+}

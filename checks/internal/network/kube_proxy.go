@@ -1,0 +1,193 @@
+package network
+
+import (
+	"strings"
+	"time"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/grace"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/pods"
+)
+
+// kubeProxy is the name of the DaemonSet, the k8s-app label of its pods, and the subject of findings about it.
+const kubeProxy = "kube-proxy"
+
+// Subjects of kube-proxy.server.
+const (
+	subjectRules       = "rules"
+	subjectStaleServer = "stale"
+	subjectAPI         = "api"
+)
+
+// kubeProxyLogWindow is how far back an error in kube-proxy's log still counts as current.
+const kubeProxyLogWindow = 70 * time.Second
+
+// KubeProxyServer checks that kube-proxy on this node can use the API server and write its rules.
+func KubeProxyServer() check.Check {
+	return check.Check{
+		ID:    checkid.KubeProxyServer,
+		Title: "kube-proxy reaches the API server, and writes its rules",
+		Description: `kube-proxy has a kubeconfig of its own, in a ConfigMap. With a dead server there, or rules that
+			it cannot write, its pod is Running while Services go stale.`,
+		Method:    `A TLS connection to that server, and the recent errors in kube-proxy's log on this node.`,
+		ManualFix: `kubectl -n kube-system edit configmap kube-proxy, then delete its pods.`,
+		Needs:     check.NeedsInitialized | check.NeedsAPI,
+		Run:       checkKubeProxyServer,
+	}
+}
+
+func checkKubeProxyServer(v *check.View) []finding.Finding {
+	server, _ := v.Cluster.Settings[facts.KubeProxyConfig].Value.Get("server")
+	container := kubeProxyContainer(v)
+	since := v.Taken.Add(-kubeProxyLogWindow)
+	apiError := check.FindLogLine(container.Log, since, "dial tcp", "x509:", "unauthorized")
+	syncError := check.FindLogLine(container.Log, since, "sync failed", "failed to execute iptables-restore")
+
+	switch {
+	case v.Cluster.Servers[server.Value].Failed():
+		return check.Single(kubeProxyServerDown(v, server, apiError))
+	case !container.Running:
+		return check.Single(check.Skip("", "kube-proxy's log could not be read on this node"))
+	case syncError.Text != "":
+		// The rules that it wrote earlier may still work.
+		broken := v.Cluster.APIService.Failed() || v.Cluster.DNSQuery.Failed()
+		return check.Single(check.FailIf(broken, subjectRules, "kube-proxy cannot write its rules").
+			WithEvidence(kubeProxyLog(syncError)...).
+			Advise("The kernel may lack a module that the line names.").
+			StartingIf(v.RecentByNodeClock(grace.KubeProxySync, container.Started)))
+	case apiError.Text == "":
+		return nil
+	case namesOtherServer(apiError, server.Value):
+		return check.Single(
+			check.Fail(subjectStaleServer, "kube-proxy still dials the server that its ConfigMap used to name").
+				SettingEvidencef(server, "server: %s", server.Value).
+				WithEvidence(kubeProxyLog(apiError)...).
+				Advise("Delete its pods.").
+				WithFix(remedy.Repair("Restart kube-proxy", remedy.RecreatePods{App: kubeProxy})))
+	case v.Cluster.APIService.Failed() && !v.JustStarted():
+		// Any restart of the API server leaves such errors behind, so they count only while Services fail.
+		return check.Single(check.Fail(subjectAPI, "kube-proxy cannot use the API server").
+			WithEvidence(kubeProxyLog(apiError)...).
+			Advise("Check the server in its ConfigMap, on a control plane.").
+			Because(finding.About(check.Tokens, checkid.PKIKey)))
+	}
+	return nil
+}
+
+// kubeProxyServerDown is the finding about a server in kube-proxy's ConfigMap that failed its probe.
+func kubeProxyServerDown(v *check.View, server facts.Setting, apiError facts.LogLine) finding.Finding {
+	// A running kube-proxy keeps the server that it started with, so the harm may be yet to come.
+	broken := apiError.Text != "" || v.Cluster.APIService.Failed()
+	return check.FailIf(broken, server.Value, "kube-proxy is pointed at an API server that does not work").
+		SettingEvidencef(server, "server: %s (%s)", server.Value, v.Cluster.Servers[server.Value].Detail).
+		WithEvidence(kubeProxyLog(apiError)...).
+		Advise("Make it %s in that ConfigMap, then delete the kube-proxy pods.", v.Cluster.Access.Value.Server).
+		Because(
+			finding.About(server.Value, checkid.APIEndpoint),
+			finding.About(check.HostOf(server.Value), checkid.PKISANs, checkid.NetworkAddress),
+		)
+}
+
+// namesOtherServer reports whether a log line has a URL in it, but not that of the configured server.
+func namesOtherServer(line facts.LogLine, server string) bool {
+	if server == "" || !strings.Contains(line.Text, "https://") {
+		return false
+	}
+	return !strings.Contains(line.Text, check.ParseURL(server).Host)
+}
+
+func kubeProxyLog(line facts.LogLine) []finding.Evidence {
+	return check.LogEvidence("its log", line)
+}
+
+// kubeProxyContainer returns kube-proxy's container on this node, or the zero value.
+func kubeProxyContainer(v *check.View) facts.Container {
+	for _, sandbox := range v.Node.Runtime.Sandboxes.Value {
+		if isKubeProxySandbox(sandbox) && sandbox.Ready && len(sandbox.Containers) > 0 {
+			return sandbox.Containers[0]
+		}
+	}
+	return facts.Container{}
+}
+
+func isKubeProxySandbox(sandbox facts.Sandbox) bool {
+	return strings.HasPrefix(sandbox.Name, kubeProxy+"-")
+}
+
+// KubeProxyReady checks kube-proxy's DaemonSet and pods.
+func KubeProxyReady() check.Check {
+	return check.Check{
+		ID:    checkid.KubeProxyReady,
+		Title: "kube-proxy runs on every node",
+		Description: `kube-proxy makes Service addresses work. It may be absent if the pod network replaces it, as
+			Cilium and Calico can.`,
+		Method: `Its DaemonSet and pods, with the last words of one that crashes.`,
+		ManualFix: `kubectl -n kube-system logs -l k8s-app=kube-proxy. To install it:
+			kubeadm init phase addon kube-proxy.`,
+		Needs: check.ClusterWide,
+		Run:   checkKubeProxyReady,
+	}
+}
+
+func checkKubeProxyReady(v *check.View) []finding.Finding {
+	if !v.Cluster.Pods.OK() {
+		return v.UnknownResource("pods", v.Cluster.Pods.Outcome)
+	}
+	var findings []finding.Finding
+	for _, diagnosis := range v.Diagnoses {
+		if facts.IsKubeProxy(diagnosis.Pod) {
+			findings = append(findings, stuckKubeProxy(v, diagnosis))
+		}
+	}
+	if len(findings) > 0 || !v.Cluster.Workloads.OK() {
+		return findings
+	}
+	return check.Single(checkKubeProxyDaemonSet(v))
+}
+
+func stuckKubeProxy(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
+	f := v.PodFinding(true, kubeProxy, diagnosis)
+	if check.MentionsAny(check.DiagnosisMessage(diagnosis), "nf_conntrack_max") {
+		return f.Advise("In a container it may not size the connection table. " +
+			"Set conntrack.maxPerCore: 0 in the kube-proxy ConfigMap, and delete its pods.")
+	}
+	return f
+}
+
+func checkKubeProxyDaemonSet(v *check.View) finding.Finding {
+	daemonSet, installed := findWorkload(v, kubeProxy)
+	missing := lacksServiceProxy(v)
+	switch {
+	case !installed && missing:
+		return check.Fail(kubeProxy, "kube-proxy is not installed, and nothing takes its place").
+			Evidencef("kube-system", "has no DaemonSet kube-proxy").
+			Advise("Run `kubeadm init phase addon kube-proxy`, " +
+				"or tell the pod network to replace it and give that the API server's real address.").
+			Because(finding.Any(checkid.InitPhases))
+	case !installed:
+		return check.Skip(kubeProxy, "kube-proxy is not installed")
+	case daemonSet.Ready == 0 && (daemonSet.Desired > 0 || missing):
+		return workloadWithoutPods(v, kubeProxy, daemonSet)
+	}
+	return check.Pass(kubeProxy, "kube-proxy is ready on %s", check.CountOf(daemonSet.Ready, "node"))
+}
+
+// lacksServiceProxy reports whether nothing does kube-proxy's job on this node.
+func lacksServiceProxy(v *check.View) bool {
+	if v.Cluster.APIService.Failed() {
+		return true
+	}
+	// kube-proxy's rules outlive it, so a Service that answers proves nothing.
+	// Of the bridge-based plugins only kube-router replaces it, or Cilium when it is chained onto one.
+	network := v.PodNetwork()
+	replaced := network.Name == kubeRouter || hasAddon(v, kubeRouter) || hasAddon(v, cilium)
+	if !network.Bridged || replaced {
+		return false
+	}
+	wasInstalled := v.Cluster.Settings[facts.KubeProxyConfig].OK()
+	return wasInstalled && kubeProxyContainer(v).Name == ""
+}

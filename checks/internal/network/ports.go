@@ -1,0 +1,132 @@
+package network
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+// The default ports of Kubernetes and of the CNI plugins.
+const (
+	apiServerPort         = 6443
+	etcdClientPort        = 2379
+	etcdPeerPort          = 2380
+	kubeletPort           = 10250
+	controllerManagerPort = 10257
+	schedulerPort         = 10259
+
+	bgpPort          = 179
+	flannelVXLANPort = 8472
+	weavePort        = 6783
+)
+
+// subjectListeners is the subject when the listening sockets cannot be read. Otherwise it is the port.
+const subjectListeners = "the listening sockets"
+
+// NetworkPorts checks that no other program listens on a port that a component has to bind.
+func NetworkPorts() check.Check {
+	return check.Check{
+		ID:    checkid.NetworkPorts,
+		Title: "The ports that Kubernetes needs are free for it",
+		Description: `Another program, often another Kubernetes distribution, a host's own etcd or a load balancer,
+			holds a port that a component must bind.`,
+		Method: `Listening sockets and their processes, and "address already in use" in the log of a component that
+			is down.`,
+		ManualFix: `Stop or move the other program. kdoctor never ends a process.`,
+		Needs:     check.NeedsLive,
+		Run:       checkPorts,
+	}
+}
+
+func checkPorts(v *check.View) []finding.Finding {
+	if !v.Node.Network.OK() {
+		return check.Single(check.UnknownFile(subjectListeners, v.Node.Network.Outcome))
+	}
+	var findings []finding.Finding
+	reported := map[string]bool{} // a program may listen on one port at several addresses
+	for _, component := range append(facts.ControlPlane(), facts.KubeletName) {
+		logLine := fatalLogLine(v, component)
+		for _, listener := range v.Node.Network.Value.Listeners {
+			port := portOf(listener)
+			if !reported[port] && conflicts(v, component, listener, logLine) {
+				reported[port] = true
+				findings = append(findings, portInUse(component, listener, logLine))
+			}
+		}
+	}
+	return findings
+}
+
+func fatalLogLine(v *check.View, component string) facts.LogLine {
+	if component == facts.KubeletName {
+		return v.KubeletFatalLogLine()
+	}
+	return v.FatalLogLineOf(component)
+}
+
+func portOf(listener facts.Listener) string {
+	return strconv.Itoa(int(listener.Address.Port()))
+}
+
+// conflicts reports whether a listener is in a component's way. Once kubeadm has run, the usual ports are
+// expected to be taken, so only the component's own fatal log line proves a conflict.
+func conflicts(v *check.View, component string, listener facts.Listener, logLine facts.LogLine) bool {
+	port := portOf(listener)
+	if !v.Node.Initialized() && slices.Contains(plannedPorts(v, component), port) {
+		return true
+	}
+	bindFailed := check.MentionsAny(logLine.Text, "address already in use") &&
+		strings.Contains(logLine.Text, ":"+port+":")
+	// The component may have got the port since. The kernel cuts a process name short, hence the prefix.
+	sameProgram := listener.Program != "" && strings.HasPrefix(component, listener.Program)
+	isComponent := sameProgram && !v.StartedAt(component).IsZero()
+	return bindFailed && !isComponent
+}
+
+func portInUse(component string, listener facts.Listener, logLine facts.LogLine) finding.Finding {
+	port := portOf(listener)
+	program := "another program"
+	if listener.PID != 0 {
+		program = fmt.Sprintf("%s (PID %d)", listener.Program, listener.PID)
+	}
+	return check.Fail(port, "Port %s, which %s needs, is held by %s", port, check.DisplayName(component), program).
+		WithAliases(component).
+		Evidencef(listener.Address.String(), "%s listens there", program).
+		WithEvidence(check.LogEvidence(component+"'s log", logLine)...).
+		Advise("Stop that program, or move it to another port.")
+}
+
+// plannedPorts lists the ports that kubeadm is about to give a component.
+func plannedPorts(v *check.View, component string) []string {
+	if v.Node.Stage == facts.StageNotANode {
+		return nil
+	}
+	if component == facts.KubeletName {
+		return []string{strconv.Itoa(kubeletPort)}
+	}
+	if v.JoinsAsWorker() {
+		return nil
+	}
+	switch component {
+	case facts.APIServer:
+		bindPort, _ := v.IntendedSetting("localAPIEndpoint.bindPort")
+		return []string{cmp.Or(bindPort.Value, strconv.Itoa(apiServerPort))}
+	case facts.EtcdServer:
+		if _, external := v.IntendedSetting("etcd.external.endpoints"); external {
+			return nil
+		}
+		return []string{strconv.Itoa(etcdClientPort), strconv.Itoa(etcdPeerPort)}
+	case facts.ControllerManager:
+		return []string{strconv.Itoa(controllerManagerPort)}
+	case facts.Scheduler:
+		return []string{strconv.Itoa(schedulerPort)}
+	}
+	return nil
+}

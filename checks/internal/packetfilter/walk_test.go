@@ -1,0 +1,52 @@
+package packetfilter
+
+import (
+	"net/netip"
+	"testing"
+
+	"kdoctor/internal/conf"
+)
+
+func TestBlocks(t *testing.T) {
+	const (
+		open   = ":INPUT ACCEPT [0:0]\n"
+		closed = ":INPUT DROP [0:0]\n:zone - [0:0]\n" +
+			"-A INPUT -i lo -j ACCEPT\n" +
+			"-A INPUT -m state --state RELATED,ESTABLISHED -j ACCEPT\n"
+	)
+	tests := []struct {
+		name, rules string
+		blocked     bool
+	}{
+		{"no rules", open, false},
+		{
+			"final reject",
+			open + "-A INPUT -p tcp --dport 22 -j ACCEPT\n-A INPUT -j REJECT --reject-with icmp-host-prohibited\n",
+			true,
+		},
+		{"drop that may not apply", open + "-A INPUT -m set --match-set banned src -j DROP\n", false},
+		{"drop policy", closed, true},
+		{"port range", closed + "-A INPUT -p tcp -m multiport --dports 22,6000:7000 -j ACCEPT\n", false},
+		{"other protocol", closed + "-A INPUT -p udp --dport 6443 -j ACCEPT\n", true},
+		{"source", closed + "-A INPUT -s 192.0.2.0/24 -j ACCEPT\n", false},
+		{"negated source", closed + "-A INPUT ! -s 192.0.2.0/24 -j ACCEPT\n", true},
+		{"accept that may apply", closed + "-A INPUT -m set --match-set peers src -j ACCEPT\n", false},
+		{"goto", closed + "-A INPUT -i eth+ -g zone\n-A zone -p tcp --dport 6443 -j ACCEPT\n", false},
+		{"goto does not come back", closed + "-A INPUT -g zone\n-A INPUT -j ACCEPT\n", true},
+		{"return", closed + "-A INPUT -j zone\n-A zone -j RETURN\n-A zone -j DROP\n-A INPUT -j ACCEPT\n", false},
+		{
+			"drop after a return that may apply",
+			open + ":zone - [0:0]\n-A INPUT -j zone\n-A zone -m set --match-set peers src -j RETURN\n-A zone -j DROP\n",
+			false,
+		},
+	}
+	packet := Packet{Hook: Input, Protocol: TCP, Port: 6443, Source: netip.MustParseAddr("192.0.2.21"), In: "eth0"}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			block := Blocks(conf.IptablesChains([]byte(test.rules)), packet)
+			if (block != nil) != test.blocked {
+				t.Errorf("got %v for\n%s", block, test.rules)
+			}
+		})
+	}
+}

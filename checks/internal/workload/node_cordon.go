@@ -1,0 +1,54 @@
+package workload
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+// NodeCordon checks for nodes that are marked unschedulable.
+func NodeCordon() check.Check {
+	return check.Check{
+		ID:    checkid.NodeCordon,
+		Title: "No node is cordoned",
+		Description: `A node that was drained takes no new pods until it is uncordoned. That fails only if it keeps a
+			system add-on from running.`,
+		Method:    `spec.unschedulable, and the Pending pods that would fit without it.`,
+		ManualFix: `kubectl uncordon NODE. Removing the taint does not last.`,
+		Needs:     check.ClusterWide,
+		Run:       checkCordons,
+	}
+}
+
+func checkCordons(v *check.View) []finding.Finding {
+	if !v.Cluster.Nodes.OK() {
+		return unknownNodes(v)
+	}
+	var cordoned []string
+	var actions []remedy.Action
+	for _, node := range v.Cluster.Nodes.Value {
+		if node.Spec.Unschedulable {
+			cordoned = append(cordoned, node.Name)
+			actions = append(actions, remedy.Uncordon{Node: node.Name})
+		}
+	}
+	if len(cordoned) == 0 {
+		return nil
+	}
+	names := check.JoinNames(cordoned)
+	verb := "are"
+	if len(cordoned) == 1 {
+		verb = "is"
+	}
+	critical, blocked := podsBlockedBy(v, corev1.TaintNodeUnschedulable)
+	return check.Single(check.FailIf(critical, strings.Join(cordoned, ","), "%s %s cordoned", names, verb).
+		Evidencef(names, "spec.unschedulable is true").
+		WithEvidence(blocked...).
+		Advise("When the maintenance is over: kubectl uncordon %s", cordoned[0]).
+		WithFix(remedy.OptIn("Uncordon "+names, actions...)))
+}

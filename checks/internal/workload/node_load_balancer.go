@@ -1,0 +1,48 @@
+package workload
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+// NodeLoadBalancerLabel checks that the only node of a cluster is not excluded from load balancers.
+func NodeLoadBalancerLabel() check.Check {
+	return check.Check{
+		ID:    checkid.NodeLoadBalancerLabel,
+		Title: "Load balancers may use some node",
+		Description: `kubeadm labels control planes out of load balancing. On a single node, a LoadBalancer Service
+			then stays silent even after the taint is gone.`,
+		Method:    `The only node has the label, and such a Service exists.`,
+		ManualFix: `kubectl label node NODE node.kubernetes.io/exclude-from-external-load-balancers-`,
+		Needs:     check.ClusterWide,
+		Run:       checkLoadBalancerLabel,
+	}
+}
+
+func checkLoadBalancerLabel(v *check.View) []finding.Finding {
+	const label = corev1.LabelNodeExcludeBalancers
+	nodes := v.Cluster.Nodes.Value
+	// A kubelet's credentials may show only its own Node, however many there are.
+	if len(nodes) != 1 || v.Cluster.Access.Value.KubeletCredentials {
+		return check.Single(check.Skip("", "This is not known to be a single-node cluster"))
+	}
+	if _, excluded := nodes[0].Labels[label]; !excluded {
+		return nil
+	}
+	name := nodes[0].Name
+	fix := remedy.OptIn("Let load balancers use "+name, remedy.RemoveLabel{Node: name, Key: label})
+	if len(v.Cluster.LoadBalancers) == 0 {
+		// The pass carries the fix, so that the label can be removed before it is in the way.
+		return check.Single(check.Pass(name, "%s is excluded from load balancers, but no Service wants one", name).
+			WithFix(fix))
+	}
+	return check.Single(check.Warn(name, "The only node is excluded from load balancers").
+		Evidencef("Node/"+name, "has the label %s", label).
+		Evidencef(check.JoinNames(v.Cluster.LoadBalancers), "of type LoadBalancer").
+		Advise("Remove the label.").
+		WithFix(fix))
+}

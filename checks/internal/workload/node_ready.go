@@ -1,0 +1,139 @@
+package workload
+
+import (
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/grace"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+// NodeReady checks that every Node is Ready, and that this machine has registered one.
+func NodeReady() check.Check {
+	return check.Check{
+		ID:    checkid.NodeReady,
+		Title: "Every node is Ready",
+		Description: `A node is NotReady when its kubelet says so, most often for lack of a pod network, or when its
+			kubelet has been silent for 50 seconds.`,
+		Method:    `The Ready condition of each Node, and that this machine has a Node at all.`,
+		ManualFix: `kubectl describe node, then sudo kdoctor check on that node.`,
+		Needs:     check.ClusterWide,
+		Run:       checkNodesReady,
+	}
+}
+
+func checkNodesReady(v *check.View) []finding.Finding {
+	if !v.Cluster.Nodes.OK() {
+		return unknownNodes(v)
+	}
+	var findings []finding.Finding
+	if isUnregistered(v) {
+		findings = append(findings, unregistered(v))
+	}
+	nodes := v.Cluster.Nodes.Value
+	for i := range nodes {
+		if !check.IsReady(&nodes[i]) {
+			findings = append(findings, notReady(v, &nodes[i]))
+		}
+	}
+	if len(nodes) == 1 {
+		return check.OrDefault(findings, check.Pass("", "The node is Ready"))
+	}
+	return check.OrDefault(findings, check.Pass("", "All %s are Ready", check.CountOf(len(nodes), "node")))
+}
+
+func unknownNodes(v *check.View) []finding.Finding {
+	return v.UnknownResource("the nodes", v.Cluster.Nodes.Outcome)
+}
+
+// isUnregistered reports whether this machine should have a Node, and has none.
+func isUnregistered(v *check.View) bool {
+	if !v.Node.Initialized() || v.OwnNode() != nil {
+		return false
+	}
+	// A kubeconfig that the user chose may be that of another cluster.
+	if v.Cluster.Access.Value.Chosen || v.KubeletSetting("registerNode").Value == "false" {
+		return false
+	}
+	// After a change of hostname, the Node is still there under the name in the kubelet's certificate.
+	certified, _ := v.CertifiedName()
+	return v.Cluster.Node(certified) == nil
+}
+
+func unregistered(v *check.View) finding.Finding {
+	kubelet := v.Node.Kubelet
+	logLine := check.FindLogLine(kubelet.Log, time.Time{}, "register node")
+	restart := remedy.RestartUnit{Name: "kubelet.service"}
+	starting := v.RecentByNodeClock(grace.NodeRegistration, kubelet.Unit.Value.Started, v.StartedAt(facts.APIServer))
+	return check.Fail(v.Node.Name, "This machine is not registered as a node").
+		WithAliases(check.Unregistered).
+		Evidencef("the API", "has no Node named %s", v.Node.Name).
+		WithEvidence(check.LogEvidence(kubelet.Log.Source, logLine)...).
+		Advise("A kubelet registers only when it starts. If the Node was deleted, restart the kubelet.").
+		WithFix(remedy.OptIn("Restart the kubelet, so that it registers again", restart)).
+		Because(check.NodeIsDown(), finding.Any(checkid.HostHostname)).
+		StartingIf(starting)
+}
+
+// notReady is the finding about one Node. Its suspects depend on what the Ready condition says.
+func notReady(v *check.View, node *corev1.Node) finding.Finding {
+	condition := facts.NodeCondition(node, corev1.NodeReady)
+	certified, _ := v.CertifiedName()
+	local := v.Node.Initialized() && (node.Name == v.Node.Name || node.Name == certified)
+
+	// This machine's findings carry its present name, which may no longer be that of its Node.
+	machine := node.Name
+	advice := "Run `sudo kdoctor check` on " + node.Name + "."
+	if local {
+		machine = v.Node.Name
+		advice = "Read: journalctl -u kubelet"
+	}
+	f := check.Fail(node.Name, "Node %s is NotReady", node.Name).
+		Evidencef("Node/"+node.Name, "Ready=%s: %s", condition.Status, innerMessage(condition.Message)).
+		Advise("%s", advice).
+		Because(finding.On(machine, check.NodeIsDown()))
+
+	if condition.Status != corev1.ConditionFalse {
+		return asUnreachable(v, f, node, local)
+	}
+	joining := v.RecentByServerClock(grace.NodeJoin, node.CreationTimestamp.Time)
+	if check.MentionsAny(condition.Message, "cni", "network plugin", "networkready") {
+		f = f.Because(finding.On(machine, finding.Any(checkid.CNIConfig, checkid.CNILoaded)), check.AgentOn(node.Name))
+		if !local {
+			f = f.Because(finding.About(check.NoAddon, checkid.CNIConfig))
+		}
+		// The condition lags behind the runtime, and a new node waits for the CNI plugin's agent.
+		conditionIsStale := local && v.NetworkReady()
+		waitsForAgent := joining && len(v.Addons()) > 0
+		return f.StartingIf(conditionIsStale || waitsForAgent)
+	}
+	restarted := local && v.JustStarted()
+	justChanged := v.RecentByServerClock(grace.NodeNotReady, condition.LastTransitionTime.Time)
+	return f.Because(finding.On(machine, finding.Any(checkid.HostDisk))).
+		StartingIf(joining || restarted || justChanged)
+}
+
+// asUnreachable completes the finding about a Node whose kubelet does not post its status.
+func asUnreachable(v *check.View, f finding.Finding, node *corev1.Node, local bool) finding.Finding {
+	f = f.WithAliases(check.UnreachableNodeAlias(node.Name))
+	if local {
+		return f.StartingIf(v.JustStarted() && v.KubeletWorks())
+	}
+	// This machine's firewall may keep the other kubelet from the API server.
+	apiPort := check.ParseURL(v.Node.LocalAPIServer()).Port() + "/tcp"
+	return f.Because(finding.About(apiPort, checkid.FirewallPorts))
+}
+
+// innerMessage drops what the kubelet puts before the runtime's own message: "... reason:... message:".
+func innerMessage(message string) string {
+	if _, inner, wrapped := strings.Cut(message, "message:"); wrapped {
+		return inner
+	}
+	return message
+}

@@ -1,0 +1,75 @@
+package workload
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/grace"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+// nodeTaintPrefix starts the keys of Kubernetes' own node taints.
+const nodeTaintPrefix = "node.kubernetes.io/"
+
+// TaintCondition checks the taints that the controller-manager derives from a node's conditions.
+func TaintCondition() check.Check {
+	return check.Check{
+		ID:    checkid.TaintCondition,
+		Title: "No node is tainted for its condition",
+		Description: `The controller-manager turns NotReady, silence and pressure into taints, and puts them back if
+			they are removed. They are symptoms. One that stays on a healthy node means that the controller-manager
+			is not at work.`,
+		Method:    `The node.kubernetes.io taints of each Node, against its conditions.`,
+		ManualFix: `Mend the node, or the controller-manager. Do not remove the taint.`,
+		Needs:     check.ClusterWide,
+		Run: func(v *check.View) []finding.Finding {
+			return checkTaints(v, isConditionTaint, checkConditionTaint)
+		},
+	}
+}
+
+// isConditionTaint leaves out the taint of a cordon, which node.cordon reports.
+func isConditionTaint(key string) bool {
+	setByController := strings.HasPrefix(key, nodeTaintPrefix) && facts.OwnerOfTaint(key).Controller
+	return setByController && key != corev1.TaintNodeUnschedulable
+}
+
+func checkConditionTaint(v *check.View, taint nodeTaint) finding.Finding {
+	_, blocked := podsBlockedBy(v, taint.key)
+	f := check.Fail(taint.key, "%s the taint %s", taint.nodesHave(), strings.TrimPrefix(taint.key, nodeTaintPrefix)).
+		WithEvidence(blocked...).
+		Advise("It goes by itself once its cause is mended.")
+
+	conditionCheck := checkid.NodePressure
+	if taint.key == corev1.TaintNodeNotReady || taint.key == corev1.TaintNodeUnreachable {
+		conditionCheck = checkid.NodeReady
+	}
+	overdue := false
+	for _, name := range taint.nodes {
+		f = f.Because(finding.About(name, conditionCheck))
+		node := v.Cluster.Node(name)
+		if !isHealthy(node) {
+			continue
+		}
+		f = f.Because(check.NotWorking(facts.ControllerManager))
+		if !v.RecentByServerClock(grace.TaintRemoval, readyChangedAt(node)) {
+			overdue = true
+		}
+	}
+	if !overdue {
+		// The taint is never a root cause then: either the condition explains it, or it is about to go.
+		return f.StartingIf(true)
+	}
+	return f.Advise("The node is healthy, so the controller-manager should have removed it. Read its log.").
+		StartingIf(v.RecentByNodeClock(grace.DependencyRestart, v.StartedAt(facts.ControllerManager)))
+}
+
+// isHealthy reports whether a node is Ready and under no pressure.
+// Of the other conditions, a snapshot keeps only those that are True.
+func isHealthy(node *corev1.Node) bool {
+	return check.IsReady(node) && len(node.Status.Conditions) == 1
+}

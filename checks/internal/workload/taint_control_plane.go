@@ -1,0 +1,82 @@
+package workload
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/release"
+)
+
+// TaintControlPlane checks that kubeadm's control-plane and master taints leave pods a node to run on.
+func TaintControlPlane() check.Check {
+	return check.Check{
+		ID:    checkid.TaintControlPlane,
+		Title: "kubeadm's taints leave room for pods",
+		Description: `kubeadm keeps workloads off control planes, which on a single node leaves them nowhere to go.
+			The old key master was dropped in 1.25, and CoreDNS has not tolerated it since 1.26.`,
+		Method: `Whether any worker exists, and which Pending pods the taint blocks, worked out from their
+			tolerations.`,
+		ManualFix: `kubectl taint nodes --all node-role.kubernetes.io/control-plane- (or master-), or join a worker.`,
+		Needs:     check.ClusterWide,
+		Run: func(v *check.View) []finding.Finding {
+			return checkTaints(v, facts.IsRoleTaint, checkRoleTaint)
+		},
+	}
+}
+
+func checkRoleTaint(v *check.View, taint nodeTaint) finding.Finding {
+	fix := remedy.OptIn("Clear kubeadm's taints", remedy.ClearRoleTaints{})
+	fix.Flag = "--taints"
+
+	nodes := v.Cluster.Nodes.Value
+	// A kubelet's credentials may show only its own Node, so they cannot prove that there is no worker.
+	noWorkers := len(facts.Workers(nodes)) == 0 && !v.Cluster.Access.Value.KubeletCredentials
+	isMaster := taint.key == facts.MasterTaint
+	obsolete := isMaster && release.Minor(v.Cluster.Version) >= release.MasterTaintRetired
+	critical, blocked := podsBlockedBy(v, taint.key)
+
+	if critical && (noWorkers || isMaster) {
+		name := strings.TrimPrefix(taint.key, "node-role.kubernetes.io/")
+		if obsolete {
+			name = "leftover master"
+		}
+		return check.Fail(taint.key, "The %s taint keeps the cluster's own pods from running", name).
+			WithEvidence(blocked...).
+			Advise("Remove it.").
+			WithFix(fix)
+	}
+	if obsolete {
+		return check.Warn(taint.key, "%s still %s the obsolete master taint",
+			check.JoinNames(taint.nodes), taint.hasOrHave()).
+			WithEvidence(blocked...).
+			Advise("A new CoreDNS pod will not tolerate it. Remove it.").
+			WithFix(fix)
+	}
+	if !noWorkers {
+		return check.Pass(taint.key, "The control plane is tainted, and workloads go to the workers")
+	}
+	// kubeadm 1.24 sets both taints, and one warning is enough. With no Ready node, removing them would not help.
+	duplicate := isMaster && slices.ContainsFunc(nodes, hasControlPlaneTaint)
+	anyReady := slices.ContainsFunc(nodes, func(node corev1.Node) bool { return check.IsReady(&node) })
+	if duplicate || !anyReady {
+		return check.Pass(taint.key, "The control plane is tainted; that is not what holds the cluster up")
+	}
+	return check.Warn(taint.key,
+		"Ordinary pods have nowhere to run: the control plane is tainted, and there is no worker").
+		WithEvidence(blocked...).
+		Advise("Join a worker, or let pods run on the control plane.").
+		WithFix(fix)
+}
+
+func hasControlPlaneTaint(node corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Key == facts.ControlPlaneTaint
+	})
+}
