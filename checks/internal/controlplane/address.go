@@ -13,101 +13,174 @@ import (
 	"kdoctor/internal/finding/remedy"
 )
 
+// subjectAddresses is the subject of the finding that the machine's addresses could not be read.
+const subjectAddresses = "the addresses"
+
+// NetworkAddress finds a control plane that is configured for an address that the machine does not have.
 func NetworkAddress() check.Check {
 	return check.Check{
-		ID: checkid.NetworkAddress, Title: "The machine has the addresses that the control plane binds", Needs: check.NeedsLive, Run: judgeAddress,
-		Description: `kubeadm pins the machine's address in manifests, certificates and kubeconfigs. After DHCP or a move gives it
-			another, etcd cannot bind and everything follows. A load balancer's address need not be local.`,
-		Method:    `Every address that a static pod binds, against the addresses on the interfaces.`,
-		ManualFix: `Give the machine its old address back, which is safest. Otherwise see docs/address.md. Do not run kubeadm reset: it destroys the cluster.`,
+		ID:    checkid.NetworkAddress,
+		Title: "The machine has the addresses that the control plane binds",
+		Needs: check.NeedsLive,
+		Run:   checkAddress,
+		Description: `kubeadm pins the machine's address in manifests, certificates and kubeconfigs. After DHCP or a
+			move gives it another, etcd cannot bind and everything follows. A load balancer's address need not be
+			local.`,
+		Method: `Every address that a static pod binds, against the addresses on the interfaces.`,
+		ManualFix: `Give the machine its old address back, which is safest. Otherwise see docs/address.md. Do not run
+			kubeadm reset: it destroys the cluster.`,
 	}
 }
 
-func judgeAddress(v *check.View) []finding.Finding {
+func checkAddress(v *check.View) []finding.Finding {
 	network := v.Node.Network
 	if !network.OK() {
-		return check.Single(check.UnknownFile("the addresses", network.Outcome))
+		return check.Single(check.UnknownFile(subjectAddresses, network.Outcome))
 	}
 	var own []string
 	for _, address := range v.HostAddresses() {
 		own = append(own, address.Prefix.Addr().String())
 	}
-	if setting, ok := v.IntendedSetting("localAPIEndpoint.advertiseAddress"); ok && !network.Value.Has(check.AddrOf(setting.Value)) {
-		return check.Single(check.Fail(setting.Value, "The advertise address %s is not on this machine", setting.Value).SettingEvidencef(setting, "advertiseAddress: %s", setting.Value).
-			Evidencef("this machine", "has %s", check.JoinNames(own)).Advise("Use one of those. A public or virtual address belongs in certSANs or controlPlaneEndpoint."))
+
+	advertised, intended := v.IntendedSetting("localAPIEndpoint.advertiseAddress")
+	if intended && !network.Value.Has(check.AddrOf(advertised.Value)) {
+		f := check.Fail(advertised.Value, "The advertise address %s is not on this machine", advertised.Value).
+			SettingEvidencef(advertised, "advertiseAddress: %s", advertised.Value).
+			Evidencef("this machine", "has %s", check.JoinNames(own)).
+			Advise("Use one of those. A public or virtual address belongs in certSANs or controlPlaneEndpoint.")
+		return check.Single(f)
 	}
-	var lost []string
-	for _, component := range v.Node.Components {
-		flags := v.Node.Manifest(component.Name).Flags
-		for _, flag := range flags {
-			binds := strings.HasPrefix(flag.Name, "listen-") || flag.Name == "bind-address" ||
-				flag.Name == "advertise-address" && component.Health.NoAnswer() && check.HostOf(component.Health.Target) == flag.Value
-			for _, addr := range check.AddressesIn(flags.Value(flag.Name)) {
-				if binds && facts.IsControlPlane(component.Name) && !network.Value.Has(addr) {
-					lost = append(lost, addr.String())
-				}
-			}
-		}
-	}
+
 	var findings []finding.Finding
-	for _, address := range check.Distinct(lost) {
-		findings = append(findings, lostAddress(v, check.AddrOf(address), own))
+	for _, address := range missingAddresses(v) {
+		findings = append(findings, explainMissingAddress(v, check.AddrOf(address), own))
 	}
 	return check.OrDefault(findings, check.Pass("", "This machine has %s", check.JoinNames(own)))
 }
 
-func lostAddress(v *check.View, addr netip.Addr, own []string) finding.Finding {
-	old, now := addr.String(), v.AddressToward(addr).Prefix.Addr()
-	if !now.IsValid() && len(own) > 0 {
-		now = check.AddrOf(own[0])
+// missingAddresses lists the addresses that the control plane needs and that no interface has.
+func missingAddresses(v *check.View) []string {
+	var missing []string
+	for _, component := range v.Node.Components {
+		flags := v.Node.Manifest(component.Name).Flags
+		for _, flag := range flags {
+			if !facts.IsControlPlane(component.Name) || !needsLocalAddress(component, flag) {
+				continue
+			}
+			for _, addr := range check.AddressesIn(flags.Value(flag.Name)) {
+				if !v.Node.Network.Value.Has(addr) {
+					missing = append(missing, addr.String())
+				}
+			}
+		}
 	}
-	f := check.Fail(old, "The control plane is set up for %s, which this machine no longer has; it now has %s", old, check.Pick(len(own) == 0, "no address", check.JoinNames(own)))
-	users := placesOf(v, addr, &f)
-	switch {
-	case check.AddrOf(v.Node.LocalAPIServer()) != addr || !slices.Contains(users, facts.EtcdServer) && v.Node.Manifest(facts.EtcdServer) != nil:
-		f.Summary = check.CapitalizedName(users[0]) + " is told to use " + old + ", which is not on this machine"
-		return f.Evidencef("this machine", "has %s", check.JoinNames(own)).Advise("Correct the address in the manifest.").Because(finding.About(users[0], checkid.ManifestDuplicate))
-	case !now.IsValid():
-		return f.Advise("Bring the network back up with %s.", old)
-	}
-	return f.Evidencef("the cluster", "kubeadm also wrote it into etcd's member list, cluster-info, kube-proxy and each worker's kubelet.conf").
-		Advise("Either give the machine %s back, or move the cluster to the new address. Do not run kubeadm reset.", old).
-		WithFix(remedy.Repair("Move the control plane to its new address", remedy.MoveAddress{}).WithRequiredFlag("--address " + now.String()))
+	return check.Distinct(missing)
 }
 
-// placesOf adds every place that holds an address to the evidence, and returns who uses it.
-func placesOf(v *check.View, addr netip.Addr, f *finding.Finding) (users []string) {
-	holds := func(setting facts.Setting) bool { return slices.Contains(check.AddressesIn(setting.Value), addr) }
+// needsLocalAddress reports whether the addresses in a flag have to be on this machine.
+func needsLocalAddress(component facts.Component, flag facts.Setting) bool {
+	if flag.Name == "advertise-address" {
+		// It is not bound, so it may be another machine's. It counts only if the health probe goes there in vain.
+		return component.Health.NoAnswer() && check.HostOf(component.Health.Target) == flag.Value
+	}
+	return flag.Name == "bind-address" || strings.HasPrefix(flag.Name, "listen-")
+}
+
+// explainMissingAddress tells a machine whose address has changed from a single manifest with a wrong address.
+func explainMissingAddress(v *check.View, addr netip.Addr, own []string) finding.Finding {
+	old := addr.String()
+	ownNames := "no address"
+	if len(own) > 0 {
+		ownNames = check.JoinNames(own)
+	}
+	f := check.Fail(old, "The control plane is set up for %s, which this machine no longer has; it now has %s",
+		old, ownNames)
+	f, components := withComponentsUsing(v, f, addr)
+	f = withNodeSettingsUsing(v, f, addr)
+	f = withCertificatesFor(v, f, addr)
+	f = f.WithAliases(components...)
+
+	// kubeadm gives the API server and a local etcd the same address, so after a move both have the old one.
+	apiServerUsesIt := check.AddrOf(v.Node.LocalAPIServer()) == addr
+	etcdUsesAnother := v.Node.Manifest(facts.EtcdServer) != nil && !slices.Contains(components, facts.EtcdServer)
+	if !apiServerUsesIt || etcdUsesAnother {
+		f.Summary = check.CapitalizedName(components[0]) + " is told to use " + old + ", which is not on this machine"
+		return f.Evidencef("this machine", "has %s", check.JoinNames(own)).
+			Advise("Correct the address in the manifest.").
+			Because(finding.About(components[0], checkid.ManifestDuplicate))
+	}
+
+	current := v.AddressToward(addr).Prefix.Addr()
+	if !current.IsValid() && len(own) > 0 {
+		current = check.AddrOf(own[0])
+	}
+	if !current.IsValid() {
+		return f.Advise("Bring the network back up with %s.", old)
+	}
+	move := remedy.Repair("Move the control plane to its new address", remedy.MoveAddress{}).
+		WithRequiredFlag("--address " + current.String())
+	return f.
+		Evidencef("the cluster",
+			"kubeadm also wrote it into etcd's member list, cluster-info, kube-proxy and each worker's kubelet.conf").
+		Advise("Either give the machine %s back, or move the cluster to the new address. "+
+			"Do not run kubeadm reset.", old).
+		WithFix(move)
+}
+
+func containsAddress(setting facts.Setting, addr netip.Addr) bool {
+	return slices.Contains(check.AddressesIn(setting.Value), addr)
+}
+
+// withComponentsUsing adds the static pods' flags that contain an address as evidence, and returns those pods.
+func withComponentsUsing(v *check.View, f finding.Finding, addr netip.Addr) (finding.Finding, []string) {
+	var components []string
 	for _, component := range v.Node.Components {
-		flags := check.Filter(v.Node.Manifest(component.Name).Flags, holds)
+		flags := check.Filter(v.Node.Manifest(component.Name).Flags, func(flag facts.Setting) bool {
+			return containsAddress(flag, addr)
+		})
+		if len(flags) == 0 {
+			continue
+		}
 		var names []string
 		for _, flag := range flags {
 			names = append(names, "--"+flag.Name)
 		}
-		if len(flags) > 0 {
-			*f, users = f.SettingEvidencef(flags[0], "%s", strings.Join(names, ", ")), append(users, component.Name)
-		}
+		f = f.SettingEvidencef(flags[0], "%s", strings.Join(names, ", "))
+		components = append(components, component.Name)
 	}
+	return f, components
+}
+
+// withNodeSettingsUsing adds the kubeconfigs, --node-ip and lines of /etc/hosts that contain an address as evidence.
+func withNodeSettingsUsing(v *check.View, f finding.Finding, addr netip.Addr) finding.Finding {
 	for _, k := range v.Node.Kubeconfigs {
-		if holds(k.Server) {
-			*f = f.SettingEvidencef(k.Server, "server: %s", k.Server.Value)
+		if containsAddress(k.Server, addr) {
+			f = f.SettingEvidencef(k.Server, "server: %s", k.Server.Value)
 		}
 	}
-	if nodeIP := v.KubeletSetting("node-ip"); holds(nodeIP) {
-		*f = f.SettingEvidencef(nodeIP, "--node-ip")
+	if nodeIP := v.KubeletSetting("node-ip"); containsAddress(nodeIP, addr) {
+		f = f.SettingEvidencef(nodeIP, "--node-ip")
 	}
-	for _, entry := range check.Filter(v.Node.Resolver.Hosts.Value, holds) {
-		*f = f.SettingEvidencef(entry, "%s", entry.Name).WithAliases(entry.Name)
+	for _, entry := range v.Node.Resolver.Hosts.Value {
+		if containsAddress(entry, addr) {
+			// The alias links a kubeconfig that reaches the old address by this name.
+			f = f.SettingEvidencef(entry, "%s", entry.Name).WithAliases(entry.Name)
+		}
 	}
+	return f
+}
+
+// withCertificatesFor adds the certificates that have an address among their SANs as evidence.
+func withCertificatesFor(v *check.View, f finding.Finding, addr netip.Addr) finding.Finding {
+	dir := filepath.Dir(v.Node.ClusterCAPath())
 	var certificates []string
 	for _, pair := range v.Node.PKI {
 		if slices.Contains(pair.Certificate.Names, addr.String()) {
-			certificates = append(certificates, strings.TrimPrefix(pair.Path, filepath.Dir(v.Node.ClusterCAPath())+"/"))
+			certificates = append(certificates, strings.TrimPrefix(pair.Path, dir+"/"))
 		}
 	}
-	if len(certificates) > 0 {
-		*f = f.Evidencef(filepath.Dir(v.Node.ClusterCAPath()), "%s are issued for it", check.JoinNames(certificates))
+	if len(certificates) == 0 {
+		return f
 	}
-	*f = f.WithAliases(users...)
-	return users
+	return f.Evidencef(dir, "%s are issued for it", check.JoinNames(certificates))
 }

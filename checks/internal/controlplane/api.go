@@ -13,110 +13,208 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
+// The subjects of api.reachable when there is no server to name.
+const (
+	subjectAPI         = "api"
+	subjectCredentials = "credentials"
+)
+
+// The static pods that commonly serve the controlPlaneEndpoint.
+const (
+	kubeVIP    = "kube-vip"
+	haproxy    = "haproxy"
+	keepalived = "keepalived"
+)
+
 // controlPlaneEndpoint returns the shared address, as the cluster records it, or "".
 func controlPlaneEndpoint(v *check.View) string {
 	return v.Cluster.Setting(facts.KubeadmConfigMap, "controlPlaneEndpoint")
 }
 
+// apiServerStartedWithin reports whether this node's API server runs, and started less than a period ago.
+func apiServerStartedWithin(v *check.View, period time.Duration) bool {
+	return v.RecentByNodeClock(period, v.StartedAt(facts.APIServer))
+}
+
+// ApiReachable reports whether kdoctor could read the cluster. All checks that need the API depend on it.
 func ApiReachable() check.Check {
 	return check.Check{
-		ID: checkid.APIReachable, Title: "The cluster can be read", Needs: check.NeedsLive, Run: judgeAPI,
-		Description: `The checks of nodes, taints and pods need the API. On a node, kdoctor uses only credentials for that node's own
-			cluster: from $KUBECONFIG or ~/.kube/config, then admin.conf, super-admin.conf and the kubelet's.`,
+		ID:    checkid.APIReachable,
+		Title: "The cluster can be read",
+		Needs: check.NeedsLive,
+		Run:   checkAPIReachable,
+		Description: `The checks of nodes, taints and pods need the API. On a node, kdoctor uses only credentials for
+			that node's own cluster: from $KUBECONFIG or ~/.kube/config, then admin.conf, super-admin.conf and the
+			kubelet's.`,
 		Method:    `A list of nodes.`,
 		ManualFix: `kubectl --kubeconfig /etc/kubernetes/admin.conf get nodes`,
 	}
 }
 
-func judgeAPI(v *check.View) []finding.Finding {
+func checkAPIReachable(v *check.View) []finding.Finding {
 	access := v.Cluster.Access
-	causes := slices.Concat(check.NoAPIAccess(facts.KubeletName), check.NotRunning(facts.APIServer), finding.Any(checkid.APIEndpoint, checkid.EtcdMembers))
-	if v.Node.Role == facts.RoleControlPlane {
-		causes = append(causes, check.NoAPIAccess(facts.Admin)...)
-	}
 	switch {
 	case access.OK():
-		return check.Single(check.Pass(access.Value.Server, "Read from %s with %s", access.Value.Server, access.Value.Kubeconfig))
+		server := access.Value.Server
+		return check.Single(check.Pass(server, "Read from %s with %s", server, access.Value.Kubeconfig))
 	case access.State == facts.NotCollected && !v.Node.Initialized():
 		return check.Single(check.Skip("", "Neither kubeadm init nor join has run here"))
 	case v.ApiOffLimits():
 		return check.Single(check.Skip("", "The API server is on another machine, and --no-network is set"))
-	case access.State != facts.Failed:
-		return check.Single(check.Unknown("credentials", "The cluster could not be read: %s", cmp.Or(access.Error, "no answer in time")).Because(finding.Any(checkid.HostAccess), causes))
 	}
-	return check.Single(check.Fail("api", "The cluster cannot be read").Evidencef("the API", "%s", access.Error).Advise("Check the server's address, and the credentials.").Because(causes).
-		StartingIf(v.RecentByNodeClock(grace.APIServerListen, v.StartedAt(facts.APIServer))))
+
+	causes := slices.Concat(
+		check.NoAPIAccess(facts.KubeletName),
+		check.NotRunning(facts.APIServer),
+		finding.Any(checkid.APIEndpoint, checkid.EtcdMembers),
+	)
+	if v.Node.Role == facts.RoleControlPlane {
+		causes = append(causes, check.NoAPIAccess(facts.Admin)...)
+	}
+	if access.State != facts.Failed {
+		reason := cmp.Or(access.Error, "no answer in time")
+		f := check.Unknown(subjectCredentials, "The cluster could not be read: %s", reason).
+			Because(finding.Any(checkid.HostAccess), causes)
+		return check.Single(f)
+	}
+	// The error starts with the server's URL. MultiNode reads that from the first evidence, to find the server's node.
+	f := check.Fail(subjectAPI, "The cluster cannot be read").
+		Evidencef("the API", "%s", access.Error).
+		Advise("Check the server's address, and the credentials.").
+		Because(causes).
+		StartingIf(apiServerStartedWithin(v, grace.APIServerListen))
+	return check.Single(f)
 }
 
+// ApiEndpoint finds a load balancer or virtual IP that does not work although this node's API server does.
 func ApiEndpoint() check.Check {
 	return check.Check{
-		ID: checkid.APIEndpoint, Title: "The shared endpoint leads to an API server", Needs: check.NeedsLive | check.NeedsControlPlane, Run: judgeEndpoint,
-		Description: `kubeadm init times out though the API server is up, if the load balancer or virtual IP in controlPlaneEndpoint does not bring this node's traffic back to it.`,
-		Method:      `This node's own API server answers, and the endpoint does not.`,
-		ManualFix:   `Mend the balancer; many cannot send a node's traffic to that same node. Or make the name resolve to each control plane's own address on that node.`,
+		ID:    checkid.APIEndpoint,
+		Title: "The shared endpoint leads to an API server",
+		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Run:   checkEndpoint,
+		Description: `kubeadm init times out though the API server is up, if the load balancer or virtual IP in
+			controlPlaneEndpoint does not bring this node's traffic back to it.`,
+		Method: `This node's own API server answers, and the endpoint does not.`,
+		ManualFix: `Mend the balancer; many cannot send a node's traffic to that same node. Or make the name resolve
+			to each control plane's own address on that node.`,
 	}
 }
 
-func judgeEndpoint(v *check.View) []finding.Finding {
-	admin, local := v.Node.Kubeconfig(facts.Admin), v.Node.LocalAPIServer()
-	if admin == nil || !admin.OK() || check.HostOf(admin.Server.Value) == check.HostOf(local) && controlPlaneEndpoint(v) == "" || admin.Server.Value == local || admin.Probe.Result == facts.NotProbed {
+func checkEndpoint(v *check.View) []finding.Finding {
+	admin := v.Node.Kubeconfig(facts.Admin)
+	probed := admin != nil && admin.OK() && admin.Probe.Result != facts.NotProbed
+	if !probed || bypassesEndpoint(v, admin.Server.Value) {
 		return check.OrDefault(v.WithoutPKI(), check.Skip("", "There is no shared endpoint to try"))
 	}
-	server, recorded := admin.Server.Value, v.Cluster.Settings[facts.KubeadmConfigMap]
-	agreeing := check.Filter(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.Server.Value == server && k.Client != facts.LoginUser })
-	switch shared := check.HostOf(controlPlaneEndpoint(v)) == check.HostOf(server) && strings.Contains(server, controlPlaneEndpoint(v)) || !recorded.OK() && len(agreeing) > 1; {
-	case !shared:
+	server := admin.Server.Value
+	local := v.Node.LocalAPIServer()
+	switch {
+	case !isSharedEndpoint(v, server):
 		return check.Single(check.Skip("", "admin.conf does not name the cluster's shared endpoint"))
 	case !admin.Probe.NoAnswer():
 		return check.Single(check.Pass(server, "%s answers", server))
 	case !slices.Contains(admin.Alternatives, local):
 		return check.Single(check.Skip(server, "This node's own API server does not answer either"))
 	}
-	return check.Single(check.Fail(server, "The shared endpoint %s does not lead to an API server", server).Evidencef(server, "%s", admin.Probe.Detail).Evidencef(local, "this node's API server answers").
-		Advise("Mend the load balancer, the virtual IP or the name. It must also work from the control planes themselves.").
-		Because(finding.Any(checkid.APIKubeVIP), finding.About("kube-vip", checkid.ComponentRunning), finding.About("haproxy", checkid.ComponentRunning), finding.About("keepalived", checkid.ComponentRunning)).
-		StartingIf(v.JustBooted() || v.RecentByNodeClock(grace.APIServerListen, v.StartedAt(facts.APIServer))))
+	f := check.Fail(server, "The shared endpoint %s does not lead to an API server", server).
+		Evidencef(server, "%s", admin.Probe.Detail).
+		Evidencef(local, "this node's API server answers").
+		Advise("Mend the load balancer, the virtual IP or the name. "+
+			"It must also work from the control planes themselves.").
+		Because(
+			finding.Any(checkid.APIKubeVIP),
+			finding.About(kubeVIP, checkid.ComponentRunning),
+			finding.About(haproxy, checkid.ComponentRunning),
+			finding.About(keepalived, checkid.ComponentRunning),
+		).
+		StartingIf(v.JustBooted() || apiServerStartedWithin(v, grace.APIServerListen))
+	return check.Single(f)
 }
 
+// bypassesEndpoint reports whether a server URL goes straight to this node. Another port on the node's own address
+// may be a load balancer, but only in a cluster that has a controlPlaneEndpoint.
+func bypassesEndpoint(v *check.View, server string) bool {
+	local := v.Node.LocalAPIServer()
+	sameHost := check.HostOf(server) == check.HostOf(local)
+	return server == local || (sameHost && controlPlaneEndpoint(v) == "")
+}
+
+// isSharedEndpoint reports whether a server URL is the cluster's controlPlaneEndpoint.
+func isSharedEndpoint(v *check.View, server string) bool {
+	endpoint := controlPlaneEndpoint(v)
+	if check.HostOf(endpoint) == check.HostOf(server) && strings.Contains(server, endpoint) {
+		return true
+	}
+	// Without kubeadm-config, a server on which several kubeconfigs agree is taken for the endpoint, not for a typo.
+	agreeing := check.Filter(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool {
+		return k.Server.Value == server && k.Client != facts.LoginUser
+	})
+	return !v.Cluster.Settings[facts.KubeadmConfigMap].OK() && len(agreeing) > 1
+}
+
+// ApiKubeVIP finds the deadlock between kube-vip and kubeadm init over the permissions of admin.conf.
 func ApiKubeVIP() check.Check {
 	return check.Check{
-		ID: checkid.APIKubeVIP, Title: "kube-vip may take its lease", Needs: check.NeedsLive | check.NeedsControlPlane, Run: judgeKubeVIP,
-		Description: `From 1.29 admin.conf has no rights until kubeadm init has created their binding, which it does through the virtual IP that kube-vip cannot yet announce.`,
-		Method:      `kube-vip mounts admin.conf, and its log says that the lease is forbidden.`,
-		ManualFix:   `For the first init only, make kube-vip's hostPath super-admin.conf; change it back afterwards.`,
+		ID:    checkid.APIKubeVIP,
+		Title: "kube-vip may take its lease",
+		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Run:   checkKubeVIP,
+		Description: `From 1.29 admin.conf has no rights until kubeadm init has created their binding, which it does
+			through the virtual IP that kube-vip cannot yet announce.`,
+		Method:    `kube-vip mounts admin.conf, and its log says that the lease is forbidden.`,
+		ManualFix: `For the first init only, make kube-vip's hostPath super-admin.conf; change it back afterwards.`,
 	}
 }
 
-func judgeKubeVIP(v *check.View) []finding.Finding {
-	k, container := v.Node.Kubeconfig("kube-vip"), v.Node.Container("kube-vip")
+func checkKubeVIP(v *check.View) []finding.Finding {
+	k := v.Node.Kubeconfig(kubeVIP)
+	container := v.Node.Container(kubeVIP)
 	if k == nil || container == nil {
 		return check.Single(check.Skip("", "kube-vip does not run here"))
 	}
-	said := check.FindLogLine(container.Log, v.Taken.Add(-time.Minute), "forbidden")
-	if said.Text == "" || !strings.HasSuffix(k.Path, "/admin.conf") {
+	logLine := check.FindLogLine(container.Log, v.Taken.Add(-recentLog), "forbidden")
+	if logLine.Text == "" || !strings.HasSuffix(k.Path, "/admin.conf") {
 		return nil
 	}
-	return check.Single(check.Fail(k.Path, "kube-vip uses admin.conf, which has no rights yet").WithAliases("kube-vip").Evidencef(v.Node.Manifest("kube-vip").Path, "mounts %s", k.Path).WithEvidence(check.LogEvidence("its log", said)...).
-		Advise("Make its hostPath super-admin.conf until kubeadm init has finished, then change it back."))
+	f := check.Fail(k.Path, "kube-vip uses admin.conf, which has no rights yet").
+		WithAliases(kubeVIP).
+		Evidencef(v.Node.Manifest(kubeVIP).Path, "mounts %s", k.Path).
+		WithEvidence(check.LogEvidence("its log", logLine)...).
+		Advise("Make its hostPath super-admin.conf until kubeadm init has finished, then change it back.")
+	return check.Single(f)
 }
 
+// ClusterJoinAddress finds a cluster-info ConfigMap that sends joining nodes to a server that does not work.
 func ClusterJoinAddress() check.Check {
 	return check.Check{
-		ID: checkid.ClusterJoinAddress, Title: "cluster-info names a server that answers", Needs: check.NeedsAPI, Run: judgeJoinAddress,
-		Description: `After discovery, kubeadm join follows the server in kube-public/cluster-info, not the address that was typed.`,
-		Method:      `A TLS connection to that server, verified against the cluster's CA.`,
-		ManualFix:   `kubectl -n kube-public edit configmap cluster-info, and correct the server.`,
+		ID:    checkid.ClusterJoinAddress,
+		Title: "cluster-info names a server that answers",
+		Needs: check.NeedsAPI,
+		Run:   checkJoinAddress,
+		Description: `After discovery, kubeadm join follows the server in kube-public/cluster-info, not the address that
+			was typed.`,
+		Method:    `A TLS connection to that server, verified against the cluster's CA.`,
+		ManualFix: `kubectl -n kube-public edit configmap cluster-info, and correct the server.`,
 	}
 }
 
-func judgeJoinAddress(v *check.View) []finding.Finding {
+func checkJoinAddress(v *check.View) []finding.Finding {
 	setting, _ := v.Cluster.Settings[facts.ClusterInfo].Value.Get("server")
-	if probe := v.Cluster.Servers[setting.Value]; probe.Failed() {
-		return check.Single(check.Warn(setting.Value, "New nodes would be sent to %s, which does not work", setting.Value).SettingEvidencef(setting, "server: %s (%s)", setting.Value, probe.Detail).
-			Advise("Make it %s with: kubectl -n kube-public edit configmap cluster-info", v.Cluster.Access.Value.Server).
-			Because(finding.About(setting.Value, checkid.APIEndpoint), finding.About(check.HostOf(setting.Value), checkid.PKISANs, checkid.NetworkAddress)))
-	} else if setting.Value == "" {
+	server := setting.Value
+	if probe := v.Cluster.Servers[server]; probe.Failed() {
+		f := check.Warn(server, "New nodes would be sent to %s, which does not work", server).
+			SettingEvidencef(setting, "server: %s (%s)", server, probe.Detail).
+			Advise("Make it %s with: kubectl -n kube-public edit configmap cluster-info",
+				v.Cluster.Access.Value.Server).
+			Because(
+				finding.About(server, checkid.APIEndpoint),
+				finding.About(check.HostOf(server), checkid.PKISANs, checkid.NetworkAddress),
+			)
+		return check.Single(f)
+	}
+	if server == "" {
 		return check.Single(check.Skip("", "cluster-info could not be read"))
 	}
-	return check.Single(check.Pass(setting.Value, "New nodes are sent to %s", setting.Value))
+	return check.Single(check.Pass(server, "New nodes are sent to %s", server))
 }

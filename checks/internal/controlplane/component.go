@@ -13,219 +13,225 @@ import (
 	"kdoctor/internal/finding/remedy"
 )
 
-// lastAPIError returns a recent line in which a running consumer fails to use the API.
-func lastAPIError(v *check.View, consumer string) facts.LogLine {
-	const longestBackOff = 70 * time.Second
-	log, since := v.Node.Kubelet.Log, v.Taken.Add(-longestBackOff)
-	if container := v.Node.Container(consumer); container != nil {
-		log = container.Log
-	} else if consumer != facts.KubeletName {
-		return facts.LogLine{}
-	}
-	log.Lines = check.Filter(log.Lines, func(line facts.LogLine) bool {
-		return check.MentionsAny(line.Text, "lease", "failed to list", "failed to watch", "node status", "register node", "resource lock")
-	})
-	return check.FindLogLine(log, since, check.ConnectionErrors()...)
-}
+const (
+	// kubeletRetryLog is how far back the kubelet's log is searched for why a pod has no container.
+	kubeletRetryLog = 2 * time.Minute
+	// longestRestartDelay is the kubelet's longest back-off, five minutes, with a margin.
+	longestRestartDelay = 6 * time.Minute
+	// shortestHealthyRun tells a container that had worked from one that exits as it starts.
+	shortestHealthyRun = 10 * time.Second
+	// crashLoopRestarts is the number of restarts from which one more is not expected to help.
+	crashLoopRestarts = 3
+)
 
-// LeaseOf returns the lease for which a component competes, and whether it could be read.
-func LeaseOf(v *check.View, name string) (lease facts.Lease, known bool) {
-	component, wanted := v.Node.Component(name), name
-	if component != nil {
-		wanted = component.Lease
-	}
-	if i := slices.IndexFunc(v.Cluster.Leases.Value, func(l facts.Lease) bool { return l.Name == wanted }); i >= 0 {
-		lease = v.Cluster.Leases.Value[i]
-	}
-	return lease, v.Cluster.Leases.OK() && wanted != "" && (component == nil || !component.NoLeaderElection)
-}
-
-// Leads reports whether this node's instance of a component holds its lease.
-func Leads(v *check.View, name string) bool {
-	lease, _ := LeaseOf(v, name)
-	return lease.HeldAt(v.Cluster.ServerTime) && strings.HasPrefix(lease.Holder, v.Node.Machine.Hostname+"_")
-}
-
-// connected reports whether a consumer is at work, as far as can be seen.
-func connected(v *check.View, consumer string) bool {
-	if consumer == facts.KubeletName {
-		own := v.OwnNode()
-		return v.KubeletWorks() && (lastAPIError(v, consumer).Text == "" || own != nil && check.IsReady(own) && !v.RecentByNodeClock(10*time.Second, lastAPIError(v, consumer).Time))
-	}
-	lease, known := LeaseOf(v, consumer)
-	if admin := v.Node.Kubeconfig(facts.Admin); consumer == facts.APIServer && admin != nil && admin.Probe.Failed() {
-		return false // it reloads its certificates by itself
-	}
-	return v.ComponentWorks(consumer) && (Leads(v, consumer) || (!known || lease.HeldAt(v.Cluster.ServerTime)) && lastAPIError(v, consumer).Text == "")
-}
-
-// startedBefore reports whether a consumer still works on what a file held before it was changed.
-func startedBefore(v *check.View, consumer string, file facts.File) bool {
-	started := check.Pick(consumer == facts.KubeletName, v.Node.Kubelet.Unit.Value.Started, v.StartedAt(consumer))
-	return !started.IsZero() && connected(v, consumer) && (file.Changed.IsZero() || started.Before(file.Changed))
-}
-
-// FilesOf lists the files that a consumer reads only when it starts.
-func FilesOf(v *check.View, consumer string) []facts.File {
-	var files []facts.File
-	if k := v.Node.Kubeconfig(consumer); k != nil {
-		files = append(files, k.File)
-	}
-	if manifest := v.Node.Manifest(consumer); manifest != nil {
-		for _, path := range manifest.Paths {
-			files = append(files, path.Host)
-		}
-	}
-	return files
-}
-
-func ComponentStale() check.Check {
-	return check.Check{
-		ID: checkid.ComponentStale, Title: "No component fails on files that have since been changed", Needs: check.NeedsLive | check.NeedsInitialized, Run: judgeStale,
-		Description: `A component reads its kubeconfig and configuration once. Deleting its pod with kubectl removes only the mirror
-			object, and restarting the kubelet leaves containers running, so neither makes it read them again.`,
-		Method:    `The container started before the file last changed, the file as it is now works, and the component still fails.`,
-		ManualFix: `crictl stop its container, or move its manifest out of the folder for 20 seconds and back.`,
-	}
-}
-
-func judgeStale(v *check.View) []finding.Finding {
-	if !v.Node.Runtime.Sandboxes.OK() {
-		return check.Single(v.UnknownWithoutRuntime(""))
-	}
-	var findings []finding.Finding
-	for _, name := range append(componentNames(v), facts.KubeletName) {
-		started, container := v.Node.Kubelet.Unit.Value.Started, v.Node.Container(name)
-		restart := remedy.Repair("Restart the kubelet", remedy.RestartUnit{Name: "kubelet.service"})
-		if container != nil {
-			started, restart = container.Started, remedy.Repair("Restart "+check.DisplayName(name), remedy.RestartPod{Component: name})
-		}
-		newer, k := check.Filter(FilesOf(v, name), func(f facts.File) bool { return f.OK() && f.Changed.After(started) }), v.Node.Kubeconfig(name)
-		if len(newer) == 0 || started.IsZero() || container == nil && name != facts.KubeletName || k != nil && !k.Probe.OK() {
-			continue
-		}
-		file, said := newer[0], lastAPIError(v, name)
-		f := check.Fail(name, "%s still runs on what %s held before it was changed", check.CapitalizedName(name), file.Path).
-			Evidencef(file.Path, "changed %s", v.Ago(file.Changed)).Evidencef(check.Pick(container == nil, "the process", "its container"), "started %s, and reads that file only then", v.Ago(started))
-		switch {
-		case container != nil && !container.Running:
-			f.Summary = check.CapitalizedName(name) + " has not been started since " + file.Path + " was changed"
-			f = f.WithEvidence(check.LogEvidence("its log", v.FatalLogLineOf(name))...).Advise("The kubelet waits up to five minutes between tries.").Because(check.FaultsOf(name), finding.Any(checkid.KubeletUnit)).
-				StartingIf(v.RecentByNodeClock(grace.Reload, v.Node.Kubelet.Unit.Value.Started) || container.LastExit != nil && v.RecentByNodeClock(grace.Reload, container.LastExit.Finished))
-		case name == facts.KubeletName && (said.Time.Before(file.Changed) || connected(v, name)):
-			continue
-		case connected(v, name) || name == facts.APIServer && v.ComponentWorks(name):
-			if k == nil || k.ClientCert == nil || !k.ClientCert.Certificate.NotBefore.Add(check.Backdated).After(started.Add(time.Minute)) {
-				continue
-			}
-			f.Status = finding.Warn
-			f = f.Advise("It keeps the old certificate until that expires. Restart it.")
-		case k == nil && (said.Text == "" && !check.MentionsAny(check.FindLogLine(container.Log, file.Changed, check.ConnectionErrors()...).Text, "x509", "certificate")):
-			continue
-		default:
-			f = f.WithEvidence(check.LogEvidence("its log", said)...).Advise("Restart its container. Neither deleting the mirror pod nor restarting the kubelet does that.").Because(check.FaultsOf(name))
-			if k != nil {
-				f = f.SettingEvidencef(k.Server, "server: %s works", k.Server.Value)
-			}
-		}
-		findings = append(findings, f.WithFix(restart))
-	}
-	return findings
-}
-
-func componentNames(v *check.View) []string {
-	var names []string
-	for _, component := range v.Node.Components {
-		names = append(names, component.Name)
-	}
-	return names
-}
-
+// ComponentRunning finds a static pod that is down or unhealthy, and quotes its reason.
 func ComponentRunning() check.Check {
 	return check.Check{
-		ID: checkid.ComponentRunning, Title: "The static pods run, and are healthy", Needs: check.NeedsLive | check.NeedsInitialized, Run: judgeComponents,
-		Description: `etcd, the API server, the scheduler and the controller-manager are containers that the kubelet starts from files. They are not systemd units.`,
-		Method: `The container's state over CRI, and its own health endpoint unless the kubelet calls it ready, it is seen at work and nothing
-			else is amiss. If it ended, the fatal line of its latest attempt, and the flags that this line mentions.`,
+		ID:    checkid.ComponentRunning,
+		Title: "The static pods run, and are healthy",
+		Needs: check.NeedsLive | check.NeedsInitialized,
+		Run:   checkComponents,
+		Description: `etcd, the API server, the scheduler and the controller-manager are containers that the kubelet
+			starts from files. They are not systemd units.`,
+		Method: `The container's state over CRI, and its own health endpoint unless the kubelet calls it ready, it
+			is seen at work and nothing else is amiss. If it ended, the fatal line of its latest attempt, and the flags
+			that this line mentions.`,
 		ManualFix: `crictl ps -a, then crictl logs ID. The logs are also in /var/log/pods.`,
 	}
 }
 
-func judgeComponents(v *check.View) []finding.Finding {
-	return overManifests(v, func(manifest facts.Manifest) []finding.Finding {
-		name := manifest.Component
-		component, container := v.Node.Component(name), v.Node.Container(name)
-		f := check.FailIf(isCritical(manifest), name, "%s is not running", check.CapitalizedName(name)).Because(check.FaultsOf(name))
-		switch {
-		case v.ComponentWorks(name):
-			return check.Single(check.Pass(name, "%s runs%s", check.CapitalizedName(name), check.Pick(component.Health.OK(), ", and is healthy", "")))
-		case container == nil && !v.Node.Runtime.Sandboxes.OK() && !component.Health.Failed():
-			return check.Single(v.UnknownWithoutRuntime(name))
-		case container == nil:
-			return check.Single(notStarted(v, f, manifest))
-		case container.Running:
-			f.Summary = check.CapitalizedName(name) + " runs, but is not healthy"
-			f = f.Evidencef(component.Health.Target, "%s", component.Health.Detail)
-		}
-		return check.Single(ended(v, f, manifest, container))
+func checkComponents(v *check.View) []finding.Finding {
+	return forEachManifest(v, func(v *check.View, manifest facts.Manifest) []finding.Finding {
+		return check.Single(checkComponent(v, manifest))
 	})
 }
 
-func notStarted(v *check.View, f finding.Finding, manifest facts.Manifest) finding.Finding {
-	name, log := manifest.Component, v.Node.Kubelet.Log
-	said := check.FindLogLine(facts.Log{Lines: check.Filter(log.Lines, func(l facts.LogLine) bool { return !check.MentionsAny(l.Text, "mirror pod", "get status", "event") })},
-		v.Taken.Add(-2*time.Minute), strings.ToLower(v.Node.Component(name).Pod))
+func checkComponent(v *check.View, manifest facts.Manifest) finding.Finding {
+	name := manifest.Component
+	component := v.Node.Component(name)
+	if v.ComponentWorks(name) {
+		if component.Health.OK() {
+			return check.Pass(name, "%s runs, and is healthy", check.CapitalizedName(name))
+		}
+		return check.Pass(name, "%s runs", check.CapitalizedName(name))
+	}
+
+	f := check.FailIf(isCritical(manifest), name, "%s is not running", check.CapitalizedName(name)).
+		Because(check.FaultsOf(name))
+	container := v.Node.Container(name)
+	if container == nil {
+		// Without the runtime's list of pods, only a failed health probe shows that the component is down.
+		if !v.Node.Runtime.Sandboxes.OK() && !component.Health.Failed() {
+			return v.UnknownWithoutRuntime(name)
+		}
+		return explainNoContainer(v, f, manifest)
+	}
+	if container.Running {
+		f.Summary = check.CapitalizedName(name) + " runs, but is not healthy"
+		f = f.Evidencef(component.Health.Target, "%s", component.Health.Detail)
+	}
+	return explainFailedContainer(v, f, manifest, container)
+}
+
+// explainNoContainer explains a static pod for which the kubelet has created no container.
+func explainNoContainer(v *check.View, f finding.Finding, manifest facts.Manifest) finding.Finding {
+	name := manifest.Component
+	component := v.Node.Component(name)
 	if v.Node.Runtime.Sandboxes.OK() {
 		f = f.Evidencef(v.Node.Runtime.Socket, "has no container for it")
 	} else {
-		f = f.Evidencef(v.Node.Component(name).Health.Target, "%s", v.Node.Component(name).Health.Detail)
+		f = f.Evidencef(component.Health.Target, "%s", component.Health.Detail)
 	}
-	return f.WithEvidence(check.LogEvidence(log.Source, said)...).Advise("The kubelet has not created it. Its journal says why: journalctl -u kubelet").
-		Because(check.NoSandboxes(), finding.Any(checkid.ManifestFolder, checkid.KubeletName), finding.About(check.NoArguments, checkid.KubeletFlags), finding.About(name, checkid.ImagePresent, checkid.ImageNamespace)).
-		StartingIf((said.Text == "" || check.MentionsAny(said.Text, "crashloopbackoff")) && (v.JustStarted() || v.RecentByNodeClock(grace.ManifestChange, manifest.Changed, v.Node.ManifestDir.Changed)))
+
+	// Errors about the mirror pod, its status or its events only show that the API server is down.
+	log := v.Node.Kubelet.Log
+	log.Lines = check.Filter(log.Lines, func(line facts.LogLine) bool {
+		return !check.MentionsAny(line.Text, "mirror pod", "get status", "event")
+	})
+	logLine := check.FindLogLine(log, v.Taken.Add(-kubeletRetryLog), strings.ToLower(component.Pod))
+	// A back-off only delays the container. Any other error keeps the kubelet from creating it.
+	onlyDelayed := logLine.Text == "" || check.MentionsAny(logLine.Text, "crashloopbackoff")
+
+	return f.WithEvidence(check.LogEvidence(log.Source, logLine)...).
+		Advise("The kubelet has not created it. Its journal says why: journalctl -u kubelet").
+		Because(
+			check.NoSandboxes(),
+			finding.Any(checkid.ManifestFolder, checkid.KubeletName),
+			finding.About(check.NoArguments, checkid.KubeletFlags),
+			finding.About(name, checkid.ImagePresent, checkid.ImageNamespace),
+		).
+		StartingIf(onlyDelayed && (v.JustStarted() || manifestJustChanged(v, manifest)))
 }
 
-// ended explains a container that is down, or up again and not yet healthy.
-func ended(v *check.View, f finding.Finding, manifest facts.Manifest, container *facts.Container) finding.Finding {
-	name, exit, said := manifest.Component, container.LastExit, v.FatalLogLineOf(manifest.Component)
-	fresh := v.RecentByNodeClock(grace.ContainerHealth, container.Started)
-	if container.Running && (exit == nil || !fresh || container.Started.Sub(exit.Finished) > 6*time.Minute) {
-		exit, said = nil, check.FindLogLine(container.Log, v.Taken.Add(-time.Minute), "")
-	}
-	if exit != nil {
-		f.Summary = check.Pick(said.Text == "", f.Summary, check.CapitalizedName(name)+" keeps ending")
-		f = f.Evidencef("its container", "exited with code %d (%s) %s; attempt %d", exit.Code, exit.Reason, v.Ago(exit.Finished), container.Attempt+1)
-	}
-	if said.Text != "" {
-		log := container.Log
-		if exit != nil {
-			log = exit.Log
+// manifestJustChanged reports whether the kubelet may still be replacing a static pod.
+func manifestJustChanged(v *check.View, manifest facts.Manifest) bool {
+	return v.RecentByNodeClock(grace.ManifestChange, manifest.Changed, v.Node.ManifestDir.Changed)
+}
+
+// failedRun is the run of a container that explains why its component does not work.
+type failedRun struct {
+	exit    *facts.Exit   // nil if it has not exited
+	logLine facts.LogLine // its fatal line, or its latest notable one if it still runs; may be empty
+	logPath string
+}
+
+// findFailedRun chooses between a container's last exit and its current run. A container in a crash loop is often
+// caught in the moment in which it runs, so the exit counts if the current run is the kubelet's retry after it.
+func findFailedRun(v *check.View, name string, container *facts.Container) failedRun {
+	exit := container.LastExit
+	justRetried := exit != nil &&
+		v.RecentByNodeClock(grace.ContainerHealth, container.Started) &&
+		container.Started.Sub(exit.Finished) <= longestRestartDelay
+	if container.Running && !justRetried {
+		return failedRun{
+			logLine: check.FindLogLine(container.Log, v.Taken.Add(-recentLog), ""),
+			logPath: container.Log.Source,
 		}
-		f = f.WithEvidence(check.LogEvidence("its log", said)...).Advise("Correct what it complains of. The whole log is %s", log.Source)
 	}
-	connection := said.Text == "" || exit == nil || check.MentionsAny(said.Text, check.ConnectionErrors()...) || check.MentionsAny(said.Text, "poststarthook")
-	switch {
-	case !connection:
-		return f.WithEvidence(check.SettingsMentionedIn(said.Text, manifest.Flags, "--")...).Because(finding.Any(checkid.HostDisk), finding.About(name, checkid.KubeconfigCA, checkid.KubeconfigCredentials)).
+	if exit == nil {
+		return failedRun{}
+	}
+	return failedRun{exit: exit, logLine: v.FatalLogLineOf(name), logPath: exit.Log.Source}
+}
+
+// crashed reports whether the container exited with an error of its own, rather than being stopped.
+func (r failedRun) crashed() bool {
+	return r.exit != nil && r.logLine.Text != ""
+}
+
+// blamesDependency reports whether the log line is about something that the component connects to.
+// That includes the API server's post-start hooks, which fail without etcd.
+func (r failedRun) blamesDependency() bool {
+	return check.MentionsAny(r.logLine.Text, check.ConnectionErrors()...) ||
+		check.MentionsAny(r.logLine.Text, "poststarthook")
+}
+
+// explainFailedContainer explains a container that has exited, or that runs and is not healthy.
+func explainFailedContainer(
+	v *check.View, f finding.Finding, manifest facts.Manifest, container *facts.Container,
+) finding.Finding {
+	name := manifest.Component
+	run := findFailedRun(v, name, container)
+	if run.crashed() {
+		f.Summary = check.CapitalizedName(name) + " keeps ending"
+	}
+	if run.exit != nil {
+		f = f.Evidencef("its container", "exited with code %d (%s) %s; attempt %d",
+			run.exit.Code, run.exit.Reason, v.Ago(run.exit.Finished), container.Attempt+1)
+	}
+	if run.logLine.Text != "" {
+		f = f.WithEvidence(check.LogEvidence("its log", run.logLine)...).
+			Advise("Correct what it complains of. The whole log is %s", run.logPath)
+	}
+
+	if run.crashed() && !run.blamesDependency() {
+		return f.WithEvidence(check.SettingsMentionedIn(run.logLine.Text, manifest.Flags, "--")...).
+			Because(
+				finding.Any(checkid.HostDisk),
+				finding.About(name, checkid.KubeconfigCA, checkid.KubeconfigCredentials),
+			).
 			StartingIf(manifest.Changed.After(container.Started)) // the kubelet has yet to act on the edit
-	case name == facts.APIServer:
-		f = f.Because(check.NotRunning(facts.EtcdServer))
-	case name != facts.EtcdServer:
-		f = f.Because(check.NoAPIAccess(name), check.NotRunning(facts.APIServer), finding.About(name, checkid.RBACScheduler, checkid.RBACControllerManager))
 	}
-	if f = f.Because(finding.Any(checkid.RuntimeCgroupDriver)); said.Text == "" {
-		f = f.Advise("It did not end by itself. Look for who stopped it in: journalctl -u kubelet").Because(check.NoSandboxes(), finding.Any(checkid.ManifestFolder))
+
+	f = f.Because(finding.Any(checkid.RuntimeCgroupDriver), dependencyFaults(name))
+	if run.logLine.Text == "" {
+		f = f.Advise("It did not end by itself. Look for who stopped it in: journalctl -u kubelet").
+			Because(check.NoSandboxes(), finding.Any(checkid.ManifestFolder))
 	}
-	if exit != nil && exit.Reason == "OOMKilled" {
+	if run.exit != nil && run.exit.Reason == "OOMKilled" {
 		return f.Advise("It ran out of memory.").Because(finding.Any(checkid.HostResources))
 	}
 	if !container.Running {
-		f = f.Because(finding.Any(checkid.KubeletUnit)).WithFix(remedy.Repair("Start "+check.DisplayName(name)+" without waiting for the kubelet's back-off", remedy.RestartPod{Component: name}).OptInIf(true))
+		title := "Start " + check.DisplayName(name) + " without waiting for the kubelet's back-off"
+		f = f.Because(finding.Any(checkid.KubeletUnit)).
+			WithFix(remedy.OptIn(title, remedy.RestartPod{Component: name}))
 	}
-	// What it needs has only just come back, or it was stopped once and its next try is near.
-	recovering := v.JustBooted() || name != facts.APIServer && name != facts.EtcdServer && v.RecentByNodeClock(grace.DependencyRestart, v.StartedAt(facts.APIServer)) ||
-		name == facts.APIServer && v.RecentByNodeClock(grace.DependencyRestart, v.StartedAt(facts.EtcdServer))
-	return f.StartingIf(recovering || container.Running && fresh && (exit == nil || said.Text == "" || container.Attempt < 3) ||
-		exit != nil && said.Text == "" && v.RecentByNodeClock(grace.ContainerRestart, exit.Finished) && exit.Finished.Sub(exit.Started) > 10*time.Second ||
-		v.RecentByNodeClock(grace.ManifestChange, manifest.Changed, v.Node.ManifestDir.Changed) && said.Text == "")
+	return f.StartingIf(isRecovering(v, manifest, container, run))
+}
+
+// dependencyFaults refers to what is wrong with the server that a static pod connects to, or with its access to it.
+func dependencyFaults(name string) []finding.Ref {
+	switch name {
+	case facts.EtcdServer:
+		return nil
+	case facts.APIServer:
+		return check.NotRunning(facts.EtcdServer)
+	}
+	return slices.Concat(
+		check.NoAPIAccess(name),
+		check.NotRunning(facts.APIServer),
+		finding.About(name, checkid.RBACScheduler, checkid.RBACControllerManager),
+	)
+}
+
+// dependencyJustStarted reports whether the server that a static pod connects to has only just come back.
+func dependencyJustStarted(v *check.View, name string) bool {
+	switch name {
+	case facts.EtcdServer:
+		return false
+	case facts.APIServer:
+		return v.RecentByNodeClock(grace.DependencyRestart, v.StartedAt(facts.EtcdServer))
+	}
+	return apiServerStartedWithin(v, grace.DependencyRestart)
+}
+
+// isRecovering reports whether a failed container is expected to become healthy by itself shortly.
+func isRecovering(v *check.View, manifest facts.Manifest, container *facts.Container, run failedRun) bool {
+	if v.JustBooted() || dependencyJustStarted(v, manifest.Component) {
+		return true
+	}
+	// A new container needs time to pass its probe. One in a crash loop is always new, and gets none.
+	justStarted := container.Running && v.RecentByNodeClock(grace.ContainerHealth, container.Started)
+	crashLooping := run.crashed() && container.Attempt >= crashLoopRestarts
+	if justStarted && !crashLooping {
+		return true
+	}
+	if run.logLine.Text != "" {
+		return false
+	}
+	// It logged no error: it had worked and was just stopped, or the kubelet is replacing its pod.
+	justStopped := run.exit != nil &&
+		v.RecentByNodeClock(grace.ContainerRestart, run.exit.Finished) &&
+		run.exit.Finished.Sub(run.exit.Started) > shortestHealthyRun
+	return justStopped || manifestJustChanged(v, manifest)
 }

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -13,121 +14,233 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
+// The subjects of the findings that are about etcd as a whole.
+const (
+	subjectAlarm = "alarm"
+	subjectDisk  = "disk"
+)
+
+const (
+	etcdPeerPort = "2380"
+	// slowDiskWindow is how long ago a slow write and a lost lease may have happened to be reported.
+	slowDiskWindow = time.Hour
+)
+
+// EtcdEndpoint finds an API server whose --etcd-servers leads to no etcd.
 func EtcdEndpoint() check.Check {
 	return check.Check{
-		ID: checkid.EtcdEndpoint, Title: "The API server is pointed at an etcd that listens", Needs: check.NeedsControlPlane, Run: judgeEtcdEndpoint,
+		ID:          checkid.EtcdEndpoint,
+		Title:       "The API server is pointed at an etcd that listens",
+		Needs:       check.NeedsControlPlane,
+		Run:         checkEtcdEndpoint,
 		Description: `Without etcd the API server waits 20 seconds, and ends with a message about a deadline.`,
-		Method:      `--etcd-servers against the local etcd's --listen-client-urls. External servers are dialled with the API server's credentials.`,
-		ManualFix:   `Correct --etcd-servers, or bring the external etcd back.`,
+		Method: `--etcd-servers against the local etcd's --listen-client-urls. External servers are dialled with
+			the API server's credentials.`,
+		ManualFix: `Correct --etcd-servers, or bring the external etcd back.`,
 	}
 }
 
-func judgeEtcdEndpoint(v *check.View) []finding.Finding {
-	manifest := v.Node.Manifest(facts.APIServer)
-	if manifest == nil {
+func checkEtcdEndpoint(v *check.View) []finding.Finding {
+	apiServer := v.Node.Manifest(facts.APIServer)
+	if apiServer == nil {
 		return check.OrDefault(v.WithoutPKI(), check.Skip("", "The API server's manifest could not be used"))
 	}
-	flag, _ := manifest.Flags.Get("etcd-servers")
-	f := check.FailIf(!v.ComponentWorks(facts.APIServer), flag.Value, "The API server is pointed at an etcd that is not there").SettingEvidencef(flag, "--etcd-servers=%s", flag.Value).
-		WithAliases(facts.APIServer).Because(finding.About(facts.APIServer, checkid.ManifestDuplicate, checkid.PKIExpiry, checkid.PKIChain), finding.About(facts.EtcdServer, checkid.ManifestMissing, checkid.ManifestParse, checkid.ManifestDuplicate))
-	if etcd := v.Node.Manifest(facts.EtcdServer); etcd != nil {
-		listen, _ := etcd.Flags.Get("listen-client-urls")
-		if slices.ContainsFunc(check.SplitList(flag.Value), func(server string) bool { return mayReach(v, server, check.SplitList(listen.Value)) }) || healthySinceEdit(v, *manifest) {
-			return check.Single(check.Pass(flag.Value, "The API server uses %s", flag.Value))
-		}
-		return check.Single(f.SettingEvidencef(listen, "--listen-client-urls=%s", listen.Value).Advise("Make the two agree."))
+	servers, _ := apiServer.Flags.Get("etcd-servers")
+	etcd := v.Node.Manifest(facts.EtcdServer)
+	if etcd == nil {
+		return check.Single(checkExternalEtcd(v, servers))
 	}
-	dead := check.Filter(v.Node.Etcd.External, facts.Probe.Failed)
-	if len(dead) == 0 {
-		return check.Single(check.Pick(v.Live(), check.Pass(flag.Value, "The external etcd answers at %s", flag.Value), check.Skip("", "Needs a running machine")))
+
+	listen, _ := etcd.Flags.Get("listen-client-urls")
+	reachable := slices.ContainsFunc(check.SplitList(servers.Value), func(server string) bool {
+		return mayReach(v, server, check.SplitList(listen.Value))
+	})
+	if reachable || healthySinceEdit(v, *apiServer) {
+		return check.Single(check.Pass(servers.Value, "The API server uses %s", servers.Value))
 	}
-	for _, probe := range dead {
-		f = f.Evidencef(probe.Target, "%s", probe.Detail)
-	}
-	if len(dead) < len(v.Node.Etcd.External) {
-		f.Status, f.Summary = finding.Warn, "Part of the external etcd does not answer"
-	}
-	return check.Single(f.Advise("Bring it back, or correct the flag."))
+	f := unreachableEtcd(v, servers).
+		SettingEvidencef(listen, "--listen-client-urls=%s", listen.Value).
+		Advise("Make the two agree.")
+	return check.Single(f)
 }
 
-// mayReach reports whether a client's URL leads to one of the local listeners, or to another machine.
+func checkExternalEtcd(v *check.View, servers facts.Setting) finding.Finding {
+	failed := check.Filter(v.Node.Etcd.External, facts.Probe.Failed)
+	if len(failed) == 0 {
+		if !v.Live() {
+			return check.Skip("", "Needs a running machine")
+		}
+		return check.Pass(servers.Value, "The external etcd answers at %s", servers.Value)
+	}
+	f := unreachableEtcd(v, servers)
+	for _, probe := range failed {
+		f = f.Evidencef(probe.Target, "%s", probe.Detail)
+	}
+	if len(failed) < len(v.Node.Etcd.External) {
+		f.Status = finding.Warn
+		f.Summary = "Part of the external etcd does not answer"
+	}
+	return f.Advise("Bring it back, or correct the flag.")
+}
+
+// unreachableEtcd starts the finding about an --etcd-servers flag that does not work.
+func unreachableEtcd(v *check.View, servers facts.Setting) finding.Finding {
+	broken := !v.ComponentWorks(facts.APIServer)
+	return check.FailIf(broken, servers.Value, "The API server is pointed at an etcd that is not there").
+		SettingEvidencef(servers, "--etcd-servers=%s", servers.Value).
+		WithAliases(facts.APIServer).
+		Because(
+			finding.About(facts.APIServer, checkid.ManifestDuplicate, checkid.PKIExpiry, checkid.PKIChain),
+			finding.About(facts.EtcdServer, checkid.ManifestMissing, checkid.ManifestParse, checkid.ManifestDuplicate),
+		)
+}
+
+// mayReach reports whether a client's URL leads to one of the local listeners, or possibly to another member.
 func mayReach(v *check.View, server string, listeners []string) bool {
-	wanted, addr := check.ParseURL(server), check.AddrOf(strings.Replace(server, "localhost", "127.0.0.1", 1))
-	if !addr.IsValid() || !addr.IsLoopback() && (!v.Node.Network.Value.Has(addr) && len(v.Node.Etcd.Members.Value) != 1) {
+	addr := etcdAddress(server)
+	if !addr.IsValid() {
+		return true // a host name may resolve to anything
+	}
+	isLocal := addr.IsLoopback() || v.Node.Network.Value.Has(addr)
+	isOnlyMember := len(v.Node.Etcd.Members.Value) == 1
+	if !isLocal && !isOnlyMember {
 		return true
 	}
+	wanted := check.ParseURL(server)
 	return slices.ContainsFunc(listeners, func(listener string) bool {
-		own, bound := check.ParseURL(listener), check.AddrOf(strings.Replace(listener, "localhost", "127.0.0.1", 1))
-		return own.Scheme == wanted.Scheme && own.Port() == wanted.Port() && (bound == addr || bound.IsUnspecified())
+		offered := check.ParseURL(listener)
+		if offered.Scheme != wanted.Scheme || offered.Port() != wanted.Port() {
+			return false
+		}
+		bound := etcdAddress(listener)
+		return bound == addr || bound.IsUnspecified()
 	})
 }
 
+// etcdAddress returns the IP address in a URL, with localhost as 127.0.0.1.
+func etcdAddress(url string) netip.Addr {
+	return check.AddrOf(strings.Replace(url, "localhost", "127.0.0.1", 1))
+}
+
+// EtcdMembers finds etcd members that are down, a lost quorum, and alarms.
 func EtcdMembers() check.Check {
 	return check.Check{
-		ID: checkid.EtcdMembers, Title: "Every member of etcd answers", Needs: check.NeedsLive | check.NeedsControlPlane, Run: judgeEtcdMembers,
-		Description: `etcd stops serving when half its members are gone. A control plane that was deleted without kubeadm reset stays a
-			member, and keeps a replacement from joining. An alarm makes etcd read-only.`,
-		Method:    `The local member's list, which needs no quorum, and a connection to each peer address.`,
-		ManualFix: `Bring the member back, or while there is a quorum: etcdctl member remove ID. Never delete the data of the last member.`,
+		ID:    checkid.EtcdMembers,
+		Title: "Every member of etcd answers",
+		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Run:   checkEtcdMembers,
+		Description: `etcd stops serving when half its members are gone. A control plane that was deleted without
+			kubeadm reset stays a member, and keeps a replacement from joining. An alarm makes etcd read-only.`,
+		Method: `The local member's list, which needs no quorum, and a connection to each peer address.`,
+		ManualFix: `Bring the member back, or while there is a quorum: etcdctl member remove ID. Never delete the data
+			of the last member.`,
 	}
 }
 
-func judgeEtcdMembers(v *check.View) []finding.Finding {
-	etcd := v.Node.Etcd
-	switch {
-	case v.Node.Manifest(facts.EtcdServer) == nil:
+func checkEtcdMembers(v *check.View) []finding.Finding {
+	if v.Node.Manifest(facts.EtcdServer) == nil {
 		return check.OrDefault(v.WithoutPKI(), check.Skip("", "etcd does not run on this node"))
-	case !etcd.Members.OK():
-		return check.Single(check.Unknown("", "etcd did not list its members: %s", etcd.Members.Error).
-			Because(check.NotRunning(facts.EtcdServer), finding.About(facts.APIServer, checkid.PKIFiles, checkid.PKIKey, checkid.PKIChain, checkid.PKIExpiry, checkid.ManifestParse, checkid.ManifestMissing, checkid.ManifestPaths, checkid.ComponentRunning)))
 	}
+	members := v.Node.Etcd.Members
+	if !members.OK() {
+		// kdoctor asks etcd with the API server's client certificate, so faults in the API server's files count too.
+		apiServerFaults := finding.About(facts.APIServer,
+			checkid.PKIFiles, checkid.PKIKey, checkid.PKIChain, checkid.PKIExpiry,
+			checkid.ManifestParse, checkid.ManifestMissing, checkid.ManifestPaths, checkid.ComponentRunning)
+		f := check.Unknown("", "etcd did not list its members: %s", members.Error).
+			Because(check.NotRunning(facts.EtcdServer), apiServerFaults)
+		return check.Single(f)
+	}
+
 	var findings []finding.Finding
-	for _, alarm := range etcd.Alarms {
-		if strings.Contains(alarm, "alarm") {
-			findings = append(findings, check.Fail("alarm", "etcd has raised an alarm, and takes no writes").Evidencef("etcd", "%s", alarm).WithAliases(facts.EtcdServer, facts.APIServer).
-				Advise("For NOSPACE: compact, defragment, then etcdctl alarm disarm."))
+	for _, alarm := range v.Node.Etcd.Alarms {
+		if !strings.Contains(alarm, "alarm") {
+			continue
+		}
+		f := check.Fail(subjectAlarm, "etcd has raised an alarm, and takes no writes").
+			Evidencef("etcd", "%s", alarm).
+			WithAliases(facts.EtcdServer, facts.APIServer).
+			Advise("For NOSPACE: compact, defragment, then etcdctl alarm disarm.")
+		findings = append(findings, f)
+	}
+	for _, member := range members.Value {
+		if member.Peer.Failed() {
+			findings = append(findings, explainFailedMember(v, member))
 		}
 	}
-	voters := check.Filter(etcd.Members.Value, func(m facts.EtcdMember) bool { return !m.Learner })
-	alive := len(check.Filter(voters, func(m facts.EtcdMember) bool { return !m.Peer.Failed() }))
-	for _, member := range check.Filter(etcd.Members.Value, func(m facts.EtcdMember) bool { return m.Peer.Failed() }) {
-		name := cmp.Or(member.Name, member.PeerURL)
-		f := check.Fail(name, "etcd's member %s does not answer", name).Evidencef(member.PeerURL, "%s", member.Peer.Detail).Evidencef("etcd", "%d of %s answer", alive, check.CountOf(len(voters), "voting member")).
-			Advise("Run `sudo kdoctor check` on it. If it is gone for good: etcdctl member remove %x", member.ID)
-		if member.Name == "" {
-			f.Summary = "A member was added to etcd at " + member.PeerURL + ", and never started"
-		}
-		if alive*2 <= len(voters) {
-			f.Summary += ", so etcd has no quorum"
-			f = f.WithAliases(facts.EtcdServer).Advise("Bring that member back. Without a quorum it cannot be removed; do not delete etcd's data.")
-		}
-		findings = append(findings, f.StartingIf(v.JustBooted()).
-			Because(finding.On(member.Name, check.NotRunning(facts.EtcdServer), finding.About("2380", checkid.FirewallPorts)), finding.About(member.Name, checkid.NodeReady)))
-	}
-	return check.OrDefault(findings, check.Pass("", "etcd has %s", check.CountOf(len(etcd.Members.Value), "member")))
+	return check.OrDefault(findings, check.Pass("", "etcd has %s", check.CountOf(len(members.Value), "member")))
 }
 
+func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding {
+	// Learners do not count toward the quorum.
+	voters := check.Filter(v.Node.Etcd.Members.Value, func(m facts.EtcdMember) bool { return !m.Learner })
+	alive := check.Filter(voters, func(m facts.EtcdMember) bool { return !m.Peer.Failed() })
+
+	name := cmp.Or(member.Name, member.PeerURL)
+	f := check.Fail(name, "etcd's member %s does not answer", name).
+		Evidencef(member.PeerURL, "%s", member.Peer.Detail).
+		Evidencef("etcd", "%d of %s answer", len(alive), check.CountOf(len(voters), "voting member")).
+		Advise("Run `sudo kdoctor check` on it. If it is gone for good: etcdctl member remove %x", member.ID)
+	if member.Name == "" { // a member gets its name when it first starts
+		f.Summary = "A member was added to etcd at " + member.PeerURL + ", and never started"
+	}
+	if len(alive)*2 <= len(voters) {
+		f.Summary += ", so etcd has no quorum"
+		f = f.WithAliases(facts.EtcdServer).
+			Advise("Bring that member back. Without a quorum it cannot be removed; do not delete etcd's data.")
+	}
+	blockedPort := finding.About(etcdPeerPort, checkid.FirewallPorts)
+	return f.StartingIf(v.JustBooted()).
+		Because(
+			finding.On(member.Name, check.NotRunning(facts.EtcdServer), blockedPort),
+			finding.About(member.Name, checkid.NodeReady),
+		)
+}
+
+// EtcdDisk finds a disk so slow that the scheduler or the controller-manager lost its lease.
 func EtcdDisk() check.Check {
 	return check.Check{
-		ID: checkid.EtcdDisk, Title: "etcd's disk keeps up", Needs: check.NeedsLive | check.NeedsControlPlane, Run: judgeEtcdDisk,
-		Description: `On a slow disk etcd stalls, and the scheduler and the controller-manager lose their leases and restart every so often.`,
-		Method:      `etcd has logged a slow fdatasync, and one of the two has lost its lease within the hour while the API server stayed up. One slow request alone is normal.`,
-		ManualFix:   `Put etcd's data on a faster disk, or one of its own.`,
+		ID:    checkid.EtcdDisk,
+		Title: "etcd's disk keeps up",
+		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Run:   checkEtcdDisk,
+		Description: `On a slow disk etcd stalls, and the scheduler and the controller-manager lose their leases and
+			restart every so often.`,
+		Method: `etcd has logged a slow fdatasync, and one of the two has lost its lease within the hour while the
+			API server stayed up. One slow request alone is normal.`,
+		ManualFix: `Put etcd's data on a faster disk, or one of its own.`,
 	}
 }
 
-func judgeEtcdDisk(v *check.View) []finding.Finding {
-	container := v.Node.Container(facts.EtcdServer)
-	if container == nil || !container.Running {
+func checkEtcdDisk(v *check.View) []finding.Finding {
+	etcd := v.Node.Container(facts.EtcdServer)
+	if etcd == nil || !etcd.Running {
 		return check.Single(check.Skip("", "etcd's log could not be read"))
 	}
-	slow := check.FindLogLine(container.Log, v.Taken.Add(-time.Hour), "slow fdatasync", "leader is overloaded")
+	slow := check.FindLogLine(etcd.Log, v.Taken.Add(-slowDiskWindow), "slow fdatasync", "leader is overloaded")
+	if slow.Text == "" {
+		return nil
+	}
 	for _, name := range []string{facts.Scheduler, facts.ControllerManager} {
-		if client := v.Node.Container(name); slow.Text != "" && client != nil && client.LastExit != nil && v.RecentByNodeClock(time.Hour, client.LastExit.Finished) &&
-			client.LastExit.Finished.After(v.StartedAt(facts.APIServer).Add(grace.DependencyRestart)) && check.FindLogLine(client.LastExit.Log, time.Time{}, "election lost").Text != "" {
-			return check.Single(check.Warn("disk", "etcd's disk is too slow").WithEvidence(check.LogEvidence("etcd's log", slow)...).Evidencef(name, "lost its lease and ended %s", v.Ago(client.LastExit.Finished)).
-				Advise("Put %s on a faster disk.", cmp.Or(v.Node.Flag(facts.EtcdServer, "data-dir"), "its data")))
+		container := v.Node.Container(name)
+		if container == nil || !lostLeaseRecently(v, container.LastExit) {
+			continue
 		}
+		f := check.Warn(subjectDisk, "etcd's disk is too slow").
+			WithEvidence(check.LogEvidence("etcd's log", slow)...).
+			Evidencef(name, "lost its lease and ended %s", v.Ago(container.LastExit.Finished)).
+			Advise("Put %s on a faster disk.", cmp.Or(v.Node.Flag(facts.EtcdServer, "data-dir"), "its data"))
+		return check.Single(f)
 	}
 	return nil
+}
+
+// lostLeaseRecently reports whether a container exited over a lost lease while the API server was up.
+func lostLeaseRecently(v *check.View, exit *facts.Exit) bool {
+	if exit == nil || !v.RecentByNodeClock(slowDiskWindow, exit.Finished) {
+		return false
+	}
+	// A restart of the API server costs the lease too, and says nothing about the disk.
+	apiServerUp := v.StartedAt(facts.APIServer).Add(grace.DependencyRestart)
+	return exit.Finished.After(apiServerUp) && check.FindLogLine(exit.Log, time.Time{}, "election lost").Text != ""
 }

@@ -11,25 +11,39 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
-	"kdoctor/internal/release"
 )
 
-// overManifests judges each manifest that the kubelet uses.
-func overManifests(v *check.View, judge func(facts.Manifest) []finding.Finding) []finding.Finding {
+// forEachManifest checks each manifest that the kubelet uses.
+func forEachManifest(v *check.View, run func(*check.View, facts.Manifest) []finding.Finding) []finding.Finding {
 	var findings []finding.Finding
 	for _, manifest := range v.Node.Manifests {
 		if manifest.State == facts.Denied {
-			return check.Single(check.UnknownFile(manifest.Path, manifest.Outcome))
-		} else if manifest.OK() && !manifest.Shadowed {
-			findings = append(findings, judge(manifest)...)
+			return withoutManifests(v)
+		}
+		if manifest.OK() && !manifest.Shadowed {
+			findings = append(findings, run(v, manifest)...)
 		}
 	}
-	if v.Node.ManifestDir.State == facts.Denied {
-		return check.Single(check.UnknownFile(v.Node.ManifestDir.Path, v.Node.ManifestDir.Outcome))
-	} else if len(v.Node.Manifests) == 0 {
-		return check.Single(check.Skip("", "This node has no static pods"))
+	if reason := withoutManifests(v); reason != nil {
+		return reason
 	}
 	return findings
+}
+
+// withoutManifests returns the finding of a check that may not read all manifests, or has none to read. Otherwise nil.
+func withoutManifests(v *check.View) []finding.Finding {
+	for _, manifest := range v.Node.Manifests {
+		if manifest.State == facts.Denied {
+			return check.Single(check.UnknownFile(manifest.Path, manifest.Outcome))
+		}
+	}
+	if dir := v.Node.ManifestDir; dir.State == facts.Denied {
+		return check.Single(check.UnknownFile(dir.Path, dir.Outcome))
+	}
+	if len(v.Node.Manifests) == 0 {
+		return check.Single(check.Skip("", "This node has no static pods"))
+	}
+	return nil
 }
 
 // isCritical reports whether the cluster depends on a static pod, rather than only a user's workload.
@@ -37,151 +51,206 @@ func isCritical(manifest facts.Manifest) bool {
 	return facts.IsControlPlane(manifest.Component) || manifest.Namespace == "kube-system"
 }
 
+// healthySinceEdit reports whether a component has shown that it can run on this very manifest.
+func healthySinceEdit(v *check.View, manifest facts.Manifest) bool {
+	const margin = time.Second
+	name := manifest.Component
+	return v.ComponentWorks(name) && v.StartedAt(name).After(manifest.Changed.Add(margin))
+}
+
+// ManifestFolder finds a kubelet whose staticPodPath is not the directory with the manifests.
 func ManifestFolder() check.Check {
 	return check.Check{
-		ID: checkid.ManifestFolder, Title: "The kubelet reads the folder that holds the control plane", Needs: check.NeedsInitialized, Run: judgeFolder,
-		Description: `The kubelet starts static pods only from staticPodPath. If that is unset or leads elsewhere, the control plane never starts and nothing is logged.`,
-		Method:      `staticPodPath against the place where the control plane's manifests are.`,
-		ManualFix:   `Set staticPodPath: /etc/kubernetes/manifests in the kubelet's configuration, and restart it.`,
+		ID:    checkid.ManifestFolder,
+		Title: "The kubelet reads the folder that holds the control plane",
+		Needs: check.NeedsInitialized,
+		Run:   checkManifestDir,
+		Description: `The kubelet starts static pods only from staticPodPath. If that is unset or leads elsewhere, the
+			control plane never starts and nothing is logged.`,
+		Method:    `staticPodPath against the place where the control plane's manifests are.`,
+		ManualFix: `Set staticPodPath: /etc/kubernetes/manifests in the kubelet's configuration, and restart it.`,
 	}
 }
 
-func judgeFolder(v *check.View) []finding.Finding {
-	dir, setting := v.Node.ManifestDir, v.KubeletSetting("staticPodPath")
-	switch {
-	case dir.State == facts.Denied:
+func checkManifestDir(v *check.View) []finding.Finding {
+	dir := v.Node.ManifestDir
+	if dir.State == facts.Denied {
 		return check.Single(check.UnknownFile(dir.Path, dir.Outcome))
-	case !dir.OK() && dir.Exists():
-		return check.Single(check.FailIf(v.Node.Role == facts.RoleControlPlane, dir.Path, "The static pod folder %s", check.DescribeFileError(dir)).WithEvidence(check.FileEvidence(dir)).Advise("It should be a folder with nothing but manifests."))
-	case len(v.Node.Manifests) == 0 || !v.KnowsKubeletConfig():
-		return check.Single(check.Skip(dir.Path, "There are no static pods, or the kubelet's configuration is not known"))
-	case setting.Value == "" || filepath.Clean(setting.Value) != dir.Path:
-		f := check.Fail(dir.Path, "The kubelet does not look for static pods in %s", dir.Path).SettingEvidencef(setting, "staticPodPath: %q", setting.Value).WithEvidence(v.Misspelled("staticPodPath")...)
-		return check.Single(f.Evidencef(dir.Path, "holds %s", check.CountOf(len(v.Node.Manifests), "manifest")).Advise("Set staticPodPath: %s, and restart the kubelet.", dir.Path).
-			Because(finding.About(check.NoArguments, checkid.KubeletFlags)).
-			WithFix(remedy.OptIn("Point the kubelet at "+dir.Path, remedy.SetKubelet{Key: "staticPodPath", Flag: "pod-manifest-path", Value: dir.Path})))
 	}
-	return check.Single(check.Pass(dir.Path, "%s holds %s", dir.Path, check.CountOf(len(v.Node.Manifests), "manifest")))
+	if dir.Exists() && !dir.OK() {
+		broken := v.Node.Role == facts.RoleControlPlane
+		f := check.FailIf(broken, dir.Path, "The static pod folder %s", check.DescribeFileError(dir)).
+			WithEvidence(check.FileEvidence(dir)).
+			Advise("It should be a folder with nothing but manifests.")
+		return check.Single(f)
+	}
+	if len(v.Node.Manifests) == 0 || !v.KnowsKubeletConfig() {
+		f := check.Skip(dir.Path, "There are no static pods, or the kubelet's configuration is not known")
+		return check.Single(f)
+	}
+
+	manifests := check.CountOf(len(v.Node.Manifests), "manifest")
+	setting := v.KubeletSetting("staticPodPath")
+	if setting.Value != "" && filepath.Clean(setting.Value) == dir.Path {
+		return check.Single(check.Pass(dir.Path, "%s holds %s", dir.Path, manifests))
+	}
+	setPath := remedy.SetKubelet{Key: "staticPodPath", Flag: "pod-manifest-path", Value: dir.Path}
+	f := check.Fail(dir.Path, "The kubelet does not look for static pods in %s", dir.Path).
+		SettingEvidencef(setting, "staticPodPath: %q", setting.Value).
+		WithEvidence(v.Misspelled("staticPodPath")...).
+		Evidencef(dir.Path, "holds %s", manifests).
+		Advise("Set staticPodPath: %s, and restart the kubelet.", dir.Path).
+		Because(finding.About(check.NoArguments, checkid.KubeletFlags)).
+		WithFix(remedy.OptIn("Point the kubelet at "+dir.Path, setPath))
+	return check.Single(f)
 }
 
-func ManifestParse() check.Check {
-	return check.Check{
-		ID: checkid.ManifestParse, Title: "Every file in the static pod folder is a valid pod", Needs: check.NeedsInitialized, Run: judgeParse,
-		Description: `The kubelet skips a file that it cannot parse, and stops its pod within 20 seconds. A key that it does not know, also for its case, it drops without a word.`,
-		Method:      `Each file that the kubelet would load, whatever its name, is decoded as the kubelet decodes it.`,
-		ManualFix:   `Correct the line. Edit a copy outside the folder and move it in.`,
-	}
-}
-
-func judgeParse(v *check.View) []finding.Finding {
-	var findings []finding.Finding
-	for _, manifest := range v.Node.Manifests {
-		name, log := filepath.Base(manifest.Path), v.Node.Kubelet.Log
-		refusals := facts.Log{Lines: check.Filter(log.Lines, func(l facts.LogLine) bool { return strings.Contains(l.Text, "Could not process manifest file") })}
-		switch refusal := check.FindLogLine(refusals, manifest.Changed, `path="`+manifest.Path+`"`); {
-		case manifest.State == facts.Denied || manifest.Shadowed:
-		case !manifest.OK():
-			lost := manifest.Component != "" && v.Node.Manifest(manifest.Component) == nil
-			findings = append(findings, check.FailIf(lost, manifest.Path, "The kubelet cannot load %s", name).WithEvidence(check.FileEvidence(manifest.File)).WithAliases(manifest.Component).
-				Advise("%s", check.Pick(lost, "Correct it; the kubelet picks it up by itself.", "Correct it, or move it out of the folder.")))
-		case len(manifest.References) > 0 && v.Minor() >= release.NoStaticPodRefs:
-			findings = append(findings, check.FailIf(isCritical(manifest), manifest.Path, "The kubelet refuses %s", name).WithAliases(manifest.Component).
-				Evidencef(manifest.Path, "refers to a %s, which a static pod may not", check.JoinNames(manifest.References)).Advise("Use a hostPath volume instead."))
-		case refusal.Text != "" && v.RecentByNodeClock(time.Minute, refusal.Time): // it says so every 20 seconds
-			findings = append(findings, check.FailIf(isCritical(manifest), manifest.Path, "The kubelet refuses %s", name).WithAliases(manifest.Component).
-				WithEvidence(check.LogEvidence(log.Source, refusal)...).Advise("Correct it; the kubelet picks it up by itself."))
-		case len(manifest.UnknownKeys) > 0:
-			unmounted := slices.ContainsFunc(manifest.Paths, func(p facts.PathFlag) bool { return !p.Mounted })
-			decisive := slices.ContainsFunc(manifest.UnknownKeys, func(key facts.Setting) bool {
-				return check.MentionsAny(key.Name[strings.LastIndexByte(key.Name, '.')+1:], "volume", "mount", "host", "command", "args", "path")
-			})
-			f := check.FailIf(isCritical(manifest) && decisive && (unmounted || v.Live() && !v.ComponentWorks(manifest.Component)), manifest.Path,
-				"The kubelet ignores %s in %s", check.CountOf(len(manifest.UnknownKeys), "key"), name).WithAliases(manifest.Component)
-			for _, key := range manifest.UnknownKeys {
-				f = f.SettingEvidencef(key, "%s is not a key of a pod", key.Name)
-			}
-			findings = append(findings, f.Advise("Check the spelling, the case and the indentation."))
-		}
-	}
-	return append(findings, check.Filter(overManifests(v, func(facts.Manifest) []finding.Finding { return nil }), func(f finding.Finding) bool {
-		return f.Status == finding.Unknown || len(findings) == 0
-	})...)
-}
-
+// ManifestDuplicate finds a static pod that several files define, as when a backup was left beside its manifest.
 func ManifestDuplicate() check.Check {
 	return check.Check{
-		ID: checkid.ManifestDuplicate, Title: "Each static pod is defined once", Needs: check.NeedsInitialized, Run: judgeDuplicates,
-		Description: `The kubelet reads every name that does not start with a dot, backups too. Of two files for one pod the one that sorts last wins, silently, so edits and upgrades have no effect.`,
-		Method:      `Two files with the same namespace and name, and the flags in which they differ.`,
-		ManualFix:   `Move the copy out of the folder.`,
+		ID:    checkid.ManifestDuplicate,
+		Title: "Each static pod is defined once",
+		Needs: check.NeedsInitialized,
+		Run:   checkDuplicates,
+		Description: `The kubelet reads every name that does not start with a dot, backups too. Of two files for one pod
+			the one that sorts last wins, silently, so edits and upgrades have no effect.`,
+		Method:    `Two files with the same namespace and name, and the flags in which they differ.`,
+		ManualFix: `Move the copy out of the folder.`,
 	}
 }
 
-func judgeDuplicates(v *check.View) []finding.Finding {
-	return overManifests(v, func(winner facts.Manifest) []finding.Finding {
-		copies := check.Filter(v.Node.Manifests, func(m facts.Manifest) bool { return m.OK() && m.Name == winner.Name && m.Namespace == winner.Namespace })
-		if len(copies) < 2 {
-			return nil
-		}
-		i := slices.IndexFunc(copies, func(m facts.Manifest) bool {
-			return slices.Contains([]string{m.Name + ".yaml", m.Name + ".yml", m.Name + ".json", m.Name + ".manifest"}, filepath.Base(m.Path))
-		})
-		main := copies[max(i, 0)]
-		hidden := main.Path != winner.Path && main.Digest != winner.Digest
-		f := check.FailIf(hidden && isCritical(winner), main.Path, "%s is defined %d times in the static pod folder", winner.Name, len(copies))
-		if hidden {
-			f.Summary = "The kubelet runs " + filepath.Base(winner.Path) + " instead of " + filepath.Base(main.Path)
-		}
-		fix := remedy.Repair("Move the copies of " + filepath.Base(main.Path) + " out of the static pod folder").OptInIf(i < 0)
-		for _, other := range copies {
-			if other.Path != main.Path {
-				f = f.Evidencef(other.Path, "defines the same pod%s", check.Pick(other.Path == winner.Path, ", and wins because it sorts last", ""))
-				fix.Actions = append(fix.Actions, remedy.MoveAside{Path: other.Path})
-			}
-		}
-		for _, pair := range [][2]facts.Manifest{{main, winner}, {winner, main}} {
-			differing := check.Filter(pair[0].Flags, func(flag facts.Setting) bool { return pair[1].Flags.Value(flag.Name) != pair[0].Flags.Value(flag.Name) })
-			for _, flag := range differing[:min(2, len(differing))] {
-				f = f.SettingEvidencef(flag, "--%s=%s is %s", flag.Name, flag.Value, check.Pick(pair[0].Path == main.Path, "not in effect", "in effect"))
-			}
-		}
-		return check.Single(f.WithAliases(winner.Component).Advise("Keep backups outside %s.", v.Node.ManifestDir.Path).WithFix(fix))
-	})
+func checkDuplicates(v *check.View) []finding.Finding {
+	return forEachManifest(v, checkCopiesOf)
 }
 
+// checkCopiesOf looks for other files that define the same pod as the manifest that the kubelet uses.
+func checkCopiesOf(v *check.View, used facts.Manifest) []finding.Finding {
+	copies := check.Filter(v.Node.Manifests, func(m facts.Manifest) bool {
+		return m.OK() && m.Name == used.Name && m.Namespace == used.Namespace
+	})
+	if len(copies) < 2 {
+		return nil
+	}
+	original, certain := findOriginal(copies)
+	overridden := original.Path != used.Path && original.Digest != used.Digest
+	f := check.FailIf(overridden && isCritical(used), original.Path,
+		"%s is defined %d times in the static pod folder", used.Name, len(copies))
+	if overridden {
+		f.Summary = "The kubelet runs " + filepath.Base(used.Path) + " instead of " + filepath.Base(original.Path)
+	}
+
+	fix := remedy.Repair("Move the copies of " + filepath.Base(original.Path) + " out of the static pod folder").
+		OptInIf(!certain)
+	for _, other := range copies {
+		if other.Path == original.Path {
+			continue
+		}
+		detail := "defines the same pod"
+		if other.Path == used.Path {
+			detail += ", and wins because it sorts last"
+		}
+		f = f.Evidencef(other.Path, "%s", detail)
+		fix.Actions = append(fix.Actions, remedy.MoveAside{Path: other.Path})
+	}
+	f = f.WithEvidence(differingFlags(original, used, original.Path)...).
+		WithEvidence(differingFlags(used, original, original.Path)...).
+		WithAliases(used.Component).
+		Advise("Keep backups outside %s.", v.Node.ManifestDir.Path).
+		WithFix(fix)
+	return check.Single(f)
+}
+
+// findOriginal returns the file that is named after its pod. If none is, it guesses the first.
+func findOriginal(copies []facts.Manifest) (original facts.Manifest, certain bool) {
+	for _, m := range copies {
+		extension, named := strings.CutPrefix(filepath.Base(m.Path), m.Name)
+		if named && slices.Contains([]string{".yaml", ".yml", ".json", ".manifest"}, extension) {
+			return m, true
+		}
+	}
+	return copies[0], false
+}
+
+// differingFlags is the evidence of the first few flags of a manifest that have another value in the other.
+// Where the two differ, the file at originalPath is the one that the kubelet ignores.
+func differingFlags(manifest, other facts.Manifest, originalPath string) []finding.Evidence {
+	const shown = 2
+	differing := check.Filter(manifest.Flags, func(flag facts.Setting) bool {
+		return manifest.Flags.Value(flag.Name) != other.Flags.Value(flag.Name)
+	})
+	state := "in effect"
+	if manifest.Path == originalPath {
+		state = "not in effect"
+	}
+	var f finding.Finding
+	for _, flag := range differing[:min(shown, len(differing))] {
+		f = f.SettingEvidencef(flag, "--%s=%s is %s", flag.Name, flag.Value, state)
+	}
+	return f.Evidence
+}
+
+// ManifestMissing finds a control plane component that has no manifest.
 func ManifestMissing() check.Check {
 	return check.Check{
-		ID: checkid.ManifestMissing, Title: "Every part of the control plane has a manifest", Needs: check.NeedsControlPlane, Run: judgeMissing,
-		Description: `A manifest that was moved out to restart its pod, and never moved back, leaves that component down without any error.`,
-		Method:      `The folder holds the API server, the scheduler, the controller-manager, and etcd unless the API server names another machine's.`,
-		ManualFix:   `Move it back, or write it anew with kubeadm init phase control-plane or etcd local, given the cluster's configuration.`,
+		ID:    checkid.ManifestMissing,
+		Title: "Every part of the control plane has a manifest",
+		Needs: check.NeedsControlPlane,
+		Run:   checkMissingManifests,
+		Description: `A manifest that was moved out to restart its pod, and never moved back, leaves that component down
+			without any error.`,
+		Method: `The folder holds the API server, the scheduler, the controller-manager, and etcd unless the API
+			server names another machine's.`,
+		ManualFix: `Move it back, or write it anew with kubeadm init phase control-plane or etcd local, given the
+			cluster's configuration.`,
 	}
 }
 
-func judgeMissing(v *check.View) []finding.Finding {
-	if dir := v.Node.ManifestDir; dir.State == facts.Denied {
+func checkMissingManifests(v *check.View) []finding.Finding {
+	dir := v.Node.ManifestDir
+	if dir.State == facts.Denied {
 		return check.Single(check.UnknownFile(dir.Path, dir.Outcome))
 	}
-	missing := check.Filter(facts.ControlPlane(), func(component string) bool {
-		return !slices.ContainsFunc(v.Node.Manifests, func(m facts.Manifest) bool { return m.Component == component }) && (component != facts.EtcdServer || wantsLocalEtcd(v))
-	})
+	var missing, names []string
+	for _, component := range facts.ControlPlane() {
+		needed := component != facts.EtcdServer || wantsLocalEtcd(v)
+		present := slices.ContainsFunc(v.Node.Manifests, func(m facts.Manifest) bool {
+			return m.Component == component
+		})
+		if needed && !present {
+			missing = append(missing, component)
+			names = append(names, check.DisplayName(component))
+		}
+	}
 	if len(missing) == 0 {
 		return nil
 	}
-	var names []string
-	for _, component := range missing {
-		names = append(names, check.DisplayName(component))
+	f := check.Fail(strings.Join(missing, ","), "There is no manifest for %s", check.JoinNames(names)).
+		WithAliases(missing...).
+		Evidencef(dir.Path, "has no file that defines %s", check.JoinNames(missing)).
+		Because(finding.About(check.HalfWay, checkid.InitPhases), finding.Any(checkid.ManifestFolder)).
+		Advise("If it was moved, move it back. Otherwise: kubeadm init phase %s --config YOUR-CONFIG",
+			manifestPhase(missing))
+	return check.Single(f)
+}
+
+// manifestPhase returns the phase of kubeadm init that writes the manifests of some components.
+func manifestPhase(components []string) string {
+	if len(components) > 1 {
+		return "control-plane all"
 	}
-	phase := map[string]string{facts.EtcdServer: "etcd local", facts.APIServer: "control-plane apiserver"}[missing[0]]
-	phase = check.Pick(len(missing) > 1, "control-plane all", check.Pick(phase == "", "control-plane "+strings.TrimPrefix(missing[0], "kube-"), phase))
-	return check.Single(check.Fail(strings.Join(missing, ","), "There is no manifest for %s", check.JoinNames(names)).WithAliases(missing...).
-		Evidencef(v.Node.ManifestDir.Path, "has no file that defines %s", check.JoinNames(missing)).Because(finding.About(check.HalfWay, checkid.InitPhases), finding.Any(checkid.ManifestFolder)).
-		Advise("If it was moved, move it back. Otherwise: kubeadm init phase %s --config YOUR-CONFIG", phase))
+	if components[0] == facts.EtcdServer {
+		return "etcd local"
+	}
+	return "control-plane " + strings.TrimPrefix(components[0], "kube-")
 }
 
 // wantsLocalEtcd reports whether the API server counts on an etcd that a manifest should start.
 func wantsLocalEtcd(v *check.View) bool {
 	servers := check.SplitList(v.Node.Flag(facts.APIServer, "etcd-servers"))
+	if len(servers) != 1 || !check.AddrOf(servers[0]).IsLoopback() {
+		return false
+	}
+	// An external etcd may run on this machine too. That one answers, or has a client certificate of another name.
 	answers := slices.ContainsFunc(v.Node.Etcd.External, func(p facts.Probe) bool { return !p.NoAnswer() })
-	return len(servers) == 1 && check.AddrOf(servers[0]).IsLoopback() && !answers && strings.Contains(v.Node.Flag(facts.APIServer, "etcd-certfile"), "apiserver-etcd-client")
+	return !answers && strings.Contains(v.Node.Flag(facts.APIServer, "etcd-certfile"), "apiserver-etcd-client")
 }

@@ -13,50 +13,76 @@ import (
 	"kdoctor/internal/finding/remedy"
 )
 
+// clusterAdmins is the name of both admin.conf's group and the ClusterRoleBinding that gives it cluster-admin.
+const clusterAdmins = "kubeadm:cluster-admins"
+
+// RbacClusterAdmins finds an admin.conf that authenticates, but is not a cluster administrator.
 func RbacClusterAdmins() check.Check {
 	return check.Check{
-		ID: checkid.RBACClusterAdmins, Title: "admin.conf may administer the cluster", Needs: check.NeedsLive | check.NeedsControlPlane, Run: judgeClusterAdmins,
-		Description: `From 1.29 admin.conf gets its rights from the binding kubeadm:cluster-admins. Nothing restores that binding, and admin.conf cannot.`,
-		Method:      `The API is asked whether admin.conf's user may do everything.`,
-		ManualFix:   `kubectl --kubeconfig /etc/kubernetes/super-admin.conf create clusterrolebinding kubeadm:cluster-admins --clusterrole cluster-admin --group kubeadm:cluster-admins`,
+		ID:    checkid.RBACClusterAdmins,
+		Title: "admin.conf may administer the cluster",
+		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Run:   checkClusterAdmins,
+		Description: `From 1.29 admin.conf gets its rights from the binding kubeadm:cluster-admins. Nothing restores
+			that binding, and admin.conf cannot.`,
+		Method: `The API is asked whether admin.conf's user may do everything.`,
+		ManualFix: `kubectl --kubeconfig /etc/kubernetes/super-admin.conf create clusterrolebinding
+			kubeadm:cluster-admins --clusterrole cluster-admin --group kubeadm:cluster-admins`,
 	}
 }
 
-func judgeClusterAdmins(v *check.View) []finding.Finding {
-	const binding = "kubeadm:cluster-admins"
+func checkClusterAdmins(v *check.View) []finding.Finding {
 	admin := v.Node.Kubeconfig(facts.Admin)
-	switch {
-	case admin == nil || !admin.ClusterAdmin.OK():
+	if admin == nil || !admin.ClusterAdmin.OK() {
 		return check.OrDefault(v.WithoutPKI(), check.Skip("", "admin.conf does not reach the API server"))
-	case admin.ClusterAdmin.Value:
+	}
+	if admin.ClusterAdmin.Value {
 		return nil
 	}
-	f := check.Fail(binding, "admin.conf has lost its rights").Evidencef(admin.Path, "its user may not administer the cluster").Because(finding.Any(checkid.InitPhases)).
-		StartingIf(v.RecentByNodeClock(grace.RBACBootstrap, v.StartedAt(facts.APIServer)))
-	if admin.ClientCert == nil || !slices.Contains(admin.ClientCert.Certificate.Groups, binding) {
-		return check.Single(f.Advise("It is not the file that kubeadm wrote. Move it away and run: kubeadm init phase kubeconfig admin"))
+	f := check.Fail(clusterAdmins, "admin.conf has lost its rights").
+		Evidencef(admin.Path, "its user may not administer the cluster").
+		Because(finding.Any(checkid.InitPhases)).
+		StartingIf(apiServerStartedWithin(v, grace.RBACBootstrap))
+	if admin.ClientCert == nil || !slices.Contains(admin.ClientCert.Certificate.Groups, clusterAdmins) {
+		f = f.Advise("It is not the file that kubeadm wrote. Move it away and run: kubeadm init phase kubeconfig admin")
+		return check.Single(f)
 	}
-	f = f.Evidencef("ClusterRoleBinding/"+binding, "is missing, or no longer binds that group to cluster-admin")
-	if super := v.Node.Kubeconfig(facts.SuperAdmin); super == nil || !super.ClusterAdmin.Value {
-		return check.Single(f.Advise("Run kdoctor fix on the first control plane, which has super-admin.conf, or make that file here: kubeadm init phase kubeconfig super-admin"))
+
+	f = f.Evidencef("ClusterRoleBinding/"+clusterAdmins, "is missing, or no longer binds that group to cluster-admin")
+	// super-admin.conf is in system:masters, which bypasses RBAC, so it can create the binding.
+	superAdmin := v.Node.Kubeconfig(facts.SuperAdmin)
+	if superAdmin == nil || !superAdmin.ClusterAdmin.Value {
+		f = f.Advise("Run kdoctor fix on the first control plane, which has super-admin.conf, " +
+			"or make that file here: kubeadm init phase kubeconfig super-admin")
+		return check.Single(f)
 	}
-	return check.Single(f.Advise("Create it again with super-admin.conf.").WithFix(remedy.Repair("Restore the binding "+binding, remedy.BindClusterAdmins{})))
+	f = f.Advise("Create it again with super-admin.conf.").
+		WithFix(remedy.Repair("Restore the binding "+clusterAdmins, remedy.BindClusterAdmins{}))
+	return check.Single(f)
 }
 
-func RbacScheduler() check.Check { return rbacOf(checkid.RBACScheduler, facts.Scheduler) }
+// RbacScheduler finds default permissions that the scheduler lacks.
+func RbacScheduler() check.Check {
+	return permissionsCheck(checkid.RBACScheduler, facts.Scheduler)
+}
 
+// RbacControllerManager finds default permissions that the controller-manager lacks.
 func RbacControllerManager() check.Check {
-	return rbacOf(checkid.RBACControllerManager, facts.ControllerManager)
+	return permissionsCheck(checkid.RBACControllerManager, facts.ControllerManager)
 }
 
-func rbacOf(id checkid.ID, component string) check.Check {
+func permissionsCheck(id checkid.ID, component string) check.Check {
 	return check.Check{
-		ID: id, Title: check.CapitalizedName(component) + " has the permissions that it needs", Needs: check.ClusterWide,
-		Description: `"cannot list resource ... is forbidden" in the first seconds of a log is normal: the API server has not yet loaded
-			its roles. It is a fault only if the rules are really missing.`,
-		Method:    `The API is asked now what the component's user may do, and the answer is compared with that release's default role.`,
-		ManualFix: `Restart the API server, which restores default roles and bindings unless their autoupdate annotation is "false".`,
-		Run:       func(v *check.View) []finding.Finding { return checkPermissions(v, component) },
+		ID:    id,
+		Title: check.CapitalizedName(component) + " has the permissions that it needs",
+		Needs: check.ClusterWide,
+		Run:   func(v *check.View) []finding.Finding { return checkPermissions(v, component) },
+		Description: `"cannot list resource ... is forbidden" in the first seconds of a log is normal: the API server
+			has not yet loaded its roles. It is a fault only if the rules are really missing.`,
+		Method: `The API is asked now what the component's user may do, and the answer is compared with that
+			release's default role.`,
+		ManualFix: `Restart the API server, which restores default roles and bindings unless their autoupdate
+			annotation is "false".`,
 	}
 }
 
@@ -66,40 +92,76 @@ func checkPermissions(v *check.View, component string) []finding.Finding {
 		return v.UnknownResource("the permissions of "+check.DisplayName(component), permissions.Outcome)
 	}
 	user := permissions.Value.User
-	if k := v.Node.Kubeconfig(component); k != nil && k.ClientCert != nil && k.ClientCert.Certificate.CommonName != user {
-		return check.Single(check.Skip(user, "%s logs in as %s", check.CapitalizedName(component), k.ClientCert.Certificate.CommonName))
-	}
-	var said facts.LogLine
-	if container := v.Node.Container(component); container != nil {
-		said = check.FindLogLine(container.Log, time.Time{}, "is forbidden")
+	// The default user's permissions say nothing about a component that authenticates as another.
+	if k := v.Node.Kubeconfig(component); k != nil && k.ClientCert != nil {
+		if actual := k.ClientCert.Certificate.CommonName; actual != user {
+			return check.Single(check.Skip(user, "%s logs in as %s", check.CapitalizedName(component), actual))
+		}
 	}
 	if len(permissions.Value.Missing) == 0 {
-		if lease, _ := LeaseOf(v, component); said.Text != "" && lease.HeldAt(v.Cluster.ServerTime) {
-			f := check.Pass(user, "The \"forbidden\" lines in the log of %s are harmless: it has its permissions now, and the lease is held", check.DisplayName(component)).
-				Evidencef("its log", "the last was %s after it started", check.FormatDuration(said.Time.Sub(v.StartedAt(component))))
-			return check.Single(check.Pick(component == facts.Scheduler, f.AlwaysShow(), f)) // that log is where people look for a Pending pod
-		}
-		return check.Single(check.Pass(user, "%s has the permissions that it needs", check.CapitalizedName(component)))
+		return check.Single(explainCompletePermissions(v, component, user))
 	}
-	verbs := map[string][]string{}
-	var resources []string
-	for _, rule := range permissions.Value.Missing {
-		name := strings.TrimSuffix(rule.Resources[0]+"."+rule.APIGroups[0], ".")
-		resources, verbs[name] = append(resources, name), append(verbs[name], rule.Verbs...)
+	return check.Single(explainMissingPermissions(v, component, permissions.Value))
+}
+
+// explainCompletePermissions passes a component, and explains any "forbidden" lines from its start.
+func explainCompletePermissions(v *check.View, component, user string) finding.Finding {
+	var logLine facts.LogLine
+	if container := v.Node.Container(component); container != nil {
+		logLine = check.FindLogLine(container.Log, time.Time{}, "is forbidden")
 	}
-	byVerbs := map[string][]string{}
-	var order []string
-	for _, name := range check.Distinct(resources) {
-		key := strings.Join(check.Distinct(verbs[name]), ", ")
-		order, byVerbs[key] = append(order, key), append(byVerbs[key], name)
+	lease, _ := LeaseOf(v, component)
+	if logLine.Text == "" || !lease.HeldAt(v.Cluster.ServerTime) {
+		return check.Pass(user, "%s has the permissions that it needs", check.CapitalizedName(component))
 	}
-	f := check.Fail(user, "%s lacks permissions", check.CapitalizedName(component)).WithAliases(component)
-	for _, key := range check.Distinct(order) {
-		f = f.Evidencef(user, "cannot %s: %s", key, strings.Join(byVerbs[key], ", "))
+	afterStart := logLine.Time.Sub(v.StartedAt(component))
+	f := check.Pass(user, `The "forbidden" lines in the log of %s are harmless: `+
+		"it has its permissions now, and the lease is held", check.DisplayName(component)).
+		Evidencef("its log", "the last was %s after it started", check.FormatDuration(afterStart))
+	if component == facts.Scheduler {
+		return f.AlwaysShow() // that log is where people look when a pod is Pending
 	}
-	for _, object := range permissions.Value.AutoUpdateDisabled {
+	return f
+}
+
+func explainMissingPermissions(v *check.View, component string, permissions facts.Permissions) finding.Finding {
+	f := check.Fail(permissions.User, "%s lacks permissions", check.CapitalizedName(component)).
+		WithAliases(component).
+		WithEvidence(missingRulesEvidence(permissions)...)
+	for _, object := range permissions.AutoUpdateDisabled {
 		f = f.Evidencef(object, "has autoupdate switched off, so the API server does not restore it")
 	}
-	return check.Single(f.Advise("Add the missing default rules and bindings.").StartingIf(v.RecentByNodeClock(grace.RBACBootstrap, v.StartedAt(facts.APIServer))).
-		WithFix(remedy.Repair("Restore the default permissions of "+check.DisplayName(component), remedy.RestoreGrants{Component: component}).OptInIf(len(permissions.Value.AutoUpdateDisabled) > 0)))
+	// Whoever turned autoupdate off may have removed the rules on purpose.
+	title := "Restore the default permissions of " + check.DisplayName(component)
+	restore := remedy.Repair(title, remedy.RestoreGrants{Component: component}).
+		OptInIf(len(permissions.AutoUpdateDisabled) > 0)
+	return f.Advise("Add the missing default rules and bindings.").
+		StartingIf(apiServerStartedWithin(v, grace.RBACBootstrap)).
+		WithFix(restore)
+}
+
+// missingRulesEvidence lists the missing rules, with one line for all resources that lack the same verbs.
+func missingRulesEvidence(permissions facts.Permissions) []finding.Evidence {
+	var resources []string
+	verbsByResource := map[string][]string{}
+	for _, rule := range permissions.Missing {
+		resource := strings.TrimSuffix(rule.Resources[0]+"."+rule.APIGroups[0], ".")
+		resources = append(resources, resource)
+		verbsByResource[resource] = append(verbsByResource[resource], rule.Verbs...)
+	}
+
+	var verbLists []string
+	resourcesByVerbs := map[string][]string{}
+	for _, resource := range check.Distinct(resources) {
+		verbs := strings.Join(check.Distinct(verbsByResource[resource]), ", ")
+		verbLists = append(verbLists, verbs)
+		resourcesByVerbs[verbs] = append(resourcesByVerbs[verbs], resource)
+	}
+
+	var evidence []finding.Evidence
+	for _, verbs := range check.Distinct(verbLists) {
+		detail := "cannot " + verbs + ": " + strings.Join(resourcesByVerbs[verbs], ", ")
+		evidence = append(evidence, finding.Evidence{Source: permissions.User, Detail: detail})
+	}
+	return evidence
 }

@@ -1,0 +1,158 @@
+package controlplane
+
+import (
+	"path/filepath"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/release"
+)
+
+// KubeconfigCA finds kubeconfigs whose CA is unusable, or is not the one that signed the API server's certificate.
+func KubeconfigCA() check.Check {
+	return check.Check{
+		ID:    checkid.KubeconfigCA,
+		Title: "Each kubeconfig trusts the cluster's CA",
+		Needs: check.NeedsInitialized,
+		Run:   checkKubeconfigCA,
+		Description: `A kubeconfig from an earlier or another cluster gives "certificate signed by unknown authority" or
+			"crypto/rsa: verification error".`,
+		Method: `The server's certificate is verified against the file's CA. With no server to ask, that CA is
+			compared with the node's.`,
+		ManualFix: `Move the file away and run kubeadm init phase kubeconfig NAME; a worker must join again. Never set
+			insecure-skip-tls-verify.`,
+	}
+}
+
+func checkKubeconfigCA(v *check.View) []finding.Finding {
+	return checkKubeconfigGroups(v, wrongCASubject, explainWrongCA)
+}
+
+// wrongCASubject returns the path of a kubeconfig whose CA cannot be read, the server of one whose CA is wrong, or "".
+func wrongCASubject(v *check.View, k facts.Kubeconfig) string {
+	unreadable := k.CA.Exists() && !k.CA.OK()
+	missing := k.CA.State == facts.Absent && v.Live() // under --root it may only have been left out of the copy
+	if unreadable || missing {
+		return k.Path
+	}
+	if k.Probe.Result == facts.UnknownCA {
+		return k.Server.Value
+	}
+	// A server that answers settles the question. Without one, a control plane's own CA is the next best thing.
+	noServer := k.Probe.NoAnswer() || !v.Live()
+	if noServer && v.Node.Role == facts.RoleControlPlane && differsFromClusterCA(v, k) {
+		return k.Server.Value
+	}
+	return ""
+}
+
+func differsFromClusterCA(v *check.View, k facts.Kubeconfig) bool {
+	return k.CA.OK() && len(v.Node.ClusterCA) > 0 && !facts.ShareKey(k.CA.Value, v.Node.ClusterCA)
+}
+
+func explainWrongCA(v *check.View, subject string, group []facts.Kubeconfig) finding.Finding {
+	verb := "do"
+	if len(group) == 1 {
+		verb = "does"
+	}
+	f := check.Fail(subject, "%s %s not trust the CA of the API server", capitalizedClientNames(group), verb)
+	for _, k := range group {
+		switch {
+		case k.CA.Error != "":
+			f = f.Evidencef(k.Path, "%s", k.CA.Error)
+		case k.Probe.Result == facts.UnknownCA:
+			f = f.Evidencef(k.Path, "%s", k.Probe.Detail)
+		default:
+			f = f.Evidencef(k.Path, "has another CA than %s", v.Node.ClusterCAPath())
+		}
+	}
+	if v.Node.Role == facts.RoleWorker {
+		f = f.Advise("If the cluster was set up anew, this node must be reset and join it again.")
+	} else {
+		f = f.Advise("The file is from another cluster. " +
+			"Move it away and issue it again with kubeadm init phase kubeconfig.")
+	}
+	// The kubeconfig may be right, and the server's certificate wrong, or another program may have the server's port.
+	return f.Because(
+		finding.About(v.Node.FlagPath(facts.APIServer, "tls-cert-file"), checkid.PKIChain),
+		finding.About(v.Node.ClusterCAPath(), checkid.PKIKey),
+		finding.About(group[0].Client, checkid.PKIChain),
+		finding.About(facts.APIServer, checkid.ComponentStale, checkid.NetworkPorts),
+	)
+}
+
+// KubeconfigCredentials finds kubeconfigs whose credentials are rejected, or belong to another component.
+func KubeconfigCredentials() check.Check {
+	return check.Check{
+		ID:    checkid.KubeconfigCredentials,
+		Title: "The API server accepts each kubeconfig's credentials",
+		Needs: check.NeedsLive | check.NeedsInitialized,
+		Run:   checkCredentials,
+		Description: `With a certificate that has expired or is another CA's, or a join token that has run out, every
+			request gets 401. With another component's, it gets 403.`,
+		Method: `One request that any user may make and that changes nothing, sent with those credentials. A valid
+			client certificate needs none if the same server has just accepted another of the same issuer.`,
+		ManualFix: `Issue the kubeconfig again with kubeadm. For a join that never finished, make a new token and join
+			again.`,
+	}
+}
+
+func checkCredentials(v *check.View) []finding.Finding {
+	return checkKubeconfigGroups(v, badCredentialsSubject, explainBadCredentials)
+}
+
+// badCredentialsSubject returns the path of a kubeconfig whose credentials do not work, or "".
+func badCredentialsSubject(v *check.View, k facts.Kubeconfig) string {
+	if k.Probe.Result == facts.Unauthorized || hasWrongIdentity(v, k) {
+		return k.Path
+	}
+	return ""
+}
+
+// hasWrongIdentity reports whether the scheduler or the controller-manager authenticates as another user, and is
+// refused for that.
+func hasWrongIdentity(v *check.View, k facts.Kubeconfig) bool {
+	if k.Client != facts.Scheduler && k.Client != facts.ControllerManager {
+		return false
+	}
+	if k.ClientCert == nil || !k.Probe.OK() {
+		return false
+	}
+	if k.ClusterAdmin.Value || k.ClientCert.Certificate.CommonName == release.User(k.Client) {
+		return false
+	}
+	// Another user may have been given the same roles, so only a refusal in the log proves the fault.
+	return check.MentionsAny(lastAPIError(v, k.Client).Text+v.FatalLogLineOf(k.Client).Text, "forbidden")
+}
+
+func explainBadCredentials(v *check.View, path string, group []facts.Kubeconfig) finding.Finding {
+	k := group[0]
+	if hasWrongIdentity(v, k) {
+		user := k.ClientCert.Certificate.CommonName
+		return check.Fail(path, "%s logs in as %s", check.CapitalizedName(k.Client), user).
+			Evidencef(path, "should hold a certificate for %s", release.User(k.Client)).
+			WithEvidence(check.LogEvidence("its log", lastAPIError(v, k.Client))...).
+			WithEvidence(configFlagEvidence(v, k.Client)...).
+			Advise("Give it its own kubeconfig, and restart it.")
+	}
+
+	f := check.Fail(path, "The API server does not accept the credentials in %s", filepath.Base(path)).
+		Evidencef(k.Server.Value, "%s", k.Probe.Detail).
+		Advise("Move the file away and issue it again with kubeadm.").
+		Because(
+			finding.About(k.Client, checkid.PKIExpiry, checkid.PKIChain, checkid.PKIKey, checkid.PKIFiles),
+			finding.Any(checkid.HostClock),
+			finding.About(v.Node.ClusterCAPath(), checkid.PKIChain),
+		)
+	if k.Credentials == "" {
+		return f.Evidencef(path, "its context names no user with a certificate or a token")
+	}
+	// The kubelet uses its bootstrap kubeconfig only until it has a certificate.
+	if k.Path == v.Node.Kubelet.Bootstrap.Path {
+		return f.Evidencef(path, "kubeadm join never finished, and its token is no longer valid").
+			Advise("Make a new token on a control plane, reset this node and join again.")
+	}
+	return f
+}

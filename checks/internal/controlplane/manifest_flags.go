@@ -1,0 +1,105 @@
+package controlplane
+
+import (
+	"slices"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+// otherPort is the alias of an API server that has moved away from its clients.
+const otherPort = "another port"
+
+// ManifestFlags finds flags that a component does not have, and flags with which the API server fails its probes.
+func ManifestFlags() check.Check {
+	return check.Check{
+		ID:    checkid.ManifestFlags,
+		Title: "The control plane knows its flags",
+		Needs: check.NeedsInitialized,
+		Run:   checkManifestFlags,
+		Description: `An unknown flag, often one that an upgrade removed, ends the program at once.
+			--anonymous-auth=false makes the API server fail its own probes.`,
+		Method: `The flags against those removed in the image's release, and against the container's last words.`,
+		ManualFix: `Remove the flag from the manifest, and from extraArgs in the kubeadm-config ConfigMap, or the next
+			upgrade writes it back.`,
+	}
+}
+
+func checkManifestFlags(v *check.View) []finding.Finding {
+	return forEachManifest(v, func(v *check.View, manifest facts.Manifest) []finding.Finding {
+		if findings := checkProbeFlags(v, manifest); findings != nil {
+			return findings
+		}
+		return checkUnknownFlags(v, manifest)
+	})
+}
+
+// badFlags starts a finding about the flags in a manifest.
+func badFlags(manifest facts.Manifest, summary string) finding.Finding {
+	return check.FailIf(isCritical(manifest), manifest.Path, "%s", summary).
+		WithAliases(manifest.Component).
+		Because(finding.About(manifest.Component, checkid.ManifestDuplicate))
+}
+
+// checkProbeFlags looks for a flag that explains why the API server does not pass the probes in its manifest.
+func checkProbeFlags(v *check.View, manifest facts.Manifest) []finding.Finding {
+	if manifest.Component != facts.APIServer || manifest.HealthURL == "" {
+		return nil
+	}
+	if component := v.Node.Component(facts.APIServer); component != nil && component.Health.OK() {
+		return nil
+	}
+	if anonymous, _ := manifest.Flags.Get("anonymous-auth"); anonymous.Value == "false" {
+		f := badFlags(manifest, "The API server refuses its own health probes, so the kubelet keeps restarting it").
+			SettingEvidencef(anonymous, "--anonymous-auth=false").
+			Evidencef(manifest.HealthURL, "is asked without credentials").
+			Advise("Remove the flag, or allow anonymous requests for the health paths and cluster-info only, " +
+				"through --authentication-config.")
+		return check.Single(f)
+	}
+	port, _ := manifest.Flags.Get("secure-port")
+	if port.Value != "" && port.Value != check.ParseURL(manifest.HealthURL).Port() {
+		f := badFlags(manifest, "The API server listens on another port than it is expected on").
+			SettingEvidencef(port, "--secure-port=%s", port.Value).
+			Evidencef(manifest.HealthURL, "is what its probes ask").
+			WithAliases(otherPort).
+			Advise("Change the flag back, or the probes and every kubeconfig too.")
+		return check.Single(f)
+	}
+	return nil
+}
+
+// checkUnknownFlags looks for flags that the component's release has removed, or that its log calls unknown.
+func checkUnknownFlags(v *check.View, manifest facts.Manifest) []finding.Finding {
+	name := manifest.Component
+	logLine := v.FatalLogLineOf(name)
+	minor := v.MinorOf(name)
+	if healthySinceEdit(v, manifest) {
+		minor = 0 // it accepts these flags, whatever the tag of its image says
+	}
+
+	f := badFlags(manifest, "")
+	fix := remedy.Repair("Drop the flags that " + check.DisplayName(name) + " does not have").
+		WithNote("Remove them from extraArgs in the kubeadm-config ConfigMap too, or kubeadm upgrade writes them back.")
+	var names []string
+	for _, flag := range check.RemovedFlags(name, manifest.Flags, minor, logLine) {
+		if slices.Contains(names, "--"+flag.Name) {
+			continue
+		}
+		f = f.WithEvidence(flag.Evidence()...)
+		fix = fix.OptInIf(flag.MayBeTypo())
+		names = append(names, "--"+flag.Name)
+		fix.Actions = append(fix.Actions, remedy.RemovePodFlag{Component: name, Flag: flag.Name})
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	f.Summary = check.CapitalizedName(name) + " does not know " + check.JoinNames(names)
+	f = f.WithEvidence(check.LogEvidence("its log", logLine)...).
+		Advise("Remove or correct it.").
+		WithFix(fix)
+	return check.Single(f)
+}

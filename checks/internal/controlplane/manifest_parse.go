@@ -1,0 +1,103 @@
+package controlplane
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/release"
+)
+
+// ManifestParse finds manifests that the kubelet cannot parse, rejects, or reads only in part.
+func ManifestParse() check.Check {
+	return check.Check{
+		ID:    checkid.ManifestParse,
+		Title: "Every file in the static pod folder is a valid pod",
+		Needs: check.NeedsInitialized,
+		Run:   checkParse,
+		Description: `The kubelet skips a file that it cannot parse, and stops its pod within 20 seconds. A key that it
+			does not know, also for its case, it drops without a word.`,
+		Method:    `Each file that the kubelet would load, whatever its name, is decoded as the kubelet decodes it.`,
+		ManualFix: `Correct the line. Edit a copy outside the folder and move it in.`,
+	}
+}
+
+func checkParse(v *check.View) []finding.Finding {
+	var findings []finding.Finding
+	for _, manifest := range v.Node.Manifests {
+		if manifest.State != facts.Denied && !manifest.Shadowed {
+			findings = append(findings, checkManifestLoads(v, manifest)...)
+		}
+	}
+	return append(findings, withoutManifests(v)...)
+}
+
+func checkManifestLoads(v *check.View, manifest facts.Manifest) []finding.Finding {
+	if !manifest.OK() {
+		return check.Single(explainUnparsableManifest(v, manifest))
+	}
+	rejected := check.FailIf(isCritical(manifest), manifest.Path,
+		"The kubelet refuses %s", filepath.Base(manifest.Path)).
+		WithAliases(manifest.Component)
+	if len(manifest.References) > 0 && v.Minor() >= release.NoStaticPodRefs {
+		references := check.JoinNames(manifest.References)
+		f := rejected.Evidencef(manifest.Path, "refers to a %s, which a static pod may not", references).
+			Advise("Use a hostPath volume instead.")
+		return check.Single(f)
+	}
+	// The kubelet repeats a rejection every 20 seconds, so an older one no longer applies.
+	logLine := lastRejection(v, manifest)
+	if logLine.Text != "" && v.RecentByNodeClock(recentLog, logLine.Time) {
+		f := rejected.WithEvidence(check.LogEvidence(v.Node.Kubelet.Log.Source, logLine)...).
+			Advise("Correct it; the kubelet picks it up by itself.")
+		return check.Single(f)
+	}
+	if len(manifest.UnknownKeys) > 0 {
+		return check.Single(explainUnknownKeys(v, manifest))
+	}
+	return nil
+}
+
+func explainUnparsableManifest(v *check.View, manifest facts.Manifest) finding.Finding {
+	// A stray file breaks nothing. It is a failure only if no other file defines its component.
+	broken := manifest.Component != "" && v.Node.Manifest(manifest.Component) == nil
+	f := check.FailIf(broken, manifest.Path, "The kubelet cannot load %s", filepath.Base(manifest.Path)).
+		WithEvidence(check.FileEvidence(manifest.File)).
+		WithAliases(manifest.Component)
+	if broken {
+		return f.Advise("Correct it; the kubelet picks it up by itself.")
+	}
+	return f.Advise("Correct it, or move it out of the folder.")
+}
+
+// lastRejection returns the line in which the kubelet last rejected the current version of a manifest.
+func lastRejection(v *check.View, manifest facts.Manifest) facts.LogLine {
+	rejections := check.Filter(v.Node.Kubelet.Log.Lines, func(line facts.LogLine) bool {
+		return strings.Contains(line.Text, "Could not process manifest file")
+	})
+	return check.FindLogLine(facts.Log{Lines: rejections}, manifest.Changed, `path="`+manifest.Path+`"`)
+}
+
+// explainUnknownKeys explains keys that the kubelet drops. That is a failure only if such a key looks as if the
+// container needs it, and there is a sign of damage.
+func explainUnknownKeys(v *check.View, manifest facts.Manifest) finding.Finding {
+	needed := slices.ContainsFunc(manifest.UnknownKeys, func(key facts.Setting) bool {
+		leaf := key.Name[strings.LastIndexByte(key.Name, '.')+1:]
+		return check.MentionsAny(leaf, "volume", "mount", "host", "command", "args", "path")
+	})
+	unmounted := slices.ContainsFunc(manifest.Paths, func(path facts.PathFlag) bool { return !path.Mounted })
+	down := v.Live() && !v.ComponentWorks(manifest.Component)
+	damaged := unmounted || down
+
+	f := check.FailIf(isCritical(manifest) && needed && damaged, manifest.Path,
+		"The kubelet ignores %s in %s", check.CountOf(len(manifest.UnknownKeys), "key"), filepath.Base(manifest.Path))
+	for _, key := range manifest.UnknownKeys {
+		f = f.SettingEvidencef(key, "%s is not a key of a pod", key.Name)
+	}
+	return f.WithAliases(manifest.Component).
+		Advise("Check the spelling, the case and the indentation.")
+}

@@ -1,0 +1,64 @@
+package controlplane
+
+import (
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/pods"
+)
+
+// ControlPlanePods finds control plane pods on other nodes that are not ready, through their mirror pods.
+func ControlPlanePods() check.Check {
+	return check.Check{
+		ID:          checkid.ControlPlanePods,
+		Title:       "The control plane's pods on other nodes are ready",
+		Needs:       check.NeedsAPI,
+		Run:         checkControlPlanePods,
+		Description: `With several control planes the cluster works on while one is broken, until a second fails.`,
+		Method:      `The mirror pods in kube-system. This node's own are judged more directly, by component.running.`,
+		ManualFix:   `Run sudo kdoctor check on that node.`,
+	}
+}
+
+func checkControlPlanePods(v *check.View) []finding.Finding {
+	if v.Cluster.Access.Value.KubeletCredentials {
+		denied := facts.Outcome{State: facts.Denied, Error: "only the kubelet's credentials work"}
+		return v.UnknownResource("other nodes' pods", denied)
+	}
+	if !v.Cluster.Pods.OK() {
+		return v.UnknownResource("pods", v.Cluster.Pods.Outcome)
+	}
+	var findings []finding.Finding
+	for _, diagnosis := range v.Diagnoses {
+		pod := diagnosis.Pod
+		isControlPlane := check.IsMirror(pod) && facts.IsControlPlane(pod.Labels["component"])
+		isLocal := v.Node.Initialized() && pod.Spec.NodeName == v.Node.Name // component.running covers those
+		if isControlPlane && !isLocal {
+			findings = append(findings, explainMirrorPod(v, diagnosis))
+		}
+	}
+	return findings
+}
+
+func explainMirrorPod(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
+	node := diagnosis.Pod.Spec.NodeName
+	name := diagnosis.Pod.Labels["component"]
+	f := check.Fail(diagnosis.Pod.Name, "%s on %s %s", check.CapitalizedName(name), node, diagnosis.Summary).
+		WithEvidence(diagnosis.Evidence...).
+		WithAliases(name).
+		Advise("Run `sudo kdoctor check` on %s.", node).
+		Because(
+			finding.On(node, check.NotRunning(name), check.NoAPIAccess(name), check.NodeIsDown()),
+			finding.About(node, checkid.NodeReady),
+			finding.About(name, checkid.RBACScheduler, checkid.RBACControllerManager),
+		).
+		StartingIf(v.InGracePeriod(diagnosis))
+	if name == facts.EtcdServer || name == facts.APIServer {
+		// kubeadm names each etcd member after its node.
+		f = f.Because(finding.About(node, checkid.EtcdMembers))
+	}
+	f.Shared = true
+	f.Nodes = diagnosis.Nodes
+	return f
+}
