@@ -148,7 +148,7 @@ func (r Reader) containerdFiles(main string) []tomlFile {
 			if len(pending) > rootfs.MaxEntries {
 				break
 			}
-			if pattern = Absolute(filepath.Dir(file.Path), pattern); strings.Contains(pattern, "*") {
+			if pattern = rootfs.Absolute(filepath.Dir(file.Path), pattern); strings.Contains(pattern, "*") {
 				pending = append(pending, r.FS.Glob(pattern)...)
 			} else {
 				pending = append(pending, pattern)

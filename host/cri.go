@@ -10,36 +10,19 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/release"
+	"kdoctor/internal/sys/cri"
 	"kdoctor/internal/sys/logs"
 	"kdoctor/internal/sys/rootfs"
 	"kdoctor/internal/sys/task"
 )
-
-// DialCRI returns a connection to a runtime's socket, which is opened at its first use.
-func DialCRI(socket string) (*grpc.ClientConn, error) {
-	return grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(16<<20)))
-}
-
-func criOutcome(err error) facts.Outcome {
-	switch {
-	case err == nil:
-		return facts.Outcome{State: facts.OK}
-	case status.Code(err) == codes.DeadlineExceeded:
-		return facts.Outcome{State: facts.TimedOut, Error: "accepts connections but does not answer"}
-	}
-	return facts.Outcome{State: facts.Failed, Error: redact.Line(status.Convert(err).Message())}
-}
 
 func (r Reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 	socket, err := new(net.Dialer).DialContext(ctx, "unix", runtime.Socket)
@@ -52,31 +35,31 @@ func (r Reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 		return
 	}
 	socket.Close()
-	conn, err := DialCRI(runtime.Socket)
-	if runtime.CRI.Outcome = criOutcome(err); err != nil {
+	conn, err := cri.Dial(runtime.Socket)
+	if runtime.CRI.Outcome = cri.OutcomeOf(err); err != nil {
 		return
 	}
 	defer conn.Close()
-	pods, images := cri.NewRuntimeServiceClient(conn), cri.NewImageServiceClient(conn)
+	pods, images := runtimeapi.NewRuntimeServiceClient(conn), runtimeapi.NewImageServiceClient(conn)
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	var config *cri.RuntimeConfigResponse
-	var usage *cri.ImageFsInfoResponse
+	var config *runtimeapi.RuntimeConfigResponse
+	var usage *runtimeapi.ImageFsInfoResponse
 	var sandboxes facts.Fact[[]facts.Sandbox]
 	var names facts.Fact[[]string]
 	var group task.Group
 	group.Go(func() { sandboxes = r.sandboxes(ctx, pods) })
 	group.Go(func() { names = imageNames(ctx, images) })
 	// Older runtimes lack these two.
-	group.Go(func() { config, _ = pods.RuntimeConfig(ctx, &cri.RuntimeConfigRequest{}) })
-	group.Go(func() { usage, _ = images.ImageFsInfo(ctx, &cri.ImageFsInfoRequest{}) })
-	version, err := pods.Version(ctx, &cri.VersionRequest{})
-	var state *cri.StatusResponse
+	group.Go(func() { config, _ = pods.RuntimeConfig(ctx, &runtimeapi.RuntimeConfigRequest{}) })
+	group.Go(func() { usage, _ = images.ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{}) })
+	version, err := pods.Version(ctx, &runtimeapi.VersionRequest{})
+	var state *runtimeapi.StatusResponse
 	if err == nil {
-		state, err = pods.Status(ctx, &cri.StatusRequest{Verbose: true})
+		state, err = pods.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
 	}
 	if err != nil {
-		runtime.CRI.Outcome, runtime.CRIUnimplemented = criOutcome(err), status.Code(err) == codes.Unimplemented
+		runtime.CRI.Outcome, runtime.CRIUnimplemented = cri.OutcomeOf(err), status.Code(err) == codes.Unimplemented
 		return
 	}
 	group.Wait()
@@ -91,9 +74,9 @@ func (r Reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 	runtime.CRI, runtime.Sandboxes, runtime.Images = facts.Known(info), sandboxes, names
 }
 
-func imageNames(ctx context.Context, images cri.ImageServiceClient) facts.Fact[[]string] {
-	list, err := images.ListImages(ctx, &cri.ListImagesRequest{})
-	names := facts.Fact[[]string]{Outcome: criOutcome(err)}
+func imageNames(ctx context.Context, images runtimeapi.ImageServiceClient) facts.Fact[[]string] {
+	list, err := images.ListImages(ctx, &runtimeapi.ListImagesRequest{})
+	names := facts.Fact[[]string]{Outcome: cri.OutcomeOf(err)}
 	for _, image := range list.GetImages() {
 		names.Value = append(append(names.Value, image.GetRepoTags()...), image.GetRepoDigests()...)
 	}
@@ -102,7 +85,7 @@ func imageNames(ctx context.Context, images cri.ImageServiceClient) facts.Fact[[
 }
 
 // describeCRI reads the verbose status of containerd 1.6 to 2.x, CRI-O and cri-dockerd.
-func describeCRI(state *cri.StatusResponse, version string) facts.CRI {
+func describeCRI(state *runtimeapi.StatusResponse, version string) facts.CRI {
 	var info facts.CRI
 	for _, condition := range state.GetStatus().GetConditions() {
 		info.Conditions = append(info.Conditions, facts.Condition{Type: condition.GetType(), OK: condition.GetStatus(), Message: redact.Line(condition.GetMessage())})
@@ -155,17 +138,17 @@ func describeCRI(state *cri.StatusResponse, version string) facts.CRI {
 }
 
 // sandboxes describes the static pods and the system add-ons. Users' own pods are left out.
-func (r Reader) sandboxes(ctx context.Context, pods cri.RuntimeServiceClient) facts.Fact[[]facts.Sandbox] {
-	list, err := pods.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
-	var containers *cri.ListContainersResponse
+func (r Reader) sandboxes(ctx context.Context, pods runtimeapi.RuntimeServiceClient) facts.Fact[[]facts.Sandbox] {
+	list, err := pods.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
+	var containers *runtimeapi.ListContainersResponse
 	if err == nil {
-		containers, err = pods.ListContainers(ctx, &cri.ListContainersRequest{})
+		containers, err = pods.ListContainers(ctx, &runtimeapi.ListContainersRequest{})
 	}
 	if err != nil {
-		return facts.Missing[[]facts.Sandbox](criOutcome(err))
+		return facts.Missing[[]facts.Sandbox](cri.OutcomeOf(err))
 	}
-	slices.SortFunc(list.Items, func(a, b *cri.PodSandbox) int { return int(b.GetCreatedAt() - a.GetCreatedAt()) })
-	slices.SortFunc(containers.Containers, func(a, b *cri.Container) int { return int(b.GetCreatedAt() - a.GetCreatedAt()) })
+	slices.SortFunc(list.Items, func(a, b *runtimeapi.PodSandbox) int { return int(b.GetCreatedAt() - a.GetCreatedAt()) })
+	slices.SortFunc(containers.Containers, func(a, b *runtimeapi.Container) int { return int(b.GetCreatedAt() - a.GetCreatedAt()) })
 	var sandboxes []facts.Sandbox
 	seen := map[string]bool{}
 	for _, item := range list.GetItems() {
@@ -178,7 +161,7 @@ func (r Reader) sandboxes(ctx context.Context, pods cri.RuntimeServiceClient) fa
 		seen[key] = true
 		sandboxes = append(sandboxes, facts.Sandbox{
 			Namespace: meta.GetNamespace(), Name: meta.GetName(), UID: meta.GetUid(), Attempt: int(meta.GetAttempt()),
-			Ready: item.GetState() == cri.PodSandboxState_SANDBOX_READY, Created: time.Unix(0, item.GetCreatedAt()).UTC(),
+			Ready: item.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY, Created: time.Unix(0, item.GetCreatedAt()).UTC(),
 		})
 	}
 	var group task.Group
@@ -188,11 +171,11 @@ func (r Reader) sandboxes(ctx context.Context, pods cri.RuntimeServiceClient) fa
 		})
 	}
 	group.Wait()
-	return facts.Fact[[]facts.Sandbox]{Outcome: criOutcome(status.FromContextError(ctx.Err()).Err()), Value: sandboxes}
+	return facts.Fact[[]facts.Sandbox]{Outcome: cri.OutcomeOf(status.FromContextError(ctx.Err()).Err()), Value: sandboxes}
 }
 
 // containers takes the newest attempts first.
-func (r Reader) containers(ctx context.Context, pods cri.RuntimeServiceClient, podUID string, all []*cri.Container) []facts.Container {
+func (r Reader) containers(ctx context.Context, pods runtimeapi.RuntimeServiceClient, podUID string, all []*runtimeapi.Container) []facts.Container {
 	var found []facts.Container
 	for _, attempt := range all {
 		name := attempt.GetMetadata().GetName()
@@ -200,7 +183,7 @@ func (r Reader) containers(ctx context.Context, pods cri.RuntimeServiceClient, p
 		if attempt.GetLabels()["io.kubernetes.pod.uid"] != podUID || i >= 0 && found[i].LastExit != nil {
 			continue
 		}
-		reply, err := pods.ContainerStatus(ctx, &cri.ContainerStatusRequest{ContainerId: attempt.GetId()})
+		reply, err := pods.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: attempt.GetId()})
 		if err != nil {
 			continue // removed since it was listed
 		}
@@ -209,11 +192,11 @@ func (r Reader) containers(ctx context.Context, pods cri.RuntimeServiceClient, p
 		if i < 0 {
 			i = len(found)
 			found = append(found, facts.Container{Name: name, Attempt: int(attempt.GetMetadata().GetAttempt()), Started: started})
-			if state.GetState() == cri.ContainerState_CONTAINER_RUNNING {
+			if state.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING {
 				found[i].Running, found[i].Log = true, log
 			}
 		}
-		if state.GetState() == cri.ContainerState_CONTAINER_EXITED {
+		if state.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED {
 			found[i].LastExit = &facts.Exit{
 				Code: int(state.GetExitCode()), Reason: state.GetReason(), Message: redact.Line(state.GetMessage()),
 				Started: started, Finished: time.Unix(0, state.GetFinishedAt()).UTC(), Log: log,

@@ -16,6 +16,7 @@ import (
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/proc"
 	"kdoctor/internal/sys/rootfs"
 )
 
@@ -83,7 +84,7 @@ func (r Reader) list(ctx context.Context, program string, args ...string) ([]byt
 	if path == "" {
 		return nil, errors.New(program + " is not installed")
 	}
-	output, err := Output(ctx, path, args...)
+	output, err := proc.Output(ctx, path, args...)
 	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
 		said, _, _ := strings.Cut(strings.TrimSpace(string(exit.Stderr)), "\n")
 		err = errors.New(program + " failed: " + cmp.Or(said, exit.Error()))

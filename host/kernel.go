@@ -6,21 +6,16 @@ import (
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/proc"
+	"kdoctor/internal/sys/systemd"
 )
 
 const netfilter = "br_netfilter"
 
-func systemdDirs(name string) []string {
-	return []string{"/etc/" + name, "/run/" + name, "/usr/local/lib/" + name, "/usr/lib/" + name, "/lib/" + name}
-}
-
-// SysctlPath returns the file in /proc behind a key.
-func SysctlPath(key string) string { return "/proc/sys/" + strings.ReplaceAll(key, ".", "/") }
-
 // Kernel reads the sysctls and modules that Kubernetes needs, now and at boot.
 func (r Reader) Kernel() facts.Kernel {
 	kernel := facts.Kernel{Sysctls: map[string]facts.Sysctl{}, Netfilter: r.module(netfilter, "/proc/sys/net/bridge/bridge-nf-call-iptables")}
-	kernel.SysctlFiles = r.FS.Layered(systemdDirs("sysctl.d")...)
+	kernel.SysctlFiles = r.FS.Layered(systemd.Dirs("sysctl.d")...)
 	var boot facts.Settings
 	batch := r.FS.Batch(1)
 	for _, path := range kernel.SysctlFiles {
@@ -43,7 +38,7 @@ func (r Reader) Kernel() facts.Kernel {
 	} {
 		sysctl := facts.Sysctl{Boot: conf.SysctlAssignments(boot, key, aliases...), Reload: conf.SysctlAssignments(reload, key, aliases...)}
 		if r.Live() {
-			value, file := r.FS.Read(SysctlPath(key))
+			value, file := r.FS.Read(proc.SysctlPath(key))
 			sysctl.Live = facts.Fact[string]{Outcome: file.Outcome, Value: strings.TrimSpace(string(value))}
 		}
 		kernel.Sysctls[key] = sysctl
@@ -55,7 +50,7 @@ func (r Reader) Kernel() facts.Kernel {
 func (r Reader) module(name, feature string) facts.Module {
 	var module facts.Module
 	same := func(word string) bool { return strings.ReplaceAll(word, "-", "_") == name }
-	for _, path := range append(r.FS.Layered(systemdDirs("modules-load.d")...), "/etc/modules") {
+	for _, path := range append(r.FS.Layered(systemd.Dirs("modules-load.d")...), "/etc/modules") {
 		data, _ := r.FS.Read(path)
 		for number, line := range conf.Lines(data) {
 			if same(strings.TrimSpace(line)) {
@@ -63,7 +58,7 @@ func (r Reader) module(name, feature string) facts.Module {
 			}
 		}
 	}
-	for _, path := range r.FS.Layered(systemdDirs("modprobe.d")...) {
+	for _, path := range r.FS.Layered(systemd.Dirs("modprobe.d")...) {
 		data, _ := r.FS.Read(path)
 		for number, line := range conf.Lines(data) {
 			fields := strings.Fields(line)

@@ -2,27 +2,25 @@
 package host
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
-	"os/exec"
 	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/probe"
+	"kdoctor/internal/sys/proc"
 	"kdoctor/internal/sys/rootfs"
+	"kdoctor/internal/sys/systemd"
 )
 
 // Reader reads one machine, or the files of one below a folder.
 type Reader struct {
 	FS     rootfs.FS
 	Dialer probe.Dialer
-	Bus    *Bus // without one, each question opens its own
+	Bus    *systemd.Bus // without one, each question opens its own
 }
 
 // Live reports whether there is a running system to ask.
@@ -42,7 +40,7 @@ func (r Reader) Machine() facts.Machine {
 	if id := r.FS.Text("/etc/machine-id"); id != "" { // systemd asks that it be kept to the machine
 		machine.MachineID = fmt.Sprintf("%.8x", sha256.Sum256([]byte("kdoctor"+id)))
 	}
-	machine.Booted = r.started(1)
+	machine.Booted = proc.StartTime(r.FS, 1)
 	for line := range strings.Lines(r.FS.Text("/proc/meminfo")) {
 		if fields := strings.Fields(line); len(fields) > 1 {
 			kib, _ := strconv.ParseInt(fields[1], 10, 64)
@@ -75,26 +73,4 @@ func (r Reader) cgroups() facts.Fact[facts.Cgroups] {
 		}
 	}
 	return facts.Fact[facts.Cgroups]{Outcome: file.Outcome, Value: cgroups}
-}
-
-// Disk measures the file system that holds path, or would hold it.
-func (r Reader) Disk(signal, path string) (facts.Disk, bool) {
-	var stat syscall.Statfs_t
-	for dir := path; syscall.Statfs(dir+"/", &stat) != nil; dir = dir[:strings.LastIndexByte(dir, '/')] {
-		if !strings.Contains(dir, "/") {
-			return facts.Disk{}, false
-		}
-	}
-	return facts.Disk{
-		Signal: signal, Path: path, Bytes: int64(stat.Blocks) * stat.Bsize, FreeBytes: int64(stat.Bavail) * stat.Bsize,
-		Inodes: int64(stat.Files), FreeInodes: int64(stat.Ffree),
-	}, stat.Blocks > 0
-}
-
-// Output runs a program with a clean environment and returns what it prints.
-func Output(ctx context.Context, path string, args ...string) ([]byte, error) {
-	command := exec.CommandContext(ctx, path, args...)
-	command.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL=C"}
-	command.WaitDelay = 100 * time.Millisecond
-	return command.Output()
 }

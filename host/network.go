@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/proc"
 	"kdoctor/internal/sys/rootfs"
 )
 
@@ -89,7 +90,7 @@ func (r Reader) Listeners() []facts.Listener {
 			listeners = append(listeners, facts.Listener{Address: address})
 		}
 	}
-	for _, pid := range pids() {
+	for _, pid := range proc.Pids() {
 		if len(bySocket) == 0 {
 			break
 		}

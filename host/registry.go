@@ -20,6 +20,8 @@ import (
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/probe"
+	"kdoctor/internal/sys/proc"
+	"kdoctor/internal/sys/rootfs"
 	"kdoctor/internal/sys/task"
 )
 
@@ -32,8 +34,8 @@ type endpoint struct {
 // Registries tries each registry the way the runtime would, through its mirrors and its proxy, and
 // asks each nameserver about the names on the way. It does not follow redirects to other hosts.
 func (r Reader) Registries(ctx context.Context, hosts []string, runtime facts.Runtime, resolver facts.Resolver) ([]facts.Registry, []facts.DNSAnswer) {
-	variables, _ := r.environment(runtime.Unit.Value.PID)
-	proxy := proxyOf(variables)
+	variables, _ := proc.Environment(r.FS, runtime.Unit.Value.PID)
+	proxy := proc.ProxyOf(variables)
 	proxyFor := (&httpproxy.Config{HTTPProxy: proxy.HTTP, HTTPSProxy: proxy.HTTPS, NoProxy: proxy.NoProxy}).ProxyFunc()
 	names := &nameAsker{reader: r, resolver: resolver, addresses: map[string]string{}}
 	registries := make([]facts.Registry, len(hosts))
@@ -123,7 +125,7 @@ func (r Reader) hostsFile(dir string, origin endpoint) []endpoint {
 		}
 		found := endpoint{url: address, source: file.Path, skipVerify: doc.Get(append(table, "skip_verify")...) == true}
 		for _, ca := range doc.Strings(append(table, "ca")...) {
-			found.cas = append(found.cas, Absolute(dir, ca))
+			found.cas = append(found.cas, rootfs.Absolute(dir, ca))
 		}
 		return found
 	}
@@ -141,14 +143,6 @@ func (r Reader) hostsFile(dir string, origin endpoint) []endpoint {
 		origin.url = server
 	}
 	return append(endpoints, describe(origin.url))
-}
-
-// Absolute resolves a path that may be relative to dir.
-func Absolute(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(dir, path)
 }
 
 // nameAsker asks every nameserver about a name at once, and remembers the answers.

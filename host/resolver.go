@@ -7,19 +7,12 @@ import (
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/rootfs"
 )
-
-// ResolvConf reads a resolver file.
-func (r Reader) ResolvConf(path string) facts.ResolvConf {
-	data, file := r.FS.Batch(1).Read(path)
-	resolv := facts.ResolvConf{File: file}
-	resolv.Nameservers, resolv.Malformed = conf.Nameservers(path, data)
-	return resolv
-}
 
 // Resolver reads how the machine looks up names.
 func (r Reader) Resolver() facts.Resolver {
-	resolver := facts.Resolver{ResolvConf: r.ResolvConf("/etc/resolv.conf"), Upstream: r.ResolvConf("/run/systemd/resolve/resolv.conf")}
+	resolver := facts.Resolver{ResolvConf: rootfs.ResolvConf(r.FS, "/etc/resolv.conf"), Upstream: rootfs.ResolvConf(r.FS, "/run/systemd/resolve/resolv.conf")}
 	data, hosts := r.FS.Read("/etc/hosts")
 	const mostNames = 500_000 // lists that block advertising are this long
 	if bytes.Count(data, []byte(" "))+bytes.Count(data, []byte("\t")) > mostNames {

@@ -7,9 +7,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/cri"
+	"kdoctor/internal/sys/proc"
+	"kdoctor/internal/sys/systemd"
 	"kdoctor/internal/sys/task"
 )
 
@@ -27,10 +34,10 @@ func knownRuntimes() []struct{ kind, socket, program string } {
 func (r Reader) RuntimeOnDisk(ctx context.Context, endpoint string) facts.Runtime {
 	runtime := facts.Runtime{Socket: strings.TrimPrefix(endpoint, "unix://"), ShellProxy: r.shellProxy()}
 	runtime.Kind, runtime.Socket, runtime.OtherSockets = r.identifyRuntime(ctx, runtime.Socket)
-	service := r.Service(runtime.Kind + ".service")
+	service := systemd.ReadService(r.FS, runtime.Kind+".service")
 	for _, known := range knownRuntimes() {
 		if known.kind == runtime.Kind {
-			runtime.Program.Path = cmp.Or(r.ProgramOf(service, known.program), r.FS.Which(known.program))
+			runtime.Program.Path = cmp.Or(systemd.ProgramOf(r.FS, service, known.program), r.FS.Which(known.program))
 		}
 	}
 	runtime.OtherInstalled = len(r.FS.Glob("/etc/crio/*"))+len(r.FS.Glob("/etc/systemd/system/*/cri-docker.*")) > 0
@@ -45,7 +52,7 @@ func (r Reader) RuntimeOnDisk(ctx context.Context, endpoint string) facts.Runtim
 	case facts.CRIDockerd:
 		runtime.Config = dockerdConfig(flags)
 	}
-	runtime.Proxy = facts.Known(PublicProxy(service.Environment))
+	runtime.Proxy = facts.Known(proc.PublicProxy(service.Environment))
 	return runtime
 }
 
@@ -90,9 +97,9 @@ func (r Reader) AskRuntime(ctx context.Context, runtime facts.Runtime) facts.Run
 	var group task.Group
 	if runtime.Kind != "" {
 		group.Go(func() {
-			runtime.Unit = r.Unit(ctx, runtime.Kind+".service")
-			if variables, file := r.environment(runtime.Unit.Value.PID); file.OK() {
-				running := PublicProxy(variables)
+			runtime.Unit = systemd.UnitState(ctx, r.FS, r.Bus, runtime.Kind+".service")
+			if variables, file := proc.Environment(r.FS, runtime.Unit.Value.PID); file.OK() {
+				running := proc.PublicProxy(variables)
 				if configured := runtime.Proxy.Value; configured.HTTP == running.HTTP && configured.HTTPS == running.HTTPS {
 					running.Source = configured.Source
 				}
@@ -103,7 +110,7 @@ func (r Reader) AskRuntime(ctx context.Context, runtime facts.Runtime) facts.Run
 	r.askCRI(ctx, &runtime)
 	group.Wait()
 	if !runtime.CRI.OK() && os.Geteuid() == 0 {
-		current, ended := r.Journal(ctx, runtime.Unit.Value)
+		current, ended := systemd.Journal(ctx, r.FS, runtime.Unit.Value)
 		if runtime.Log = current; !runtime.Unit.Value.Running() {
 			runtime.Log = ended
 		}
@@ -117,6 +124,50 @@ func (r Reader) StrayImages(ctx context.Context, runtime facts.Runtime) []string
 	if runtime.Kind != facts.Containerd || ctr == "" {
 		return nil
 	}
-	output, _ := Output(ctx, ctr, "--address", runtime.Socket, "--namespace", "default", "images", "list", "--quiet")
+	output, _ := proc.Output(ctx, ctr, "--address", runtime.Socket, "--namespace", "default", "images", "list", "--quiet")
 	return strings.Fields(string(output))
+}
+
+func (r Reader) shellProxy() facts.Proxy {
+	data, _ := r.FS.Batch(1).Read("/etc/environment")
+	variables := conf.EnvSettings("/etc/environment", data)
+	if r.Live() {
+		for _, pair := range os.Environ() {
+			name, value, _ := strings.Cut(pair, "=")
+			variables = append(variables, facts.Setting{Name: name, Value: value, Source: "this shell"})
+		}
+	}
+	return proc.PublicProxy(variables)
+}
+
+// runtimeProgram returns the installed runtime with its version.
+func (r Reader) runtimeProgram(ctx context.Context, path, socket string) facts.Program {
+	if r.Live() && proc.RunsBinary(listener(ctx, socket), path) {
+		if conn, err := cri.Dial(socket); err == nil {
+			defer conn.Close()
+			brief, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+			defer cancel()
+			if reply, err := runtimeapi.NewRuntimeServiceClient(conn).Version(brief, &runtimeapi.VersionRequest{}); err == nil {
+				return facts.Program{Path: path, Version: reply.GetRuntimeVersion()}
+			}
+		}
+	}
+	return proc.DaemonVersion(ctx, r.FS, path, "containerd")
+}
+
+// listener returns the process behind a socket, or 0.
+func listener(ctx context.Context, socket string) (pid int) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	if err != nil {
+		return 0
+	}
+	defer conn.Close()
+	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(descriptor uintptr) { // without an answer the process stays unknown
+			if peer, err := unix.GetsockoptUcred(int(descriptor), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid = int(peer.Pid)
+			}
+		})
+	}
+	return pid
 }

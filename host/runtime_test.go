@@ -1,26 +1,21 @@
 package host
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/fixtures"
+	"kdoctor/internal/sys/proc"
 	"kdoctor/internal/sys/rootfs"
+	"kdoctor/internal/sys/systemd"
 )
 
 func below(t *testing.T, files map[string]string) Reader {
-	root := t.TempDir()
-	for path, text := range files {
-		if err := os.MkdirAll(filepath.Dir(root+path), 0o755); err != nil || os.WriteFile(root+path, []byte(text), 0o644) != nil {
-			t.Fatal(path, err)
-		}
-	}
-	return Reader{FS: rootfs.FS{Root: root}}
+	return Reader{FS: rootfs.FS{Root: fixtures.Root(t, files)}}
 }
 
 func TestContainerdIsReadByItsOwnRules(t *testing.T) {
@@ -62,7 +57,7 @@ func TestCRIOsLastFileWins(t *testing.T) {
 }
 
 func TestTheStatusOfContainerd2(t *testing.T) {
-	info := describeCRI(&cri.StatusResponse{Info: map[string]string{"lastCNILoadStatus": "OK", "config": `{"containerd":{"defaultRuntimeName":"runc",
+	info := describeCRI(&runtimeapi.StatusResponse{Info: map[string]string{"lastCNILoadStatus": "OK", "config": `{"containerd":{"defaultRuntimeName":"runc",
 		"runtimes":{"runc":{"options":{"SystemdCgroup":true}}}},"cni":{"binDir":"","binDirs":["/opt/cni/bin"],"confDir":"/etc/cni/net.d"}}`}}, "v2.1.4")
 	if info.CgroupDriver != "systemd" || !slices.Equal(info.BinDirs, []string{"/opt/cni/bin"}) || info.SandboxImage != "" || info.CNILoadError != "" {
 		t.Errorf("got %+v", info)
@@ -84,7 +79,7 @@ func TestSwapAtBoot(t *testing.T) {
 }
 
 func TestAProxyThatLandedInNoProxyLosesItsPassword(t *testing.T) {
-	if proxy := PublicProxy(facts.Settings{{Name: "NO_PROXY", Value: "a HTTP_PROXY=http://u:hunter2@p"}}); proxy.NoProxy != "a HTTP_PROXY=http://[hidden]@p" {
+	if proxy := proc.PublicProxy(facts.Settings{{Name: "NO_PROXY", Value: "a HTTP_PROXY=http://u:hunter2@p"}}); proxy.NoProxy != "a HTTP_PROXY=http://[hidden]@p" {
 		t.Errorf("got %+v", proxy)
 	}
 }
@@ -105,7 +100,7 @@ func TestFilesThatGoTogetherShareALimit(t *testing.T) {
 	if files := r.containerdConfig(nil, "").Files; len(files) != 3 || !files[1].OK() || files[2].State != facts.Failed {
 		t.Errorf("got %+v", files)
 	}
-	if files := r.Service("a.service").Files; len(files) != 3 || !files[1].OK() || files[2].State != facts.Failed {
+	if files := systemd.ReadService(r.FS, "a.service").Files; len(files) != 3 || !files[1].OK() || files[2].State != facts.Failed {
 		t.Errorf("got %+v", files)
 	}
 	if hosts := r.Resolver().Hosts; hosts.State != facts.Failed {

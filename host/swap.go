@@ -7,6 +7,7 @@ import (
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/systemd"
 )
 
 func (r Reader) swap() facts.Fact[[]facts.Swap] {
@@ -25,19 +26,19 @@ func (r Reader) swap() facts.Fact[[]facts.Swap] {
 }
 
 func (r Reader) swapAtBoot() []facts.SwapSource {
-	if r.masked("swap.target") {
+	if systemd.Masked(r.FS, "swap.target") {
 		return nil
 	}
 	var sources []facts.SwapSource
 	fstab, _ := r.FS.Read("/etc/fstab")
 	for _, area := range conf.FstabSwap("/etc/fstab", fstab) {
-		if !r.masked(SwapUnitName(area.Value)) {
+		if !systemd.Masked(r.FS, systemd.SwapUnitName(area.Value)) {
 			sources = append(sources, facts.SwapSource{Kind: facts.SwapFstab, Setting: area})
 		}
 	}
 	for _, pattern := range []string{"*.swap", "dphys-swapfile.service", "zramswap.service", "zram-config.service"} {
 		for _, link := range r.FS.Glob("/etc/systemd/system/*.target.*/" + pattern) {
-			if unit := filepath.Base(link); !r.masked(unit) {
+			if unit := filepath.Base(link); !systemd.Masked(r.FS, unit) {
 				sources = append(sources, facts.SwapSource{Kind: facts.SwapUnit, Setting: facts.Setting{Value: unit, Source: link}})
 			}
 		}
@@ -50,7 +51,7 @@ func (r Reader) zramSwap() []facts.SwapSource {
 		return nil
 	}
 	var files, dropInDirs []string
-	for _, dir := range systemdDirs("systemd") {
+	for _, dir := range systemd.Dirs("systemd") {
 		if main := dir + "/zram-generator.conf"; len(files) == 0 && (r.FS.Stat(main).Exists() || r.FS.Stat(main).Link != "") {
 			files = append(files, main)
 		}
@@ -63,7 +64,7 @@ func (r Reader) zramSwap() []facts.SwapSource {
 		for number, line := range conf.Lines(data) {
 			device := strings.Trim(strings.TrimSpace(line), "[]")
 			unit := "dev-" + device + ".swap"
-			if strings.HasPrefix(line, "[zram") && settings.Value(device+".mount-point") == "" && !r.masked(unit) {
+			if strings.HasPrefix(line, "[zram") && settings.Value(device+".mount-point") == "" && !systemd.Masked(r.FS, unit) {
 				sources = append(sources, facts.SwapSource{Kind: facts.SwapZram, Setting: facts.Setting{Value: unit, Source: path, Line: number}})
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"kdoctor/host"
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/rootfs"
 )
@@ -37,7 +38,7 @@ func TestAParsersErrorQuotesNoSecret(t *testing.T) {
 		"\n- {name: u, user: {password: *hunter2}}":                                     "unknown anchor 2",
 		"[{name: u, user: {password: !!int hunter2}}]":                                  "cannot decode",
 	} {
-		k := below(t, map[string]string{"/k": "users: " + users}).Kubeconfig(Source{Paths: []string{"/k"}})
+		k := kubeconfig.Load(below(t, map[string]string{"/k": "users: " + users}).FS, kubeconfig.Source{Paths: []string{"/k"}})
 		if got := fmt.Sprint(k.Facts.Outcome); !strings.Contains(got, want) || strings.Contains(got, "hunter2") || strings.Contains(got, "104 117") {
 			t.Errorf("%s gave %s", users, got)
 		}
@@ -58,7 +59,7 @@ func TestLargeStraysDoNotDisplaceAManifest(t *testing.T) {
 }
 
 func TestAKubeconfigIsHeldToTheLimitsOfYAML(t *testing.T) {
-	if k := below(t, map[string]string{"/k": "a: [" + strings.Repeat("a,", 60_000) + "]"}).Kubeconfig(Source{Paths: []string{"/k"}}); !strings.Contains(k.Facts.Error, "items") {
+	if k := kubeconfig.Load(below(t, map[string]string{"/k": "a: [" + strings.Repeat("a,", 60_000) + "]"}), kubeconfig.Source{Paths: []string{"/k"}}); !strings.Contains(k.Facts.Error, "items") {
 		t.Errorf("got %+v", k.Facts)
 	}
 }
@@ -75,10 +76,10 @@ func TestTheKubeletEntersNoLinkedFolderOfDropIns(t *testing.T) {
 
 func TestAPluginIsFoundBesideItsKubeconfig(t *testing.T) {
 	for command, want := range map[string]string{"./bin/login": "/k/bin/login", "login": "login", "/bin/login": "/bin/login"} {
-		k := below(t, map[string]string{
+		k := kubeconfig.Load(below(t, map[string]string{
 			"/first":    "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c, cluster: {server: a}}]",
 			"/k/second": "users: [{name: u, user: {exec: {command: " + command + "}}}]",
-		}).Kubeconfig(Source{Paths: []string{"/first", "/k/second"}})
+		}), kubeconfig.Source{Paths: []string{"/first", "/k/second"}})
 		if k.User.Exec.Command != want || k.UserFile.Path != "/k/second" {
 			t.Errorf("%s became %s, from %s", command, k.User.Exec.Command, k.UserFile.Path)
 		}

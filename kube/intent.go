@@ -20,10 +20,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"kdoctor/host"
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/sys/probe"
+	"kdoctor/internal/sys/proc"
 )
 
 // JoinRequest holds the arguments of kubeadm join.
@@ -61,7 +63,7 @@ func (r Reader) KubeadmConfig(ctx context.Context, path, kubeadm string) (*facts
 		if known.Kind == "JoinConfiguration" {
 			config.Joins, config.ControlPlane, join = true, known.ControlPlane != nil, JoinRequest(known.Discovery.BootstrapToken)
 		}
-		config.Settings = append(config.Settings, publicKubeadmSettings(flatten(path, document), known.Kind)...)
+		config.Settings = append(config.Settings, conf.PublicKubeadmSettings(conf.Flatten(path, document), known.Kind)...)
 	}
 	config.ControlPlane = config.ControlPlane || !config.Joins
 	if config.OK() && kubeadm != "" && r.Live() {
@@ -70,40 +72,10 @@ func (r Reader) KubeadmConfig(ctx context.Context, path, kubeadm string) (*facts
 	return config, join
 }
 
-// KubeadmSettings returns the settings of a ClusterConfiguration that checks use.
-func KubeadmSettings(source string, data []byte) facts.Settings {
-	return publicKubeadmSettings(flatten(source, data), "")
-}
-
-// Settings returns the named values of a YAML or JSON document.
-func Settings(source string, data []byte, names ...string) facts.Settings {
-	return slices.DeleteFunc(flatten(source, data), func(s facts.Setting) bool { return !slices.Contains(names, s.Name) })
-}
-
-func publicKubeadmSettings(all facts.Settings, kind string) facts.Settings {
-	var kept facts.Settings
-	for _, setting := range all {
-		setting.Name = strings.TrimPrefix(setting.Name, "controlPlane.")
-		if kind == "KubeletConfiguration" {
-			setting.Name = "kubelet." + setting.Name
-		}
-		for _, prefix := range []string{
-			"localAPIEndpoint.", "networking.", "controlPlaneEndpoint", "kubernetesVersion", "imageRepository",
-			"nodeRegistration.name", "nodeRegistration.criSocket", "apiServer.certSANs", "etcd.local.dataDir", "etcd.external.endpoints",
-			"kubelet.fail", "kubelet.cgroupDriver", "kubelet.resolvConf", "kubelet.protectKernelDefaults",
-		} {
-			if strings.HasPrefix(setting.Name, prefix) {
-				kept = append(kept, setting)
-			}
-		}
-	}
-	return kept
-}
-
 // offline runs kubeadm behind a proxy that cannot exist, so that it does not ask the internet for
 // the latest release.
 func (r Reader) offline(ctx context.Context, kubeadm string, args ...string) ([]byte, error) {
-	return host.Output(ctx, r.FS.Which("env"), append([]string{"HTTPS_PROXY=http://127.0.0.1:0", kubeadm}, args...)...)
+	return proc.Output(ctx, r.FS.Which("env"), append([]string{"HTTPS_PROXY=http://127.0.0.1:0", kubeadm}, args...)...)
 }
 
 func (r Reader) validate(ctx context.Context, kubeadm, path string) facts.Outcome {
@@ -136,7 +108,7 @@ func (r Reader) Join(ctx context.Context, request JoinRequest) *facts.Join {
 	join := &facts.Join{WantedHashes: request.CAHashes}
 	// Discovery starts without a CA; what it reads is then checked against the hash and the token.
 	unverified := r.Dialer.Transport(&tls.Config{InsecureSkipVerify: true})
-	server := WithScheme(request.Endpoint)
+	server := kubeconfig.WithScheme(request.Endpoint)
 	var reply probe.Reply
 	join.Endpoint, reply = probe.HTTP(ctx, unverified, probe.Request{URL: server + "/api/v1/namespaces/kube-public/configmaps/cluster-info"})
 	if join.Endpoint.Target = redact.Line(request.Endpoint); !join.Endpoint.OK() {
@@ -144,7 +116,7 @@ func (r Reader) Join(ctx context.Context, request JoinRequest) *facts.Join {
 	}
 	var info struct{ Data map[string]string }
 	_ = json.Unmarshal([]byte(reply.Body), &info) // an answer without the data is reported below
-	config, err := DecodeKubeconfig([]byte(info.Data["kubeconfig"]))
+	config, err := kubeconfig.Decode([]byte(info.Data["kubeconfig"]))
 	if err != nil || len(config.Clusters) == 0 {
 		join.Endpoint.Result, join.Endpoint.Detail = facts.Unhealthy, fmt.Sprintf("HTTP %d for kube-public/cluster-info", reply.Status)
 		return join
@@ -158,11 +130,11 @@ func (r Reader) Join(ctx context.Context, request JoinRequest) *facts.Join {
 		join.Version = redact.Line(version.GitVersion)
 	}
 	for _, cluster := range config.Clusters {
-		if authorities := describeAll(parseCertificates(cluster.CertificateAuthorityData)); len(authorities) > 0 {
+		if authorities := kubeconfig.DescribeAll(kubeconfig.ParseCertificates(cluster.CertificateAuthorityData)); len(authorities) > 0 {
 			join.CA, join.CAHash = &authorities[0], "sha256:"+authorities[0].Fingerprint
 		}
-		verified := r.Dialer.Transport(Kubeconfig{Cluster: *cluster}.tlsConfig())
-		join.Advertised, _ = probe.HTTP(ctx, verified, probe.Request{URL: cmp.Or(WithScheme(cluster.Server), cluster.Server) + "/version"})
+		verified := r.Dialer.Transport(kubeconfig.Kubeconfig{Cluster: *cluster}.TLSConfig())
+		join.Advertised, _ = probe.HTTP(ctx, verified, probe.Request{URL: cmp.Or(kubeconfig.WithScheme(cluster.Server), cluster.Server) + "/version"})
 		join.Advertised.Target = redact.Line(cluster.Server)
 	}
 	return join

@@ -5,10 +5,7 @@ package kube
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 
 	kubeletconfig "k8s.io/kubelet/config/v1beta1"
@@ -16,8 +13,9 @@ import (
 	"kdoctor/host"
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/proc"
 	"kdoctor/internal/sys/rootfs"
+	"kdoctor/internal/sys/systemd"
 )
 
 // Reader reads the Kubernetes files of one machine.
@@ -25,18 +23,18 @@ type Reader struct{ host.Reader }
 
 // Kubelet reads the kubelet's unit and process, and works out the settings in effect.
 func (r Reader) Kubelet(ctx context.Context) facts.Kubelet {
-	service := r.Service("kubelet.service")
+	service := systemd.ReadService(r.FS, "kubelet.service")
 	kubelet := facts.Kubelet{
 		UnitFiles: service.Files, EnvironmentFiles: service.EnvironmentFiles, IgnoredLines: service.Ignored,
-		Flags: conf.Flags(service.Command), Unit: r.Unit(ctx, "kubelet.service"),
+		Flags: conf.Flags(service.Command), Unit: systemd.UnitState(ctx, r.FS, r.Bus, "kubelet.service"),
 	}
-	kubelet.Program.Path = r.ProgramOf(service, "kubelet")
+	kubelet.Program.Path = systemd.ProgramOf(r.FS, service, "kubelet")
 	pid := kubelet.Unit.Value.PID
 	if !kubelet.Unit.OK() && r.Live() {
-		pid = r.FindProcess("kubelet")
+		pid = proc.Find(r.FS, "kubelet")
 	}
 	flags := kubelet.Flags
-	if arguments := r.Arguments(pid); len(arguments) > 0 && strings.HasSuffix(arguments[0].Value, "kubelet") {
+	if arguments := proc.Arguments(r.FS, pid); len(arguments) > 0 && strings.HasSuffix(arguments[0].Value, "kubelet") {
 		kubelet.RunningFlags = withSources(conf.Flags(arguments), kubelet.Flags)
 		flags = kubelet.RunningFlags
 	}
@@ -56,7 +54,7 @@ func (r Reader) Kubelet(ctx context.Context) facts.Kubelet {
 	}
 	kubelet.Bootstrap = r.FS.Stat(kubelet.Settings.Value("bootstrap-kubeconfig"))
 	if path := kubelet.Settings.Value("resolvConf"); path != "" {
-		kubelet.PodResolver = r.ResolvConf(path)
+		kubelet.PodResolver = rootfs.ResolvConf(r.FS, path)
 	}
 	return kubelet
 }
@@ -74,7 +72,7 @@ func (r Reader) KubeletLogs(ctx context.Context, unit facts.Unit) (current, ende
 	if os.Geteuid() != 0 {
 		return current, ended
 	}
-	return r.Journal(ctx, unit)
+	return systemd.Journal(ctx, r.FS, unit)
 }
 
 // withSources points each running flag at the file that still sets it to that value.
@@ -124,52 +122,9 @@ func readKubeletConfig(batch *rootfs.Batch, kubelet *facts.Kubelet, path string)
 		file.Outcome, kubelet.UnknownKeys = outcome, append(kubelet.UnknownKeys, unknown...)
 	}
 	kubelet.ConfigFiles = append(kubelet.ConfigFiles, file)
-	for _, setting := range flatten(path, data) {
+	for _, setting := range conf.Flatten(path, data) {
 		if !strings.HasPrefix(setting.Name, "staticPodURL") {
 			kubelet.Settings = append(kubelet.Settings, setting)
 		}
 	}
-}
-
-// flatten lists the values in a YAML document under dotted names. A list of scalars is one value,
-// joined by commas.
-func flatten(source string, data []byte) facts.Settings {
-	var tree map[string]any
-	if _, outcome := conf.Decode(source, data, &tree); !outcome.OK() {
-		return nil
-	}
-	positions := conf.ParseYAML(data)
-	var settings facts.Settings
-	const deepest, longest = 16, 512 // far beyond any setting; each name repeats the keys above it
-	var walk func(path []string, value any)
-	walk = func(path []string, value any) {
-		if table, ok := value.(map[string]any); ok {
-			for _, key := range slices.Sorted(maps.Keys(table)) {
-				if len(path) < deepest && len(key) <= longest {
-					walk(append(slices.Clip(path), key), table[key])
-				}
-			}
-		} else if value != nil {
-			name := redact.Line(strings.Join(path, "."))
-			_, text, _ := strings.Cut(redact.Line(name+"="+scalarText(value)), "=")
-			settings = append(settings, facts.Setting{Name: name, Value: text, Source: source, Line: positions.Line(path...)})
-		}
-	}
-	walk(nil, tree)
-	return settings
-}
-
-func scalarText(value any) string {
-	switch value := value.(type) {
-	case string:
-		return value
-	case []any:
-		items := make([]string, len(value))
-		for i, item := range value {
-			items[i] = scalarText(item)
-		}
-		return strings.Join(items, ",")
-	}
-	text, _ := json.Marshal(value)
-	return string(text)
 }

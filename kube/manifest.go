@@ -12,10 +12,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"kdoctor/host"
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/proc"
 	"kdoctor/internal/sys/task"
 )
 
@@ -122,7 +122,7 @@ func (r Reader) manifest(file facts.File) facts.Manifest {
 		line := positions.Line(append(at, "env", strconv.Itoa(i))...)
 		variables = append(variables, facts.Setting{Name: variable.Name, Value: variable.Value, Source: path, Line: line})
 	}
-	manifest.Proxy, manifest.HealthURL = host.PublicProxy(variables), probeURL(container, cmp.Or(container.LivenessProbe, container.StartupProbe))
+	manifest.Proxy, manifest.HealthURL = proc.PublicProxy(variables), probeURL(container, cmp.Or(container.LivenessProbe, container.StartupProbe))
 	manifest.StartupURL = probeURL(container, container.StartupProbe)
 	return manifest
 }

@@ -43,26 +43,10 @@ func namesFileToRead(flag facts.Setting) bool {
 
 // follow finds the host file behind a path inside a container.
 func (r Reader) follow(mounts []facts.Mount, setting facts.Setting) facts.PathFlag {
-	path, mounted := hostPath(mounts, setting.Value)
+	path, mounted := facts.HostPath(mounts, setting.Value)
 	followed := facts.PathFlag{Setting: setting, Mounted: mounted}
 	if path != "" {
 		followed.Host = r.FS.Stat(path)
 	}
 	return followed
-}
-
-// hostPath returns "" for a path on a volume that is not the host's, and the path itself if no
-// volume covers it.
-func hostPath(mounts []facts.Mount, inside string) (path string, mounted bool) {
-	path, longest := inside, -1
-	for _, mount := range mounts {
-		rest, err := filepath.Rel(mount.MountPath, inside)
-		if err != nil || rest == ".." || strings.HasPrefix(rest, "../") || len(mount.MountPath) <= longest {
-			continue
-		}
-		if path, longest = "", len(mount.MountPath); mount.Host.Path != "" {
-			path = filepath.Join(mount.Host.Path, rest)
-		}
-	}
-	return path, longest >= 0
 }

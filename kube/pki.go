@@ -3,18 +3,15 @@ package kube
 import (
 	"crypto"
 	"crypto/sha256"
-	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"k8s.io/client-go/util/keyutil"
 
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/sys/probe"
 	"kdoctor/internal/sys/task"
 )
 
@@ -86,15 +83,15 @@ func (r Reader) KeyPair(certPath, keyPath, caPath string) facts.KeyPair {
 	if keyPath != "" {
 		keyData, keyFile = r.FS.Read(keyPath)
 	}
-	pair, _ := describePair(certData, certFile, keyData, keyFile)
-	r.addIssuer(&pair, certData, caPath)
+	pair, _ := kubeconfig.DescribePair(certData, certFile, keyData, keyFile)
+	kubeconfig.AddIssuer(r.FS, &pair, certData, caPath)
 	return pair
 }
 
 // Authorities returns the certificates in a CA file.
 func (r Reader) Authorities(path string) []facts.Certificate {
 	data, _ := r.FS.Read(path)
-	return describeAll(parseCertificates(data))
+	return kubeconfig.DescribeAll(kubeconfig.ParseCertificates(data))
 }
 
 // SigningKeyFits reports whether the API server can verify the service account tokens that it signs.
@@ -111,7 +108,7 @@ func (r Reader) SigningKeyFits(node *facts.Node) facts.Fact[bool] {
 		if flag.Name != "service-account-key-file" {
 			continue
 		}
-		path, _ := hostPath(manifest.Mounts, flag.Value)
+		path, _ := facts.HostPath(manifest.Mounts, flag.Value)
 		data, _ := r.FS.Read(path)
 		keys, _ := keyutil.ParsePublicKeysPEM(data)
 		for _, key := range keys {
@@ -131,67 +128,4 @@ func (r Reader) SigningKey(node *facts.Node) string {
 	}
 	encoded, _ := x509.MarshalPKIXPublicKey(keys[0])
 	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
-}
-
-func describePair(certData []byte, certFile facts.File, keyData []byte, keyFile facts.File) (pair facts.KeyPair, usable *tls.Certificate) {
-	pair = facts.KeyPair{File: certFile, Key: keyFile}
-	chain := parseCertificates(certData)
-	if len(chain) == 0 {
-		if pair.OK() {
-			pair.Outcome = facts.Outcome{State: facts.Invalid, Error: "holds no PEM certificate"}
-		}
-		return pair, nil
-	}
-	pair.Certificate = probe.Describe(chain[0])
-	if keyFile.OK() {
-		parsed, err := tls.X509KeyPair(certData, keyData)
-		if pair.KeyMatches = facts.Known(err == nil); err == nil {
-			usable = &parsed
-		} else if !strings.Contains(err.Error(), "does not match") {
-			pair.Key.Outcome, pair.KeyMatches = facts.Outcome{State: facts.Invalid, Error: "holds no usable private key"}, facts.Fact[bool]{}
-		}
-	}
-	return pair, usable
-}
-
-func (r Reader) addIssuer(pair *facts.KeyPair, certData []byte, caPath string) {
-	if caPath == "" || !pair.OK() {
-		return
-	}
-	caData, _ := r.FS.Read(caPath)
-	pair.CAPath, pair.CAKey = caPath, r.FS.Stat(strings.TrimSuffix(caPath, ".crt")+".key").OK()
-	if roots := parseCertificates(caData); len(roots) > 0 {
-		pair.Chains = facts.Known(chains(parseCertificates(certData), roots))
-	}
-}
-
-// chains follows signatures only. Dates are judged apart, against the snapshot's clock.
-func chains(chain, roots []*x509.Certificate) bool {
-	for i, cert := range chain {
-		if slices.ContainsFunc(roots, func(root *x509.Certificate) bool { return cert.Equal(root) || cert.CheckSignatureFrom(root) == nil }) {
-			return true
-		}
-		if i+1 == len(chain) || cert.CheckSignatureFrom(chain[i+1]) != nil {
-			break
-		}
-	}
-	return false
-}
-
-func parseCertificates(data []byte) []*x509.Certificate {
-	var found []*x509.Certificate
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if cert, err := x509.ParseCertificate(block.Bytes); block.Type == "CERTIFICATE" && err == nil {
-			found = append(found, cert)
-		}
-	}
-	return found
-}
-
-func describeAll(certs []*x509.Certificate) []facts.Certificate {
-	var described []facts.Certificate
-	for _, cert := range certs {
-		described = append(described, probe.Describe(cert))
-	}
-	return described
 }

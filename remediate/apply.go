@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"kdoctor/internal/api"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // stepTimeout covers a daemon's restart, and the API's return after a move.
@@ -65,8 +65,8 @@ func (m *machine) within(ctx context.Context, s *step, do func(context.Context, 
 
 // passing reports whether an error is that of a server which is not up yet.
 func passing(err error) bool {
-	if refusal, ok := errors.AsType[*api.Error](err); ok {
-		return refusal.Code >= http.StatusInternalServerError
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return refusal.ErrStatus.Code >= http.StatusInternalServerError
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, errNoAPI) || errors.Is(err, errNotUp) || errors.Is(err, io.EOF)

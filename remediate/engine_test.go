@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/sys/safefile"
 )
 
@@ -45,7 +45,7 @@ func tree(t failer, root string) map[string]string {
 }
 
 func journalled(t failer, state string, p *planner) *machine {
-	run, err := newRun(state, "--all", api.KubeconfigFlags{})
+	run, err := newRun(state, "--all", apiserver.KubeconfigFlags{})
 	must(t, err)
 	for _, edit := range p.files {
 		run.Steps = append(run.Steps, newStep(editing, &edit))
@@ -199,7 +199,7 @@ func TestDiffsHideSecrets(t *testing.T) {
 func TestRunKilledBeforeItsJournalDoesNotBlockTheNext(t *testing.T) {
 	state := folder(t)
 	for _, number := range []string{"0001-", "0002-"} {
-		run, err := newRun(state, "--all", api.KubeconfigFlags{})
+		run, err := newRun(state, "--all", apiserver.KubeconfigFlags{})
 		if must(t, err); !strings.HasPrefix(run.ID, number) {
 			t.Fatalf("the run is %s, not %s", run.ID, number)
 		}

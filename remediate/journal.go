@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/sys/safefile"
 )
 
@@ -37,18 +37,18 @@ const (
 
 // Run is the journal of one fix. It holds the original files, secrets included.
 type Run struct {
-	Version     int                 `json:"version"`
-	ID          string              `json:"id"`
-	Started     time.Time           `json:"started"`
-	Request     string              `json:"request"`
-	Status      Status              `json:"status"`
-	Fixes       []Fix               `json:"fixes"`
-	Notes       []string            `json:"notes,omitempty"`
-	Credentials api.KubeconfigFlags `json:"credentials,omitzero"`
-	Cluster     string              `json:"cluster,omitempty"` // the fingerprint of its CA
-	Up          []string            `json:"up,omitempty"`      // what worked before the fix
-	Round       int                 `json:"round,omitempty"`   // the step at which the latest round starts
-	Steps       []*step             `json:"steps"`
+	Version     int                       `json:"version"`
+	ID          string                    `json:"id"`
+	Started     time.Time                 `json:"started"`
+	Request     string                    `json:"request"`
+	Status      Status                    `json:"status"`
+	Fixes       []Fix                     `json:"fixes"`
+	Notes       []string                  `json:"notes,omitempty"`
+	Credentials apiserver.KubeconfigFlags `json:"credentials,omitzero"`
+	Cluster     string                    `json:"cluster,omitempty"` // the fingerprint of its CA
+	Up          []string                  `json:"up,omitempty"`      // what worked before the fix
+	Round       int                       `json:"round,omitempty"`   // the step at which the latest round starts
+	Steps       []*step                   `json:"steps"`
 
 	Unreadable string `json:"-"` // why nothing but its ID is known
 	dir        string
@@ -95,7 +95,7 @@ func locked(dir string) bool {
 	return syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &holder) == nil && holder.Type != syscall.F_UNLCK
 }
 
-func newRun(dir, request string, credentials api.KubeconfigFlags) (*Run, error) {
+func newRun(dir, request string, credentials apiserver.KubeconfigFlags) (*Run, error) {
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return nil, err

@@ -11,9 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
-	"kdoctor/kube"
+	"kdoctor/internal/sys/rootfs"
 )
 
 const byHand = "Nothing was changed. By hand, one control plane at a time: " +
@@ -101,7 +102,7 @@ func (p *planner) mayMove(v move, dataDir string) error {
 		}
 		return nil
 	})
-	if disk, ok := p.options.Reader().Disk("", StateDir()); ok && disk.FreeBytes < needed {
+	if disk, ok := rootfs.Disk(p.options.FS(), "", StateDir()); ok && disk.FreeBytes < needed {
 		return fmt.Errorf("a copy of etcd's data needs %d MiB in %s, which has %d MiB free", needed>>20, StateDir(), disk.FreeBytes>>20)
 	}
 	return nil
@@ -139,7 +140,7 @@ func (p *planner) moveKubeconfigs(v move) error {
 func (p *planner) moveOwnClusters(v move, path string, data []byte) ([]byte, error) {
 	doc := conf.ParseYAML(data)
 	var paths [][]string
-	for _, k := range p.options.Reader().Contexts(kube.Source{Paths: []string{path}}) {
+	for _, k := range kubeconfig.LoadContexts(p.options.FS(), kubeconfig.Source{Paths: []string{path}}) {
 		if k.Trusts(p.node.ClusterCA) {
 			paths = append(paths, append(entryOf(doc, k.Context, "cluster"), "server"))
 		}

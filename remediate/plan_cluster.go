@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"kdoctor/internal/api"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/remedy"
@@ -125,14 +125,14 @@ func (p *planner) restoreGrants(ctx context.Context, component string) error {
 	}
 	for _, grant := range release.Grants(component, release.Minor(p.snapshot.Cluster.Version)) {
 		var role rbacv1.ClusterRole
-		switch err := client.Get(ctx, rbacPath("ClusterRole")+"/"+grant.Role, &role); {
-		case api.HasCode(err, http.StatusNotFound):
+		switch err := client.Get(ctx, rbacRef("ClusterRole").Named(grant.Role), &role); {
+		case apierrors.IsNotFound(err):
 			p.add(patching, &objectEdit{Kind: "ClusterRole", Name: grant.Role, Create: generic[map[string]any](map[string]any{"metadata": map[string]any{"name": grant.Role}, "rules": grant.Rules})})
 			p.note("The role gets the rules that %s cannot do without. The API server adds the rest when it next starts.", component)
 		case err != nil:
 			return err
 		default:
-			if lacking := api.Uncovered(role.Rules, grant.Rules); len(lacking) > 0 {
+			if lacking := uncoveredRules(role.Rules, grant.Rules); len(lacking) > 0 {
 				p.add(patching, &objectEdit{Kind: "ClusterRole", Name: grant.Role, List: "rules", Items: generic[[]any](lacking)})
 			}
 		}
@@ -152,8 +152,8 @@ func (p *planner) bind(ctx context.Context, name, role, kind, subjectName string
 	}
 	subjects := []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: kind, Name: subjectName}}
 	var binding rbacv1.ClusterRoleBinding
-	switch err := client.Get(ctx, rbacPath("ClusterRoleBinding")+"/"+name, &binding); {
-	case api.HasCode(err, http.StatusNotFound):
+	switch err := client.Get(ctx, rbacRef("ClusterRoleBinding").Named(name), &binding); {
+	case apierrors.IsNotFound(err):
 		p.add(patching, &objectEdit{Kind: "ClusterRoleBinding", Name: name, Create: generic[map[string]any](map[string]any{
 			"metadata": map[string]any{"name": name}, "subjects": subjects, "roleRef": rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
 		})})
@@ -165,4 +165,20 @@ func (p *planner) bind(ctx context.Context, name, role, kind, subjectName string
 		p.add(patching, &objectEdit{Kind: "ClusterRoleBinding", Name: name, List: "subjects", Items: generic[[]any](subjects)})
 	}
 	return nil
+}
+
+// uncoveredRules returns the wanted rules that the held ones do not wholly cover.
+func uncoveredRules(held, wanted []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	var lacking []rbacv1.PolicyRule
+	for _, rule := range wanted {
+		var resources []string
+		_, missing := validation.Covers(held, []rbacv1.PolicyRule{rule})
+		for _, one := range missing {
+			resources = append(resources, one.Resources...)
+		}
+		if rule.Resources = slices.Compact(resources); len(missing) > 0 {
+			lacking = append(lacking, rule)
+		}
+	}
+	return lacking
 }

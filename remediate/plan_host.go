@@ -130,7 +130,7 @@ func (p *planner) setNameserver(ctx context.Context) error {
 	}
 	brief, cancel := context.WithTimeout(ctx, p.options.Timeout)
 	defer cancel()
-	if answer, _ := p.options.Reader().Dialer.DNS(brief, server, name); answer.NoAnswer() && answer.Result != facts.NoSuchHost && !p.request.Force {
+	if answer, _ := p.options.Dialer().DNS(brief, server, name); answer.NoAnswer() && answer.Result != facts.NoSuchHost && !p.request.Force {
 		return fmt.Errorf("nameserver %s does not answer (%s); --force sets it anyway", server, answer.Detail)
 	}
 	switch resolver.Owner {

@@ -10,11 +10,11 @@ import (
 	"strconv"
 	"strings"
 
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/sys/safefile"
-	"kdoctor/kube"
 )
 
 // entryOf returns the path of the cluster or user that a kubeconfig's context uses.
@@ -28,23 +28,23 @@ func withServer(data []byte, server string) ([]byte, error) {
 }
 
 func (p *planner) setServer(ctx context.Context, a remedy.SetServer) error {
-	reader, server := p.options.Reader(), cmp.Or(p.request.Server, a.Server)
-	all := reader.Kubeconfigs(p.node)
-	i := slices.IndexFunc(all, func(k kube.Kubeconfig) bool { return k.Facts.Client == a.Consumer && k.Facts.OK() })
+	server := cmp.Or(p.request.Server, a.Server)
+	all := kubeconfig.OfNode(p.options.FS(), p.node)
+	i := slices.IndexFunc(all, func(k kubeconfig.Kubeconfig) bool { return k.Facts.Client == a.Consumer && k.Facts.OK() })
 	if i < 0 {
 		return fmt.Errorf("%s has no kubeconfig that can be read", a.Consumer)
 	}
 	k := all[i]
 	brief, cancel := context.WithTimeout(ctx, p.options.Timeout)
 	defer cancel()
-	if answer := reader.Verify(brief, k, server); !answer.OK() {
+	if answer := kubeconfig.Verify(brief, p.options.Dialer(), k, server); !answer.OK() {
 		return fmt.Errorf("%s does not work with the CA and credentials in %s: %s", server, k.Facts.Path, answer.Detail)
 	} else if k.Cluster.Server == server {
 		return nil
 	}
 	if k.Facts.Server.Name == "master" {
 		p.note("--master overrides the kubeconfig. Remove it from extraArgs in the kubeadm-config ConfigMap too, if it is there.")
-		if own := reader.Kubeconfig(kube.Source{Paths: []string{k.Facts.Path}}); reader.Verify(brief, k, own.Cluster.Server).OK() && p.request.Server == "" {
+		if own := kubeconfig.Load(p.options.FS(), kubeconfig.Source{Paths: []string{k.Facts.Path}}); kubeconfig.Verify(brief, p.options.Dialer(), k, own.Cluster.Server).OK() && p.request.Server == "" {
 			return p.removePodFlag(a.Consumer, "master")
 		} else if err := p.removePodFlag(a.Consumer, "master"); err != nil {
 			return err
@@ -55,7 +55,7 @@ func (p *planner) setServer(ctx context.Context, a remedy.SetServer) error {
 
 // editLoginKubeconfig writes as the login user would own it.
 func (p *planner) editLoginKubeconfig(apply func([]byte) ([]byte, error)) error {
-	login, k := kube.Login(), p.node.Kubeconfig(facts.LoginUser)
+	login, k := kubeconfig.Login(), p.node.Kubeconfig(facts.LoginUser)
 	if login == nil || k == nil {
 		return errors.New("the login user is not known")
 	}
@@ -68,9 +68,8 @@ func (p *planner) editLoginKubeconfig(apply func([]byte) ([]byte, error)) error 
 }
 
 func (p *planner) giveKubeconfig() error {
-	reader := p.options.Reader()
-	admin := reader.Kubeconfig(kube.Source{Paths: []string{facts.KubernetesDir + "/admin.conf"}})
-	original, file := reader.FS.Read(admin.Facts.Path)
+	admin := kubeconfig.Load(p.options.FS(), kubeconfig.Source{Paths: []string{facts.KubernetesDir + "/admin.conf"}})
+	original, file := p.options.FS().Read(admin.Facts.Path)
 	if !admin.Facts.OK() || !file.OK() {
 		return fmt.Errorf("%s cannot be read", admin.Facts.Path)
 	}
@@ -86,7 +85,7 @@ func (p *planner) giveKubeconfig() error {
 }
 
 // refreshed replaces the server and credentials of the current context, and keeps all others.
-func refreshed(data []byte, admin kube.Kubeconfig) (_ []byte, err error) {
+func refreshed(data []byte, admin kubeconfig.Kubeconfig) (_ []byte, err error) {
 	doc, encode := conf.ParseYAML(data), base64.StdEncoding.EncodeToString
 	cluster, user := entryOf(doc, "", "cluster"), entryOf(doc, "", "user")
 	if doc.Scalar(append(user, "client-certificate-data")...) == "" || doc.Scalar(append(cluster, "certificate-authority-data")...) == "" {

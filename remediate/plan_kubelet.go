@@ -10,6 +10,7 @@ import (
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/sys/systemd"
 )
 
 func (p *planner) reloadKubelet() error { return p.reload(p.node.Kubelet.Unit, "kubelet.service") }
@@ -48,7 +49,7 @@ func (p *planner) setKubeletFlag(existing facts.Settings, name, value string) er
 	const variable = "KUBELET_EXTRA_ARGS"
 	return p.edit(files[i], func(data []byte) ([]byte, error) {
 		// Defining the variable here would cancel what a drop-in gives it.
-		if _, defined := conf.EnvSettings("", data).Get(variable); !defined && p.options.Reader().Service("kubelet.service").Environment.Value(variable) != "" {
+		if _, defined := conf.EnvSettings("", data).Get(variable); !defined && systemd.ReadService(p.options.FS(), "kubelet.service").Environment.Value(variable) != "" {
 			return nil, fmt.Errorf("%s is set in a drop-in of the unit; add %s there", variable, word)
 		}
 		return conf.AddFlagText(data, variable, word)

@@ -76,7 +76,7 @@ func withoutFlag(data []byte, container []string, flag string) (_ []byte, err er
 
 func (p *planner) addMount(component, path string) error {
 	kind := "File"
-	if p.options.Reader().FS.Stat(path).Mode.IsDir() {
+	if p.options.FS().Stat(path).Mode.IsDir() {
 		kind = "Directory"
 	}
 	name := fmt.Sprintf("kdoctor-%.4x", sha256.Sum256([]byte(path)))

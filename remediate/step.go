@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/gather"
 )
 
@@ -100,7 +100,7 @@ type machine struct {
 	run     *Run
 	force   bool
 	patient bool // something was restarted, so the API is worth waiting for
-	client  *api.Client
+	client  *apiserver.Writer
 }
 
 var (
@@ -109,7 +109,7 @@ var (
 )
 
 // cluster connects when a step first needs to, since earlier steps may be what brings the API back.
-func (m *machine) cluster(ctx context.Context) (*api.Client, error) {
+func (m *machine) cluster(ctx context.Context) (*apiserver.Writer, error) {
 	if m.client != nil {
 		return m.client, nil
 	}
@@ -124,6 +124,6 @@ func (m *machine) cluster(ctx context.Context) (*api.Client, error) {
 	} else if m.run != nil && m.run.Cluster == "" {
 		m.run.Cluster = client.Access.CA
 	}
-	m.client = client
-	return client, nil
+	m.client = apiserver.NewWriter(client)
+	return m.client, nil
 }

@@ -2,18 +2,19 @@ package remediate
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
 	"reflect"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
 )
 
@@ -21,13 +22,14 @@ import (
 // else has written meanwhile. If somebody has, it starts over.
 func patch[T any, P interface {
 	*T
+	runtime.Object
 	GetResourceVersion() string
-}](ctx context.Context, m *machine, path string, edit func(P) (map[string]any, error)) error {
+}](ctx context.Context, m *machine, ref apiserver.Ref, edit func(P) (map[string]any, error)) error {
 	const attempts = 20
 	client, err := m.cluster(ctx)
-	for attempt := 0; client != nil && (attempt == 0 || api.HasCode(err, http.StatusConflict) && attempt < attempts); attempt++ {
+	for attempt := 0; client != nil && (attempt == 0 || apierrors.IsConflict(err) && attempt < attempts); attempt++ {
 		object := P(new(T))
-		if err = client.Get(ctx, path, object); err != nil {
+		if err = client.Get(ctx, ref, object); err != nil {
 			break
 		}
 		fields, editErr := edit(object)
@@ -37,14 +39,13 @@ func patch[T any, P interface {
 		metadata, _ := fields["metadata"].(map[string]any)
 		fields["metadata"] = map[string]any{"resourceVersion": object.GetResourceVersion()}
 		maps.Copy(fields["metadata"].(map[string]any), metadata)
-		body, _ := json.Marshal(fields)
-		_, err = client.Do(ctx, api.Request{Method: http.MethodPatch, Path: path, ContentType: "application/merge-patch+json", Body: body})
+		err = client.MergePatch(ctx, ref, fields)
 	}
 	return err
 }
 
 func unlessGone(err error) error {
-	if api.HasCode(err, http.StatusNotFound) {
+	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err
@@ -88,7 +89,7 @@ func (e *nodeEdit) send(ctx context.Context, m *machine, back bool) error {
 	if back {
 		remove, add = add, remove
 	}
-	return patch(ctx, m, "/api/v1/nodes/"+e.Name, func(node *corev1.Node) (map[string]any, error) {
+	return patch(ctx, m, apiserver.Nodes().Named(e.Name), func(node *corev1.Node) (map[string]any, error) {
 		if string(node.UID) != e.UID && !m.force {
 			return nil, fmt.Errorf("the Node %s is not the one that the plan was made for", e.Name)
 		}
@@ -121,8 +122,11 @@ type objectEdit struct {
 	Items  []any          `json:"items,omitempty"`
 }
 
-func rbacPath(kind string) string {
-	return "/apis/rbac.authorization.k8s.io/v1/" + strings.ToLower(kind) + "s"
+func rbacRef(kind string) apiserver.Ref {
+	if kind == "ClusterRole" {
+		return apiserver.ClusterRoles()
+	}
+	return apiserver.ClusterRoleBindings()
 }
 
 func (e *objectEdit) describe() Description {
@@ -134,17 +138,9 @@ func (e *objectEdit) describe() Description {
 	return Description{Text: verb + e.Kind + " " + e.Name, Diff: diff(e.Kind+"/"+e.Name, "", string(text))}
 }
 
-type rawObject map[string]any
-
-func (o rawObject) GetResourceVersion() string {
-	metadata, _ := o["metadata"].(map[string]any)
-	version, _ := metadata["resourceVersion"].(string)
-	return version
-}
-
 func (e *objectEdit) editList(ctx context.Context, m *machine, add bool) error {
-	return patch(ctx, m, rbacPath(e.Kind)+"/"+e.Name, func(object *rawObject) (map[string]any, error) {
-		items, _ := (*object)[e.List].([]any)
+	return patch(ctx, m, rbacRef(e.Kind).Named(e.Name), func(object *unstructured.Unstructured) (map[string]any, error) {
+		items, _ := object.Object[e.List].([]any)
 		items = slices.DeleteFunc(items, func(item any) bool {
 			return slices.ContainsFunc(e.Items, func(own any) bool { return reflect.DeepEqual(own, item) })
 		})
@@ -162,8 +158,7 @@ func (e *objectEdit) apply(ctx context.Context, m *machine) error {
 	} else if e.Create == nil {
 		return e.editList(ctx, m, true)
 	}
-	object := maps.Clone(e.Create)
-	if err := client.Create(ctx, rbacPath(e.Kind), "", &object); !api.HasCode(err, http.StatusConflict) {
+	if err := client.Create(ctx, rbacRef(e.Kind), e.Create); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return nil
@@ -176,17 +171,17 @@ func (e *objectEdit) undo(ctx context.Context, m *machine) error {
 	} else if e.Create == nil {
 		return unlessGone(e.editList(ctx, m, false))
 	}
-	var now rawObject
-	path := rbacPath(e.Kind) + "/" + e.Name
+	var now unstructured.Unstructured
+	path := rbacRef(e.Kind).Named(e.Name)
 	if err := client.Get(ctx, path, &now); err != nil {
 		return unlessGone(err)
 	}
 	for _, field := range []string{"rules", "subjects", "roleRef"} {
-		if !reflect.DeepEqual(now[field], e.Create[field]) && !m.force {
+		if !reflect.DeepEqual(now.Object[field], e.Create[field]) && !m.force {
 			return fmt.Errorf("%s %s has been changed by somebody else", e.Kind, e.Name)
 		}
 	}
-	_, err = client.Do(ctx, api.Request{Method: http.MethodDelete, Path: path})
+	err = client.Delete(ctx, path)
 	m.client = nil // those may have been its own rights
 	return unlessGone(err)
 }
@@ -213,17 +208,17 @@ func (r *podRecreation) apply(ctx context.Context, m *machine) error {
 	if err != nil {
 		return err
 	}
-	var pods corev1.PodList
+	var pods []corev1.Pod
 	label := "k8s-app"
 	if r.App == "flannel" {
 		label = "app"
 	}
-	if err := client.Get(ctx, "/api/v1/pods?labelSelector="+label+"%3D"+r.App, &pods); err != nil {
+	if err := apiserver.List(ctx, client.Client, apiserver.Pods(""), apiserver.Selector{Labels: label + "=" + r.App}, func(pod *corev1.Pod) { pods = append(pods, *pod) }); err != nil {
 		return err
 	}
-	for i, pod := range pods.Items {
-		if len(pod.OwnerReferences) > 0 && facts.Essential(&pods.Items[i]) {
-			if _, err := client.Do(ctx, api.Request{Method: http.MethodDelete, Path: "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name}); unlessGone(err) != nil {
+	for i, pod := range pods {
+		if len(pod.OwnerReferences) > 0 && facts.Essential(&pods[i]) {
+			if err := client.Delete(ctx, apiserver.Pods(pod.Namespace).Named(pod.Name)); unlessGone(err) != nil {
 				return err
 			}
 		}

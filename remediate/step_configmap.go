@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/conf"
 )
 
@@ -33,7 +34,7 @@ func (e *configMapEdit) describe() Description {
 }
 
 func (e *configMapEdit) send(ctx context.Context, m *machine, edit func(string) (string, error)) error {
-	return unlessGone(patch(ctx, m, "/api/v1/namespaces/"+e.Namespace+"/configmaps/"+e.Name, func(configMap *corev1.ConfigMap) (map[string]any, error) {
+	return unlessGone(patch(ctx, m, apiserver.ConfigMaps(e.Namespace).Named(e.Name), func(configMap *corev1.ConfigMap) (map[string]any, error) {
 		text, err := edit(configMap.Data[e.Key])
 		if err != nil || text == configMap.Data[e.Key] {
 			return nil, err

@@ -2,7 +2,6 @@ package remediate
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,9 +10,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"kdoctor/internal/facts"
+	"kdoctor/internal/client/etcd"
 	"kdoctor/internal/gather"
-	"kdoctor/kube"
 )
 
 // etcdBackup keeps a consistent copy of etcd's data beside the journal. Undo never puts it back:
@@ -29,15 +27,16 @@ func (b *etcdBackup) describe() Description {
 func (b *etcdBackup) undo(context.Context, *machine) error { return nil }
 
 func (b *etcdBackup) apply(ctx context.Context, m *machine) error {
-	reader, node := etcdOf(ctx, m)
+	client := etcdOf(ctx, m)
+	defer client.Close()
 	brief, cancel := context.WithTimeout(ctx, gather.DefaultTimeout)
 	defer cancel()
-	if reader.EtcdMembers(brief, node).OK() {
+	if client.Members(brief).OK() {
 		file, err := os.OpenFile(filepath.Join(m.run.dir, "etcd-snapshot.db"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
 			return err
 		}
-		return errors.Join(reader.EtcdSnapshot(ctx, node, file), file.Sync(), file.Close())
+		return errors.Join(client.Snapshot(ctx, file), file.Sync(), file.Close())
 	}
 	// While the database is held open here, no etcd can start on it.
 	db, err := openEtcdData(b.DataDir)
@@ -78,11 +77,8 @@ func storedMembers(dir string) (count int, err error) {
 }
 
 // etcdOf reads the manifests as they are now.
-func etcdOf(ctx context.Context, m *machine) (kube.Reader, *facts.Node) {
-	reader, node := m.options.Reader(), &facts.Node{}
-	node.Kubelet = reader.Kubelet(ctx)
-	_, node.Manifests = reader.Manifests(node.Kubelet.Settings.Value("staticPodPath"))
-	return reader, node
+func etcdOf(ctx context.Context, m *machine) *etcd.Client {
+	return etcd.NewClient(m.options.FS(), m.options.Dialer(), gather.NodeFiles(ctx, m.options))
 }
 
 // etcdPeer changes the peer address under which the only member lists itself.
@@ -103,15 +99,15 @@ func (e *etcdPeer) undo(ctx context.Context, m *machine) error {
 func (v move) inEtcd(ctx context.Context, m *machine) error {
 	ctx, cancel := context.WithTimeout(ctx, gather.DefaultTimeout)
 	defer cancel()
-	reader, node := etcdOf(ctx, m)
-	members := reader.EtcdMembers(ctx, node)
+	client := etcdOf(ctx, m)
+	defer client.Close()
+	members := client.Members(ctx)
 	if !members.OK() {
 		return fmt.Errorf("%s: %w", members.Error, errNotUp)
 	}
 	for _, member := range members.Value {
 		if moved := v.inValue(member.PeerURL); moved != member.PeerURL {
-			request := map[string]any{"ID": fmt.Sprint(member.ID), "peerURLs": []string{moved}}
-			if err := reader.AskEtcd(ctx, node, "cluster/member/update", request, new(json.RawMessage)); err != nil {
+			if err := client.UpdatePeerURL(ctx, member.ID, moved); err != nil {
 				return fmt.Errorf("%w: %w", err, errNotUp)
 			}
 		}

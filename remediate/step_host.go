@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"kdoctor/host"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/proc"
 	"kdoctor/internal/sys/rootfs"
 )
 
@@ -37,7 +37,7 @@ func (w *sysctlWrite) undo(context.Context, *machine) error {
 }
 
 func writeSysctl(key, value string) error {
-	if path := host.SysctlPath(key); value != "" && (rootfs.FS{}).Text(path) != value {
+	if path := proc.SysctlPath(key); value != "" && (rootfs.FS{}).Text(path) != value {
 		return os.WriteFile(path, []byte(value+"\n"), 0o644)
 	}
 	return nil
@@ -65,7 +65,7 @@ func execute(ctx context.Context, words ...string) ([]byte, error) {
 	if program == "" {
 		return nil, fmt.Errorf("%s is not installed", words[0])
 	}
-	output, err := host.Output(ctx, program, words[1:]...)
+	output, err := proc.Output(ctx, program, words[1:]...)
 	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
 		err = errors.New(redact.Line(string(exit.Stderr) + " (" + exit.Error() + ")"))
 	}

@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"github.com/coreos/go-systemd/v22/dbus"
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"kdoctor/host"
+	"kdoctor/internal/sys/cri"
+	"kdoctor/internal/sys/systemd"
 )
 
 func withSystemd(ctx context.Context, do func(*dbus.Conn) error) error {
-	conn, err := host.Systemd(ctx)
+	conn, err := systemd.Connect(ctx)
 	if err != nil {
 		return fmt.Errorf("systemd: %w", err)
 	}
@@ -131,18 +132,18 @@ func (r *podRestart) undo(ctx context.Context, m *machine) error {
 
 func (r *podRestart) apply(ctx context.Context, _ *machine) error {
 	const grace = 10 // seconds; an API server that waits for its watchers would take 60
-	conn, err := host.DialCRI(r.Socket)
+	conn, err := cri.Dial(r.Socket)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	runtime := cri.NewRuntimeServiceClient(conn)
-	running, err := runtime.ListContainers(ctx, &cri.ListContainersRequest{Filter: &cri.ContainerFilter{
-		State:         &cri.ContainerStateValue{State: cri.ContainerState_CONTAINER_RUNNING},
+	runtime := runtimeapi.NewRuntimeServiceClient(conn)
+	running, err := runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{
+		State:         &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING},
 		LabelSelector: map[string]string{"io.kubernetes.pod.namespace": r.Namespace, "io.kubernetes.pod.name": r.Pod},
 	}})
 	for _, container := range running.GetContainers() {
-		_, stopErr := runtime.StopContainer(ctx, &cri.StopContainerRequest{ContainerId: container.GetId(), Timeout: grace})
+		_, stopErr := runtime.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.GetId(), Timeout: grace})
 		err = errors.Join(err, stopErr)
 	}
 	return err

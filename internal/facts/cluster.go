@@ -10,6 +10,8 @@ import (
 // Cluster is what was read from the API. Nodes and pods keep only the fields that checks use.
 type Cluster struct {
 	Access          Fact[Access]                 `json:"access,omitzero"`
+	AttemptedServer string                       `json:"attemptedServer,omitzero"` // if no server could be used: the one that was tried first
+	OffMachine      bool                         `json:"offMachine,omitzero"`      // it was not dialed, since --no-network is set
 	Version         string                       `json:"version,omitzero"`
 	ServerTime      time.Time                    `json:"serverTime,omitzero"` // the API server's clock at the moment Taken
 	Nodes           Fact[[]corev1.Node]          `json:"nodes,omitzero"`

@@ -3,63 +3,73 @@ package gather
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/probe"
 	"kdoctor/kube"
 )
 
 // connection is a client, or the reason why there is none.
 type connection struct {
-	client  *api.Client
+	client  *apiserver.Client
 	outcome facts.Outcome
+	err     error
 }
 
 func (g *gatherer) connectIfWanted(ctx context.Context, base files) (link connection) {
 	if g.reader.Live() && (base.node.Initialized() || g.Credentials.Explicit()) {
-		link.client, link.outcome = g.connect(ctx, base)
+		link = g.connect(ctx, base)
 	}
 	return link
 }
 
 func (g *gatherer) readCluster(ctx context.Context, node *facts.Node, link connection) facts.Cluster {
 	if link.client == nil {
-		return facts.Cluster{Access: facts.Missing[facts.Access](link.outcome)}
+		cluster := facts.Cluster{Access: facts.Missing[facts.Access](link.outcome), OffMachine: errors.Is(link.err, probe.ErrOffMachine)}
+		if failure, ok := errors.AsType[*apiserver.ConnectError](link.err); ok {
+			cluster.AttemptedServer = failure.Server
+		}
+		return cluster
 	}
-	scope := api.Scope{Taken: g.snapshot.Taken, AllPods: g.AllPods}
+	scope := apiserver.Scope{Taken: g.snapshot.Taken, AllPods: g.AllPods}
 	if node.Initialized() {
 		scope.Node, scope.Serving = node.Name, node.Kubelet.Settings.Value("serverTLSBootstrap") == "true"
 	}
-	return link.client.Collect(ctx, scope)
+	return kube.Cluster(ctx, link.client, scope)
 }
 
-func (g *gatherer) connect(ctx context.Context, base files) (*api.Client, facts.Outcome) {
-	candidates, why := api.Candidates(g.reader, g.Credentials, &base.node, base.kubeconfigs)
+func (g *gatherer) connect(ctx context.Context, base files) connection {
+	candidates, why := g.Credentials.Candidates(g.reader.FS, &base.node, base.kubeconfigs)
 	if len(candidates) == 0 {
-		return nil, why
+		return connection{outcome: why}
 	}
-	client, err := api.Connect(ctx, g.reader.Dialer, candidates)
+	client, err := apiserver.Connect(ctx, g.reader.Dialer, candidates)
 	if err != nil {
-		return nil, facts.Outcome{State: facts.Failed, Error: api.Describe(err)}
+		return connection{outcome: facts.Outcome{State: facts.Failed, Error: err.Error()}, err: err}
 	}
 	client.Access.Chosen = g.Credentials.Explicit()
-	return client, facts.Outcome{State: facts.OK}
+	return connection{client: client, outcome: facts.Outcome{State: facts.OK}}
 }
 
 // Connect returns a client for the cluster that a snapshot with these options would read, or the
 // reason why there is none.
-func Connect(ctx context.Context, options Options) (*api.Client, facts.Outcome) {
+func Connect(ctx context.Context, options Options) (*apiserver.Client, facts.Outcome) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(options.Timeout, DefaultTimeout))
 	defer cancel()
 	g := &gatherer{Options: options, reader: options.Reader()}
 	if options.Credentials.Explicit() {
-		return g.connect(ctx, files{})
+		link := g.connect(ctx, files{})
+		return link.client, link.outcome
 	}
-	return g.connect(ctx, g.readFiles(ctx, func() facts.Kubelet { return g.readKubelet(ctx) }))
+	link := g.connect(ctx, g.readFiles(ctx, func() facts.Kubelet { return g.readKubelet(ctx) }))
+	return link.client, link.outcome
 }
 
 // tryServices sends a DNS query and a TCP connection through the Services' addresses.
@@ -87,17 +97,19 @@ func (g *gatherer) tryServices(ctx context.Context, node *facts.Node, cluster fa
 // tryServers tries the addresses that kube-proxy and joining nodes are given, unless the cluster
 // was just read through them.
 func (g *gatherer) tryServers(ctx context.Context, base files, cluster facts.Cluster) map[string]facts.Probe {
-	i := slices.IndexFunc(base.kubeconfigs, func(k kube.Kubeconfig) bool { return k.Facts.CA.OK() && k.Trusts(base.node.ClusterCA) })
+	i := slices.IndexFunc(base.kubeconfigs, func(k kubeconfig.Kubeconfig) bool { return k.Facts.CA.OK() && k.Trusts(base.node.ClusterCA) })
 	if i < 0 || g.Credentials.Explicit() {
 		return nil
 	}
 	// The address comes from the API, so it is shown no credentials.
-	anonymous := kube.Kubeconfig{Facts: facts.Kubeconfig{CA: base.kubeconfigs[i].Facts.CA, Credentials: facts.ByPlugin}}
+	anonymous := kubeconfig.Kubeconfig{Facts: facts.Kubeconfig{CA: base.kubeconfigs[i].Facts.CA, Credentials: facts.ByPlugin}}
 	anonymous.Cluster.CertificateAuthorityData = base.kubeconfigs[i].Cluster.CertificateAuthorityData
 	tries := map[string]*future[facts.Probe]{}
 	for _, configMap := range []string{facts.ClusterInfo, facts.KubeProxyConfig} {
 		if server := cluster.Setting(configMap, "server"); server != "" && server != cluster.Access.Value.Server && tries[server] == nil {
-			tries[server] = start(g.tasks, "the API server", func() facts.Probe { return g.reader.Verify(ctx, anonymous, kube.WithScheme(server)) })
+			tries[server] = start(g.tasks, "the API server", func() facts.Probe {
+				return kubeconfig.Verify(ctx, g.reader.Dialer, anonymous, kubeconfig.WithScheme(server))
+			})
 		}
 	}
 	probes := map[string]facts.Probe{}
@@ -105,4 +117,10 @@ func (g *gatherer) tryServers(ctx context.Context, base files, cluster facts.Clu
 		probes[server] = try.get()
 	}
 	return probes
+}
+
+// NodeFiles reads only the kubelet's settings and the files that they lead to.
+func NodeFiles(ctx context.Context, options Options) *facts.Node {
+	g := &gatherer{Options: options, reader: options.Reader()}
+	return new(g.readFiles(ctx, func() facts.Kubelet { return g.reader.Kubelet(ctx) }).node)
 }

@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"kdoctor/host"
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/probe"
 	"kdoctor/internal/sys/rootfs"
+	"kdoctor/internal/sys/systemd"
 	"kdoctor/internal/sys/task"
 	"kdoctor/kube"
 )
@@ -25,9 +27,9 @@ type Options struct {
 	Root          string
 	NoNetwork     bool
 	Timeout       time.Duration
-	Credentials   api.KubeconfigFlags
+	Credentials   apiserver.KubeconfigFlags
 	KubeadmConfig string
-	Join          kube.JoinRequest
+	Join          JoinRequest
 	Peers         []string // NAME=HOST:PORT
 	AllPods       bool
 	Waiting       func(readings []string) // told now and then what is still being read
@@ -61,7 +63,7 @@ func Snapshot(ctx context.Context, options Options) *facts.Snapshot {
 	snapshot := &facts.Snapshot{Taken: time.Now().UTC(), Root: options.Root, NoNetwork: options.NoNetwork, Privileged: os.Geteuid() == 0}
 	g := &gatherer{Options: options, tasks: &tasks{overdue: overdue}, reader: options.Reader(), snapshot: snapshot, node: &snapshot.Node}
 	if g.reader.Live() {
-		g.reader.Bus = host.OpenBus(ctx)
+		g.reader.Bus = systemd.OpenBus(ctx)
 	}
 	defer g.reportProgress()()
 	if g.read(ctx); options.Root != "" {
@@ -136,7 +138,7 @@ func (g *gatherer) read(ctx context.Context) {
 // files is what the other readings start from.
 type files struct {
 	node        facts.Node
-	kubeconfigs []kube.Kubeconfig
+	kubeconfigs []kubeconfig.Kubeconfig
 	config      *facts.KubeadmConfig
 	join        kube.JoinRequest
 }
@@ -171,11 +173,11 @@ func (g *gatherer) readFiles(ctx context.Context, kubelet func() facts.Kubelet) 
 			node.Name = strings.ToLower(name)
 		}
 	}
-	node.Machine.EtcdData = r.FS.Stat(kube.EtcdDataDir(node) + "/member")
+	node.Machine.EtcdData = r.FS.Stat(facts.EtcdDataDir(node) + "/member")
 	node.ClusterCA, node.SigningKey = r.Authorities(node.ClusterCAPath()), r.SigningKey(node)
 	if node.Initialized() {
 		node.Components = r.Components(node.Manifests, node.Name)
-		base.kubeconfigs = r.Kubeconfigs(node)
+		base.kubeconfigs = kubeconfig.OfNode(r.FS, node)
 	}
 	for _, k := range base.kubeconfigs {
 		if len(node.ClusterCA) == 0 && k.Facts.Client != facts.LoginUser {
@@ -184,3 +186,12 @@ func (g *gatherer) readFiles(ctx context.Context, kubelet func() facts.Kubelet) 
 	}
 	return base
 }
+
+// FS returns the files of the machine that the options name.
+func (o Options) FS() rootfs.FS { return rootfs.FS{Root: o.Root} }
+
+// Dialer returns a dialer that obeys NoNetwork.
+func (o Options) Dialer() probe.Dialer { return o.Reader().Dialer }
+
+// JoinRequest holds the arguments of kubeadm join.
+type JoinRequest = kube.JoinRequest

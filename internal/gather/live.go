@@ -6,8 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"kdoctor/host"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/proc"
+	"kdoctor/internal/sys/rootfs"
 )
 
 // packetPath is the readings of a live node that need none of its files, and so start first.
@@ -32,7 +33,7 @@ func (g *gatherer) readLive(ctx context.Context, base files, packets packetPath,
 		if known.Initialized() && base.join.Endpoint == "" {
 			return known.Kubeadm
 		}
-		return r.Program(ctx, known.Kubeadm.Path, "version", "-o", "short")
+		return proc.ProgramVersion(ctx, r.FS, known.Kubeadm.Path, "version", "-o", "short")
 	})
 	join := start(g.tasks, "the cluster to join", func() *facts.Join {
 		if base.join.Endpoint == "" {
@@ -75,12 +76,12 @@ func (g *gatherer) readLive(ctx context.Context, base files, packets packetPath,
 // kubeletProgram takes the version from the Node if the installed kubelet has written that.
 func (g *gatherer) kubeletProgram(ctx context.Context, node *facts.Node, cluster facts.Cluster) facts.Program {
 	program, unit := node.Kubelet.Program, node.Kubelet.Unit.Value
-	if own := cluster.Node(node.Name); own != nil && host.Runs(unit.PID, program.Path) && own.Status.NodeInfo.BootID == node.Machine.BootID &&
+	if own := cluster.Node(node.Name); own != nil && proc.RunsBinary(unit.PID, program.Path) && own.Status.NodeInfo.BootID == node.Machine.BootID &&
 		facts.NodeCondition(own, corev1.NodeReady).LastHeartbeatTime.After(unit.Started) {
 		program.Version = own.Status.NodeInfo.KubeletVersion
 		return program
 	}
-	return g.reader.Daemon(ctx, program.Path, "kubelet")
+	return proc.DaemonVersion(ctx, g.reader.FS, program.Path, "kubelet")
 }
 
 func (g *gatherer) readDisks(node *facts.Node, runtime facts.Runtime) []facts.Disk {
@@ -89,7 +90,7 @@ func (g *gatherer) readDisks(node *facts.Node, runtime facts.Runtime) []facts.Di
 		if watched[1] == "" {
 			continue
 		}
-		if disk, ok := g.reader.Disk(watched[0], watched[1]); ok {
+		if disk, ok := rootfs.Disk(g.reader.FS, watched[0], watched[1]); ok {
 			disks = append(disks, disk)
 		}
 	}

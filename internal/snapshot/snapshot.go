@@ -73,5 +73,6 @@ func Decode(reader io.Reader) (*facts.Snapshot, error) {
 	case file.FormatVersion < 1 || file.Snapshot == nil || file.Snapshot.Taken.IsZero():
 		return nil, errors.New("this is not a kdoctor snapshot")
 	}
+	migrate(file.Snapshot)
 	return file.Snapshot, nil
 }

@@ -15,9 +15,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/pods/scheduler"
+	"kdoctor/kube"
 )
 
 var (
@@ -27,27 +28,12 @@ var (
 
 func podsOf(namespace string) string { return "/api/v1/namespaces/" + namespace + "/pods" }
 
-func (c *controlPlane) create(path string, value object) {
-	c.Helper()
-	c.must(c.client.Create(c.Context(), path, "", &value))
-}
-
-func (c *controlPlane) send(method, path, body string) {
-	c.Helper()
-	request := api.Request{Method: method, Path: path, Body: []byte(body)}
-	if method == http.MethodPatch {
-		request.ContentType = "application/merge-patch+json"
-	}
-	_, err := c.client.Do(c.Context(), request)
-	c.must(err)
-}
-
 // placed waits for the scheduler's word on a pod. If it should fit, a first refusal may come from a cache that lags.
 func (c *controlPlane) placed(name string, expected bool) (pod corev1.Pod, placed bool) {
 	start := time.Now()
 	c.until("the scheduler", time.Minute, func() bool {
 		pod = corev1.Pod{}
-		c.must(c.client.Get(c.Context(), podsOf("default")+"/"+name, &pod))
+		c.must(c.client.Get(c.Context(), apiserver.Pods("default").Named(name), &pod))
 		refused := facts.PodCondition(&pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
 		mayLag := expected && time.Since(start) < 15*time.Second
 		return pod.Spec.NodeName != "" || (refused && !mayLag)
@@ -123,7 +109,7 @@ func (c *controlPlane) compare(d dice, name string) (fit, changed bool) {
 	// A gate holds the pod back until kdoctor has given its verdict.
 	spec["schedulingGates"] = []object{{"name": "test"}}
 	c.create(podsOf("default"), wanted)
-	cluster := c.client.Collect(c.Context(), api.Scope{Taken: time.Now(), PodsOnly: true, Namespace: "default", Pod: name})
+	cluster := kube.Cluster(c.Context(), c.client, apiserver.Scope{Taken: time.Now(), PodsOnly: true, Namespace: "default", Pod: name})
 	pod := &cluster.Pods.Value[0]
 	pod.Spec.SchedulingGates = nil
 	verdict := scheduler.NewModel(&cluster).Explain(pod)

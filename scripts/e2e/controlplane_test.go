@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/gather"
 )
 
@@ -38,7 +39,7 @@ clientConnection: {qps: 1000, burst: 1000, kubeconfig: %q}
 type controlPlane struct {
 	testing.TB
 	dir, bin, etcd, kubeconfig string
-	client                     *api.Client
+	client                     *apiserver.Client
 }
 
 func (c *controlPlane) must(err error) {
@@ -120,10 +121,10 @@ func (c *controlPlane) startAPIServer() {
 	c.until("the API server", 10*time.Minute, func() bool {
 		// There is no client until the server has written its certificate.
 		if c.client == nil {
-			c.client, _ = gather.Connect(context.Background(), gather.Options{Credentials: api.KubeconfigFlags{Kubeconfig: c.kubeconfig}})
+			c.client, _ = gather.Connect(context.Background(), gather.Options{Credentials: apiserver.KubeconfigFlags{Kubeconfig: c.kubeconfig}})
 			return false
 		}
-		_, err := c.client.Do(context.Background(), api.Request{Path: "/readyz"})
+		err := c.call(context.Background(), http.MethodGet, "/readyz", nil)
 		return err == nil
 	})
 }

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kdoctor/cmd/internal/report"
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/redact"
-	"kdoctor/kube"
 	"kdoctor/remediate"
 )
 
@@ -132,7 +132,7 @@ func validateRequest(request *remediate.Request) error {
 			*value = addr.String()
 		}
 	}
-	if server := kube.WithScheme(request.Server); request.Server != "" && (!strings.HasPrefix(server, "https://") || strings.Contains(server, "@")) {
+	if server := kubeconfig.WithScheme(request.Server); request.Server != "" && (!strings.HasPrefix(server, "https://") || strings.Contains(server, "@")) {
 		return fmt.Errorf("--server %q is not https://HOST:PORT", request.Server)
 	} else if request.Server != "" {
 		request.Server = server

@@ -11,10 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"kdoctor/checks"
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/gather"
 	"kdoctor/internal/snapshot"
-	"kdoctor/kube"
+	"kdoctor/internal/sys/rootfs"
 )
 
 func (a *app) outputFlag(command *cobra.Command, formats ...string) {
@@ -56,7 +57,7 @@ func validate(options *gather.Options) error {
 	if options.Timeout <= 0 {
 		return errors.New("--timeout must be more than zero")
 	}
-	if join := options.Join; join.Endpoint != "" && kube.WithScheme(join.Endpoint) == "" {
+	if join := options.Join; join.Endpoint != "" && kubeconfig.WithScheme(join.Endpoint) == "" {
 		return fmt.Errorf("--join %q is not HOST:PORT", join.Endpoint)
 	} else if join.Endpoint == "" && (join.Token != "" || len(join.CAHashes) > 0) {
 		return errors.New("--token and --discovery-token-ca-cert-hash need --join")
@@ -76,7 +77,7 @@ func validate(options *gather.Options) error {
 		}
 	}
 	if choice := options.Credentials; choice.Explicit() {
-		if k := (kube.Reader{}).Kubeconfig(kube.Source{Paths: choice.Paths(), Context: choice.Context}); !k.Facts.OK() {
+		if k := kubeconfig.Load(rootfs.FS{}, kubeconfig.Source{Paths: choice.Paths(), Context: choice.Context}); !k.Facts.OK() {
 			return fmt.Errorf("%s: %s", k.Facts.Path, k.Facts.Error)
 		}
 	}

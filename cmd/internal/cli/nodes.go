@@ -15,7 +15,7 @@ import (
 	"kdoctor/checks"
 	"kdoctor/cmd/internal/remote"
 	"kdoctor/cmd/internal/report"
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/gather"
 	"kdoctor/internal/redact"
@@ -92,7 +92,7 @@ func (a *app) examineNodes(ctx context.Context, options checkOptions, progress *
 	return result, ctx.Err()
 }
 
-func targetsOf(ctx context.Context, options checkOptions, client *api.Client, nodes []corev1.Node) []remote.Target {
+func targetsOf(ctx context.Context, options checkOptions, client *apiserver.Client, nodes []corev1.Node) []remote.Target {
 	var targets []remote.Target
 	addresses, apiPorts := map[string]string{}, map[string]string{}
 	names := options.nodes.names
@@ -108,11 +108,9 @@ func targetsOf(ctx context.Context, options checkOptions, client *api.Client, no
 		ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 		defer cancel()
 		// Without these, the API servers' ports are merely not tried.
-		_ = api.List(ctx, client, "/api/v1/namespaces/kube-system/pods?labelSelector=component%3Dkube-apiserver", func(page *corev1.PodList) {
-			for _, pod := range page.Items {
-				if host, port, _ := net.SplitHostPort(pod.Annotations["kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"]); host == addresses[pod.Spec.NodeName] {
-					apiPorts[pod.Spec.NodeName] = port
-				}
+		_ = apiserver.List(ctx, client, apiserver.Pods("kube-system"), apiserver.Selector{Labels: "component=kube-apiserver"}, func(pod *corev1.Pod) {
+			if host, port, _ := net.SplitHostPort(pod.Annotations["kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"]); host == addresses[pod.Spec.NodeName] {
+				apiPorts[pod.Spec.NodeName] = port
 			}
 		})
 	}

@@ -15,10 +15,11 @@ import (
 
 	"kdoctor/checks"
 	"kdoctor/cmd/internal/report"
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/gather"
 	"kdoctor/internal/pods"
+	"kdoctor/kube"
 )
 
 // whyTimeout leaves time to list the pods of a large cluster.
@@ -139,7 +140,7 @@ func readPods(ctx context.Context, options *whyOptions) (*facts.Cluster, func() 
 	limited, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
 	own, _ := strings.CutPrefix(client.Access.User, "system:node:")
-	cluster := client.Collect(limited, api.Scope{Taken: time.Now(), Node: own, PodsOnly: true, AllPods: true, Namespace: options.namespace, Pod: options.pod})
+	cluster := kube.Cluster(limited, client, apiserver.Scope{Taken: time.Now(), Node: own, PodsOnly: true, AllPods: true, Namespace: options.namespace, Pod: options.pod})
 	if _, err := os.Stat(facts.KubernetesDir + "/kubelet.conf"); errors.Is(err, os.ErrNotExist) || os.Geteuid() != 0 {
 		return &cluster, nil, ctx.Err()
 	}
@@ -153,10 +154,8 @@ func podNames(ctx context.Context, options whyOptions) []string {
 	var names []string
 	if client, _ := gather.Connect(ctx, options.Options); client != nil {
 		// A shell can do nothing with an error.
-		_ = api.List(ctx, client, "/api/v1/namespaces/"+cmp.Or(options.namespace, client.Namespace)+"/pods", func(page *corev1.PodList) {
-			for _, pod := range page.Items {
-				names = append(names, pod.Name)
-			}
+		_ = apiserver.List(ctx, client, apiserver.Pods(cmp.Or(options.namespace, client.Namespace)), apiserver.Selector{}, func(pod *corev1.Pod) {
+			names = append(names, pod.Name)
 		})
 	}
 	return names

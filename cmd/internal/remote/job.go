@@ -6,30 +6,28 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
 )
 
 const (
 	// Namespace is exempt from pod security wherever the control plane's own pods are.
 	Namespace = "kube-system"
-	jobs      = "/apis/batch/v1/namespaces/" + Namespace + "/jobs"
-	pods      = "/api/v1/namespaces/" + Namespace + "/pods"
 	toStart   = time.Minute
 	toAnswer  = 40 * time.Second // the API server gives up on a write after 34
 )
 
 // Jobs runs a short-lived Job on each node.
 type Jobs struct {
-	Client  *api.Client
+	Client  *apiserver.Client
 	Image   string
 	Timeout time.Duration // of the snapshot itself
 }
@@ -44,7 +42,7 @@ func (j Jobs) Snapshot(ctx context.Context, target Target) (*facts.Snapshot, err
 	defer cancel()
 	job := j.job(target)
 	defer j.remove(ctx, job.Name) // a request that fails may have made it all the same
-	if err := j.Client.Create(lasting, jobs, "", job); err != nil {
+	if err := apiserver.NewWriter(j.Client).Create(lasting, apiserver.Jobs(Namespace), job); err != nil {
 		return nil, err
 	}
 	pod, err := j.await(ctx, job.Name)
@@ -53,7 +51,7 @@ func (j Jobs) Snapshot(ctx context.Context, target Target) (*facts.Snapshot, err
 	}
 	reading, stop := context.WithTimeout(ctx, toStart)
 	defer stop()
-	output, err := j.Client.Do(reading, api.Request{Path: pods + "/" + pod.Name + "/log"})
+	output, err := j.Client.Logs(reading, apiserver.Pods(Namespace).Named(pod.Name), corev1.PodLogOptions{})
 	// A pod that the kubelet turned down has no log.
 	if reason := cmp.Or(lastLine(output), pod.Status.Message); pod.Status.Phase == corev1.PodFailed && (reason != "" || err == nil) {
 		return nil, errors.New("its Job failed: " + reason)
@@ -67,7 +65,7 @@ func (j Jobs) Snapshot(ctx context.Context, target Target) (*facts.Snapshot, err
 func (j Jobs) remove(ctx context.Context, job string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), toAnswer)
 	defer cancel()
-	_, _ = j.Client.Do(ctx, api.Request{Method: http.MethodDelete, Path: jobs + "/" + job + "?propagationPolicy=Background"})
+	_ = apiserver.NewWriter(j.Client).Delete(ctx, apiserver.Jobs(Namespace).Named(job))
 }
 
 func (j Jobs) await(ctx context.Context, job string) (*corev1.Pod, error) {
@@ -75,7 +73,7 @@ func (j Jobs) await(ctx context.Context, job string) (*corev1.Pod, error) {
 	defer cancel()
 	for {
 		var list corev1.PodList
-		if err := j.Client.Get(ctx, pods+"?labelSelector=job-name%3D"+job, &list); api.HasCode(err, http.StatusForbidden) {
+		if err := apiserver.List(ctx, j.Client, apiserver.Pods(Namespace), apiserver.Selector{Labels: "job-name=" + job}, func(pod *corev1.Pod) { list.Items = append(list.Items, *pod) }); apierrors.IsForbidden(err) {
 			return nil, err // any other failure may pass
 		}
 		for i, pod := range list.Items {

@@ -16,9 +16,9 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 
-	"kdoctor/internal/api"
+	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/sys/probe"
-	"kdoctor/kube"
 )
 
 // cluster is an API server that keeps Jobs. A nil handler answers as a healthy cluster does.
@@ -51,9 +51,9 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		chosen, usual = c.created, reply(http.StatusCreated, string(body))
 	case r.Method == http.MethodDelete && r.URL.Query().Get("propagationPolicy") == "Background":
 		c.jobs.Delete(path.Base(r.URL.Path))
-	case r.URL.Path == pods:
+	case r.URL.Path == "/api/v1/namespaces/"+Namespace+"/pods":
 		chosen, usual = c.list, podWith(`{"phase":"Succeeded"}`)
-	case r.URL.Path == pods+"/p/log":
+	case r.URL.Path == "/api/v1/namespaces/"+Namespace+"/pods"+"/p/log":
 		chosen, usual = c.log, reply(http.StatusOK, aSnapshot+"\n")
 	}
 	if chosen == nil {
@@ -67,9 +67,9 @@ func (c *cluster) examine(ctx context.Context, t *testing.T) error {
 	t.Helper()
 	server := httptest.NewServer(c)
 	defer server.Close()
-	var k kube.Kubeconfig
+	var k kubeconfig.Kubeconfig
 	k.Cluster.Server = server.URL
-	client, err := api.Connect(t.Context(), probe.Dialer{}, []kube.Kubeconfig{k})
+	client, err := apiserver.Connect(t.Context(), probe.Dialer{}, []kubeconfig.Kubeconfig{k})
 	if err != nil {
 		t.Fatal(err)
 	}

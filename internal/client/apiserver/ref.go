@@ -1,0 +1,127 @@
+package apiserver
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Ref names a collection or, with a Name, one object in it. An empty Namespace means all.
+type Ref struct {
+	Resource  schema.GroupVersionResource
+	Namespace string
+	Name      string
+
+	emptyList runtime.Object // nil if kdoctor never lists the resource
+}
+
+func newRef(group, resource, namespace string, emptyList runtime.Object) Ref {
+	return Ref{
+		Resource:  schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource},
+		Namespace: namespace,
+		emptyList: emptyList,
+	}
+}
+
+// Named returns one object of the collection.
+func (r Ref) Named(name string) Ref {
+	r.Name = name
+	return r
+}
+
+func (r Ref) prefix() string {
+	if r.Resource.Group == corev1.GroupName {
+		return "/api/" + r.Resource.Version
+	}
+	return "/apis/" + r.Resource.GroupVersion().String()
+}
+
+// Pods names that collection.
+func Pods(namespace string) Ref {
+	return newRef(corev1.GroupName, "pods", namespace, &corev1.PodList{})
+}
+
+// Nodes names that collection.
+func Nodes() Ref {
+	return newRef(corev1.GroupName, "nodes", "", &corev1.NodeList{})
+}
+
+// Namespaces names that collection.
+func Namespaces() Ref {
+	return newRef(corev1.GroupName, "namespaces", "", &corev1.NamespaceList{})
+}
+
+// Events names that collection.
+func Events(namespace string) Ref {
+	return newRef(corev1.GroupName, "events", namespace, &corev1.EventList{})
+}
+
+// Services names that collection.
+func Services(namespace string) Ref {
+	return newRef(corev1.GroupName, "services", namespace, &corev1.ServiceList{})
+}
+
+// ConfigMaps names that collection.
+func ConfigMaps(namespace string) Ref {
+	return newRef(corev1.GroupName, "configmaps", namespace, nil)
+}
+
+// Secrets names that collection.
+func Secrets(namespace string) Ref {
+	return newRef(corev1.GroupName, "secrets", namespace, nil)
+}
+
+// PersistentVolumeClaims names that collection.
+func PersistentVolumeClaims(namespace string) Ref {
+	return newRef(corev1.GroupName, "persistentvolumeclaims", namespace, &corev1.PersistentVolumeClaimList{})
+}
+
+// PersistentVolumes names that collection.
+func PersistentVolumes() Ref {
+	return newRef(corev1.GroupName, "persistentvolumes", "", &corev1.PersistentVolumeList{})
+}
+
+// Deployments names that collection.
+func Deployments(namespace string) Ref {
+	return newRef(appsv1.GroupName, "deployments", namespace, &appsv1.DeploymentList{})
+}
+
+// DaemonSets names that collection.
+func DaemonSets(namespace string) Ref {
+	return newRef(appsv1.GroupName, "daemonsets", namespace, &appsv1.DaemonSetList{})
+}
+
+// Jobs names that collection.
+func Jobs(namespace string) Ref {
+	return newRef("batch", "jobs", namespace, nil)
+}
+
+// Leases names that collection.
+func Leases(namespace string) Ref {
+	return newRef(coordinationv1.GroupName, "leases", namespace, &coordinationv1.LeaseList{})
+}
+
+// CertificateSigningRequests names that collection.
+func CertificateSigningRequests() Ref {
+	return newRef(certificatesv1.GroupName, "certificatesigningrequests", "", &certificatesv1.CertificateSigningRequestList{})
+}
+
+// StorageClasses names that collection.
+func StorageClasses() Ref {
+	return newRef(storagev1.GroupName, "storageclasses", "", &storagev1.StorageClassList{})
+}
+
+// ClusterRoles names that collection.
+func ClusterRoles() Ref {
+	return newRef(rbacv1.GroupName, "clusterroles", "", nil)
+}
+
+// ClusterRoleBindings names that collection.
+func ClusterRoleBindings() Ref {
+	return newRef(rbacv1.GroupName, "clusterrolebindings", "", nil)
+}

@@ -1,0 +1,14 @@
+package apiserver
+
+import "time"
+
+// Scope says which part of a cluster to read.
+type Scope struct {
+	Taken     time.Time // the snapshot's time, by this machine's clock
+	Node      string    // the machine that kdoctor runs on, if it is a node
+	Serving   bool      // its kubelet asks the cluster for a serving certificate
+	PodsOnly  bool      // only what explains stuck pods
+	AllPods   bool      // also users' pods that crash on other nodes
+	Namespace string    // limits AllPods
+	Pod       string    // one pod in Namespace, in any state
+}

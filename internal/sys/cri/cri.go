@@ -1,0 +1,27 @@
+package cri
+
+import (
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
+)
+
+// Dial returns a connection to a runtime's socket, which is opened at its first use.
+func Dial(socket string) (*grpc.ClientConn, error) {
+	return grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(16<<20)))
+}
+
+func OutcomeOf(err error) facts.Outcome {
+	switch {
+	case err == nil:
+		return facts.Outcome{State: facts.OK}
+	case status.Code(err) == codes.DeadlineExceeded:
+		return facts.Outcome{State: facts.TimedOut, Error: "accepts connections but does not answer"}
+	}
+	return facts.Outcome{State: facts.Failed, Error: redact.Line(status.Convert(err).Message())}
+}

@@ -1,0 +1,15 @@
+package proc
+
+import (
+	"context"
+	"os/exec"
+	"time"
+)
+
+// Output runs a program with a clean environment and returns what it prints.
+func Output(ctx context.Context, path string, args ...string) ([]byte, error) {
+	command := exec.CommandContext(ctx, path, args...)
+	command.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL=C"}
+	command.WaitDelay = 100 * time.Millisecond
+	return command.Output()
+}

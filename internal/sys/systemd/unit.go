@@ -1,0 +1,47 @@
+package systemd
+
+import (
+	"context"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/proc"
+	"kdoctor/internal/sys/rootfs"
+)
+
+// UnitState asks systemd about a unit. Without systemd the outcome is Absent.
+func UnitState(ctx context.Context, fs rootfs.FS, bus *Bus, name string) facts.Fact[facts.Unit] {
+	if !fs.Live() {
+		return facts.Fact[facts.Unit]{}
+	}
+	if !fs.Stat("/run/systemd/system").OK() {
+		return facts.Missing[facts.Unit](facts.Outcome{State: facts.Absent, Error: "this machine does not run systemd"})
+	}
+	if bus == nil {
+		var hangUp context.CancelFunc
+		ctx, hangUp = context.WithCancel(ctx)
+		defer hangUp()
+		bus = OpenBus(ctx)
+	}
+	properties, err := bus.unitProperties(ctx, name)
+	if ctx.Err() != nil {
+		return facts.Missing[facts.Unit](facts.Outcome{State: facts.TimedOut, Error: "systemd did not answer over D-Bus"})
+	} else if err != nil {
+		return facts.Missing[facts.Unit](facts.Outcome{State: facts.Failed, Error: "D-Bus: " + redact.Line(err.Error())})
+	}
+	state := facts.Unit{
+		Name: name, Load: property[string](properties, "LoadState"), Active: property[string](properties, "ActiveState"),
+		Sub: property[string](properties, "SubState"), Enabled: property[string](properties, "UnitFileState"),
+		Restarts: int(property[uint32](properties, "NRestarts")), ExitStatus: int(property[int32](properties, "ExecMainStatus")),
+		PID: int(property[uint32](properties, "MainPID")), NeedsReload: property[bool](properties, "NeedDaemonReload"),
+	}
+	if state.PID != 0 {
+		state.Started = proc.StartTime(fs, state.PID)
+	}
+	return facts.Known(state)
+}
+
+func property[T any](properties map[string]any, name string) T {
+	value, _ := properties[name].(T)
+	return value
+}

@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/task"
+)
+
+// listWorkloads reads the DaemonSets of all namespaces, since a CNI plugin may be in any, and the
+// Deployments of kube-system.
+func (r *reader) listWorkloads(ctx context.Context) facts.Fact[[]facts.Workload] {
+	var daemonSets, deployments facts.Fact[[]facts.Workload]
+	var group task.Group
+	group.Go(func() { daemonSets = r.daemonSets(ctx) })
+	group.Go(func() { deployments = r.deployments(ctx) })
+	group.Wait()
+	if !daemonSets.OK() {
+		return daemonSets
+	}
+	if !deployments.OK() {
+		return deployments
+	}
+	return facts.Known(slices.Concat(daemonSets.Value, deployments.Value))
+}
+
+func (r *reader) daemonSets(ctx context.Context) facts.Fact[[]facts.Workload] {
+	var workloads []facts.Workload
+	err := apiserver.List(ctx, r.client, apiserver.DaemonSets(""), apiserver.Selector{}, func(set *appsv1.DaemonSet) {
+		workloads = append(workloads, facts.Workload{
+			Kind:      "DaemonSet",
+			Namespace: set.Namespace,
+			Name:      set.Name,
+			Created:   set.CreationTimestamp.UTC(),
+			Desired:   int(set.Status.DesiredNumberScheduled),
+			Ready:     int(set.Status.NumberReady),
+		})
+	})
+	return apiserver.FactOf(workloads, err)
+}
+
+func (r *reader) deployments(ctx context.Context) facts.Fact[[]facts.Workload] {
+	var workloads []facts.Workload
+	ref := apiserver.Deployments(metav1.NamespaceSystem)
+	err := apiserver.List(ctx, r.client, ref, apiserver.Selector{}, func(deployment *appsv1.Deployment) {
+		workload := facts.Workload{
+			Kind:      "Deployment",
+			Namespace: deployment.Namespace,
+			Name:      deployment.Name,
+			Created:   deployment.CreationTimestamp.UTC(),
+			Desired:   int(ptr.Deref(deployment.Spec.Replicas, 0)),
+			Ready:     int(deployment.Status.ReadyReplicas),
+		}
+		for _, condition := range deployment.Status.Conditions {
+			if condition.Type == appsv1.DeploymentReplicaFailure {
+				workload.Failure = redact.Line(condition.Message)
+			}
+		}
+		workloads = append(workloads, workload)
+	})
+	return apiserver.FactOf(workloads, err)
+}
+
+func (r *reader) leases(ctx context.Context) facts.Fact[[]facts.Lease] {
+	var leases []facts.Lease
+	ref := apiserver.Leases(metav1.NamespaceSystem)
+	err := apiserver.List(ctx, r.client, ref, apiserver.Selector{}, func(item *coordinationv1.Lease) {
+		if strings.HasPrefix(item.Name, "apiserver-") { // an API server's identity, not an election
+			return
+		}
+		lease := facts.Lease{Name: item.Name}
+		spec := item.Spec
+		if spec.HolderIdentity != nil && spec.RenewTime != nil && spec.LeaseDurationSeconds != nil {
+			lease.Holder = redact.Line(*spec.HolderIdentity)
+			lease.Renewed = spec.RenewTime.UTC()
+			lease.Seconds = int(*spec.LeaseDurationSeconds)
+		}
+		leases = append(leases, lease)
+	})
+	return apiserver.FactOf(leases, err)
+}
+
+func (r *reader) dnsAddresses(ctx context.Context) facts.Fact[[]string] {
+	addresses := r.serviceAddresses(ctx, metav1.NamespaceSystem, "kube-dns")
+	if addresses.State == facts.Absent {
+		return r.serviceAddresses(ctx, metav1.NamespaceSystem, "coredns") // kubespray's name
+	}
+	return addresses
+}
+
+func (r *reader) serviceAddresses(ctx context.Context, namespace, name string) facts.Fact[[]string] {
+	var service corev1.Service
+	err := r.client.GetCached(ctx, apiserver.Services(namespace).Named(name), &service)
+	return apiserver.FactOf(service.Spec.ClusterIPs, err)
+}
+
+func (r *reader) loadBalancers(ctx context.Context) []string {
+	var names []string
+	// Without the list there is merely one hint less.
+	_ = apiserver.List(ctx, r.client, apiserver.Services(""), apiserver.Selector{}, func(service *corev1.Service) {
+		if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+			names = append(names, service.Namespace+"/"+service.Name)
+		}
+	})
+	return names
+}
+
+// servingRequests returns this node's requests for a serving certificate that nobody has answered.
+func (r *reader) servingRequests(ctx context.Context) facts.Fact[[]string] {
+	type request = certificatesv1.CertificateSigningRequest
+	var own []request
+	selector := apiserver.Selector{Fields: "spec.signerName=" + certificatesv1.KubeletServingSignerName}
+	err := apiserver.List(ctx, r.client, apiserver.CertificateSigningRequests(), selector, func(csr *request) {
+		if csr.Spec.Username == "system:node:"+r.scope.Node {
+			own = append(own, *csr)
+		}
+	})
+	slices.SortFunc(own, func(a, b request) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	var pending []string
+	for _, csr := range own {
+		pending = append(pending, csr.Name)
+		if len(csr.Status.Conditions) > 0 {
+			pending = nil // the kubelet waits only for its latest request
+		}
+	}
+	return apiserver.FactOf(pending, err)
+}
