@@ -4,15 +4,21 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
+	"testing"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-const pollInterval = 500 * time.Millisecond
+const (
+	pollInterval = 500 * time.Millisecond
+	slowCommand  = 15 * time.Second
+)
 
 // script is one run of a scenario. Its methods are the commands that README.md describes.
 type script struct {
+	t         *testing.T
 	lab       *lab
 	scenario  scenario
 	diagnoses int    // how often causes has succeeded
@@ -36,7 +42,21 @@ func (s *script) commands() map[string]command {
 			finish(ts, negated, s.lab.shell(node, args[0]))
 		}
 	}
+	for name, run := range commands {
+		commands[name] = s.timed(name, run)
+	}
 	return commands
+}
+
+// timed logs a slow command, which shows where a run spends its time.
+func (s *script) timed(name string, run command) command {
+	return func(ts *testscript.TestScript, negated bool, args []string) {
+		start := time.Now()
+		run(ts, negated, args)
+		if took := time.Since(start); took > slowCommand {
+			s.t.Logf("%s for %s %.100s", took.Round(time.Second), name, strings.Join(args, " "))
+		}
+	}
 }
 
 // finish hands the output to the stdout and stderr commands that follow.

@@ -98,7 +98,7 @@ func runScenario(t *testing.T, l *lab, s scenario) {
 	must(t, l.prepare(t, s))
 	setup = time.Since(start).Round(time.Second)
 
-	script := &script{lab: l, scenario: s}
+	script := &script{t: t, lab: l, scenario: s}
 	testscript.RunT(inline{t}, testscript.Params{
 		Files: []string{s.file},
 		Cmds:  script.commands(),

@@ -16,7 +16,7 @@ on_nodes() {
 
 remember() {
   on_nodes save
-  cmd_exec cp1 /lab/cluster-state save
+  retry 60 cmd_exec cp1 /lab/cluster-state save
   echo "$flavor $*" >"$state/up"
 }
 
