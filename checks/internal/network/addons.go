@@ -43,8 +43,8 @@ func workloadWithoutPods(v *check.View, displayName string, workload facts.Workl
 	subject := workload.Kind + " " + workload.Namespace + "/" + workload.Name
 	source := workload.Kind + "/" + workload.Name
 	f := check.Fail(subject, "%s has no pods", displayName).
-		Evidencef(source, "%d wanted, %d ready", workload.Desired, workload.Ready).
-		Advise("Look at: kubectl -n %s describe %s %s",
+		Evidencef(source, "%d desired, %d ready", workload.Desired, workload.Ready).
+		Advise("Run: kubectl -n %s describe %s %s",
 			workload.Namespace, strings.ToLower(workload.Kind), workload.Name).
 		Because(
 			check.NotWorking(facts.ControllerManager),

@@ -12,10 +12,11 @@ import (
 func CniBridge() check.Check {
 	return check.Check{
 		ID:    checkid.CNIBridge,
-		Title: "The pods' bridge has an address in their range",
-		Description: `The bridge outlives kubeadm reset and a change of range. With its old address, every new pod
-			fails with "already has an IP address different from".`,
-		Method:    `The bridge's address against the range of the CNI configuration, or the Node's podCIDR.`,
+		Title: "The CNI bridge has an address in the node's pod CIDR",
+		Description: `The bridge survives kubeadm reset and a change of the pod CIDR. While it has its old address,
+			every new pod fails with "already has an IP address different from".`,
+		Method: `The bridge's address is compared with the subnet in the CNI configuration, or with the Node's
+			podCIDR.`,
 		ManualFix: `ip link delete cni0, then recreate the pods on that node.`,
 		Needs:     check.NeedsLive | check.NeedsInitialized,
 		Run:       checkCNIBridge,
@@ -26,7 +27,7 @@ func checkCNIBridge(v *check.View) []finding.Finding {
 	active := v.ActiveCNI()
 	cidrs := v.NodePodCIDRs()
 	if active == nil || active.Bridge == "" || len(cidrs) == 0 {
-		return check.Single(check.Skip("", "There is no bridge with a known range"))
+		return check.Single(check.Skip("", "There is no CNI bridge with a known pod CIDR"))
 	}
 	bridge := active.Bridge
 	for _, address := range v.Node.Network.Value.Addresses {
@@ -36,11 +37,11 @@ func checkCNIBridge(v *check.View) []finding.Finding {
 		}
 		advice := "Run `ip link delete " + bridge + "`"
 		if v.Node.Network.Value.BridgePorts[bridge] > 0 {
-			advice += ", then recreate the pods on this node, which lose their network"
+			advice += ", then recreate the pods on this node, because they lose their network"
 		}
-		return check.Single(check.Fail(bridge, "The bridge %s still has an address from an earlier range", bridge).
+		return check.Single(check.Fail(bridge, "The bridge %s still has an address from an old pod CIDR", bridge).
 			Evidencef(bridge, "has %s", address.Prefix).
-			Evidencef(active.Path, "pods are to get addresses from %s", cidrs[0]).
+			Evidencef(active.Path, "pods should get addresses from %s", cidrs[0]).
 			Advise("%s.", advice).
 			Because(finding.Any(checkid.CNIConfig, checkid.CNIRange)))
 	}

@@ -20,14 +20,15 @@ import (
 func CniConfig() check.Check {
 	return check.Check{
 		ID:    checkid.CNIConfig,
-		Title: "The pod network is configured",
-		Description: `kubeadm installs no pod network. Until an add-on does, nodes are NotReady and CoreDNS is
-			Pending, by design. Of several files the first by name wins, even if it is broken or left by an add-on
-			that is gone.`,
-		Method: `The .conf, .conflist and .json files in the runtime's folder are parsed, and the first is compared
-			with the add-ons in the cluster.`,
-		ManualFix: `Install one add-on. Move a leftover file out of the folder, and recreate the pods that it set
-			up. Do not remove the folder itself.`,
+		Title: "A CNI plugin is configured",
+		Description: `kubeadm installs no CNI plugin. Until you install one, nodes are NotReady with
+			"cni plugin not initialized" (CRI-O: "no CNI configuration file in") and CoreDNS is Pending, by design.
+			If there are several configuration files, the first by name wins, even if it is broken or left over from
+			an uninstalled plugin.`,
+		Method: `The .conf, .conflist and .json files in the runtime's CNI configuration directory are parsed, and
+			the first is compared with the CNI plugins installed in the cluster.`,
+		ManualFix: `Install one CNI plugin. Move a leftover file out of the directory, and recreate the pods that
+			were created with it. Do not remove the directory itself.`,
 		Needs: check.NeedsInitialized,
 		Run:   checkCNIConfig,
 	}
@@ -76,44 +77,45 @@ func invalidConfig(v *check.View, active facts.CNIConfig, others []facts.CNIConf
 	f := check.Fail(active.Path, "The CNI configuration %s %s", name, check.DescribeFileError(active.File)).
 		WithEvidence(check.FileEvidence(active.File))
 	if len(others) == 0 {
-		return f.Advise("Correct it.")
+		return f.Advise("Fix the file.")
 	}
 	return f.Evidencef(others[0].Path, "is valid, but sorts later").
-		Advise("Correct it, or move it out of the folder.").
+		Advise("Fix the file, or move it out of the directory.").
 		WithFix(moveConfigAside(v, active).OptInIf(true))
 }
 
 // leftoverConfig is the finding about an active file whose plugin was uninstalled. The best replacement comes first.
 func leftoverConfig(v *check.View, active facts.CNIConfig, replacements []facts.CNIConfig) finding.Finding {
 	addon := check.AddonOf(active)
-	f := check.Fail(active.Path, "%s is left from %s, which is not installed", filepath.Base(active.Path), addon).
+	f := check.Fail(active.Path, "%s is left over from %s, which is not installed",
+		filepath.Base(active.Path), addon).
 		Evidencef(active.Path, "sorts first, so the runtime uses it").
 		Evidencef("the cluster", "has no DaemonSet of %s", addon)
 	if len(replacements) == 0 {
-		return f.Advise("Install %s again, or move the file away and install another add-on.", addon)
+		return f.Advise("Reinstall %s, or move the file away and install another CNI plugin.", addon)
 	}
 	// Only the list of DaemonSets proves that the plugin is gone.
 	unproven := !v.Cluster.Workloads.OK()
-	return f.Evidencef(replacements[0].Path, "would come next").
-		Advise("Move it out of the folder.").
+	return f.Evidencef(replacements[0].Path, "would be used instead").
+		Advise("Move the leftover file out of the directory.").
 		WithFix(moveConfigAside(v, active).OptInIf(unproven))
 }
 
 // shadowingConfig is the finding about a foreign file that sorts before the cluster's own.
 func shadowingConfig(v *check.View, active, own facts.CNIConfig) finding.Finding {
-	subnets := cmp.Or(check.JoinNames(active.Subnets), "its own range")
-	return check.Fail(active.Path, "%s hides the cluster's own pod network", filepath.Base(active.Path)).
+	subnets := cmp.Or(check.JoinNames(active.Subnets), "its own subnet")
+	return check.Fail(active.Path, "%s overrides the cluster's CNI configuration", filepath.Base(active.Path)).
 		Evidencef(active.Path, "sorts first, so the runtime uses it").
 		Evidencef(active.Path, "gives pods addresses from %s", subnets).
 		Evidencef(own.Path, "belongs to this cluster, and is not used").
-		Advise("Move it out of the folder, and recreate the pods on this node.").
+		Advise("Move %s out of the directory, and recreate the pods on this node.", filepath.Base(active.Path)).
 		WithFix(moveConfigAside(v, active).OptInIf(true))
 }
 
 func moveConfigAside(v *check.View, config facts.CNIConfig) remedy.Remedy {
 	title := "Move " + filepath.Base(config.Path) + " out of " + v.Node.CNI.Dir.Path
 	return remedy.Repair(title, remedy.MoveAside{Path: config.Path}).
-		WithNote("Pods that were set up with it keep their addresses until they are recreated.")
+		WithNote("Pods that were created with it keep their addresses until they are recreated.")
 }
 
 // belongsToCluster reports whether a configuration is that of an installed plugin, or uses the cluster's pod CIDR.
@@ -163,7 +165,7 @@ func cannotWork(v *check.View, config facts.CNIConfig) bool {
 // yet from one whose plugin has not reached this node.
 func noCNIConfig(v *check.View) finding.Finding {
 	dir := v.Node.CNI.Dir
-	detail := "holds no .conf, .conflist or .json file"
+	detail := "contains no .conf, .conflist or .json file"
 	if dir.Exists() && !dir.OK() {
 		detail = dir.Error
 	}
@@ -171,9 +173,9 @@ func noCNIConfig(v *check.View) finding.Finding {
 		Evidencef(dir.Path, "%s", detail)
 
 	if addons := v.Addons(); len(addons) > 0 {
-		f.Summary = addons[0] + " has not written its configuration on this node"
+		f.Summary = addons[0] + " has not written its CNI configuration on this node"
 		return f.WithEvidence(v.RuntimeSetting(facts.CNIConfDir)...).
-			Advise("Its pod writes the file when it starts, to /etc/cni/net.d unless told otherwise. "+
+			Advise("Its pod writes the file when it starts, to /etc/cni/net.d by default. "+
 				"Delete that pod to have it written again.").
 			Because(check.AgentOn(v.Node.Name), check.NodeIsDown(), check.NoSandboxes()).
 			StartingIf(agentIsNewHere(v))
@@ -182,8 +184,8 @@ func noCNIConfig(v *check.View) finding.Finding {
 	for i := range v.Cluster.Nodes.Value {
 		node := &v.Cluster.Nodes.Value[i]
 		if node.Name != v.Node.Name && check.IsReady(node) {
-			return f.Evidencef("Node/"+node.Name, "is Ready, so it has one").
-				Advise("Set up the pod network here as on the other nodes.")
+			return f.Evidencef("Node/"+node.Name, "is Ready, so it has a CNI configuration").
+				Advise("Configure the CNI plugin here as on the other nodes.")
 		}
 	}
 	return asNoPluginInstalled(v, f)
@@ -204,11 +206,11 @@ func agentIsNewHere(v *check.View) bool {
 func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
 	// A worker that may not list DaemonSets can speak only for itself.
 	if v.Cluster.Workloads.OK() || v.Node.Role == facts.RoleControlPlane {
-		f.Summary = "No pod network add-on is installed"
+		f.Summary = "No CNI plugin is installed"
 	}
-	advice := "That is the next step after kubeadm init. Install one add-on"
+	advice := "This is the next step after kubeadm init: install one CNI plugin (a pod network add-on)"
 	if podCIDR := v.PodCIDR().Value; podCIDR != "" {
-		advice += " that uses the pod range " + podCIDR
+		advice += " that uses the pod CIDR " + podCIDR
 	}
 	f = f.Advise("%s.", advice).
 		WithAliases(check.NoAddon)

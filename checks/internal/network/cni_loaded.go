@@ -22,10 +22,11 @@ func CniLoaded() check.Check {
 	return check.Check{
 		ID:    checkid.CNILoaded,
 		Title: "The runtime has loaded the CNI configuration that is on disk",
-		Description: `containerd misses a file that is moved or linked into the folder, and loses sight of a folder
-			that is made anew. The node then stays NotReady beside a valid file.`,
-		Method: `The runtime's NetworkReady condition and loaded plugins over CRI, against the first file in the
-			folder.`,
+		Description: `containerd does not notice a file that is moved or linked into the CNI configuration
+			directory, and stops watching a directory that is recreated. The node then stays NotReady with
+			"cni plugin not initialized", although the file is valid.`,
+		Method: `The runtime's NetworkReady condition and loaded plugins, read over CRI, are compared with the first
+			file in the directory.`,
 		ManualFix: `systemctl restart containerd. Running containers are not affected.`,
 		Needs:     check.NeedsLive | check.NeedsInitialized,
 		Run:       checkCNILoaded,

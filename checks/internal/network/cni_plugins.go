@@ -14,15 +14,16 @@ import (
 func CniPlugins() check.Check {
 	return check.Check{
 		ID:    checkid.CNIPlugins,
-		Title: "The runtime finds every CNI plugin that it needs",
+		Title: "The runtime finds every CNI plugin binary that it needs",
 		Description: `containerd does not look for the binaries until a pod needs them, so the node is Ready while
-			pods fail with "failed to find plugin". Debian's containerd searches /usr/lib/cni; add-ons install into
-			/opt/cni/bin.`,
-		Method: `Each plugin, delegate and IPAM type of the configuration in use, and loopback, against the
-			executables in the runtime's folders.`,
-		ManualFix: `Install the CNI reference plugins, or point the runtime's bin_dir at the folder that has them.`,
-		Needs:     check.NeedsInitialized,
-		Run:       checkCNIPlugins,
+			pods fail with "failed to find plugin". Debian's containerd searches /usr/lib/cni, but CNI plugins
+			install into /opt/cni/bin.`,
+		Method: `Each plugin, delegate and IPAM type in the active configuration, and loopback, is looked up in the
+			runtime's CNI binary directories.`,
+		ManualFix: `Install the CNI reference plugins, or point the runtime's bin_dir at the directory that contains
+			them.`,
+		Needs: check.NeedsInitialized,
+		Run:   checkCNIPlugins,
 	}
 }
 
@@ -30,7 +31,8 @@ func checkCNIPlugins(v *check.View) []finding.Finding {
 	cni := v.Node.CNI
 	active := v.ActiveCNI()
 	if active == nil || !active.OK() || v.OutsideRoot(cni.BinDirs[0]) {
-		return check.Single(check.Skip("", "There is no usable CNI configuration, or no plugin folder below the root"))
+		return check.Single(
+			check.Skip("", "There is no usable CNI configuration, or no plugin directory under --root"))
 	}
 	if _, listed := cni.Binaries[cni.BinDirs[0]]; !listed {
 		denied := facts.Outcome{State: facts.Denied, Error: "permission denied"}
@@ -39,7 +41,7 @@ func checkCNIPlugins(v *check.View) []finding.Finding {
 	searched := strings.Join(cni.BinDirs, ", ")
 	missing := cni.Lacking(active, cni.BinDirs)
 	if len(missing) == 0 {
-		return check.Single(check.Pass(searched, "%s holds %s", searched, check.JoinNames(active.Needs)))
+		return check.Single(check.Pass(searched, "%s contains %s", searched, check.JoinNames(active.Needs)))
 	}
 
 	// While the runtime is down, only its files say where it will search, so this is a warning.
@@ -63,20 +65,21 @@ func withPluginAdvice(v *check.View, f finding.Finding, active *facts.CNIConfig,
 	usual := facts.UsualCNIBinDirs()
 	for _, dir := range usual {
 		if len(cni.Lacking(active, []string{dir})) == 0 {
-			f = f.Evidencef(dir, "holds them all").
-				Advise("Point the runtime at %s.", dir)
+			f = f.Evidencef(dir, "contains all of them").
+				Advise("Set the runtime's CNI binary directory to %s.", dir)
 			return v.ChangeRuntime(f, "Make containerd look for CNI plugins in "+dir, facts.CNIBinDirs, dir)
 		}
 	}
 	if len(cni.Lacking(active, usual)) == 0 {
-		return f.Evidencef(strings.Join(usual, ", "), "hold them between them, but none holds all").
-			Advise("Copy the reference plugins into /opt/cni/bin, and point the runtime there.")
+		return f.Evidencef(strings.Join(usual, ", "), "together contain all of them, but no single directory does").
+			Advise("Copy the reference plugins into /opt/cni/bin, and make that the runtime's CNI binary directory.")
 	}
 	if slices.ContainsFunc(missing, isReferencePlugin) {
 		return f.Advise("Install the CNI reference plugins "+
 			"(the package kubernetes-cni or containernetworking-plugins) into %s.", cni.BinDirs[0])
 	}
-	return f.Advise("The pod of %s installs it when it starts. Delete that pod.", check.AddonOf(*active)).
+	return f.Advise("The %s pod on this node installs its binaries when it starts. Delete that pod.",
+		check.AddonOf(*active)).
 		Because(check.AgentOn(v.Node.Name))
 }
 

@@ -14,11 +14,11 @@ import (
 func CniPods() check.Check {
 	return check.Check{
 		ID:    checkid.CNIPods,
-		Title: "The pod network's own pods are ready",
-		Description: `An add-on's agent writes the CNI configuration, and files such as flannel's subnet.env.
-			Writing those by hand only hides that the agent is down.`,
-		Method: `The DaemonSets of flannel, Calico, Cilium, Weave and others, with the last words of a pod that
-			crashes.`,
+		Title: "The CNI plugin's pods are ready",
+		Description: `The CNI plugin's pod on each node writes the CNI configuration, and files such as flannel's
+			/run/flannel/subnet.env. Writing those by hand only hides that the pod is down.`,
+		Method: `The DaemonSets of flannel, Calico, Cilium, Weave and others, with the last log lines of a pod in
+			CrashLoopBackOff.`,
 		ManualFix: `kubectl logs of that pod, and of its init containers.`,
 		Needs:     check.ClusterWide,
 		Run:       checkCNIPods,
@@ -47,7 +47,7 @@ func checkCNIPods(v *check.View) []finding.Finding {
 		findings = append(findings, f)
 	}
 	if len(v.Addons()) == 0 {
-		return check.OrDefault(findings, check.Skip("", "No add-on that kdoctor knows has pods"))
+		return check.OrDefault(findings, check.Skip("", "No pods of a known CNI plugin were found"))
 	}
 	return check.OrDefault(findings, check.Pass("", "The pods of %s are ready", check.JoinNames(v.Addons())))
 }

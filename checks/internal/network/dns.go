@@ -27,9 +27,10 @@ func CorednsReady() check.Check {
 	return check.Check{
 		ID:    checkid.CoreDNSReady,
 		Title: "CoreDNS is ready",
-		Description: `CoreDNS is the first pod that needs the scheduler, the pod network and Services, so it shows
-			most faults without being their cause.`,
-		Method:    `Its pods: why the scheduler has not placed one, or why one that is placed does not run.`,
+		Description: `CoreDNS is the first pod that needs the scheduler, the CNI plugin and Services. When it is
+			Pending, in ContainerCreating or in CrashLoopBackOff, the cause is usually elsewhere. "plugin/loop" in
+			its log means that it forwards queries to itself.`,
+		Method:    `Its pods: why one is not scheduled, or why one that is scheduled does not run.`,
 		ManualFix: `kdoctor why -n kube-system, and kubectl -n kube-system logs -l k8s-app=kube-dns.`,
 		Needs:     check.ClusterWide,
 		Run:       checkCoreDNS,
@@ -77,8 +78,8 @@ func stuckCoreDNS(v *check.View, diagnosis pods.Diagnosis, ready int) finding.Fi
 	}
 	if check.MentionsAny(message, "plugin/loop", "no nameservers") {
 		return f.
-			Advise("A pod keeps the resolver that it was created with. " +
-				"Mend the kubelet's resolvConf on its node, or the Corefile's forward line, then delete the pods.").
+			Advise("A pod keeps the resolv.conf that it was created with. " +
+				"Fix the kubelet's resolvConf on its node, or the Corefile's forward line, then delete the pods.").
 			WithFix(remedy.OptIn("Recreate the CoreDNS pods", remedy.RecreatePods{App: kubeDNS}))
 	}
 	return f
@@ -92,7 +93,7 @@ func noCoreDNSPods(v *check.View) finding.Finding {
 		expected := v.Cluster.DNSService.OK() && !hasOtherDNSServer(v)
 		return check.FailIf(expected, coreDNS, "CoreDNS is not installed").
 			Evidencef("kube-system", "has no Deployment coredns").
-			Advise("Unless another DNS server is meant: kubeadm init phase addon coredns").
+			Advise("Unless you use another DNS server, run: kubeadm init phase addon coredns").
 			Because(finding.Any(checkid.InitPhases))
 	}
 	if deployment.Desired == 0 {
@@ -114,12 +115,13 @@ func hasOtherDNSServer(v *check.View) bool {
 func DnsService() check.Check {
 	return check.Check{
 		ID:    checkid.DNSService,
-		Title: "The cluster's DNS answers at the address that pods are given",
-		Description: `The kubelet writes clusterDNS into every pod. It must be the address of the Service kube-dns,
-			or a link-local one for NodeLocal DNS.`,
-		Method: `clusterDNS against the Service, and a real query from this node through the Service's address.`,
-		ManualFix: `Correct clusterDNS, restart the kubelet and recreate the pods. For a query that fails, look at
-			the pod network between nodes.`,
+		Title: "Cluster DNS answers at the address that pods are given",
+		Description: `The kubelet writes clusterDNS into every pod's resolv.conf. It must be the cluster IP of the
+			Service kube-dns, or a link-local address for NodeLocal DNSCache.`,
+		Method: `clusterDNS is compared with the Service, and a real query is sent from this node to the Service's
+			IP.`,
+		ManualFix: `Correct clusterDNS, restart the kubelet and recreate the pods. If the query fails, check the pod
+			network between nodes.`,
 		Needs: check.NeedsInitialized | check.NeedsAPI,
 		Run:   checkDNSService,
 	}
@@ -151,7 +153,7 @@ func checkDNSService(v *check.View) []finding.Finding {
 	}
 	if !query.Failed() {
 		return check.Single(
-			check.Skip("", "No query was sent: no ready CoreDNS pod is in sight, or --no-network is set"))
+			check.Skip("", "No query was sent: no ready CoreDNS pod was found, or --no-network is set"))
 	}
 	return check.Single(failedDNSQuery(v, query))
 }
@@ -171,15 +173,15 @@ func wrongClusterDNS(v *check.View, setting facts.Setting) finding.Finding {
 	f := check.FailIf(!hasOtherDNSServer(v), clusterDNS, "Pods on this node are given the wrong DNS server").
 		SettingEvidencef(setting, "clusterDNS: %s", setting.Value).
 		WithEvidence(v.Misspelled(clusterDNS)...).
-		Evidencef("Service kube-system/kube-dns", "is at %s", check.JoinNames(serviceIPs)).
+		Evidencef("Service kube-system/kube-dns", "has the cluster IP %s", check.JoinNames(serviceIPs)).
 		Advise("Set clusterDNS to %s, restart the kubelet and recreate the pods.", serviceIPs[0]).
 		Because(finding.About(check.NoArguments, checkid.KubeletFlags))
 	if len(check.SplitList(setting.Value)) != 1 { // the fix only replaces the first entry of the list
 		return f
 	}
 	action := remedy.SetKubelet{Key: "clusterDNS.0", Flag: "cluster-dns", Value: serviceIPs[0]}
-	return f.WithFix(remedy.OptIn("Give pods the cluster's DNS server", action).
-		WithNote("Pods that exist keep the old server until they are recreated."))
+	return f.WithFix(remedy.OptIn("Set the kubelet's clusterDNS to the IP of kube-dns", action).
+		WithNote("Existing pods keep the old DNS server until they are recreated."))
 }
 
 func failedDNSQuery(v *check.View, query facts.Probe) finding.Finding {
@@ -196,14 +198,14 @@ func failedDNSQuery(v *check.View, query facts.Probe) finding.Finding {
 		suspects = append(suspects, finding.On(pod.Spec.NodeName, check.NoPodTraffic())...)
 		suspects = append(suspects, finding.About(pod.Spec.NodeName, checkid.NodeReady)...)
 	}
-	f := check.Fail(query.Target, "The cluster's DNS does not answer on this node").
-		Evidencef(query.Target, "asked for kubernetes.default: %s", query.Detail).
+	f := check.Fail(query.Target, "Cluster DNS lookups fail on this node").
+		Evidencef(query.Target, "lookup of kubernetes.default: %s", query.Detail).
 		Because(suspects).
 		StartingIf(starting)
 	// "No such host" is an answer: the query reached a server that does not know the name.
 	if query.NoAnswer() && query.Result != facts.NoSuchHost {
-		return f.Advise("CoreDNS is ready, so the way to it is at fault: " +
-			"the pod network between nodes, or the Service's endpoints.")
+		return f.Advise("CoreDNS is ready, but cannot be reached. " +
+			"Check the pod network between nodes, and the Service's endpoints.")
 	}
 	return f.Advise("Compare the kubelet's clusterDomain with the Corefile's kubernetes line.")
 }

@@ -34,7 +34,7 @@ func chainName(chain facts.Chain) string {
 // unlistedRules is the finding about tables that could not be read, which must not pass as having no rules.
 func unlistedRules(firewall facts.Firewall) finding.Finding {
 	f := check.Unknown(subjectFirewallRules, "Could not list all of the firewall's rules").
-		Advise("Install or repair nftables and iptables, or leave this out with --skip firewall.")
+		Advise("Install or repair nftables and iptables, or skip this check with --skip firewall.")
 	for _, entry := range firewall.Unlisted {
 		table, reason, _ := strings.Cut(entry, ": ")
 		f = f.Evidencef(table, "%s", reason)

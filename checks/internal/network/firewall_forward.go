@@ -20,10 +20,10 @@ func FirewallForward() check.Check {
 		Title: "The firewall forwards pod traffic",
 		Description: `firewalld, ufw and Docker reject forwarded packets by default. Pods then get
 			"no route to host" or time out, though every documented port is open.`,
-		Method: `A packet from one pod to another is walked through the forward chains. Add-ons without a bridge
-			bring rules of their own and are not judged.`,
-		ManualFix: `Trust the pod range: firewall-cmd --permanent --zone=trusted --add-source=RANGE, or
-			ufw route allow from RANGE.`,
+		Method: `A packet from one pod to another is traced through the forward chains. CNI plugins without a bridge
+			bring their own rules and are not checked.`,
+		ManualFix: `Allow the pod CIDR: firewall-cmd --permanent --zone=trusted --add-source=CIDR, or ufw route
+			allow from CIDR.`,
 		Needs: check.NeedsLive | check.NeedsInitialized,
 		Run:   checkFirewallForward,
 	}
@@ -32,7 +32,7 @@ func FirewallForward() check.Check {
 func checkFirewallForward(v *check.View) []finding.Finding {
 	pod, bridge := samplePod(v)
 	if !pod.IsValid() {
-		return check.Single(check.Skip("", "There is no bridge-based pod network"))
+		return check.Single(check.Skip("", "No bridge-based CNI plugin is in use"))
 	}
 	firewall := v.Node.Firewall
 	if !firewall.OK() {

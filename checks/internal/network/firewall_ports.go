@@ -20,14 +20,15 @@ const maxPeers = 20
 func FirewallPorts() check.Check {
 	return check.Check{
 		ID:    checkid.FirewallPorts,
-		Title: "The firewall lets the cluster's ports in",
+		Title: "The firewall allows the cluster's ports",
 		Description: `Nodes and pods must reach the API server, the API server each kubelet, etcd its peers, and the
-			pod network its tunnel. A connection from the machine to itself passes where all others are dropped.`,
-		Method: `A packet from each peer is walked through the IPv4 rules of nftables and iptables, which firewalld
-			and ufw also use. A port counts as blocked only if no rule could accept it. A cloud's own firewall is not
-			seen.`,
+			CNI plugin its tunnel port. Testing from the machine itself proves nothing: a local connection is
+			accepted even when all others are dropped.`,
+		Method: `A packet from each peer is traced through the IPv4 rules of nftables and iptables, which firewalld
+			and ufw also use. A port counts as blocked only if no rule could accept it. A cloud provider's firewall
+			is not visible.`,
 		ManualFix: `Allow the port, for example with firewall-cmd --permanent --add-port or ufw allow. Never flush
-			the rules: that exposes the node and removes the pod network's.`,
+			the rules: that exposes the node and removes the CNI plugin's rules.`,
 		Needs: check.NeedsLive,
 		Run:   checkFirewallPorts,
 	}
@@ -130,7 +131,7 @@ func requiredPorts(v *check.View) []requiredPort {
 		ports = append(ports, requiredPort{
 			number:            etcdPeerPort,
 			protocol:          packetfilter.TCP,
-			purpose:           "etcd's peers",
+			purpose:           "etcd peers",
 			critical:          true,
 			controlPlanesOnly: true,
 		})
@@ -148,7 +149,7 @@ func cniPorts(v *check.View) []requiredPort {
 	}
 	switch v.PodNetwork().Name {
 	case flannel:
-		const purpose = "flannel's tunnel"
+		const purpose = "flannel VXLAN"
 		if v.Cluster.Setting(facts.FlannelConfig, "Backend.Type") == "vxlan" {
 			number := portOrDefault(v.Cluster.Setting(facts.FlannelConfig, "Backend.Port"), flannelVXLANPort)
 			return port(number, packetfilter.UDP, purpose)
@@ -160,7 +161,7 @@ func cniPorts(v *check.View) []requiredPort {
 		return port(weavePort, packetfilter.TCP, "Weave")
 	case calico:
 		if v.HasInterface("tunl0") { // IP-in-IP mode, whose routes are exchanged over BGP
-			return port(bgpPort, packetfilter.TCP, "Calico's BGP")
+			return port(bgpPort, packetfilter.TCP, "Calico BGP")
 		}
 	}
 	return nil

@@ -30,11 +30,12 @@ const kubeProxyLogWindow = 70 * time.Second
 func KubeProxyServer() check.Check {
 	return check.Check{
 		ID:    checkid.KubeProxyServer,
-		Title: "kube-proxy reaches the API server, and writes its rules",
-		Description: `kube-proxy has a kubeconfig of its own, in a ConfigMap. With a dead server there, or rules that
-			it cannot write, its pod is Running while Services go stale.`,
+		Title: "kube-proxy reaches the API server and syncs its rules",
+		Description: `kube-proxy has its own kubeconfig, in a ConfigMap. If the server in it is unreachable
+			("dial tcp" in the log), or kube-proxy cannot sync its rules ("Failed to execute iptables-restore"), its
+			pod is Running while Services go stale.`,
 		Method:    `A TLS connection to that server, and the recent errors in kube-proxy's log on this node.`,
-		ManualFix: `kubectl -n kube-system edit configmap kube-proxy, then delete its pods.`,
+		ManualFix: `kubectl -n kube-system edit configmap kube-proxy, then delete the kube-proxy pods.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
 		Run:       checkKubeProxyServer,
 	}
@@ -55,24 +56,24 @@ func checkKubeProxyServer(v *check.View) []finding.Finding {
 	case syncError.Text != "":
 		// The rules that it wrote earlier may still work.
 		broken := v.Cluster.APIService.Failed() || v.Cluster.DNSQuery.Failed()
-		return check.Single(check.FailIf(broken, subjectRules, "kube-proxy cannot write its rules").
+		return check.Single(check.FailIf(broken, subjectRules, "kube-proxy cannot sync its rules").
 			WithEvidence(kubeProxyLog(syncError)...).
-			Advise("The kernel may lack a module that the line names.").
+			Advise("A kernel module may be missing. Check whether the log line names one.").
 			StartingIf(v.RecentByNodeClock(grace.KubeProxySync, container.Started)))
 	case apiError.Text == "":
 		return nil
 	case namesOtherServer(apiError, server.Value):
 		return check.Single(
-			check.Fail(subjectStaleServer, "kube-proxy still dials the server that its ConfigMap used to name").
+			check.Fail(subjectStaleServer, "kube-proxy still uses the old API server address").
 				SettingEvidencef(server, "server: %s", server.Value).
 				WithEvidence(kubeProxyLog(apiError)...).
-				Advise("Delete its pods.").
+				Advise("Its ConfigMap changed after it started. Delete the kube-proxy pods.").
 				WithFix(remedy.Repair("Restart kube-proxy", remedy.RecreatePods{App: kubeProxy})))
 	case v.Cluster.APIService.Failed() && !v.JustStarted():
 		// Any restart of the API server leaves such errors behind, so they count only while Services fail.
 		return check.Single(check.Fail(subjectAPI, "kube-proxy cannot use the API server").
 			WithEvidence(kubeProxyLog(apiError)...).
-			Advise("Check the server in its ConfigMap, on a control plane.").
+			Advise("On a control-plane node, check the server in the kube-proxy ConfigMap.").
 			Because(finding.About(check.Tokens, checkid.PKIKey)))
 	}
 	return nil
@@ -82,10 +83,11 @@ func checkKubeProxyServer(v *check.View) []finding.Finding {
 func kubeProxyServerDown(v *check.View, server facts.Setting, apiError facts.LogLine) finding.Finding {
 	// A running kube-proxy keeps the server that it started with, so the harm may be yet to come.
 	broken := apiError.Text != "" || v.Cluster.APIService.Failed()
-	return check.FailIf(broken, server.Value, "kube-proxy is pointed at an API server that does not work").
+	return check.FailIf(broken, server.Value, "kube-proxy's API server address does not work").
 		SettingEvidencef(server, "server: %s (%s)", server.Value, v.Cluster.Servers[server.Value].Detail).
 		WithEvidence(kubeProxyLog(apiError)...).
-		Advise("Make it %s in that ConfigMap, then delete the kube-proxy pods.", v.Cluster.Access.Value.Server).
+		Advise("Set server to %s in that ConfigMap, then delete the kube-proxy pods.",
+			v.Cluster.Access.Value.Server).
 		Because(
 			finding.About(server.Value, checkid.APIEndpoint),
 			finding.About(check.HostOf(server.Value), checkid.PKISANs, checkid.NetworkAddress),
@@ -123,9 +125,9 @@ func KubeProxyReady() check.Check {
 	return check.Check{
 		ID:    checkid.KubeProxyReady,
 		Title: "kube-proxy runs on every node",
-		Description: `kube-proxy makes Service addresses work. It may be absent if the pod network replaces it, as
-			Cilium and Calico can.`,
-		Method: `Its DaemonSet and pods, with the last words of one that crashes.`,
+		Description: `kube-proxy makes the cluster IPs of Services work. It may be absent if the CNI plugin replaces
+			it, as Cilium and Calico can.`,
+		Method: `Its DaemonSet and pods, with the last log lines of a pod in CrashLoopBackOff.`,
 		ManualFix: `kubectl -n kube-system logs -l k8s-app=kube-proxy. To install it:
 			kubeadm init phase addon kube-proxy.`,
 		Needs: check.ClusterWide,
@@ -152,7 +154,7 @@ func checkKubeProxyReady(v *check.View) []finding.Finding {
 func stuckKubeProxy(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
 	f := v.PodFinding(true, kubeProxy, diagnosis)
 	if check.MentionsAny(check.DiagnosisMessage(diagnosis), "nf_conntrack_max") {
-		return f.Advise("In a container it may not size the connection table. " +
+		return f.Advise("On a node that is itself a container, kube-proxy cannot set nf_conntrack_max. " +
 			"Set conntrack.maxPerCore: 0 in the kube-proxy ConfigMap, and delete its pods.")
 	}
 	return f
@@ -163,10 +165,10 @@ func checkKubeProxyDaemonSet(v *check.View) finding.Finding {
 	missing := lacksServiceProxy(v)
 	switch {
 	case !installed && missing:
-		return check.Fail(kubeProxy, "kube-proxy is not installed, and nothing takes its place").
+		return check.Fail(kubeProxy, "kube-proxy is not installed, and nothing replaces it").
 			Evidencef("kube-system", "has no DaemonSet kube-proxy").
 			Advise("Run `kubeadm init phase addon kube-proxy`, " +
-				"or tell the pod network to replace it and give that the API server's real address.").
+				"or configure the CNI plugin to replace kube-proxy and give it the API server's real address.").
 			Because(finding.Any(checkid.InitPhases))
 	case !installed:
 		return check.Skip(kubeProxy, "kube-proxy is not installed")

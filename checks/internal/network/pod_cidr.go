@@ -21,14 +21,15 @@ const subjectNoPodCIDR = "podCIDR"
 func CniRange() check.Check {
 	return check.Check{
 		ID:    checkid.CNIRange,
-		Title: "The pod range is set, agreed on, and overlaps nothing",
-		Description: `flannel needs a podCIDR on each node, inside its own Network. A pod range that overlaps the
-			machines' network or the Service range takes over their traffic. Calico and Cilium hand out addresses
-			themselves and need no podCIDR.`,
-		Method: `podSubnet, each Node's podCIDR, flannel's ConfigMap, the CNI configuration and this machine's
-			addresses and routes, against each other.`,
-		ManualFix: `Change flannel's Network to the cluster's range. For an overlap, a new cluster is best set up
-			again with another range.`,
+		Title: "The pod CIDR is set, consistent, and overlaps nothing",
+		Description: `flannel needs a podCIDR on each node, inside its own Network. Otherwise it exits with
+			"pod cidr not assigned" or "specified in the flannel net config doesn't contain". A pod CIDR that
+			overlaps the node network or the service CIDR takes over their traffic. Calico and Cilium assign
+			addresses themselves and need no podCIDR.`,
+		Method: `podSubnet, each Node's podCIDR, flannel's ConfigMap, the CNI configuration, and this machine's
+			addresses and routes are compared with each other.`,
+		ManualFix: `Change flannel's Network to the cluster's pod CIDR. If the CIDR overlaps and the cluster is new,
+			it is best to recreate the cluster with another --pod-network-cidr.`,
 		Run: checkPodCIDR,
 	}
 }
@@ -49,12 +50,12 @@ func checkPodCIDR(v *check.View) []finding.Finding {
 		return check.Single(f)
 	}
 	if podCIDR.Value == "" {
-		return check.Single(check.Skip("", "No pod range is set or known"))
+		return check.Single(check.Skip("", "No pod CIDR is set or known"))
 	}
 	if f, found := podsOutsidePodCIDR(v); found {
 		return check.Single(f)
 	}
-	return check.Single(check.Pass(podCIDR.Value, "The pod range is %s", podCIDR.Value))
+	return check.Single(check.Pass(podCIDR.Value, "The pod CIDR is %s", podCIDR.Value))
 }
 
 func overlapWithServices(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {
@@ -68,10 +69,10 @@ func overlapWithServices(v *check.View, podCIDR facts.Setting) (finding.Finding,
 		// Plugins such as Calico assign addresses themselves, and may not use this CIDR at all.
 		inUse := !v.PodNetwork().Routed
 		f := check.FailIf(inUse, podNet.String(),
-			"The pod range %s overlaps the Service range %s", podNet, serviceNets[i]).
+			"The pod CIDR %s overlaps the service CIDR %s", podNet, serviceNets[i]).
 			SettingEvidencef(podCIDR, "%s", podCIDR.Value).
 			SettingEvidencef(serviceCIDR, "%s", serviceNets[i]).
-			Advise("Choose ranges that are apart.")
+			Advise("Choose CIDRs that do not overlap.")
 		return f, true
 	}
 	return finding.Finding{}, false
@@ -89,11 +90,11 @@ func overlapWithHost(v *check.View, podCIDR facts.Setting) (finding.Finding, boo
 	if !found {
 		return finding.Finding{}, false
 	}
-	f := check.FailIf(broken, cidr.String(), "The pod range %s overlaps this machine's network", cidr).
+	f := check.FailIf(broken, cidr.String(), "The pod CIDR %s overlaps this machine's network", cidr).
 		Evidencef(address.Interface, "has %s", address.Prefix).
-		Advise("Pods and machines then share addresses. Choose a pod range that nothing else uses.")
+		Advise("Pods can get the same addresses as machines. Choose a pod CIDR that nothing else uses.")
 	if podCIDR.Value != "" {
-		f = f.SettingEvidencef(podCIDR, "the pod range is %s", podCIDR.Value)
+		f = f.SettingEvidencef(podCIDR, "the pod CIDR is %s", podCIDR.Value)
 	}
 	return f, true
 }
@@ -145,20 +146,20 @@ func flannelWithoutPodCIDR(v *check.View, podCIDR facts.Setting) (finding.Findin
 		return finding.Finding{}, false
 	}
 	node := unassigned[0]
-	f := check.Fail(subjectNoPodCIDR, "flannel needs a pod range, and %s has none", node.Name).
+	f := check.Fail(subjectNoPodCIDR, "flannel needs a pod CIDR, and %s has none", node.Name).
 		Evidencef("Node/"+node.Name, "spec.podCIDR is empty")
 
 	// kubeadm passes --allocate-node-cidrs only if it is given a pod CIDR.
 	manifest := v.Node.Manifest(facts.ControllerManager)
 	if manifest != nil && manifest.Flags.Value("allocate-node-cidrs") != "true" {
-		suggested := cmp.Or(flannelNetwork(v).Value, "RANGE")
-		f = f.Evidencef(manifest.Path, "has no --allocate-node-cidrs: kubeadm init was given no pod range").
+		suggested := cmp.Or(flannelNetwork(v).Value, "CIDR")
+		f = f.Evidencef(manifest.Path, "has no --allocate-node-cidrs: kubeadm init was given no pod CIDR").
 			Advise("Add --allocate-node-cidrs=true and --cluster-cidr=%s to that manifest, "+
 				"and podSubnet to the kubeadm-config ConfigMap.", suggested)
 		return f, true
 	}
 	pool := cmp.Or(podCIDR.Value, "its --cluster-cidr")
-	f = f.Advise("The controller-manager assigns it, from %s. That range may be used up.", pool).
+	f = f.Advise("The controller-manager assigns it, from %s. That CIDR may be exhausted.", pool).
 		Because(check.NotWorking(facts.ControllerManager)).
 		StartingIf(v.RecentByServerClock(grace.PodCIDRAssignment, node.CreationTimestamp.Time))
 	return f, true
@@ -176,8 +177,8 @@ func flannelNetworkMismatch(v *check.View, podCIDR facts.Setting) (finding.Findi
 		if len(assigned) == 0 || containedInAny(assigned[0], networks) {
 			continue
 		}
-		suggested := cmp.Or(podCIDR.Value, "the cluster's range")
-		f := check.Fail(flannel, "flannel's network is not the cluster's pod range").
+		suggested := cmp.Or(podCIDR.Value, "the cluster's pod CIDR")
+		f := check.Fail(flannel, "flannel's Network does not match the cluster's pod CIDR").
 			SettingEvidencef(network, "Network: %s", network.Value).
 			Evidencef("Node/"+node.Name, "has podCIDR %s", node.Spec.PodCIDR).
 			Advise("Set Network to %s in that ConfigMap, then delete flannel's pods.", suggested)
@@ -204,11 +205,11 @@ func podsOutsidePodCIDR(v *check.View) (finding.Finding, bool) {
 		if !cidr.Addr().Is4() || !outsidePodCIDR(v, cidr) {
 			continue
 		}
-		f := check.Warn(cidr.String(), "Pods on this node get addresses outside the cluster's pod range").
+		f := check.Warn(cidr.String(), "Pods on this node get addresses outside the cluster's pod CIDR").
 			Evidencef(active.Path, "uses %s", cidr).
 			Evidencef("Node/"+own.Name, "has podCIDR %s", own.Spec.PodCIDR).
 			Advise("Other nodes have no route to them. " +
-				"If that file is the runtime's sample, move it away and install an add-on.").
+				"If that file is the runtime's example, move it away and install a CNI plugin.").
 			Because(finding.Any(checkid.CNIConfig))
 		return f, true
 	}

@@ -34,12 +34,12 @@ const subjectListeners = "the listening sockets"
 func NetworkPorts() check.Check {
 	return check.Check{
 		ID:    checkid.NetworkPorts,
-		Title: "The ports that Kubernetes needs are free for it",
-		Description: `Another program, often another Kubernetes distribution, a host's own etcd or a load balancer,
-			holds a port that a component must bind.`,
+		Title: "No other program uses the ports that Kubernetes needs",
+		Description: `A component exits with "address already in use" if another program listens on its port. That
+			is often another Kubernetes distribution, an etcd installed on the host, or a load balancer.`,
 		Method: `Listening sockets and their processes, and "address already in use" in the log of a component that
 			is down.`,
-		ManualFix: `Stop or move the other program. kdoctor never ends a process.`,
+		ManualFix: `Stop the other program, or move it to another port. kdoctor never kills a process.`,
 		Needs:     check.NeedsLive,
 		Run:       checkPorts,
 	}
@@ -96,7 +96,7 @@ func portInUse(component string, listener facts.Listener, logLine facts.LogLine)
 	if listener.PID != 0 {
 		program = fmt.Sprintf("%s (PID %d)", listener.Program, listener.PID)
 	}
-	return check.Fail(port, "Port %s, which %s needs, is held by %s", port, check.DisplayName(component), program).
+	return check.Fail(port, "Port %s, which %s needs, is in use by %s", port, check.DisplayName(component), program).
 		WithAliases(component).
 		Evidencef(listener.Address.String(), "%s listens there", program).
 		WithEvidence(check.LogEvidence(component+"'s log", logLine)...).

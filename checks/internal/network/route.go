@@ -21,10 +21,10 @@ func NetworkRoute() check.Check {
 	return check.Check{
 		ID:    checkid.NetworkRoute,
 		Title: "There is a default route",
-		Description: `kubeadm picks its address by the default route. Packets for a Service also need some route, or
-			the kernel refuses them before kube-proxy's rules can redirect them.`,
+		Description: `kubeadm chooses its advertise address by the default route. Packets for a Service also need a
+			route, or the kernel rejects them before kube-proxy's rules can redirect them.`,
 		Method:    `The routing tables, read over netlink, and a connection to the Service named kubernetes.`,
-		ManualFix: `Add a default route. On an isolated network a route for the Service range is enough.`,
+		ManualFix: `Add a default route. On an isolated network, a route for the service CIDR is enough.`,
 		Needs:     check.NeedsLive,
 		Run:       checkRoute,
 	}
@@ -46,12 +46,12 @@ func checkRoute(v *check.View) []finding.Finding {
 	_, addressGiven := v.IntendedSetting("localAPIEndpoint.advertiseAddress")
 	hasAddress := v.Node.Initialized() || addressGiven
 	if hasAddress && hasRouteToServices(v, serviceCIDR) {
-		return check.Single(check.Pass(subjectDefaultRoute, "There is no default route, but one for Services"))
+		return check.Single(check.Pass(subjectDefaultRoute, "There is no default route, but one for the service CIDR"))
 	}
 	kubeadmWillFail := v.Node.Stage == facts.StageUninitialized && !addressGiven && !v.JoinsAsWorker()
 	broken := kubeadmWillFail || v.Cluster.APIService.Result == facts.Unreachable
 	return check.Single(check.FailIf(broken, subjectDefaultRoute, "This machine has no default route").
-		Evidencef("routes", "none covers the Service range").
+		Evidencef("routes", "none covers the service CIDR").
 		Advise("Add a default route, or on an isolated network: ip route add %s dev INTERFACE", serviceCIDR))
 }
 

@@ -11,11 +11,11 @@ import (
 func NetworkServices() check.Check {
 	return check.Check{
 		ID:    checkid.NetworkServices,
-		Title: "Service addresses work on this node",
-		Description: `Pods find the API server through the Service named kubernetes. kube-proxy, or an add-on in its
-			place, must turn that address into a real one.`,
+		Title: "Service IPs work on this node",
+		Description: `Pods reach the API server through the Service named kubernetes. kube-proxy, or a CNI plugin
+			that replaces it, must forward that cluster IP to a real address.`,
 		Method:    `A TCP connection from this node to that Service.`,
-		ManualFix: `Look at kube-proxy's pod and log on this node, and at the endpoints of that Service.`,
+		ManualFix: `Check kube-proxy's pod and log on this node, and the endpoints of that Service.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
 		Run:       checkServices,
 	}
@@ -27,12 +27,12 @@ func checkServices(v *check.View) []finding.Finding {
 		return check.Single(check.Pass(probe.Target, "The Service at %s answers", probe.Target))
 	}
 	if !probe.Failed() {
-		return check.Single(check.Skip("", "Not tried: the node is not Ready, or --no-network is set"))
+		return check.Single(check.Skip("", "Not tested: the node is not Ready, or --no-network is set"))
 	}
 	proxyStarting := v.RecentByNodeClock(grace.KubeProxySync, kubeProxyContainer(v).Started)
-	return check.Single(check.Fail(probe.Target, "Service addresses do not work on this node").
+	return check.Single(check.Fail(probe.Target, "Service IPs do not work on this node").
 		Evidencef(probe.Target, "%s", probe.Detail).
-		Advise("Look at kube-proxy's log on this node, and at `kubectl get endpoints kubernetes`.").
+		Advise("Check kube-proxy's log on this node, and `kubectl get endpoints kubernetes`.").
 		StartingIf(v.JustStarted() || proxyStarting).
 		Because(
 			finding.Any(checkid.KubeProxyReady, checkid.KubeProxyServer),

@@ -16,10 +16,10 @@ func NodeCordon() check.Check {
 	return check.Check{
 		ID:    checkid.NodeCordon,
 		Title: "No node is cordoned",
-		Description: `A node that was drained takes no new pods until it is uncordoned. That fails only if it keeps a
-			system add-on from running.`,
+		Description: `A cordoned or drained node takes no new pods ("node(s) were unschedulable") until it is
+			uncordoned. This is a failure only if it keeps a system pod from running.`,
 		Method:    `spec.unschedulable, and the Pending pods that would fit without it.`,
-		ManualFix: `kubectl uncordon NODE. Removing the taint does not last.`,
+		ManualFix: `kubectl uncordon NODE. If you only remove the taint, it comes back.`,
 		Needs:     check.ClusterWide,
 		Run:       checkCordons,
 	}

@@ -13,10 +13,10 @@ import (
 func NodeLoadBalancerLabel() check.Check {
 	return check.Check{
 		ID:    checkid.NodeLoadBalancerLabel,
-		Title: "Load balancers may use some node",
-		Description: `kubeadm labels control planes out of load balancing. On a single node, a LoadBalancer Service
-			then stays silent even after the taint is gone.`,
-		Method:    `The only node has the label, and such a Service exists.`,
+		Title: "At least one node is not excluded from load balancers",
+		Description: `kubeadm labels control-plane nodes to exclude them from load balancers. On a single node, a
+			LoadBalancer Service then gets no traffic, even after the taint is removed.`,
+		Method:    `Whether the only node has the label, and whether a LoadBalancer Service exists.`,
 		ManualFix: `kubectl label node NODE node.kubernetes.io/exclude-from-external-load-balancers-`,
 		Needs:     check.ClusterWide,
 		Run:       checkLoadBalancerLabel,
@@ -37,12 +37,12 @@ func checkLoadBalancerLabel(v *check.View) []finding.Finding {
 	fix := remedy.OptIn("Let load balancers use "+name, remedy.RemoveLabel{Node: name, Key: label})
 	if len(v.Cluster.LoadBalancers) == 0 {
 		// The pass carries the fix, so that the label can be removed before it is in the way.
-		return check.Single(check.Pass(name, "%s is excluded from load balancers, but no Service wants one", name).
+		return check.Single(check.Pass(name, "%s is excluded from load balancers, but no Service needs one", name).
 			WithFix(fix))
 	}
 	return check.Single(check.Warn(name, "The only node is excluded from load balancers").
 		Evidencef("Node/"+name, "has the label %s", label).
 		Evidencef(check.JoinNames(v.Cluster.LoadBalancers), "of type LoadBalancer").
-		Advise("Remove the label.").
+		Advise("Remove the label, so that LoadBalancer Services can use the node.").
 		WithFix(fix))
 }

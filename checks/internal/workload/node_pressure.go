@@ -12,11 +12,11 @@ import (
 func NodePressure() check.Check {
 	return check.Check{
 		ID:    checkid.NodePressure,
-		Title: "No node is short of disk, memory or process IDs, or without its network",
-		Description: `Under pressure the kubelet evicts pods, and the node gets a taint that comes back if it is
-			removed.`,
+		Title: "No node has disk, memory or PID pressure, or an unavailable network",
+		Description: `Under DiskPressure, MemoryPressure or PIDPressure the kubelet evicts pods. These conditions
+			and NetworkUnavailable also give the node a taint, which comes back if it is removed.`,
 		Method:    `The conditions of each Node.`,
-		ManualFix: `Free what is short. The condition clears five minutes later.`,
+		ManualFix: `Free disk space, memory or process IDs. The condition clears five minutes later.`,
 		Needs:     check.ClusterWide,
 		Run:       checkPressure,
 	}
@@ -37,7 +37,8 @@ func checkPressure(v *check.View) []finding.Finding {
 			f := check.Fail(subject, "Node %s has %s", node.Name, condition.Type).
 				WithAliases(node.Name).
 				Evidencef("Node/"+node.Name, "%s", condition.Message).
-				Advise("Run `sudo kdoctor check` on %s. The condition clears five minutes after its cause.", node.Name).
+				Advise("Run `sudo kdoctor check` on %s. "+
+					"The condition clears five minutes after its cause is fixed.", node.Name).
 				Because(suspects)
 			findings = append(findings, f)
 		}

@@ -19,9 +19,10 @@ func NodeReady() check.Check {
 	return check.Check{
 		ID:    checkid.NodeReady,
 		Title: "Every node is Ready",
-		Description: `A node is NotReady when its kubelet says so, most often for lack of a pod network, or when its
-			kubelet has been silent for 50 seconds.`,
-		Method:    `The Ready condition of each Node, and that this machine has a Node at all.`,
+		Description: `A node is NotReady when its kubelet reports that, most often with
+			"cni plugin not initialized", or when its kubelet has not reported for 50 seconds:
+			"Kubelet stopped posting node status".`,
+		Method:    `The Ready condition of each Node, and whether this machine has a Node at all.`,
 		ManualFix: `kubectl describe node, then sudo kdoctor check on that node.`,
 		Needs:     check.ClusterWide,
 		Run:       checkNodesReady,
@@ -92,7 +93,7 @@ func notReady(v *check.View, node *corev1.Node) finding.Finding {
 	advice := "Run `sudo kdoctor check` on " + node.Name + "."
 	if local {
 		machine = v.Node.Name
-		advice = "Read: journalctl -u kubelet"
+		advice = "Read the kubelet's log: journalctl -u kubelet"
 	}
 	f := check.Fail(node.Name, "Node %s is NotReady", node.Name).
 		Evidencef("Node/"+node.Name, "Ready=%s: %s", condition.Status, innerMessage(condition.Message)).

@@ -21,9 +21,10 @@ const eventTimeMargin = 2 * time.Second
 func NodeSandbox() check.Check {
 	return check.Check{
 		ID:    checkid.NodeSandbox,
-		Title: "Every node can set pods up",
-		Description: `Pods stay in ContainerCreating when their node cannot pull the sandbox image, or its CNI plugin
-			fails. The cause is on that node.`,
+		Title: "Every node can create pod sandboxes",
+		Description: `Pods stay in ContainerCreating with "Failed to create pod sandbox" when their node cannot pull
+			the sandbox image ("failed to get sandbox image"), or its CNI plugin fails
+			("failed to setup network for sandbox"). The cause is on that node.`,
 		Method:    `The latest FailedCreatePodSandBox event of each stuck pod.`,
 		ManualFix: `Run sudo kdoctor check on that node.`,
 		Needs:     check.ClusterWide,
@@ -64,7 +65,7 @@ func nodeFailsSandbox(diagnosis pods.Diagnosis) bool {
 }
 
 func sandboxFailure(v *check.View, node string, diagnosis pods.Diagnosis) finding.Finding {
-	f := check.Fail(node, "Node %s cannot set pods up", node).
+	f := check.Fail(node, "Node %s cannot create pod sandboxes", node).
 		Because(finding.On(node, check.NoSandboxes()))
 	if diagnosis.Reason == pods.SandboxImage {
 		f.Summary = "Node " + node + " cannot pull its sandbox image"
@@ -82,7 +83,7 @@ func sandboxFailure(v *check.View, node string, diagnosis pods.Diagnosis) findin
 			"usually means that %s's /etc/resolv.conf names no nameserver; IPv6 is not at fault", node)
 	}
 	if node == v.Node.Name && v.Node.Initialized() {
-		return f.Advise("The message is the runtime's own; kdoctor found no cause for it on this node.").
+		return f.Advise("The error comes from the container runtime. kdoctor found no cause for it on this node.").
 			StartingIf(nextSandboxMaySucceed(v, diagnosis.Pod))
 	}
 	return f.Advise("Run `sudo kdoctor check` on %s.", node).

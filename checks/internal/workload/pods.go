@@ -19,13 +19,14 @@ const (
 func PodPending() check.Check {
 	return check.Check{
 		ID:    checkid.PodPending,
-		Title: "No other pod waits for a node",
-		Description: `The scheduler's event gives only the first reason for each node, and since 1.34.2 does not name
-			the taint. A user's own pod is a warning, never a failure.`,
-		Method:    `Every filter of the default scheduler is worked out for every node.`,
-		ManualFix: `kdoctor why -n NAMESPACE POD gives each blocker, and commands that would lift it.`,
-		Needs:     check.ClusterWide,
-		Run:       checkPendingPods,
+		Title: "No other pod is waiting to be scheduled",
+		Description: `The scheduler's FailedScheduling event gives only the first reason for each node, and since
+			1.34.2 does not name the taint. A user's own Pending pod is a warning, never a failure.`,
+		Method: `Every filter of the default scheduler is evaluated for every node.`,
+		ManualFix: `kdoctor why -n NAMESPACE POD lists everything that blocks the pod, and commands that would fix
+			it.`,
+		Needs: check.ClusterWide,
+		Run:   checkPendingPods,
 	}
 }
 
@@ -33,7 +34,7 @@ func checkPendingPods(v *check.View) []finding.Finding {
 	// A kubelet may list only the pods that are bound to its node.
 	if v.Cluster.Access.Value.KubeletCredentials {
 		denied := facts.Outcome{State: facts.Denied, Error: "only the kubelet's credentials work"}
-		return v.UnknownResource("pods that have no node", denied)
+		return v.UnknownResource("unscheduled pods", denied)
 	}
 	return stuckWorkloads(v, func(reason pods.Reason) bool { return reason == pods.Unscheduled })
 }
@@ -42,14 +43,13 @@ func checkPendingPods(v *check.View) []finding.Finding {
 func PodImagePull() check.Check {
 	return check.Check{
 		ID:    checkid.PodImagePull,
-		Title: "No other pod waits for an image",
-		Description: `A wrong name, missing credentials, a rate limit, the wrong architecture, or a node that cannot
-			reach the registry.`,
-		Method: `The runtime's own message, from the pod's status or its latest event.`,
-		ManualFix: `kubectl describe pod. If the way to the registry is at fault, run sudo kdoctor check on that
-			pod's node.`,
-		Needs: check.ClusterWide,
-		Run:   checkImagePulls,
+		Title: "No other pod fails to pull its image",
+		Description: `ErrImagePull and ImagePullBackOff come from a wrong image name, missing credentials, a rate
+			limit, the wrong architecture, or a node that cannot reach the registry.`,
+		Method:    `The runtime's own message, from the pod's status or its latest event.`,
+		ManualFix: `kubectl describe pod. If the registry is unreachable, run sudo kdoctor check on that pod's node.`,
+		Needs:     check.ClusterWide,
+		Run:       checkImagePulls,
 	}
 }
 
@@ -62,10 +62,11 @@ func PodStuck() check.Check {
 	return check.Check{
 		ID:    checkid.PodStuck,
 		Title: "No other pod is stuck on its node",
-		Description: `A missing ConfigMap, Secret or volume, a sandbox that cannot be set up, or a crash loop. Faults
-			inside applications are out of scope.`,
-		Method: `Container states, the latest events and the last lines of a crashed container, for Pending pods,
-			kube-system and this node.`,
+		Description: `A pod stays in ContainerCreating, CreateContainerConfigError or CrashLoopBackOff because a
+			ConfigMap, Secret or volume is missing, its sandbox cannot be created, or its container keeps exiting.
+			Faults inside applications are out of scope.`,
+		Method: `Container states, the latest events and the last log lines of a crashed container, for Pending
+			pods, kube-system and this node.`,
 		ManualFix: `kdoctor why covers every namespace and node.`,
 		Needs:     check.ClusterWide,
 		Run:       checkStuckPods,
@@ -91,7 +92,7 @@ func stuckWorkloads(v *check.View, wanted func(pods.Reason) bool) []finding.Find
 	}
 	if len(stuck) > maxWorkloads {
 		rest := check.Warn(subjectMore, "%d more workloads are stuck", len(stuck)-maxWorkloads).
-			Advise("For all of them: kdoctor why")
+			Advise("To see all of them, run: kdoctor why")
 		findings = append(findings, rest)
 	}
 	return findings

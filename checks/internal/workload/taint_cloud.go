@@ -18,11 +18,12 @@ func TaintCloud() check.Check {
 	return check.Check{
 		ID:    checkid.TaintCloud,
 		Title: "No node waits for a cloud controller",
-		Description: `A kubelet with --cloud-provider=external registers with a taint that the cloud controller
-			removes once it has given the node its addresses and ID.`,
+		Description: `A kubelet with --cloud-provider=external registers with the taint
+			node.cloudprovider.kubernetes.io/uninitialized. The cloud-controller-manager removes it once it has
+			given the node its addresses and provider ID.`,
 		Method: `The taint, the pods that it blocks, and whether a cloud controller is installed and ready.`,
-		ManualFix: `Install or mend the cloud controller. Only if there will be none, drop the kubelet's flag and
-			remove the taint.`,
+		ManualFix: `Install or fix the cloud controller. Only if you will not run one, remove the kubelet's flag and
+			the taint.`,
 		Needs: check.ClusterWide,
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, isCloudTaint, checkCloudTaint)
@@ -36,7 +37,7 @@ func isCloudTaint(key string) bool {
 
 func checkCloudTaint(v *check.View, taint nodeTaint) finding.Finding {
 	critical, blocked := podsBlockedBy(v, taint.key)
-	f := check.FailIf(critical, taint.key, "%s not been initialised by a cloud controller", taint.nodesHave()).
+	f := check.FailIf(critical, taint.key, "%s not been initialized by a cloud controller", taint.nodesHave()).
 		WithEvidence(blocked...)
 
 	controllers := check.Filter(v.Cluster.Workloads.Value, func(workload facts.Workload) bool {
@@ -59,15 +60,15 @@ func checkCloudTaint(v *check.View, taint nodeTaint) finding.Finding {
 	// Removing the taint skips the node's initialization, so it is offered only if there is surely no controller.
 	installed := len(controllers) > 0 || len(stuck) > 0 || cloudControllerRuns(v)
 	if installed || !v.Cluster.Workloads.OK() {
-		return f.Advise("Removing it is the cloud controller's job. " +
-			"Read its log: it may lack credentials, or not find these machines.")
+		return f.Advise("Removing the taint is the cloud controller's job. " +
+			"Read its log: it may lack credentials, or fail to find these machines.")
 	}
 	fix := remedy.OptIn("Remove the cloud taint", remedy.RemoveTaint{Key: taint.key, Nodes: taint.nodes}).
-		WithNote("Do this only if there will be no cloud controller. " +
-			"Also drop --cloud-provider=external from each kubelet.")
+		WithNote("Do this only if you will not run a cloud controller. " +
+			"Also remove --cloud-provider=external from each kubelet.")
 	return f.Evidencef("the cluster", "has no cloud controller").
-		Advise("Install your cloud's controller. " +
-			"If there will be none, drop --cloud-provider=external from the kubelets and remove the taint.").
+		Advise("Install your provider's cloud-controller-manager. " +
+			"If you will not run one, remove --cloud-provider=external from the kubelets, and the taint.").
 		WithFix(fix)
 }
 

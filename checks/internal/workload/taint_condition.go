@@ -19,12 +19,12 @@ const nodeTaintPrefix = "node.kubernetes.io/"
 func TaintCondition() check.Check {
 	return check.Check{
 		ID:    checkid.TaintCondition,
-		Title: "No node is tainted for its condition",
-		Description: `The controller-manager turns NotReady, silence and pressure into taints, and puts them back if
-			they are removed. They are symptoms. One that stays on a healthy node means that the controller-manager
-			is not at work.`,
-		Method:    `The node.kubernetes.io taints of each Node, against its conditions.`,
-		ManualFix: `Mend the node, or the controller-manager. Do not remove the taint.`,
+		Title: "No node is tainted because of its condition",
+		Description: `The controller-manager taints a node that is NotReady, unreachable or under pressure, and puts
+			the taint back if it is removed. Pods then stay Pending with "untolerated taint". These taints are
+			symptoms. One that stays on a healthy node means that the controller-manager is not working.`,
+		Method:    `The node.kubernetes.io taints of each Node are compared with its conditions.`,
+		ManualFix: `Fix the node, or the controller-manager. Do not remove the taint.`,
 		Needs:     check.ClusterWide,
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, isConditionTaint, checkConditionTaint)
@@ -42,7 +42,7 @@ func checkConditionTaint(v *check.View, taint nodeTaint) finding.Finding {
 	_, blocked := podsBlockedBy(v, taint.key)
 	f := check.Fail(taint.key, "%s the taint %s", taint.nodesHave(), strings.TrimPrefix(taint.key, nodeTaintPrefix)).
 		WithEvidence(blocked...).
-		Advise("It goes by itself once its cause is mended.")
+		Advise("It is removed automatically once its cause is fixed.")
 
 	conditionCheck := checkid.NodePressure
 	if taint.key == corev1.TaintNodeNotReady || taint.key == corev1.TaintNodeUnreachable {

@@ -18,11 +18,11 @@ import (
 func TaintControlPlane() check.Check {
 	return check.Check{
 		ID:    checkid.TaintControlPlane,
-		Title: "kubeadm's taints leave room for pods",
-		Description: `kubeadm keeps workloads off control planes, which on a single node leaves them nowhere to go.
-			The old key master was dropped in 1.25, and CoreDNS has not tolerated it since 1.26.`,
-		Method: `Whether any worker exists, and which Pending pods the taint blocks, worked out from their
-			tolerations.`,
+		Title: "kubeadm's taints leave pods a node to run on",
+		Description: `kubeadm taints control-plane nodes to keep workloads off them. On a single node, pods then
+			stay Pending with "untolerated taint" or "had taints that the pod didn't tolerate". The old master taint
+			was dropped in 1.25, and CoreDNS has not tolerated it since 1.26.`,
+		Method:    `Whether any worker exists, and which Pending pods the taint blocks, based on their tolerations.`,
 		ManualFix: `kubectl taint nodes --all node-role.kubernetes.io/control-plane- (or master-), or join a worker.`,
 		Needs:     check.ClusterWide,
 		Run: func(v *check.View) []finding.Finding {
@@ -47,9 +47,9 @@ func checkRoleTaint(v *check.View, taint nodeTaint) finding.Finding {
 		if obsolete {
 			name = "leftover master"
 		}
-		return check.Fail(taint.key, "The %s taint keeps the cluster's own pods from running", name).
+		return check.Fail(taint.key, "The %s taint keeps system pods from running", name).
 			WithEvidence(blocked...).
-			Advise("Remove it.").
+			Advise("Remove the taint.").
 			WithFix(fix)
 	}
 	if obsolete {
@@ -66,7 +66,7 @@ func checkRoleTaint(v *check.View, taint nodeTaint) finding.Finding {
 	duplicate := isMaster && slices.ContainsFunc(nodes, hasControlPlaneTaint)
 	anyReady := slices.ContainsFunc(nodes, func(node corev1.Node) bool { return check.IsReady(&node) })
 	if duplicate || !anyReady {
-		return check.Pass(taint.key, "The control plane is tainted; that is not what holds the cluster up")
+		return check.Pass(taint.key, "The control plane is tainted, but that is not what blocks pods")
 	}
 	return check.Warn(taint.key,
 		"Ordinary pods have nowhere to run: the control plane is tainted, and there is no worker").

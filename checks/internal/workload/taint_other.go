@@ -14,10 +14,10 @@ import (
 func TaintOther() check.Check {
 	return check.Check{
 		ID:    checkid.TaintOther,
-		Title: "No other taint blocks the cluster's own pods",
-		Description: `An administrator's or an add-on's taint is policy. It is a fault only if it leaves CoreDNS or
-			the pod network no node at all.`,
-		Method:    `The Pending pods that it blocks, worked out from their tolerations.`,
+		Title: "No other taint blocks system pods",
+		Description: `A taint that an administrator or an add-on sets is intentional. It is a fault only if it
+			leaves CoreDNS or the CNI plugin no node to run on.`,
+		Method:    `The Pending pods that it blocks, based on their tolerations.`,
 		ManualFix: `kdoctor why prints the toleration to add, or the command that removes the taint.`,
 		Needs:     check.ClusterWide,
 		Run: func(v *check.View) []finding.Finding {
@@ -36,14 +36,14 @@ func isOtherTaint(key string) bool {
 func checkOtherTaint(v *check.View, taint nodeTaint) finding.Finding {
 	critical, blocked := podsBlockedBy(v, taint.key)
 	if !critical {
-		return check.Pass(taint.key, "The taint %s blocks none of the cluster's own pods", taint.key).
+		return check.Pass(taint.key, "The taint %s blocks no system pods", taint.key).
 			WithEvidence(blocked...)
 	}
-	f := check.Fail(taint.key, "The taint %s keeps the cluster's own pods from running", taint.key).
+	f := check.Fail(taint.key, "The taint %s keeps system pods from running", taint.key).
 		WithEvidence(blocked...)
 	// Such a taint is often a CNI plugin's, like Cilium's agent-not-ready, and goes once its agent is up.
 	if facts.OwnerOfTaint(taint.key).Controller {
-		return f.Advise("Mend the controller that owns it; removing it by hand skips that controller's work.").
+		return f.Advise("Fix the controller that owns the taint. Removing it by hand skips that controller's work.").
 			Because(finding.Any(checkid.CNIPods), finding.About(check.NoAddon, checkid.CNIConfig))
 	}
 	return f.Advise("Tolerate it (kdoctor why -n kube-system shows how), or remove it: kubectl taint node %s %s-",

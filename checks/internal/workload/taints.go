@@ -92,7 +92,7 @@ func podsBlockedBy(v *check.View, key string) (critical bool, evidence []finding
 		if len(evidence) < maxBlockedWorkloads {
 			evidence = append(evidence, finding.Evidence{
 				Source: diagnosis.Owner.String(),
-				Detail: check.CountOf(len(diagnosis.Pods), "Pending pod") + " cannot get past it",
+				Detail: check.CountOf(len(diagnosis.Pods), "Pending pod") + " blocked by it",
 			})
 		}
 	}
