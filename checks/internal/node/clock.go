@@ -9,34 +9,73 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
+// HostClock checks the clock against the certificates and the API server.
 func HostClock() check.Check {
 	return check.Check{
-		ID: checkid.HostClock, Title: "The clock is plausible", Run: judgeClock,
-		Description: `A clock that is behind rejects new certificates as "not yet valid", and one that is ahead takes good ones for
-			expired. Reissuing them would only hide that.`,
+		ID:    checkid.HostClock,
+		Title: "The clock is plausible",
+		Description: `A clock that is behind rejects new certificates as "not yet valid", and one that is ahead
+			takes good ones for expired. Reissuing them would only hide that.`,
 		Method:    `The time against the start of every certificate, and against the Date header of the API server.`,
 		ManualFix: `Set the time and keep it in step: timedatectl set-ntp true.`,
+		Run:       checkClock,
 	}
 }
 
-func judgeClock(v *check.View) []finding.Finding {
-	const advice = "Set the time (timedatectl set-ntp true). Do not reissue certificates."
-	const noticeable = 30 * time.Second
-	pairs, server := v.KeyPairs(), v.Cluster.ServerTime
+const (
+	subjectClock = "clock"
+
+	// maxClockSkew is the largest difference from the API server's clock that is not reported.
+	maxClockSkew = 30 * time.Second
+
+	setTimeAdvice = "Set the time (timedatectl set-ntp true). Do not reissue certificates."
+)
+
+func checkClock(v *check.View) []finding.Finding {
+	pairs := v.KeyPairs()
+	serverTime := v.Cluster.ServerTime
+	// With --join, the cluster to join is the reference.
 	if join := v.Intent.Join; join != nil && join.CA != nil {
-		pairs, server = append(pairs, facts.KeyPair{File: facts.File{Path: "the cluster's CA"}, Certificate: *join.CA}), join.ServerTime
+		pairs = append(pairs, facts.KeyPair{File: facts.File{Path: "the cluster's CA"}, Certificate: *join.CA})
+		serverTime = join.ServerTime
 	}
-	lead := check.Pick(server.IsZero(), 0, v.Taken.Sub(server))
+
 	for _, pair := range pairs {
-		if start := pair.Certificate.NotBefore; v.Taken.Before(start) {
-			return check.Single(check.Fail("clock", "The clock is behind, or a certificate was issued by one that was %s ahead", check.FormatDuration(start.Sub(v.Taken))).
-				Evidencef("this machine", "the time is %s", check.FormatTime(v.Taken)).Evidencef(pair.Path, "is not valid before %s", check.FormatTime(start)).WithAliases(pair.UsedBy...).
-				Advise("If the time shown is wrong: %s If it is right, renew that certificate with kubeadm certs renew.", advice))
+		if v.Taken.Before(pair.Certificate.NotBefore) {
+			return check.Single(notYetValid(v, pair))
 		}
 	}
-	if lead.Abs() > noticeable {
-		return check.Single(check.FailIf(lead.Abs() > check.Backdated, "clock", "The clock is %s %s the API server's", check.FormatDuration(lead), check.Pick(lead > 0, "ahead of", "behind")).
-			Evidencef("this machine", "%s", check.FormatTime(v.Taken)).Evidencef("the API server", "%s", check.FormatTime(server)).Advise(advice))
+	if !serverTime.IsZero() && v.Taken.Sub(serverTime).Abs() > maxClockSkew {
+		return check.Single(clockSkew(v, serverTime))
 	}
-	return check.Single(check.Pass("clock", "The clock is plausible: %s", check.FormatTime(v.Taken)))
+	return check.Single(check.Pass(subjectClock, "The clock is plausible: %s", check.FormatTime(v.Taken)))
+}
+
+// notYetValid reports a certificate that starts in the future. Either clock may be the wrong one:
+// this machine's, or that of the machine that issued it.
+func notYetValid(v *check.View, pair facts.KeyPair) finding.Finding {
+	start := pair.Certificate.NotBefore
+	lead := check.FormatDuration(start.Sub(v.Taken))
+	return check.Fail(subjectClock,
+		"The clock is behind, or a certificate was issued by one that was %s ahead", lead).
+		Evidencef("this machine", "the time is %s", check.FormatTime(v.Taken)).
+		Evidencef(pair.Path, "is not valid before %s", check.FormatTime(start)).
+		WithAliases(pair.UsedBy...).
+		Advise("If the time shown is wrong: %s "+
+			"If it is right, renew that certificate with kubeadm certs renew.", setTimeAdvice)
+}
+
+// clockSkew reports a clock that differs from the API server's. It fails only beyond the margin by
+// which Kubernetes backdates new certificates.
+func clockSkew(v *check.View, serverTime time.Time) finding.Finding {
+	skew := v.Taken.Sub(serverTime)
+	direction := "behind"
+	if skew > 0 {
+		direction = "ahead of"
+	}
+	return check.FailIf(skew.Abs() > check.Backdated, subjectClock,
+		"The clock is %s %s the API server's", check.FormatDuration(skew), direction).
+		Evidencef("this machine", "%s", check.FormatTime(v.Taken)).
+		Evidencef("the API server", "%s", check.FormatTime(serverTime)).
+		Advise(setTimeAdvice)
 }

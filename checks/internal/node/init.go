@@ -10,174 +10,146 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
+const subjectInit = "init"
+
+// InitConfig checks the kubeadm configuration file that was given with --config.
 func InitConfig() check.Check {
 	return check.Check{
-		ID: checkid.InitConfig, Title: "kubeadm accepts the configuration file", Run: judgeInitConfig,
-		Description: `With --config FILE, kdoctor judges the machine by what that file asks for: addresses, ports, ranges, images and the kubelet's settings.`,
-		Method:      `The file is parsed, and the node's own kubeadm validates it.`,
-		ManualFix:   `kubeadm config validate --config FILE`,
+		ID:    checkid.InitConfig,
+		Title: "kubeadm accepts the configuration file",
+		Description: `With --config FILE, kdoctor judges the machine by what that file asks for: addresses, ports,
+			ranges, images and the kubelet's settings.`,
+		Method:    `The file is parsed, and the node's own kubeadm validates it.`,
+		ManualFix: `kubeadm config validate --config FILE`,
+		Run:       checkInitConfig,
 	}
 }
 
-func judgeInitConfig(v *check.View) []finding.Finding {
+func checkInitConfig(v *check.View) []finding.Finding {
 	config := v.Intent.Config
 	switch {
 	case config == nil:
 		return check.Single(check.Skip("", "No --config was given"))
 	case !config.OK():
-		return check.Single(check.Fail(config.Path, "The kubeadm configuration %s", check.DescribeFileError(config.File)).WithEvidence(check.FileEvidence(config.File)).Advise("Correct it."))
+		f := check.Fail(config.Path, "The kubeadm configuration %s", check.DescribeFileError(config.File)).
+			WithEvidence(check.FileEvidence(config.File)).
+			Advise("Correct it.")
+		return check.Single(f)
 	case config.Verdict.State == facts.Invalid:
-		return check.Single(check.Fail(config.Path, "kubeadm refuses the configuration").Evidencef(config.Path, "%s", config.Verdict.Error).WithEvidence(check.SettingsMentionedIn(config.Verdict.Error, config.Settings, "")...).Advise("Correct it.").
-			Because(check.Pick(strings.Contains(config.Verdict.Error, "nodeRegistration.name"), finding.Any(checkid.HostHostname), nil)))
+		rejection := config.Verdict.Error
+		f := check.Fail(config.Path, "kubeadm refuses the configuration").
+			Evidencef(config.Path, "%s", rejection).
+			WithEvidence(check.SettingsMentionedIn(rejection, config.Settings, "")...).
+			Advise("Correct it.")
+		// kubeadm defaults that field to the hostname, so the file itself may be right.
+		if strings.Contains(rejection, "nodeRegistration.name") {
+			f = f.Because(finding.Any(checkid.HostHostname))
+		}
+		return check.Single(f)
+	case !config.Verdict.OK():
+		return check.Single(check.Pass(config.Path, "%s parses; this kubeadm cannot validate it", config.Path))
 	}
-	return check.Single(check.Pass(config.Path, "%s %s", config.Path, check.Pick(config.Verdict.OK(), "is valid", "parses; this kubeadm cannot validate it")))
+	return check.Single(check.Pass(config.Path, "%s is valid", config.Path))
 }
 
+// InitPhases checks that kubeadm init ran all of its phases.
 func InitPhases() check.Check {
 	return check.Check{
-		ID: checkid.InitPhases, Title: "kubeadm init ran to its end", Needs: check.NeedsControlPlane, Run: judgePhases,
-		Description: `When init times out waiting for the control plane, mending that does not finish it: the configuration, the tokens and the add-ons are still missing.`,
-		Method:      `The files and API objects that each phase leaves.`,
-		ManualFix:   `Run the phases that are left, in order, with kubeadm init phase and the same configuration. There is no need to reset.`,
+		ID:    checkid.InitPhases,
+		Title: "kubeadm init ran to its end",
+		Description: `When init times out waiting for the control plane, mending that does not finish it: the
+			configuration, the tokens and the add-ons are still missing.`,
+		Method: `The files and API objects that each phase leaves.`,
+		ManualFix: `Run the phases that are left, in order, with kubeadm init phase and the same configuration.
+			There is no need to reset.`,
+		Needs: check.NeedsControlPlane,
+		Run:   checkInitPhases,
 	}
 }
 
-func judgePhases(v *check.View) []finding.Finding {
-	const how = "Run each with the same settings as before: kubeadm init phase NAME --config YOUR-CONFIG"
-	if config := v.Node.Kubelet.ConfigFiles; len(config) > 0 && config[0].State == facts.Absent && !v.OutsideRoot(config[0].Path) &&
-		!v.Node.Machine.EtcdData.Exists() && !v.Cluster.Access.OK() {
-		return check.Single(check.Fail("init", "kubeadm init stopped before it started the kubelet").WithAliases(check.HalfWay).WithEvidence(check.FileEvidence(config[0])).
-			Evidencef(facts.KubernetesDir, "holds a control plane's files, but etcd has never run").Advise("Run kubeadm init again with --ignore-preflight-errors for the manifests that exist, or go on by phase."))
+func checkInitPhases(v *check.View) []finding.Finding {
+	if stoppedBeforeKubelet(v) {
+		f := check.Fail(subjectInit, "kubeadm init stopped before it started the kubelet").
+			WithAliases(check.HalfWay).
+			WithEvidence(check.FileEvidence(v.Node.Kubelet.ConfigFiles[0])).
+			Evidencef(facts.KubernetesDir, "holds a control plane's files, but etcd has never run").
+			Advise("Run kubeadm init again with --ignore-preflight-errors for the manifests that exist, " +
+				"or go on by phase.")
+		return check.Single(f)
 	}
-	if reason, applies := (check.Check{Needs: check.NeedsAPI}).Applies(v); !applies {
+
+	// Only the later phases need the API to be checked, so the check as a whole does not declare it.
+	needsAPI := check.Check{Needs: check.NeedsAPI}
+	if reason, applies := needsAPI.Applies(v); !applies {
 		return check.Single(reason)
 	}
-	recorded := v.Cluster.Settings[facts.KubeadmConfigMap]
-	noInfo := v.Cluster.Settings[facts.ClusterInfo].State == facts.Absent
-	if recorded.OK() && !noInfo {
-		return nil
-	} else if !recorded.OK() && recorded.State != facts.Absent && !noInfo {
-		return v.UnknownResource("kubeadm-config", recorded.Outcome)
-	}
-	f := check.Fail("init", "kubeadm init did not run to its end")
-	var left []string
-	phase := func(undone bool, name, source, detail string) {
-		if undone {
-			f, left = f.Evidencef(source, "%s", detail), append(left, name)
+	// Without cluster-info a phase is known to be missing, even if kubeadm-config cannot be read.
+	if !clusterInfoMissing(v) {
+		kubeadmConfig := v.Cluster.Settings[facts.KubeadmConfigMap]
+		if kubeadmConfig.OK() {
+			return nil
+		}
+		if kubeadmConfig.State != facts.Absent {
+			return v.UnknownResource("kubeadm-config", kubeadmConfig.Outcome)
 		}
 	}
-	lacks := func(name string) bool {
-		return v.Cluster.Workloads.OK() && !slices.ContainsFunc(v.Cluster.Workloads.Value, func(w facts.Workload) bool { return w.Name == name })
+	return check.Single(unfinishedInit(v))
+}
+
+// stoppedBeforeKubelet reports whether init wrote the control plane's files and got no further.
+// etcd data or a working API would show that the kubelet's configuration was lost later instead.
+func stoppedBeforeKubelet(v *check.View) bool {
+	files := v.Node.Kubelet.ConfigFiles
+	if len(files) == 0 {
+		return false
 	}
-	phase(!recorded.OK(), "upload-config all", "ConfigMap kube-system/kubeadm-config", "does not exist")
-	phase(v.OwnNode() != nil && !facts.IsControlPlaneNode(v.OwnNode()), "mark-control-plane", "Node/"+v.Node.Name, "is not marked as a control plane")
-	phase(noInfo, "bootstrap-token", "ConfigMap kube-public/cluster-info", "does not exist")
-	phase(lacks("coredns"), "addon coredns", "Deployment kube-system/coredns", "does not exist")
-	phase(lacks("kube-proxy") && lacks("coredns"), "addon kube-proxy", "DaemonSet kube-system/kube-proxy", "does not exist")
-	if len(left) == 1 { // that one was skipped, or deleted later: the cluster works, but cannot grow
+	configMissing := files[0].State == facts.Absent && !v.OutsideRoot(files[0].Path)
+	hasRun := v.Node.Machine.EtcdData.Exists() || v.Cluster.Access.OK()
+	return configMissing && !hasRun
+}
+
+func unfinishedInit(v *check.View) finding.Finding {
+	f := check.Fail(subjectInit, "kubeadm init did not run to its end")
+	var remaining []string
+	addPhase := func(name, source, detail string) {
+		f = f.Evidencef(source, "%s", detail)
+		remaining = append(remaining, name)
+	}
+
+	if !v.Cluster.Settings[facts.KubeadmConfigMap].OK() {
+		addPhase("upload-config all", "ConfigMap kube-system/kubeadm-config", "does not exist")
+	}
+	if own := v.OwnNode(); own != nil && !facts.IsControlPlaneNode(own) {
+		addPhase("mark-control-plane", "Node/"+v.Node.Name, "is not marked as a control plane")
+	}
+	if clusterInfoMissing(v) {
+		addPhase("bootstrap-token", "ConfigMap kube-public/cluster-info", "does not exist")
+	}
+	if workloadMissing(v, "coredns") {
+		addPhase("addon coredns", "Deployment kube-system/coredns", "does not exist")
+		// Some clusters run without kube-proxy on purpose, so it counts only if CoreDNS is missing too.
+		if workloadMissing(v, "kube-proxy") {
+			addPhase("addon kube-proxy", "DaemonSet kube-system/kube-proxy", "does not exist")
+		}
+	}
+
+	// A single phase was skipped, or its object deleted later: the cluster works, but nodes cannot join.
+	if len(remaining) == 1 {
 		f.Status = finding.Warn
 	}
-	return check.Single(f.Advise("Left to do: %s. %s", strings.Join(left, ", "), how).Because(finding.Any(checkid.APIEndpoint, checkid.APIKubeVIP)))
+	const howToRun = "Run each with the same settings as before: kubeadm init phase NAME --config YOUR-CONFIG"
+	return f.Advise("Left to do: %s. %s", strings.Join(remaining, ", "), howToRun).
+		Because(finding.Any(checkid.APIEndpoint, checkid.APIKubeVIP))
 }
 
-// overJoin judges what the cluster answered to discovery.
-func overJoin(v *check.View, judge func(*facts.Join) finding.Finding) []finding.Finding {
-	switch join := v.Intent.Join; {
-	case join == nil:
-		return check.Single(check.Skip("", "No --join was given"))
-	case !join.Endpoint.Failed() && !join.Endpoint.OK():
-		return check.Single(check.Skip("", "--no-network is set"))
-	case !join.Endpoint.OK():
-		return check.Single(check.Unknown("", "Needs an answer from the cluster").Because(finding.Any(checkid.JoinEndpoint)))
-	default:
-		return check.Single(judge(join))
-	}
+func clusterInfoMissing(v *check.View) bool {
+	return v.Cluster.Settings[facts.ClusterInfo].State == facts.Absent
 }
 
-func JoinEndpoint() check.Check {
-	return check.Check{
-		ID: checkid.JoinEndpoint, Title: "The cluster to join answers", Needs: check.NeedsLive, Run: judgeJoinEndpoint,
-		Description: `kubeadm join hangs for five minutes in discovery if it cannot read cluster-info. Silence or "no route to host" points at a firewall; a refusal at the address or the API server.`,
-		Method:      `The same anonymous request that discovery makes.`,
-		ManualFix:   `curl -k https://HOST:PORT/api/v1/namespaces/kube-public/configmaps/cluster-info`,
-	}
-}
-
-func judgeJoinEndpoint(v *check.View) []finding.Finding {
-	if join := v.Intent.Join; join != nil && join.Endpoint.Failed() {
-		probe := join.Endpoint
-		advice := map[facts.Result]string{
-			facts.Refused: "Nothing listens there. Check the address, and run `sudo kdoctor check` on the control plane.", facts.NoSuchHost: "Make the name resolve on this machine.",
-			facts.Unhealthy: "Discovery needs anonymous access to cluster-info, which kubeadm init's phase bootstrap-token sets up.",
-		}[probe.Result]
-		return check.Single(check.Fail(probe.Target, "The cluster at %s does not answer discovery", probe.Target).Evidencef(probe.Target, "%s", probe.Detail).
-			Advise("%s", check.Pick(advice == "", "A firewall is likely in the way. Run `sudo kdoctor check` on the control plane.", advice)).Because(finding.Any(checkid.NetworkRoute)))
-	}
-	return overJoin(v, func(join *facts.Join) finding.Finding {
-		return check.Pass(join.Endpoint.Target, "%s answers", join.Endpoint.Target)
+// workloadMissing is false if the workloads could not be listed.
+func workloadMissing(v *check.View, name string) bool {
+	workloads := v.Cluster.Workloads
+	return workloads.OK() && !slices.ContainsFunc(workloads.Value, func(w facts.Workload) bool {
+		return w.Name == name
 	})
-}
-
-func JoinAdvertised() check.Check {
-	return check.Check{
-		ID: checkid.JoinAdvertised, Title: "The server that the cluster advertises works from here", Needs: check.NeedsLive,
-		Description: `After discovery, join dials the server in cluster-info. That may be an address that the user never typed, and that this machine cannot reach.`,
-		Method:      `A TLS connection to it, verified against the CA in cluster-info.`,
-		ManualFix:   `On a control plane: kubectl -n kube-public edit configmap cluster-info.`,
-		Run: func(v *check.View) []finding.Finding {
-			return overJoin(v, func(join *facts.Join) finding.Finding {
-				probe := join.Advertised
-				if !probe.Failed() {
-					return check.Pass(probe.Target, "The cluster advertises %s", probe.Target)
-				}
-				return check.Fail(probe.Target, "The cluster sends joining nodes to %s, which does not work from here", probe.Target).Evidencef("kube-public/cluster-info", "server: %s (%s)", probe.Target, probe.Detail).
-					Advise("Make that address reachable, or correct cluster-info on a control plane.").Because(finding.Any(checkid.HostClock))
-			})
-		},
-	}
-}
-
-func JoinToken() check.Check {
-	return check.Check{
-		ID: checkid.JoinToken, Title: "The token is valid", Needs: check.NeedsLive,
-		Description: `Tokens last 24 hours. With an old one, join retries with "could not find a JWS signature".`,
-		Method:      `cluster-info carries a signature for each valid token. It is verified here; the token is never sent.`,
-		ManualFix:   `On a control plane: kubeadm token create --print-join-command.`,
-		Run: func(v *check.View) []finding.Finding {
-			return overJoin(v, func(join *facts.Join) finding.Finding {
-				const advice = "Make a new one on a control plane: kubeadm token create --print-join-command"
-				switch id := join.TokenID; {
-				case id == "":
-					return check.Skip("", "No --token was given")
-				case !join.TokenSigned:
-					return check.Fail(id, "The token %s has expired, or never existed", id).Evidencef("kube-public/cluster-info", "has no signature for it").
-						Advise("%s. If it is new, the controller-manager, which signs, is down.", advice)
-				case !join.TokenValid:
-					return check.Fail(id, "The secret part of token %s is wrong", id).Evidencef("kube-public/cluster-info", "its signature was made with another").Advise(advice)
-				}
-				return check.Pass(join.TokenID, "The token %s is valid", join.TokenID)
-			})
-		},
-	}
-}
-
-func JoinCA() check.Check {
-	return check.Check{
-		ID: checkid.JoinCA, Title: "The cluster's CA is the one that was pinned", Needs: check.NeedsLive,
-		Description: `A join command from before the cluster was set up anew pins the old CA.`,
-		Method:      `The hash of the CA in cluster-info against --discovery-token-ca-cert-hash.`,
-		ManualFix:   `Get a fresh command from a control plane. Do not skip the verification.`,
-		Run: func(v *check.View) []finding.Finding {
-			return overJoin(v, func(join *facts.Join) finding.Finding {
-				switch {
-				case len(join.WantedHashes) == 0:
-					return check.Skip("", "No CA hash was given")
-				case slices.ContainsFunc(join.WantedHashes, func(hash string) bool { return strings.EqualFold(hash, join.CAHash) }):
-					return check.Pass("ca", "The CA's hash matches")
-				}
-				return check.Fail("ca", "The cluster's CA is not the one that was pinned").Evidencef("kube-public/cluster-info", "has %s", join.CAHash).
-					Advise("Get a fresh command on a control plane: kubeadm token create --print-join-command")
-			})
-		},
-	}
 }

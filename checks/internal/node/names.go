@@ -10,58 +10,88 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/release"
 )
 
+const hostsFile = "/etc/hosts"
+
+// HostName checks that the hostname, or its override, is a valid name for a Node.
 func HostName() check.Check {
 	return check.Check{
-		ID: checkid.HostHostname, Title: "The host name can be a node's name", Run: judgeHostname,
-		Description: `A node's name must be a DNS name and unique in its cluster. With an underscore, say, it never registers.`,
-		Method:      `The host name, or the override, against the API's rule for names.`,
-		ManualFix:   `hostnamectl set-hostname NAME, or give kubeadm --node-name.`,
+		ID:    checkid.HostHostname,
+		Title: "The host name can be a node's name",
+		Description: `A node's name must be a DNS name and unique in its cluster. With an underscore, say, it never
+			registers.`,
+		Method:    `The host name, or the override, against the API's rule for names.`,
+		ManualFix: `hostnamectl set-hostname NAME, or give kubeadm --node-name.`,
+		Run:       checkHostname,
 	}
 }
 
-func judgeHostname(v *check.View) []finding.Finding {
-	switch name := v.Node.Name; {
+func checkHostname(v *check.View) []finding.Finding {
+	name := v.Node.Name
+	switch {
 	case name == "":
 		return check.Single(check.Skip("", "The host name is not known"))
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		return check.Single(check.Fail(name, "%q is not a valid name for a node", name).Evidencef("the host name", "may hold only letters, digits, dashes and dots").
-			Advise("Rename the machine with hostnamectl, or give kubeadm --node-name."))
+		f := check.Fail(name, "%q is not a valid name for a node", name).
+			Evidencef("the host name", "may hold only letters, digits, dashes and dots").
+			Advise("Rename the machine with hostnamectl, or give kubeadm --node-name.")
+		return check.Single(f)
 	case strings.HasPrefix(name, "localhost") && !v.Node.Initialized():
-		return check.Single(check.Warn(name, "The node would be named %s, as other machines may be", name).Advise("Name the machine with hostnamectl before it joins."))
+		f := check.Warn(name, "The node would be named %s, as other machines may be", name).
+			Advise("Name the machine with hostnamectl before it joins.")
+		return check.Single(f)
 	}
-	return check.Single(check.Pass(v.Node.Name, "The node's name is %s", v.Node.Name))
+	return check.Single(check.Pass(name, "The node's name is %s", name))
 }
 
+// HostLocalhost checks that /etc/hosts resolves localhost to a loopback address.
 func HostLocalhost() check.Check {
 	return check.Check{
-		ID: checkid.HostLocalhost, Title: "localhost is this machine", Run: judgeLocalhost,
-		Description: `Older kubeadm releases, etcd and many add-ons dial localhost. Without an entry that name goes to DNS, and fails or leads elsewhere.`,
-		Method:      `The entries for localhost in /etc/hosts.`,
-		ManualFix:   `Add the line "127.0.0.1 localhost" to /etc/hosts.`,
+		ID:    checkid.HostLocalhost,
+		Title: "localhost is this machine",
+		Description: `Older kubeadm releases, etcd and many add-ons dial localhost. Without an entry that name goes
+			to DNS, and fails or leads elsewhere.`,
+		Method:    `The entries for localhost in /etc/hosts.`,
+		ManualFix: `Add the line "127.0.0.1 localhost" to /etc/hosts.`,
+		Run:       checkLocalhost,
 	}
 }
 
-func judgeLocalhost(v *check.View) []finding.Finding {
+func checkLocalhost(v *check.View) []finding.Finding {
 	hosts := v.Node.Resolver.Hosts
-	if hosts.State == facts.Denied {
-		return check.Single(check.UnknownFile("/etc/hosts", hosts.Outcome))
-	} else if !v.Live() && !hosts.Exists() {
-		return check.Single(check.Skip("/etc/hosts", "There is no /etc/hosts below the root"))
-	} else if hosts.Exists() && !hosts.OK() {
-		return check.Single(check.Warn("/etc/hosts", "/etc/hosts cannot be read").Evidencef("/etc/hosts", "%s", hosts.Error).Advise("Make it a file that holds \"127.0.0.1 localhost\"."))
+	switch {
+	case hosts.State == facts.Denied:
+		return check.Single(check.UnknownFile(hostsFile, hosts.Outcome))
+	case !v.Live() && !hosts.Exists():
+		return check.Single(check.Skip(hostsFile, "There is no /etc/hosts below the root"))
+	case hosts.Exists() && !hosts.OK():
+		f := check.Warn(hostsFile, "/etc/hosts cannot be read").
+			Evidencef(hostsFile, "%s", hosts.Error).
+			Advise(`Make it a file that holds "127.0.0.1 localhost".`)
+		return check.Single(f)
 	}
 	for _, entry := range hosts.Value {
 		if entry.Name == "localhost" && check.AddrOf(entry.Value).IsLoopback() {
-			return check.Single(check.Pass("/etc/hosts", "localhost is %s", entry.Value))
+			return check.Single(check.Pass(hostsFile, "localhost is %s", entry.Value))
 		}
 	}
-	const kubeadmDialsAddress = 31 // it asked localhost for the kubelet's health until then
-	broken := !v.Node.Initialized() && v.Minor() > 0 && v.Minor() < kubeadmDialsAddress && v.Node.Resolver.Owner != "systemd-resolved"
+
+	// Older kubeadm releases wait for the kubelet's health at localhost. systemd-resolved answers
+	// for that name by itself.
+	kubeadmUsesName := v.Minor() > 0 && v.Minor() < release.KubeadmDialsLoopbackAddress
+	breaksKubeadm := !v.Node.Initialized() && kubeadmUsesName && v.Node.Resolver.Owner != "systemd-resolved"
+
 	if entry, ok := hosts.Value.Get("localhost"); ok {
-		return check.Single(check.FailIf(broken, "/etc/hosts", "localhost leads to another machine").SettingEvidencef(entry, "%s localhost", entry.Value).Advise("Make it 127.0.0.1."))
+		f := check.FailIf(breaksKubeadm, hostsFile, "localhost leads to another machine").
+			SettingEvidencef(entry, "%s localhost", entry.Value).
+			Advise("Make it 127.0.0.1.")
+		return check.Single(f)
 	}
-	return check.Single(check.FailIf(broken, "/etc/hosts", "/etc/hosts has no entry for localhost").Evidencef("/etc/hosts", "no line names localhost").
-		Advise("Add \"127.0.0.1 localhost\".").WithFix(remedy.Repair("Add localhost to /etc/hosts", remedy.AddLocalhost{})))
+	f := check.FailIf(breaksKubeadm, hostsFile, "/etc/hosts has no entry for localhost").
+		Evidencef(hostsFile, "no line names localhost").
+		Advise(`Add "127.0.0.1 localhost".`).
+		WithFix(remedy.Repair("Add localhost to /etc/hosts", remedy.AddLocalhost{}))
+	return check.Single(f)
 }

@@ -7,40 +7,65 @@ import (
 	"kdoctor/internal/finding/remedy"
 )
 
+const subjectSwap = "swap"
+
+// HostSwap checks that swap is off, now and after a reboot, unless the kubelet allows it.
 func HostSwap() check.Check {
 	return check.Check{
-		ID: checkid.HostSwap, Title: "Swap is off, or the kubelet allows it", Run: judgeSwap,
-		Description: `The kubelet refuses to start while swap is on, unless failSwapOn is false. Swap that was only turned off by
-			hand comes back at the next boot, and the node then stays down.`,
+		ID:    checkid.HostSwap,
+		Title: "Swap is off, or the kubelet allows it",
+		Description: `The kubelet refuses to start while swap is on, unless failSwapOn is false. Swap that was only
+			turned off by hand comes back at the next boot, and the node then stays down.`,
 		Method: `/proc/swaps against failSwapOn; for the next boot, fstab, enabled swap units and zram-generator.`,
-		ManualFix: `Run swapoff -a. Add noauto to the swap lines of /etc/fstab, and mask swap units. Do not just comment the
-			lines out: systemd then turns on swap partitions by itself.`,
+		ManualFix: `Run swapoff -a. Add noauto to the swap lines of /etc/fstab, and mask swap units. Do not just
+			comment the lines out: systemd then turns on swap partitions by itself.`,
+		Run: checkSwap,
 	}
 }
 
-func judgeSwap(v *check.View) []finding.Finding {
-	machine, setting := v.Node.Machine, v.KubeletSetting("failSwapOn")
+func checkSwap(v *check.View) []finding.Finding {
+	machine := v.Node.Machine
+	setting := v.KubeletSetting("failSwapOn")
 	switch {
 	case setting.Value == "false":
-		return check.Single(check.Pass("swap", "The kubelet allows swap").SettingEvidencef(setting, "failSwapOn: false"))
+		f := check.Pass(subjectSwap, "The kubelet allows swap").
+			SettingEvidencef(setting, "failSwapOn: false")
+		return check.Single(f)
 	case v.Live() && !machine.Swap.OK():
 		return check.Single(check.UnknownFile("/proc/swaps", machine.Swap.Outcome))
 	case len(machine.Swap.Value) == 0 && len(machine.SwapAtBoot) == 0:
-		return check.Single(check.Pass("swap", "Swap is off, and stays off after a reboot"))
+		return check.Single(check.Pass(subjectSwap, "Swap is off, and stays off after a reboot"))
 	case !v.KnowsKubeletConfig():
-		return check.Single(check.Skip("swap", "Whether the kubelet allows swap is not known without its configuration"))
+		f := check.Skip(subjectSwap, "Whether the kubelet allows swap is not known without its configuration")
+		return check.Single(f)
 	}
-	f := check.Warn("swap", "Swap comes on at the next boot, and the kubelet will then refuse to start")
+	return check.Single(swapEnabled(v))
+}
+
+func swapEnabled(v *check.View) finding.Finding {
+	machine := v.Node.Machine
+	f := check.Warn(subjectSwap, "Swap comes on at the next boot, and the kubelet will then refuse to start")
 	if len(machine.Swap.Value) > 0 {
-		f = check.FailIf(!v.KubeletWorks(), "swap", "Swap is on, and the kubelet refuses to start with it")
+		// The kubelet looks at swap only when it starts.
+		f = check.FailIf(!v.KubeletWorks(), subjectSwap, "Swap is on, and the kubelet refuses to start with it")
 	}
-	var used int64
+
+	var usedBytes int64
 	for _, area := range machine.Swap.Value {
-		f, used = f.Evidencef("/proc/swaps", "%s is active, %s in use", area.Device, check.FormatBytes(area.UsedBytes)), used+area.UsedBytes
+		f = f.Evidencef("/proc/swaps", "%s is active, %s in use", area.Device, check.FormatBytes(area.UsedBytes))
+		usedBytes += area.UsedBytes
 	}
 	for _, source := range machine.SwapAtBoot {
 		f = f.SettingEvidencef(source.Setting, "turns on %s at boot", source.Value)
 	}
-	return check.Single(f.WithEvidence(v.Misspelled("failSwapOn")...).Advise("Turn swap off for good, or set failSwapOn: false in the kubelet's configuration.").
-		WithFix(remedy.Repair("Turn swap off, now and at boot", remedy.DisableSwap{}).OptInIf(used > machine.AvailableBytes*3/4 || v.Misspelled("failSwapOn") != nil)))
+
+	// swapoff moves all that is swapped out into memory, which must have room for it. And a
+	// misspelled failSwapOn suggests that the user wants to keep swap.
+	mayExhaustMemory := usedBytes > machine.AvailableBytes*3/4
+	misspelled := v.Misspelled("failSwapOn")
+	fix := remedy.Repair("Turn swap off, now and at boot", remedy.DisableSwap{}).
+		OptInIf(mayExhaustMemory || misspelled != nil)
+	return f.WithEvidence(misspelled...).
+		Advise("Turn swap off for good, or set failSwapOn: false in the kubelet's configuration.").
+		WithFix(fix)
 }

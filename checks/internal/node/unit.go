@@ -7,27 +7,37 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
+// HostUnitLines checks the kubelet's and the runtime's systemd files for lines that systemd skips.
 func HostUnitLines() check.Check {
 	return check.Check{
-		ID: checkid.HostUnitLines, Title: "systemd ignores no line that sets up the kubelet or the runtime", Run: judgeUnitLines,
-		Description: `systemd skips a line that it cannot read and starts the service all the same, so a flag or a proxy that is plainly
-			in the file never takes effect. Environment files are not shell scripts, and keys in a unit are case-sensitive.`,
+		ID:    checkid.HostUnitLines,
+		Title: "systemd ignores no line that sets up the kubelet or the runtime",
+		Description: `systemd skips a line that it cannot read and starts the service all the same, so a flag or a
+			proxy that is plainly in the file never takes effect. Environment files are not shell scripts, and keys
+			in a unit are case-sensitive.`,
 		Method:    `Both units, their drop-ins and their environment files, read by systemd's rules.`,
 		ManualFix: `Correct the line, run systemctl daemon-reload, and restart the service.`,
+		Run:       checkUnitLines,
 	}
 }
 
-func judgeUnitLines(v *check.View) (findings []finding.Finding) {
-	for i, lines := range []facts.Settings{v.Node.Kubelet.IgnoredLines, v.Node.Runtime.IgnoredLines} {
-		if len(lines) == 0 {
-			continue
-		}
-		unit := check.Pick(i == 0, facts.KubeletName, v.Node.Runtime.Kind)
-		f := check.Warn(unit, "systemd ignores %s meant for %s", check.CountOf(len(lines), "setting"), check.DisplayName(unit))
-		for _, line := range lines {
-			f = f.SettingEvidencef(line, "%s", line.Value)
-		}
-		findings = append(findings, f.Advise("Correct or remove that, then run: systemctl daemon-reload && systemctl restart %s", unit))
+func checkUnitLines(v *check.View) []finding.Finding {
+	var findings []finding.Finding
+	if lines := v.Node.Kubelet.IgnoredLines; len(lines) > 0 {
+		findings = append(findings, ignoredLines(facts.KubeletName, lines))
+	}
+	if lines := v.Node.Runtime.IgnoredLines; len(lines) > 0 {
+		findings = append(findings, ignoredLines(v.Node.Runtime.Kind, lines))
 	}
 	return findings
+}
+
+// ignoredLines reports the skipped lines of one unit. The value of each says why it is skipped.
+func ignoredLines(unit string, lines facts.Settings) finding.Finding {
+	count := check.CountOf(len(lines), "setting")
+	f := check.Warn(unit, "systemd ignores %s meant for %s", count, check.DisplayName(unit))
+	for _, line := range lines {
+		f = f.SettingEvidencef(line, "%s", line.Value)
+	}
+	return f.Advise("Correct or remove that, then run: systemctl daemon-reload && systemctl restart %s", unit)
 }

@@ -11,59 +11,141 @@ import (
 	"kdoctor/internal/release"
 )
 
+const (
+	subjectCgroupDriver = "cgroup driver"
+
+	driverSystemd  = "systemd"
+	driverCgroupfs = "cgroupfs"
+)
+
+// RuntimeCgroupDriver checks that the kubelet and the runtime use the same cgroup driver.
 func RuntimeCgroupDriver() check.Check {
 	return check.Check{
-		ID: checkid.RuntimeCgroupDriver, Title: "The kubelet and the runtime use the same cgroup driver", Run: judgeCgroupDriver,
-		Description: `With different drivers, system pods are killed and restarted in turn with clean logs, and port 6443 comes and goes.
-			kubeadm gives the kubelet systemd, while containerd's default is cgroupfs.`,
-		Method: `What the runtime reports over CRI, not what its file says. From 1.31 the kubelet takes the driver from a runtime
-			that tells it (containerd 2, CRI-O), and its own setting then does not matter.`,
-		ManualFix: `Set SystemdCgroup = true in runc's options, in the table of your config version, and restart containerd and the kubelet.
-			Under containerd 1.x the file needs version = 2 and runtime_type. Do not set systemd_cgroup.`,
+		ID:    checkid.RuntimeCgroupDriver,
+		Title: "The kubelet and the runtime use the same cgroup driver",
+		Description: `With different drivers, system pods are killed and restarted in turn with clean logs, and port
+			6443 comes and goes. kubeadm gives the kubelet systemd, while containerd's default is cgroupfs.`,
+		Method: `What the runtime reports over CRI, not what its file says. From 1.31 the kubelet takes the driver
+			from a runtime that tells it (containerd 2, CRI-O), and its own setting then does not matter.`,
+		ManualFix: `Set SystemdCgroup = true in runc's options, in the table of your config version, and restart
+			containerd and the kubelet. Under containerd 1.x the file needs version = 2 and runtime_type. Do not set
+			systemd_cgroup.`,
+		Run: checkCgroupDriver,
 	}
 }
 
-func judgeCgroupDriver(v *check.View) []finding.Finding {
-	const subject = "cgroup driver"
-	runtime, wanted := v.Node.Runtime, v.KubeletSetting("cgroupDriver")
-	setting, configured := runtime.Config.Settings.Get(facts.SystemdCgroup)
-	onDisk, running := check.Pick(setting.Value == "true", "systemd", "cgroupfs"), runtime.CRI.Value.CgroupDriver
-	configured = configured && !slices.ContainsFunc(runtime.Config.Files, func(f facts.ConfigFile) bool { return f.Exists() && !f.OK() })
-	tells := runtime.CRI.Value.ReportsCgroupDriver || !v.Live() && len(runtime.Config.Files) > 0 && runtime.Config.Files[0].Version > 2
+// cgroupDrivers holds the drivers to compare.
+type cgroupDrivers struct {
+	kubelet facts.Setting
+	running string // the runtime's, now
+	onDisk  string // the runtime's, according to its files; "" if they do not tell
+}
+
+func checkCgroupDriver(v *check.View) []finding.Finding {
+	runtime := v.Node.Runtime
 	switch {
 	case !v.KnowsKubeletConfig():
-		return check.Single(check.Skip(subject, "The kubelet's driver is not known without its configuration"))
-	case tells && (v.Minor() == 0 || v.Minor() >= release.DriverFromCRI) && v.KubeletSetting("featureGates.KubeletCgroupDriverFromCRI").Value != "false":
-		return check.Single(check.Pass(subject, "The kubelet takes its cgroup driver from the runtime"))
+		f := check.Skip(subjectCgroupDriver, "The kubelet's driver is not known without its configuration")
+		return check.Single(f)
+	case kubeletTakesDriverFromCRI(v):
+		return check.Single(check.Pass(subjectCgroupDriver, "The kubelet takes its cgroup driver from the runtime"))
 	case v.Live() && !runtime.CRI.OK():
-		return check.Single(v.UnknownWithoutRuntime(subject))
-	case running == "" && (!configured || !v.Live() && !slices.ContainsFunc(runtime.Config.Files, func(f facts.ConfigFile) bool { return f.OK() })):
-		return check.Single(check.Skip(subject, "%s does not say which driver it uses", v.RuntimeName()))
-	case running == "":
-		running = onDisk
+		return check.Single(v.UnknownWithoutRuntime(subjectCgroupDriver))
 	}
-	if running == wanted.Value && (onDisk == running || !configured || !runtimeIsStale(v)) {
-		return check.Single(check.Pass(subject, "Both use %s", running))
+
+	drivers := cgroupDrivers{
+		kubelet: v.KubeletSetting("cgroupDriver"),
+		running: runtime.CRI.Value.CgroupDriver,
+		onDisk:  configuredDriver(runtime.Config),
 	}
-	f := check.Fail(subject, "The kubelet uses the %s cgroup driver, but %s uses %s", wanted.Value, v.RuntimeName(), running)
-	if running == wanted.Value {
-		f = check.Warn(subject, "%s will use another cgroup driver than the kubelet once it restarts", v.RuntimeName())
-	} else if v.Live() {
-		f = f.Evidencef(runtime.Socket, "reports %s over CRI", running)
+	// Under --root, a missing file may just not have been copied, so the runtime's default proves nothing.
+	hasConfigFile := slices.ContainsFunc(runtime.Config.Files, func(f facts.ConfigFile) bool { return f.OK() })
+	if drivers.running == "" && (v.Live() || hasConfigFile) {
+		drivers.running = drivers.onDisk
 	}
-	f = f.SettingEvidencef(wanted, "cgroupDriver: %s", wanted.Value).WithEvidence(v.Misspelled("cgroupDriver")...).WithEvidence(v.RuntimeSetting(facts.SystemdCgroup)...).Because(finding.About(check.NoArguments, checkid.KubeletFlags))
+	if drivers.running == "" {
+		f := check.Skip(subjectCgroupDriver, "%s does not say which driver it uses", v.RuntimeName())
+		return check.Single(f)
+	}
+
+	changesAtRestart := drivers.onDisk != "" && drivers.onDisk != drivers.running && configChangedSinceStart(v)
+	if drivers.running == drivers.kubelet.Value && !changesAtRestart {
+		return check.Single(check.Pass(subjectCgroupDriver, "Both use %s", drivers.running))
+	}
+	return check.Single(withDriverFix(v, drivers, driverMismatch(v, drivers)))
+}
+
+// kubeletTakesDriverFromCRI reports whether the kubelet ignores its own cgroupDriver.
+func kubeletTakesDriverFromCRI(v *check.View) bool {
+	runtime := v.Node.Runtime
+	files := runtime.Config.Files
+	// Under --root the runtime cannot be asked. A config version above 2 means containerd 2, which reports it.
+	isContainerd2 := !v.Live() && len(files) > 0 && files[0].Version > 2
+	runtimeReports := runtime.CRI.Value.ReportsCgroupDriver || isContainerd2
+
+	kubeletAsks := v.Minor() == 0 || v.Minor() >= release.DriverFromCRI
+	gateOff := v.KubeletSetting("featureGates.KubeletCgroupDriverFromCRI").Value == "false"
+	return runtimeReports && kubeletAsks && !gateOff
+}
+
+// configuredDriver returns the driver that the runtime's files select, or "" if that is not known.
+func configuredDriver(config facts.RuntimeConfig) string {
+	setting, ok := config.Settings.Get(facts.SystemdCgroup)
+	unreadable := slices.ContainsFunc(config.Files, func(f facts.ConfigFile) bool { return f.Exists() && !f.OK() })
 	switch {
-	case configured && onDisk == wanted.Value && runtimeIsStale(v):
-		return check.Single(f.Evidencef(runtime.Unit.Value.Name, "started before that file changed").Advise("Restart %s.", v.RuntimeName()).
-			WithFix(remedy.Repair("Restart "+v.RuntimeName()+" on its new configuration", v.RestartRuntime())))
-	case wanted.Value != "systemd" && running == "systemd" && v.Node.Initialized():
-		return check.Single(f.Advise("Set cgroupDriver: systemd, and restart the kubelet.").
-			WithFix(remedy.Repair("Make the kubelet use the systemd cgroup driver", remedy.SetKubelet{Key: "cgroupDriver", Flag: "cgroup-driver", Value: "systemd"})))
+	case !ok || unreadable:
+		return ""
+	case setting.Value == "true":
+		return driverSystemd
 	}
-	f = v.ChangeRuntime(f.Advise("Make %s use %s, then restart it and the kubelet.", v.RuntimeName(), wanted.Value),
-		"Make containerd use the "+wanted.Value+" cgroup driver", facts.SystemdCgroup, wanted.Value == "systemd")
-	if f.Remedy != nil && v.Node.Initialized() && f.Status == finding.Fail {
+	return driverCgroupfs
+}
+
+// driverMismatch reports drivers that differ now, or that will differ once the runtime restarts.
+func driverMismatch(v *check.View, drivers cgroupDrivers) finding.Finding {
+	var f finding.Finding
+	if drivers.running == drivers.kubelet.Value {
+		f = check.Warn(subjectCgroupDriver,
+			"%s will use another cgroup driver than the kubelet once it restarts", v.RuntimeName())
+	} else {
+		f = check.Fail(subjectCgroupDriver,
+			"The kubelet uses the %s cgroup driver, but %s uses %s",
+			drivers.kubelet.Value, v.RuntimeName(), drivers.running)
+		if v.Live() {
+			f = f.Evidencef(v.Node.Runtime.Socket, "reports %s over CRI", drivers.running)
+		}
+	}
+	// Without kubeadm's drop-in the kubelet reads no configuration file, and so uses cgroupfs.
+	return f.SettingEvidencef(drivers.kubelet, "cgroupDriver: %s", drivers.kubelet.Value).
+		WithEvidence(v.Misspelled("cgroupDriver")...).
+		WithEvidence(v.RuntimeSetting(facts.SystemdCgroup)...).
+		Because(finding.About(check.NoArguments, checkid.KubeletFlags))
+}
+
+// withDriverFix chooses which side to change. On a running node it prefers systemd, as kubeadm does.
+func withDriverFix(v *check.View, drivers cgroupDrivers, f finding.Finding) finding.Finding {
+	name := v.RuntimeName()
+	wanted := drivers.kubelet.Value
+
+	fileIsRight := drivers.onDisk != "" && drivers.onDisk == wanted
+	if fileIsRight && configChangedSinceStart(v) {
+		return f.Evidencef(v.Node.Runtime.Unit.Value.Name, "started before that file changed").
+			Advise("Restart %s.", name).
+			WithFix(remedy.Repair("Restart "+name+" on its new configuration", v.RestartRuntime()))
+	}
+
+	if wanted != driverSystemd && drivers.running == driverSystemd && v.Node.Initialized() {
+		fix := remedy.Repair("Make the kubelet use the systemd cgroup driver",
+			remedy.SetKubelet{Key: "cgroupDriver", Flag: "cgroup-driver", Value: driverSystemd})
+		return f.Advise("Set cgroupDriver: systemd, and restart the kubelet.").WithFix(fix)
+	}
+
+	f = f.Advise("Make %s use %s, then restart it and the kubelet.", name, wanted)
+	title := "Make containerd use the " + wanted + " cgroup driver"
+	f = v.ChangeRuntime(f, title, facts.SystemdCgroup, wanted == driverSystemd)
+	ranMismatched := v.Node.Initialized() && f.Status == finding.Fail
+	if f.Remedy != nil && ranMismatched {
 		f.Remedy.Actions = append(f.Remedy.Actions, remedy.RestartUnit{Name: "kubelet.service"})
 	}
-	return check.Single(f)
+	return f
 }

@@ -17,77 +17,127 @@ import (
 	"kdoctor/internal/pods"
 )
 
+const (
+	subjectNoProxy = "NO_PROXY"
+
+	// serviceSuffix is the NO_PROXY entry that covers the DNS names of Services.
+	serviceSuffix = ".svc"
+)
+
+// RuntimeProxy checks that the runtime's NO_PROXY covers the cluster's own addresses.
 func RuntimeProxy() check.Check {
 	return check.Check{
-		ID: checkid.RuntimeProxy, Title: "The runtime's proxy leaves the cluster's own addresses alone", Run: judgeRuntimeProxy,
-		Description: `CNI plugins inherit the runtime's environment. Unless NO_PROXY covers the Service and pod ranges and the API server, their calls go to the proxy.`,
-		Method:      `The environment of the running daemon, matched by Go's own rules for NO_PROXY.`,
-		ManualFix:   `Add the ranges to NO_PROXY in a drop-in of the runtime's unit, then run systemctl daemon-reload and restart it.`,
+		ID:    checkid.RuntimeProxy,
+		Title: "The runtime's proxy leaves the cluster's own addresses alone",
+		Description: `CNI plugins inherit the runtime's environment. Unless NO_PROXY covers the Service and pod
+			ranges and the API server, their calls go to the proxy.`,
+		Method: `The environment of the running daemon, matched by Go's own rules for NO_PROXY.`,
+		ManualFix: `Add the ranges to NO_PROXY in a drop-in of the runtime's unit, then run systemctl daemon-reload
+			and restart it.`,
+		Run: checkRuntimeProxy,
 	}
 }
 
-// unexempted lists the cluster's own ranges and names that a proxy setting would send to the proxy.
-func unexempted(v *check.View, proxy facts.Proxy, more ...string) []string {
-	wanted := append(check.SplitList(cmp.Or(v.ServiceCIDR().Value, check.DefaultServiceCIDR)+","+v.PodCIDR().Value), more...)
-	if k := v.Node.Kubeconfig(facts.KubeletName); k != nil && k.OK() {
-		wanted = append(wanted, check.HostOf(k.Server.Value))
-	}
-	via := (&httpproxy.Config{HTTPSProxy: proxy.HTTPS, NoProxy: proxy.NoProxy}).ProxyFunc()
-	return check.Filter(check.Distinct(wanted), func(entry string) bool {
-		host := strings.Replace(entry, ".svc", "webhook.default.svc", 1)
-		if prefix, err := netip.ParsePrefix(entry); err == nil {
-			host = netip.AddrPortFrom(prefix.Addr().Next(), 443).String()
-		} else if address, err := netip.ParseAddr(entry); err == nil {
-			host = netip.AddrPortFrom(address, 443).String()
-		}
-		chosen, _ := via(&url.URL{Scheme: "https", Host: host})
-		return chosen != nil
-	})
-}
-
-func judgeRuntimeProxy(v *check.View) []finding.Finding {
+func checkRuntimeProxy(v *check.View) []finding.Finding {
+	name := v.RuntimeName()
 	proxy := v.Node.Runtime.Proxy.Value
-	missing := unexempted(v, proxy)
-	switch {
-	case !proxy.Set():
-		return check.Single(check.Pass("", "%s uses no proxy", v.RuntimeName()))
-	case len(missing) == 0:
-		return check.Single(check.Pass(proxy.HTTPS, "%s uses the proxy %s, but not inside the cluster", v.RuntimeName(), cmp.Or(proxy.HTTPS, proxy.HTTP)))
+	if !proxy.Set() {
+		return check.Single(check.Pass("", "%s uses no proxy", name))
 	}
-	broken := slices.ContainsFunc(v.Diagnoses, func(c pods.Diagnosis) bool {
-		return c.Reason == pods.Sandbox && slices.Contains(c.Nodes, v.Node.Name) && check.MentionsAny(check.DiagnosisMessage(c), "https://", "proxyconnect")
+	missing := missingFromNoProxy(v, proxy)
+	if len(missing) == 0 {
+		f := check.Pass(proxy.HTTPS,
+			"%s uses the proxy %s, but not inside the cluster", name, cmp.Or(proxy.HTTPS, proxy.HTTP))
+		return check.Single(f)
+	}
+
+	// Not every CNI plugin calls the API server, so this fails only if a pod sandbox failed on a request.
+	broken := slices.ContainsFunc(v.Diagnoses, func(d pods.Diagnosis) bool {
+		sandboxFailedHere := d.Reason == pods.Sandbox && slices.Contains(d.Nodes, v.Node.Name)
+		return sandboxFailedHere && check.MentionsAny(check.DiagnosisMessage(d), "https://", "proxyconnect")
 	})
-	return check.Single(check.FailIf(broken, "NO_PROXY", "%s sends traffic for the cluster's own addresses to a proxy", v.RuntimeName()).
-		Evidencef(proxy.Source, "HTTPS_PROXY=%s NO_PROXY=%s", proxy.HTTPS, proxy.NoProxy).Advise("Add %s to its NO_PROXY.", strings.Join(missing, ",")).
-		WithFix(remedy.Repair("Exempt the cluster's addresses from the runtime's proxy", remedy.ExtendNoProxy{Entries: missing})))
+	fix := remedy.Repair("Exempt the cluster's addresses from the runtime's proxy",
+		remedy.ExtendNoProxy{Entries: missing})
+	f := check.FailIf(broken, subjectNoProxy, "%s sends traffic for the cluster's own addresses to a proxy", name).
+		Evidencef(proxy.Source, "HTTPS_PROXY=%s NO_PROXY=%s", proxy.HTTPS, proxy.NoProxy).
+		Advise("Add %s to its NO_PROXY.", strings.Join(missing, ",")).
+		WithFix(fix)
+	return check.Single(f)
 }
 
+// ManifestProxy checks that the API server's NO_PROXY covers Services, pods and nodes.
 func ManifestProxy() check.Check {
 	return check.Check{
-		ID: checkid.ManifestProxy, Title: "The API server reaches the cluster without a proxy", Needs: check.NeedsControlPlane, Run: judgeManifestProxy,
-		Description: `kubeadm copies the shell's proxy variables into the manifests. Webhooks, metrics and kubectl logs then go to the proxy, unless NO_PROXY covers them.`,
-		Method:      `The API server's environment in its manifest, against the Service and pod ranges, the nodes and .svc.`,
-		ManualFix:   `Extend NO_PROXY in kube-apiserver.yaml, or remove the variables.`,
+		ID:    checkid.ManifestProxy,
+		Title: "The API server reaches the cluster without a proxy",
+		Description: `kubeadm copies the shell's proxy variables into the manifests. Webhooks, metrics and kubectl
+			logs then go to the proxy, unless NO_PROXY covers them.`,
+		Method: `The API server's environment in its manifest, against the Service and pod ranges, the nodes and
+			.svc.`,
+		ManualFix: `Extend NO_PROXY in kube-apiserver.yaml, or remove the variables.`,
+		Needs:     check.NeedsControlPlane,
+		Run:       checkManifestProxy,
 	}
 }
 
-func judgeManifestProxy(v *check.View) []finding.Finding {
+func checkManifestProxy(v *check.View) []finding.Finding {
 	manifest := v.Node.Manifest(facts.APIServer)
 	if manifest == nil {
 		return check.Single(check.Skip("", "The API server's manifest could not be used"))
 	}
-	wanted := []string{".svc"}
-	for i := range v.Cluster.Nodes.Value { // it dials every kubelet
-		if address := facts.InternalIP(&v.Cluster.Nodes.Value[i]); address.IsValid() && manifest.Proxy.Set() {
-			wanted = append(wanted, address.String())
+	proxy := manifest.Proxy
+	if !proxy.Set() {
+		return nil
+	}
+
+	// The API server also connects to webhooks by name, and to every kubelet.
+	destinations := []string{serviceSuffix}
+	for i := range v.Cluster.Nodes.Value {
+		if address := facts.InternalIP(&v.Cluster.Nodes.Value[i]); address.IsValid() {
+			destinations = append(destinations, address.String())
 		}
 	}
-	if missing := unexempted(v, manifest.Proxy, wanted...); len(missing) > 0 {
-		const shown = 12
-		entries := strings.Join(missing[:min(shown, len(missing))], ",") + check.Pick(len(missing) > shown, " and the other nodes' addresses, or their range,", "")
-		return check.Single(check.Warn(manifest.Path, "The API server sends traffic for the cluster's own addresses to a proxy").
-			Evidencef(manifest.Path, "HTTPS_PROXY=%s NO_PROXY=%s", manifest.Proxy.HTTPS, manifest.Proxy.NoProxy).
-			Advise("Webhooks and kubectl logs will fail. Add %s to NO_PROXY in the manifest.", entries))
+	missing := missingFromNoProxy(v, proxy, destinations...)
+	if len(missing) == 0 {
+		return nil
 	}
-	return nil
+
+	const maxShown = 12
+	entries := strings.Join(missing, ",")
+	if len(missing) > maxShown {
+		entries = strings.Join(missing[:maxShown], ",") + " and the other nodes' addresses, or their range,"
+	}
+	f := check.Warn(manifest.Path, "The API server sends traffic for the cluster's own addresses to a proxy").
+		Evidencef(manifest.Path, "HTTPS_PROXY=%s NO_PROXY=%s", proxy.HTTPS, proxy.NoProxy).
+		Advise("Webhooks and kubectl logs will fail. Add %s to NO_PROXY in the manifest.", entries)
+	return check.Single(f)
+}
+
+// missingFromNoProxy lists those of the service CIDR, the pod CIDR, the extra entries and the
+// API server for which an HTTPS request would go to the proxy.
+func missingFromNoProxy(v *check.View, proxy facts.Proxy, extra ...string) []string {
+	serviceCIDR := cmp.Or(v.ServiceCIDR().Value, check.DefaultServiceCIDR)
+	entries := slices.Concat(check.SplitList(serviceCIDR), check.SplitList(v.PodCIDR().Value), extra)
+	if kubeconfig := v.Node.Kubeconfig(facts.KubeletName); kubeconfig != nil && kubeconfig.OK() {
+		entries = append(entries, check.HostOf(kubeconfig.Server.Value))
+	}
+
+	config := httpproxy.Config{HTTPSProxy: proxy.HTTPS, NoProxy: proxy.NoProxy}
+	proxyFor := config.ProxyFunc()
+	return check.Filter(check.Distinct(entries), func(entry string) bool {
+		proxyURL, _ := proxyFor(&url.URL{Scheme: "https", Host: sampleHost(entry)})
+		return proxyURL != nil
+	})
+}
+
+// sampleHost returns a host that a NO_PROXY entry is meant to cover. For a CIDR it is the first address.
+func sampleHost(entry string) string {
+	const httpsPort = 443
+	if prefix, err := netip.ParsePrefix(entry); err == nil {
+		return netip.AddrPortFrom(prefix.Addr().Next(), httpsPort).String()
+	}
+	if address, err := netip.ParseAddr(entry); err == nil {
+		return netip.AddrPortFrom(address, httpsPort).String()
+	}
+	return strings.Replace(entry, serviceSuffix, "webhook.default.svc", 1)
 }

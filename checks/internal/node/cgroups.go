@@ -1,0 +1,62 @@
+package node
+
+import (
+	"slices"
+	"strings"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/release"
+)
+
+const subjectCgroups = "cgroups"
+
+// HostCgroups checks the cgroup version and the controllers that the kubelet needs.
+func HostCgroups() check.Check {
+	return check.Check{
+		ID:    checkid.HostCgroups,
+		Title: "The cgroups suit the kubelet",
+		Description: `The kubelet needs the cpu, cpuset, memory and pids controllers, and from 1.35 refuses cgroup
+			v1 unless failCgroupV1 is false.`,
+		Method: `cgroup.controllers, or /proc/self/cgroup under cgroup v1, against the kubelet's version.`,
+		ManualFix: `Add systemd.unified_cgroup_hierarchy=1 to the kernel's command line (on a Raspberry Pi also
+			cgroup_enable=memory), and reboot.`,
+		Needs: check.NeedsLive,
+		Run:   checkCgroups,
+	}
+}
+
+func checkCgroups(v *check.View) []finding.Finding {
+	if !v.Node.Machine.Cgroups.OK() {
+		return check.Single(check.UnknownFile(subjectCgroups, v.Node.Machine.Cgroups.Outcome))
+	}
+	cgroups := v.Node.Machine.Cgroups.Value
+
+	missing := check.Filter([]string{"cpu", "cpuset", "memory", "pids"}, func(name string) bool {
+		return !slices.Contains(cgroups.Controllers, name)
+	})
+	// A working kubelet proves that it has what it needs.
+	if len(missing) > 0 && !v.KubeletWorks() {
+		f := check.Fail(subjectCgroups, "The kernel offers no %s cgroup", check.JoinNames(missing)).
+			Evidencef("/sys/fs/cgroup", "has only %s", strings.Join(cgroups.Controllers, " ")).
+			Advise("Add cgroup_enable=%s to the kernel's command line, and reboot.", missing[0])
+		return check.Single(f)
+	}
+
+	setting := v.KubeletSetting("failCgroupV1")
+	refusesV1 := setting.Value == "true"
+	if setting.Value == "" {
+		refusesV1 = v.Minor() >= release.CgroupV1RefusedFrom
+	}
+	if cgroups.Version == 1 && refusesV1 && v.KnowsKubeletConfig() {
+		f := check.FailIf(!v.KubeletWorks(), subjectCgroups,
+			"This machine uses cgroup v1, which the kubelet refuses").
+			SettingEvidencef(setting, "failCgroupV1: true").
+			Advise("Boot with systemd.unified_cgroup_hierarchy=1. " +
+				"Until then, failCgroupV1: false in the kubelet's configuration lets it run.")
+		return check.Single(f)
+	}
+	f := check.Pass(subjectCgroups, "cgroup v%d, with the controllers that the kubelet needs", cgroups.Version)
+	return check.Single(f)
+}

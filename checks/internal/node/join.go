@@ -1,0 +1,169 @@
+package node
+
+import (
+	"strings"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+const (
+	subjectCA = "ca"
+
+	// clusterInfo is the ConfigMap that kubeadm join reads anonymously during discovery.
+	clusterInfo = "kube-public/cluster-info"
+)
+
+// afterDiscovery turns a check of the cluster's answer to discovery into a Check's Run function,
+// which handles the cases in which there is no answer.
+func afterDiscovery(checkAnswer func(*facts.Join) finding.Finding) func(*check.View) []finding.Finding {
+	return func(v *check.View) []finding.Finding {
+		if reason, answered := discoveryAnswered(v.Intent.Join); !answered {
+			return check.Single(reason)
+		}
+		return check.Single(checkAnswer(v.Intent.Join))
+	}
+}
+
+// discoveryAnswered reports whether cluster-info was read. If not, it returns the finding that says why.
+func discoveryAnswered(join *facts.Join) (reason finding.Finding, answered bool) {
+	switch {
+	case join == nil:
+		return check.Skip("", "No --join was given"), false
+	case join.Endpoint.Failed():
+		return check.Unknown("", "Needs an answer from the cluster").Because(finding.Any(checkid.JoinEndpoint)), false
+	case !join.Endpoint.OK():
+		return check.Skip("", "--no-network is set"), false
+	}
+	return finding.Finding{}, true
+}
+
+// JoinEndpoint checks that the cluster given with --join answers kubeadm's discovery request.
+func JoinEndpoint() check.Check {
+	return check.Check{
+		ID:    checkid.JoinEndpoint,
+		Title: "The cluster to join answers",
+		Description: `kubeadm join hangs for five minutes in discovery if it cannot read cluster-info. Silence or
+			"no route to host" points at a firewall; a refusal at the address or the API server.`,
+		Method:    `The same anonymous request that discovery makes.`,
+		ManualFix: `curl -k https://HOST:PORT/api/v1/namespaces/kube-public/configmaps/cluster-info`,
+		Needs:     check.NeedsLive,
+		Run:       checkJoinEndpoint,
+	}
+}
+
+func checkJoinEndpoint(v *check.View) []finding.Finding {
+	join := v.Intent.Join
+	if join != nil && join.Endpoint.Failed() {
+		probe := join.Endpoint
+		f := check.Fail(probe.Target, "The cluster at %s does not answer discovery", probe.Target).
+			Evidencef(probe.Target, "%s", probe.Detail).
+			Advise("%s", discoveryAdvice(probe.Result)).
+			Because(finding.Any(checkid.NetworkRoute))
+		return check.Single(f)
+	}
+	if reason, answered := discoveryAnswered(join); !answered {
+		return check.Single(reason)
+	}
+	return check.Single(check.Pass(join.Endpoint.Target, "%s answers", join.Endpoint.Target))
+}
+
+func discoveryAdvice(result facts.Result) string {
+	switch result {
+	case facts.Refused:
+		return "Nothing listens there. Check the address, and run `sudo kdoctor check` on the control plane."
+	case facts.NoSuchHost:
+		return "Make the name resolve on this machine."
+	case facts.Unhealthy:
+		return "Discovery needs anonymous access to cluster-info, which kubeadm init's phase bootstrap-token sets up."
+	default:
+		return "A firewall is likely in the way. Run `sudo kdoctor check` on the control plane."
+	}
+}
+
+// JoinAdvertised checks the API server address in cluster-info, which kubeadm join uses after discovery.
+func JoinAdvertised() check.Check {
+	return check.Check{
+		ID:    checkid.JoinAdvertised,
+		Title: "The server that the cluster advertises works from here",
+		Description: `After discovery, join dials the server in cluster-info. That may be an address that the user
+			never typed, and that this machine cannot reach.`,
+		Method:    `A TLS connection to it, verified against the CA in cluster-info.`,
+		ManualFix: `On a control plane: kubectl -n kube-public edit configmap cluster-info.`,
+		Needs:     check.NeedsLive,
+		Run:       afterDiscovery(checkAdvertisedServer),
+	}
+}
+
+func checkAdvertisedServer(join *facts.Join) finding.Finding {
+	probe := join.Advertised
+	if !probe.Failed() {
+		return check.Pass(probe.Target, "The cluster advertises %s", probe.Target)
+	}
+	return check.Fail(probe.Target,
+		"The cluster sends joining nodes to %s, which does not work from here", probe.Target).
+		Evidencef(clusterInfo, "server: %s (%s)", probe.Target, probe.Detail).
+		Advise("Make that address reachable, or correct cluster-info on a control plane.").
+		Because(finding.Any(checkid.HostClock))
+}
+
+// JoinToken checks the bootstrap token given with --token against the signatures in cluster-info.
+func JoinToken() check.Check {
+	return check.Check{
+		ID:          checkid.JoinToken,
+		Title:       "The token is valid",
+		Description: `Tokens last 24 hours. With an old one, join retries with "could not find a JWS signature".`,
+		Method: `cluster-info carries a signature for each valid token. It is verified here; the token is never
+			sent.`,
+		ManualFix: `On a control plane: kubeadm token create --print-join-command.`,
+		Needs:     check.NeedsLive,
+		Run:       afterDiscovery(checkToken),
+	}
+}
+
+func checkToken(join *facts.Join) finding.Finding {
+	const advice = "Make a new one on a control plane: kubeadm token create --print-join-command"
+	id := join.TokenID
+	switch {
+	case id == "":
+		return check.Skip("", "No --token was given")
+	case !join.TokenSigned:
+		return check.Fail(id, "The token %s has expired, or never existed", id).
+			Evidencef(clusterInfo, "has no signature for it").
+			Advise("%s. If it is new, the controller-manager, which signs, is down.", advice)
+	case !join.TokenValid:
+		return check.Fail(id, "The secret part of token %s is wrong", id).
+			Evidencef(clusterInfo, "its signature was made with another").
+			Advise(advice)
+	}
+	return check.Pass(id, "The token %s is valid", id)
+}
+
+// JoinCA checks the cluster's CA against --discovery-token-ca-cert-hash.
+func JoinCA() check.Check {
+	return check.Check{
+		ID:          checkid.JoinCA,
+		Title:       "The cluster's CA is the one that was pinned",
+		Description: `A join command from before the cluster was set up anew pins the old CA.`,
+		Method:      `The hash of the CA in cluster-info against --discovery-token-ca-cert-hash.`,
+		ManualFix:   `Get a fresh command from a control plane. Do not skip the verification.`,
+		Needs:       check.NeedsLive,
+		Run:         afterDiscovery(checkCAHash),
+	}
+}
+
+func checkCAHash(join *facts.Join) finding.Finding {
+	if len(join.WantedHashes) == 0 {
+		return check.Skip("", "No CA hash was given")
+	}
+	for _, hash := range join.WantedHashes {
+		if strings.EqualFold(hash, join.CAHash) {
+			return check.Pass(subjectCA, "The CA's hash matches")
+		}
+	}
+	return check.Fail(subjectCA, "The cluster's CA is not the one that was pinned").
+		Evidencef(clusterInfo, "has %s", join.CAHash).
+		Advise("Get a fresh command on a control plane: kubeadm token create --print-join-command")
+}

@@ -1,0 +1,158 @@
+package node
+
+import (
+	"slices"
+	"time"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+const subjectFlags = "flags"
+
+// KubeletFlags checks the command line that systemd gives the kubelet.
+func KubeletFlags() check.Check {
+	return check.Check{
+		ID:    checkid.KubeletFlags,
+		Title: "The kubelet knows its flags",
+		Description: `An unknown flag stops the kubelet at once. That happens when a newer kubelet meets flags that
+			an older kubeadm or guide wrote. Without kubeadm's drop-in it runs with no flags, and ignores the
+			cluster.`,
+		Method: `The command line from the unit, its drop-ins and environment files, against the flags removed in
+			each release and the kubelet's own last words.`,
+		ManualFix: `Remove the flag from the file named, run systemctl daemon-reload, and restart the kubelet.`,
+		Run:       checkKubeletFlags,
+	}
+}
+
+func checkKubeletFlags(v *check.View) []finding.Finding {
+	kubelet := v.Node.Kubelet
+	if len(kubelet.UnitFiles) == 0 {
+		return check.Single(check.Skip("", "The kubelet has no unit to read"))
+	}
+	for _, file := range kubelet.UnitFiles {
+		if file.State == facts.Denied {
+			return check.Single(check.UnknownFile(file.Path, file.Outcome))
+		}
+		if !file.OK() && !v.OutsideRoot(file.Path) {
+			f := check.FailIf(!v.KubeletWorks(), file.Path,
+				"A file of the kubelet's unit %s", check.DescribeFileError(file)).
+				WithEvidence(check.FileEvidence(file)).
+				Advise("Restore it.")
+			return check.Single(f)
+		}
+	}
+
+	// kubeadm's drop-in always passes --kubeconfig. Packages install it below /usr, which --root may not include.
+	_, hasKubeconfig := kubelet.Flags.Get("kubeconfig")
+	if !hasKubeconfig && !v.OutsideRoot("/usr/lib/systemd") {
+		return check.Single(missingDropIn(v))
+	}
+	return check.Single(checkUnknownFlags(v))
+}
+
+// missingDropIn only warns while the running kubelet still has the flags: it loses them when it restarts.
+func missingDropIn(v *check.View) finding.Finding {
+	kubelet := v.Node.Kubelet
+	_, runsWithFlags := kubelet.RunningFlags.Get("kubeconfig")
+	lastFile := kubelet.UnitFiles[len(kubelet.UnitFiles)-1]
+	return check.FailIf(!runsWithFlags, check.NoArguments, "The kubelet is started without kubeadm's flags").
+		Evidencef(lastFile.Path, "passes no --kubeconfig").
+		Advise("Restore kubelet.service.d/10-kubeadm.conf from the kubeadm package, " +
+			"then run systemctl daemon-reload and restart the kubelet.")
+}
+
+// checkUnknownFlags finds the flags that the kubelet's release has removed, or that its log rejects.
+func checkUnknownFlags(v *check.View) finding.Finding {
+	kubelet := v.Node.Kubelet
+	logLine := v.KubeletFatalLogLine()
+	removed := check.RemovedFlags(facts.KubeletName, kubelet.Flags, v.Minor(), logLine)
+	if len(removed) == 0 {
+		return check.Pass(subjectFlags, "The kubelet is given %s", check.CountOf(len(kubelet.Flags), "flag"))
+	}
+
+	var names []string
+	var evidence []finding.Evidence
+	fix := remedy.Repair("Drop the flags that the kubelet no longer has")
+	for _, flag := range removed {
+		names = append(names, "--"+flag.Name)
+		evidence = append(evidence, flag.Evidence()...)
+		fix.Actions = append(fix.Actions, remedy.RemoveKubeletFlag{Flag: flag.Setting})
+		fix = fix.OptInIf(flag.MayBeTypo())
+	}
+	return check.FailIf(!v.KubeletWorks(), subjectFlags,
+		"The kubelet does not know %s", check.JoinNames(check.Distinct(names))).
+		WithEvidence(evidence...).
+		WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
+		Advise("Remove or correct it, then restart the kubelet.").
+		WithFix(fix)
+}
+
+// KubeletConfig checks the kubelet's configuration file and its drop-ins.
+func KubeletConfig() check.Check {
+	return check.Check{
+		ID:    checkid.KubeletConfig,
+		Title: "The kubelet's configuration is valid",
+		Description: `The kubelet stops at a file that is missing, does not parse or has a value that it refuses. A
+			key that it does not know, also for its case, it ignores.`,
+		Method: `--config and the files of --config-dir are decoded with the kubelet's own types. A refused value is
+			found through its last words.`,
+		ManualFix: `Correct the line and restart the kubelet. kubeadm upgrade node phase kubelet-config writes the
+			file anew.`,
+		Needs: check.NeedsInitialized,
+		Run:   checkKubeletConfig,
+	}
+}
+
+func checkKubeletConfig(v *check.View) []finding.Finding {
+	kubelet := v.Node.Kubelet
+	for _, file := range kubelet.ConfigFiles {
+		if !file.OK() {
+			return check.Single(unusableConfigFile(v, file))
+		}
+	}
+	path := kubelet.ConfigFiles[0].Path
+
+	// An error from before the last edit may already be fixed.
+	logLine := v.KubeletFatalLogLine()
+	rejected := check.MentionsAny(logLine.Text, "invalid configuration", "failed to validate kubelet configuration")
+	if rejected && !changedSince(logLine.Time, kubelet.ConfigFiles) {
+		f := check.Fail(path, "The kubelet refuses a value in its configuration").
+			WithEvidence(check.SettingsMentionedIn(logLine.Text, kubelet.Settings, "")...).
+			WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
+			Advise("Correct it, then restart the kubelet.")
+		return check.Single(f)
+	}
+
+	if len(kubelet.UnknownKeys) == 0 {
+		return check.Single(check.Pass(path, "%s is valid", path))
+	}
+	f := check.Warn(path, "The kubelet ignores %s in its configuration", check.CountOf(len(kubelet.UnknownKeys), "key"))
+	for _, key := range kubelet.UnknownKeys {
+		f = f.SettingEvidencef(key, "%s is not a key that it knows", key.Name)
+	}
+	return check.Single(f.Advise("Check the spelling, the case and the indentation."))
+}
+
+func unusableConfigFile(v *check.View, file facts.File) finding.Finding {
+	if file.State == facts.Denied {
+		return check.UnknownFile(file.Path, file.Outcome)
+	}
+	if file.State == facts.Absent && v.OutsideRoot(file.Path) {
+		return check.Skip(file.Path, "The file is not below the root")
+	}
+	f := check.FailIf(!v.KubeletWorks(), file.Path, "The kubelet's configuration %s", check.DescribeFileError(file)).
+		WithEvidence(check.FileEvidence(file)).
+		Because(finding.About(check.HalfWay, checkid.InitPhases))
+	if file.Exists() {
+		return f.Advise("Correct it, then restart the kubelet.")
+	}
+	return f.Advise("Restore it. With a working API: kubeadm upgrade node phase kubelet-config")
+}
+
+func changedSince(t time.Time, files []facts.File) bool {
+	return slices.ContainsFunc(files, func(f facts.File) bool { return f.Changed.After(t) })
+}

@@ -1,0 +1,132 @@
+package node
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+// KubeletNodeIP checks that the kubelet reports an address at which the cluster reaches this machine.
+func KubeletNodeIP() check.Check {
+	return check.Check{
+		ID:    checkid.KubeletNodeIP,
+		Title: "The node's address is the one that the cluster can reach",
+		Description: `The kubelet takes the address of the default route's interface, whatever kubeadm advertised.
+			On Vagrant that is the same NAT address on every machine: nodes are Ready, but logs and exec reach the
+			wrong one.`,
+		Method: `The Node's InternalIP against the other nodes', and against this machine's address on the way to
+			the API server.`,
+		ManualFix: `Add --node-ip=ADDRESS to KUBELET_EXTRA_ARGS in /etc/default/kubelet (/etc/sysconfig/kubelet on
+			RPM systems), and restart the kubelet.`,
+		Needs: check.NeedsLive | check.NeedsInitialized,
+		Run:   checkNodeIP,
+	}
+}
+
+func checkNodeIP(v *check.View) []finding.Finding {
+	network := v.Node.Network
+	if !network.OK() {
+		return check.Single(check.UnknownFile("the addresses", network.Outcome))
+	}
+	// The kubelet accepts only a local address that is not loopback.
+	flag := v.KubeletSetting("node-ip")
+	for _, addr := range check.AddressesIn(flag.Value) {
+		if !network.Value.Has(addr) || addr.IsLoopback() {
+			return check.Single(invalidNodeIP(v, flag, addr))
+		}
+	}
+
+	own := v.OwnNode()
+	if own == nil || !facts.InternalIP(own).IsValid() {
+		return check.Single(check.Skip("", "The Node has no address to look at"))
+	}
+	addr := facts.InternalIP(own)
+	server, source := routeToAPIServer(v)
+	if sharesInternalIP(v, own) && source.Addr() != addr {
+		return DuplicateNodeIP(v)
+	}
+
+	// The kubelet chose one local network by itself, while the API server is directly on another.
+	serverIsOnLink := source.IsValid() && source.Contains(server)
+	onOtherNetwork := !source.Contains(addr) && addr.Is4() == server.Is4() && network.Value.Has(addr)
+	if flag.Value == "" && serverIsOnLink && onOtherNetwork {
+		f := check.Warn(addr.String(), "The node's address, %s, is not on the API server's network", addr).
+			Evidencef("Node/"+own.Name, "InternalIP %s", addr)
+		return check.Single(withNodeIPFix(v, f, true))
+	}
+
+	// With the kubelet's credentials a duplicate may not be visible from here. The fix is kept
+	// ready in case another node reports one.
+	f := check.Pass(addr.String(), "The node's address is %s", addr)
+	if source.IsValid() && source.Addr() != addr && v.Cluster.Access.Value.KubeletCredentials {
+		f.Remedy = DuplicateNodeIP(v)[0].Remedy
+	}
+	return check.Single(f)
+}
+
+func invalidNodeIP(v *check.View, flag facts.Setting, addr netip.Addr) finding.Finding {
+	f := check.Fail(addr.String(), "The kubelet's --node-ip, %s, is not an address of this machine", addr).
+		SettingEvidencef(flag, "--node-ip=%s", flag.Value).
+		WithAliases(facts.KubeletName).
+		Because(finding.About(addr.String(), checkid.NetworkAddress))
+	// The fix sets a single address, so a dual-stack node would lose the other.
+	dualStack := strings.Contains(flag.Value, ",")
+	return withNodeIPFix(v, f, dualStack)
+}
+
+// sharesInternalIP reports whether another Ready node has the same InternalIP.
+func sharesInternalIP(v *check.View, own *corev1.Node) bool {
+	return slices.ContainsFunc(v.Cluster.Nodes.Value, func(other corev1.Node) bool {
+		return other.Name != own.Name && facts.InternalIP(&other) == facts.InternalIP(own) && check.IsReady(&other)
+	})
+}
+
+// routeToAPIServer returns the API server's address, and the address from which this machine reaches it.
+func routeToAPIServer(v *check.View) (server netip.Addr, source netip.Prefix) {
+	server = check.AddrOf(v.Node.LocalAPIServer())
+	kubeconfig := v.Node.Kubeconfig(facts.KubeletName)
+	if !server.IsValid() && kubeconfig != nil {
+		// A name can be resolved only through /etc/hosts: checks make no DNS queries.
+		hostsEntry, _ := v.Node.Resolver.Hosts.Value.Get(check.HostOf(kubeconfig.Server.Value))
+		server = check.AddrOf(cmp.Or(hostsEntry.Value, kubeconfig.Server.Value))
+	}
+	return server, v.AddressToward(server).Prefix
+}
+
+// withNodeIPFix proposes, as the node IP, the address from which this machine reaches the API server.
+func withNodeIPFix(v *check.View, f finding.Finding, optIn bool) finding.Finding {
+	_, source := routeToAPIServer(v)
+	if !source.IsValid() {
+		return f.Advise("Give the kubelet --node-ip with the address by which the other nodes reach this one.")
+	}
+	address := source.Addr().String()
+	fix := remedy.Repair("Set the node's address to "+address, remedy.SetKubelet{Flag: "node-ip", Value: address})
+	return f.Evidencef("this machine", "reaches the API server from %s", address).
+		Advise("Give the kubelet --node-ip=%s.", address).
+		WithFix(fix.OptInIf(optIn))
+}
+
+// DuplicateNodeIP returns the finding for this node in case another node has the same InternalIP.
+// It returns nil for a node that reaches the API server from that address: that one keeps it.
+func DuplicateNodeIP(v *check.View) []finding.Finding {
+	own := v.OwnNode()
+	if own == nil {
+		return nil
+	}
+	addr := facts.InternalIP(own)
+	if _, source := routeToAPIServer(v); source.Addr() == addr {
+		return nil
+	}
+	f := check.Fail(addr.String(), "The node's address, %s, is another node's too", addr).
+		Evidencef("Node/"+own.Name, "InternalIP %s", addr)
+	return check.Single(withNodeIPFix(v, f, false))
+}

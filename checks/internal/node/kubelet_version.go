@@ -1,0 +1,77 @@
+package node
+
+import (
+	"cmp"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/release"
+)
+
+// KubeletVersion checks the kubelet against Kubernetes' version skew policy.
+func KubeletVersion() check.Check {
+	return check.Check{
+		ID:    checkid.KubeletVersion,
+		Title: "The kubelet's version suits the cluster",
+		Description: `A kubelet may be up to three minor releases older than the API server (two before 1.28), and
+			never newer. kubeadm refuses to set up a node otherwise.`,
+		Method:    `kubelet --version against the API server, the cluster to join, or kubeadm.`,
+		ManualFix: `Install the cluster's minor release, and hold the packages.`,
+		Needs:     check.NeedsLive,
+		Run:       checkKubeletVersion,
+	}
+}
+
+func checkKubeletVersion(v *check.View) []finding.Finding {
+	program := v.Node.Kubelet.Program
+	version := program.Version
+	clusterVersion, cluster := referenceVersion(v)
+	kubeletMinor := release.Minor(version)
+	clusterMinor := cmp.Or(release.Minor(clusterVersion), v.MinorOf(facts.APIServer))
+	if kubeletMinor == 0 || clusterMinor == 0 {
+		return check.Single(check.Skip("", "There is no version to compare"))
+	}
+
+	var relation string
+	switch {
+	case kubeletMinor > clusterMinor:
+		relation = "newer"
+	case clusterMinor-kubeletMinor > maxKubeletSkew(clusterMinor):
+		relation = "much older"
+	default:
+		return check.Single(check.Pass(version, "The kubelet is %s, and %s 1.%d", version, cluster, clusterMinor))
+	}
+	// kubeadm enforces the policy when it sets up a node. An existing node only runs unsupported.
+	f := check.FailIf(!v.Node.Initialized(), version,
+		"The kubelet, %s, is %s than %s, 1.%d", version, relation, cluster, clusterMinor).
+		Evidencef(program.Path, "is %s", version).
+		Advise("That is not supported. Install kubelet 1.%d, and hold the package.", clusterMinor)
+	return check.Single(f)
+}
+
+// referenceVersion returns the version that the kubelet has to work with, and how a message names it.
+func referenceVersion(v *check.View) (version, name string) {
+	if v.Node.Initialized() {
+		return v.Cluster.Version, "the API server"
+	}
+	if v.Intent.Join != nil {
+		return v.Intent.Join.Version, "the cluster"
+	}
+	const planned = "the control plane to be"
+	// kubernetesVersion may be a label such as "stable-1", which names no minor release.
+	wanted, _ := v.IntendedSetting("kubernetesVersion")
+	if release.Major(wanted.Value) == 1 && release.Minor(wanted.Value) > 0 {
+		return wanted.Value, planned
+	}
+	return v.Node.Kubeadm.Version, planned
+}
+
+// maxKubeletSkew returns by how many minor releases a kubelet may be older than the API server.
+func maxKubeletSkew(apiServerMinor int) int {
+	if apiServerMinor >= release.WiderKubeletSkew {
+		return 3
+	}
+	return 2
+}

@@ -1,0 +1,132 @@
+package node
+
+import (
+	"cmp"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+)
+
+const (
+	brNetfilter = "br_netfilter"
+
+	// These sysctls exist only while br_netfilter is loaded.
+	bridgeIPv4 = "net.bridge.bridge-nf-call-iptables"
+	bridgeIPv6 = "net.bridge.bridge-nf-call-ip6tables"
+)
+
+// ModuleNetfilter checks that br_netfilter is loaded, now and at boot, if the CNI plugin needs it.
+func ModuleNetfilter() check.Check {
+	return check.Check{
+		ID:    checkid.ModuleBrNetfilter,
+		Title: "br_netfilter is loaded, now and at boot",
+		Description: `Without it, packets between pods on one bridge skip kube-proxy's rules, so Services and DNS
+			fail, and flannel does not start. Calico and Cilium do not need it. kubeadm stopped checking this in
+			1.30.`,
+		Method: `/proc/sys/net/bridge exists, which also covers a built-in module; modules-load.d names it and
+			modprobe.d does not forbid it.`,
+		ManualFix: `modprobe br_netfilter, and put that name in a file in /etc/modules-load.d.`,
+		Run:       checkNetfilter,
+	}
+}
+
+func checkNetfilter(v *check.View) []finding.Finding {
+	module := v.Node.Kernel.Netfilter
+	network := v.PodNetwork()
+	switch {
+	case network.Routed:
+		return check.Single(check.Pass(brNetfilter, "%s does not need br_netfilter", check.Capitalize(network.Name)))
+	case module.BuiltIn:
+		return check.Single(check.Pass(brNetfilter, "br_netfilter is built into the kernel"))
+	case module.Present.OK() && !module.Present.Value:
+		return check.Single(netfilterNotLoaded(v))
+	case module.LoadedBy == nil && v.OutsideRoot("/usr/lib/modules"):
+		f := check.Skip(brNetfilter, "Whether br_netfilter is built in is not known without the kernel's files")
+		return check.Single(f)
+	case module.LoadedBy != nil && module.Blacklisted == nil:
+		f := check.Pass(brNetfilter, "br_netfilter is loaded").
+			SettingEvidencef(*module.LoadedBy, "loads it at boot")
+		return check.Single(f)
+	}
+
+	// systemd-modules-load obeys blacklist lines, so a listed module may still not load at boot.
+	f := check.Warn(brNetfilter, "br_netfilter is not loaded after a reboot")
+	if module.LoadedBy == nil {
+		f = f.Evidencef("/etc/modules-load.d", "no file names it")
+	}
+	return check.Single(withNetfilterFix(module, f))
+}
+
+// netfilterNotLoaded fails only if the CNI plugin is known to use a bridge.
+func netfilterNotLoaded(v *check.View) finding.Finding {
+	module := v.Node.Kernel.Netfilter
+	network := v.PodNetwork()
+	f := check.FailIf(network.Bridged, brNetfilter, "br_netfilter is not loaded").
+		Evidencef("/proc/sys/net/bridge", "does not exist").
+		WithEvidence(network.NeedsIt()...)
+	if module.Unavailable {
+		return f.Evidencef("/lib/modules/"+v.Node.Machine.KernelRelease, "has no such module").
+			Advise("Install this kernel's extra modules, or reboot into the kernel that is installed.")
+	}
+	return withNetfilterFix(module, f)
+}
+
+// withNetfilterFix offers to load the module, unless an administrator has blacklisted it.
+func withNetfilterFix(module facts.Module, f finding.Finding) finding.Finding {
+	if module.Blacklisted != nil {
+		return f.SettingEvidencef(*module.Blacklisted, "%s", module.Blacklisted.Value).
+			Advise("Somebody forbade the module. Remove that line, then run kdoctor fix module.br-netfilter.")
+	}
+	fix := remedy.Repair("Load br_netfilter, now and at boot",
+		remedy.LoadModule{Name: brNetfilter},
+		remedy.SetSysctl{Key: bridgeIPv4, Value: "1"},
+		remedy.SetSysctl{Key: bridgeIPv6, Value: "1"},
+	)
+	return f.Advise("Load it, and list it in /etc/modules-load.d.").WithFix(fix)
+}
+
+// SysctlBridge checks the bridge-nf-call sysctls, if the CNI plugin may use a bridge.
+func SysctlBridge() check.Check {
+	return check.Check{
+		ID:    checkid.SysctlBridgeNFCall,
+		Title: "Bridged traffic passes through iptables",
+		Description: `With a bridge-based pod network, replies between pods on one node skip kube-proxy's rules
+			unless bridge-nf-call-iptables is 1, and Services and DNS fail. The ip6tables key matters only if pods
+			have IPv6.`,
+		Method: `The value in /proc/sys, and the last assignment among the files that systemd-sysctl and sysctl
+			--system apply.`,
+		ManualFix: `Set both keys to 1 in a file in /etc/sysctl.d that sorts last, then run sysctl --system.`,
+		Run:       checkBridgeSysctls,
+	}
+}
+
+func checkBridgeSysctls(v *check.View) []finding.Finding {
+	network := v.PodNetwork()
+	if network.Routed {
+		return check.Single(check.Pass(bridgeIPv4, "%s uses no bridge", check.Capitalize(network.Name)))
+	}
+	if loaded := v.Node.Kernel.Netfilter.Present; loaded.OK() && !loaded.Value {
+		return check.Single(check.Skip(bridgeIPv4, "The keys do not exist while br_netfilter is not loaded"))
+	}
+
+	// Both keys start at 1 when the module loads. One finding covers both, as one fix sets both.
+	ipv4, ipv6 := v.PodFamilies()
+	f := checkSysctl(v, bridgeIPv4, "1", network.Bridged && ipv4)
+	if ipv6 && f.Status != finding.Fail {
+		if forIPv6 := checkSysctl(v, bridgeIPv6, "1", network.Bridged); forIPv6.IsProblem() {
+			f = forIPv6
+		}
+	}
+	if !f.IsProblem() {
+		value := cmp.Or(v.Node.Kernel.Sysctls[bridgeIPv6].Live.Value, "not known")
+		return check.Single(f.Evidencef(bridgeIPv6, "is %s", value))
+	}
+	fix := remedy.Repair("Pass bridged traffic through iptables, now and at boot",
+		remedy.SetSysctl{Key: bridgeIPv4, Value: "1"},
+		remedy.SetSysctl{Key: bridgeIPv6, Value: "1"},
+	)
+	return check.Single(f.WithEvidence(network.NeedsIt()...).WithFix(fix))
+}

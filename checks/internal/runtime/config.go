@@ -1,0 +1,113 @@
+package runtime
+
+import (
+	"slices"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/release"
+)
+
+const (
+	subjectCRI = "cri"
+
+	// legacyRuntimeType is the only runtime type with which containerd 1.x accepts systemd_cgroup.
+	legacyRuntimeType = "io.containerd.runtime.v1.linux"
+)
+
+// RuntimeConfig checks that the runtime can load its configuration, and that containerd's CRI plugin is on.
+func RuntimeConfig() check.Check {
+	return check.Check{
+		ID:    checkid.RuntimeConfig,
+		Title: "The runtime's configuration is valid, and CRI is on",
+		Description: `containerd does not start on a file that it cannot parse. It starts without CRI if the plugin
+			is disabled, as in Docker's package, or if the legacy key systemd_cgroup is true. Clients then see
+			"unknown service runtime.v1.RuntimeService".`,
+		Method: `config.toml and its imports, read by the rules of that containerd release and config version.`,
+		ManualFix: `Correct the line, and restart the runtime. Do not delete the file: that also drops SystemdCgroup
+			and your mirrors.`,
+		Run: checkConfig,
+	}
+}
+
+func checkConfig(v *check.View) []finding.Finding {
+	runtime := v.Node.Runtime
+	for i, file := range runtime.Config.Files {
+		if file.State == facts.Denied {
+			return check.Single(check.UnknownFile(file.Path, file.Outcome))
+		}
+		// Without its main file a runtime uses its defaults, but containerd needs every file that it imports.
+		isImport := i > 0 && runtime.Kind == facts.Containerd
+		if !file.OK() && (file.Exists() || isImport) {
+			f := check.FailIf(configBreaksRuntime(v), file.Path, "%s cannot load its configuration", v.RuntimeName()).
+				WithEvidence(check.FileEvidence(file.File)).
+				Advise("Correct the file, then restart %s.", v.RuntimeName())
+			return check.Single(f)
+		}
+	}
+	return checkCRIEnabled(v)
+}
+
+// checkCRIEnabled finds the two settings with which containerd starts, but without its CRI plugin.
+func checkCRIEnabled(v *check.View) []finding.Finding {
+	runtime := v.Node.Runtime
+	settings := runtime.Config.Settings
+	broken := configBreaksRuntime(v)
+	f := check.FailIf(broken, subjectCRI, "containerd's CRI plugin is disabled")
+	fix := remedy.Repair("Enable containerd's CRI plugin")
+
+	legacy, _ := settings.Get(facts.LegacySystemdCgroup)
+	rejectsLegacyKey := release.Major(runtime.Program.Version) < 2 &&
+		settings.Value(facts.RuntimeType) != legacyRuntimeType
+	if legacy.Value == "true" && rejectsLegacyKey {
+		f = check.FailIf(broken, subjectCRI,
+			"The legacy key systemd_cgroup keeps containerd's CRI plugin from loading").
+			SettingEvidencef(legacy, "systemd_cgroup = true; the key for runc is SystemdCgroup")
+		fix.Actions = append(fix.Actions, remedy.SetContainerd{Setting: facts.LegacySystemdCgroup})
+	}
+	if disabled, ok := settings.Get(facts.DisabledCRI); ok {
+		f = f.SettingEvidencef(disabled, "disabled_plugins = [%s]", disabled.Value)
+		fix.Actions = append(fix.Actions, remedy.EnableCRI{})
+		fix = fix.WithNote("If Docker shares this containerd, its containers keep running through the restart.")
+	}
+	if len(fix.Actions) == 0 {
+		return nil
+	}
+
+	// containerd defaults to cgroupfs, so enabling CRI alone would leave the cgroup drivers mismatched.
+	if v.KubeletSetting("cgroupDriver").Value == driverSystemd {
+		fix.Actions = append(fix.Actions, remedy.SetContainerd{Setting: facts.SystemdCgroup, Value: true})
+	}
+	f = f.Advise("Remove that, set SystemdCgroup = true in runc's options, and restart containerd.").
+		WithFix(fix)
+	return check.Single(f)
+}
+
+// configBreaksRuntime reports whether a bad configuration is in effect, and so fails rather than warns.
+func configBreaksRuntime(v *check.View) bool {
+	runtime := v.Node.Runtime
+	if runtime.CRI.OK() {
+		return false
+	}
+	// The socket could not be asked, but the daemon started before the files changed.
+	if runtime.CRI.State == facts.Denied && configChangedSinceStart(v) {
+		return false
+	}
+	// Under --root, and without the kubelet's configuration, the node may be using the other runtime.
+	mayBeUnused := !v.Live() && !v.KnowsKubeletConfig() && runtime.OtherInstalled
+	return !mayBeUnused
+}
+
+// configChangedSinceStart reports whether the runtime has not been restarted since its files changed.
+func configChangedSinceStart(v *check.View) bool {
+	started := v.Node.Runtime.Unit.Value.Started
+	if started.IsZero() {
+		return false
+	}
+	return slices.ContainsFunc(v.Node.Runtime.Config.Files, func(f facts.ConfigFile) bool {
+		return f.Changed.After(started)
+	})
+}
