@@ -24,3 +24,10 @@ func KernelDefaults() []KernelDefault {
 func UsualCNIBinDirs() []string {
 	return []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
 }
+
+// The places where kubeadm puts things, for when no setting names another.
+const (
+	KubernetesDir     = "/etc/kubernetes"
+	ManifestDir       = KubernetesDir + "/manifests"
+	KubeletConfigFile = "/var/lib/kubelet/config.yaml"
+)

@@ -1,4 +1,4 @@
-// Package facts holds the snapshot: plain data about a node and its cluster, with no secrets.
+// Package facts defines the snapshot: plain data about a node and its cluster, with no secrets.
 // It does no I/O.
 package facts
 
@@ -7,28 +7,28 @@ import (
 	"time"
 )
 
-// State says how a reading went. The zero value means that it was not attempted.
+// State says how collecting a fact went. The zero value means that it was not attempted.
 type State string
 
-// The ways in which a reading can end.
+// The states of a fact.
 const (
 	NotCollected State = ""
 	OK           State = "ok"
 	Absent       State = "absent"
 	Denied       State = "denied"
-	Invalid      State = "invalid" // read, but its owner would reject it
+	Invalid      State = "invalid" // read, but the program that uses it would reject it
 	TimedOut     State = "timeout"
 	Failed       State = "failed"
 )
 
-// Outcome is the result of one reading, apart from its value.
+// Outcome is the result of collecting one fact, apart from its value.
 type Outcome struct {
 	State     State  `json:"state,omitzero"`
 	Error     string `json:"error,omitzero"`
 	ErrorLine int    `json:"errorLine,omitzero"`
 }
 
-// OK reports whether the reading succeeded.
+// OK reports whether the fact was collected.
 func (o Outcome) OK() bool { return o.State == OK }
 
 // Exists reports whether something is there, readable or not.
@@ -66,7 +66,7 @@ type Setting struct {
 	Line   int    `json:"line,omitzero"`
 }
 
-// Settings are in the order in which their owner applies them, so the last of a name wins.
+// Settings are in the order in which their program applies them, so the last of a name wins.
 type Settings []Setting
 
 // Get returns the setting in effect.
@@ -98,7 +98,7 @@ type LogLine struct {
 	Text  string    `json:"text,omitzero"`
 }
 
-// LogLevel ranks a line. Plain is output that bypassed the program's logger, as dying words often do.
+// LogLevel ranks a line. Plain is output that bypassed the program's logger, as fatal errors often do.
 type LogLevel string
 
 // The levels of a notable line.
@@ -108,41 +108,3 @@ const (
 	LogFatal   LogLevel = "fatal"
 	LogPlain   LogLevel = "plain"
 )
-
-// Result is how far a connection got.
-type Result string
-
-// The ends of a Probe. The zero value means that it was not tried.
-const (
-	NotProbed          Result = ""
-	Reached            Result = "ok"
-	NoSuchHost         Result = "dns"
-	Refused            Result = "refused"
-	Unreachable        Result = "unreachable"
-	Timeout            Result = "timeout"
-	UnknownCA          Result = "unknown-ca"
-	WrongName          Result = "wrong-name"
-	CertificateExpired Result = "certificate-dates"
-	Unauthorized       Result = "unauthorized"
-	Unhealthy          Result = "unhealthy"
-	Broken             Result = "failed"
-)
-
-// Probe is one attempt to use a network service.
-type Probe struct {
-	Target string       `json:"target,omitzero"`
-	Result Result       `json:"result,omitzero"`
-	Detail string       `json:"detail,omitzero"`
-	Peer   *Certificate `json:"peer,omitzero"` // what the server presented, when TLS failed
-}
-
-// OK reports whether the service worked.
-func (p Probe) OK() bool { return p.Result == Reached }
-
-// Failed reports whether the probe was tried and did not work.
-func (p Probe) Failed() bool { return p.Result != Reached && p.Result != NotProbed }
-
-// NoAnswer reports whether nothing spoke at the other end.
-func (p Probe) NoAnswer() bool {
-	return p.Result == NoSuchHost || p.Result == Refused || p.Result == Unreachable || p.Result == Timeout || p.Result == Broken
-}

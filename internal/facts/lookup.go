@@ -6,26 +6,6 @@ import (
 	"slices"
 )
 
-// The places where kubeadm puts things, for when no setting names another.
-const (
-	KubernetesDir     = "/etc/kubernetes"
-	ManifestDir       = KubernetesDir + "/manifests"
-	KubeletConfigFile = "/var/lib/kubelet/config.yaml"
-)
-
-// The kinds of Kubeconfig.Credentials.
-const (
-	ByCertificate = "certificate"
-	ByToken       = "token"
-	ByPlugin      = "plugin"
-)
-
-// ControlPlane names the static pods that kubeadm writes, each before those that need it.
-func ControlPlane() []string { return []string{EtcdServer, APIServer, ControllerManager, Scheduler} }
-
-// IsControlPlane reports whether a static pod is one of those.
-func IsControlPlane(component string) bool { return slices.Contains(ControlPlane(), component) }
-
 // Flag returns the value that a component's manifest gives to a flag, or "".
 func (n *Node) Flag(component, flag string) string {
 	if manifest := n.Manifest(component); manifest != nil {
@@ -36,19 +16,25 @@ func (n *Node) Flag(component, flag string) string {
 
 // FlagPath returns the host file behind a component's flag, or "".
 func (n *Node) FlagPath(component, flag string) string {
-	if manifest := n.Manifest(component); manifest != nil {
-		for _, path := range manifest.Paths {
-			if path.Name == flag && path.Mounted {
-				return path.Host.Path
-			}
+	manifest := n.Manifest(component)
+	if manifest == nil {
+		return ""
+	}
+	for _, path := range manifest.Paths {
+		if path.Name == flag && path.Mounted {
+			return path.Host.Path
 		}
 	}
 	return ""
 }
 
-// ClusterCAPath returns the file that holds the cluster's CA.
+// ClusterCAPath returns the file that has the cluster's CA.
 func (n *Node) ClusterCAPath() string {
-	return cmp.Or(n.FlagPath(APIServer, "client-ca-file"), n.Kubelet.Settings.Value("authentication.x509.clientCAFile"), KubernetesDir+"/pki/ca.crt")
+	return cmp.Or(
+		n.FlagPath(APIServer, "client-ca-file"),
+		n.Kubelet.Settings.Value("authentication.x509.clientCAFile"),
+		KubernetesDir+"/pki/ca.crt",
+	)
 }
 
 // LocalAPIServer returns the URL of this node's own API server, or "".
@@ -72,15 +58,18 @@ func (n *Node) Sandbox(namespace, pod string) *Sandbox {
 
 // Container returns the latest attempt of a component's main container, or nil.
 func (n *Node) Container(component string) *Container {
-	c, manifest := n.Component(component), n.Manifest(component)
-	if c == nil || manifest == nil {
+	staticPod := n.Component(component)
+	manifest := n.Manifest(component)
+	if staticPod == nil || manifest == nil {
 		return nil
 	}
-	if sandbox := n.Sandbox(c.Namespace, c.Pod); sandbox != nil {
-		for i := range sandbox.Containers {
-			if sandbox.Containers[i].Name == manifest.Container {
-				return &sandbox.Containers[i]
-			}
+	sandbox := n.Sandbox(staticPod.Namespace, staticPod.Pod)
+	if sandbox == nil {
+		return nil
+	}
+	for i := range sandbox.Containers {
+		if sandbox.Containers[i].Name == manifest.Container {
+			return &sandbox.Containers[i]
 		}
 	}
 	return nil
@@ -104,9 +93,32 @@ func (n *Node) KeyPairs() []KeyPair {
 	return pairs
 }
 
-// ShareKey reports whether two lists of certificates have a public key in common.
-func ShareKey(some, others []Certificate) bool {
-	return slices.ContainsFunc(some, func(a Certificate) bool {
-		return slices.ContainsFunc(others, func(b Certificate) bool { return a.Fingerprint == b.Fingerprint })
-	})
+// Component returns the static pod of that name, or nil.
+func (n *Node) Component(name string) *Component {
+	for i := range n.Components {
+		if n.Components[i].Name == name {
+			return &n.Components[i]
+		}
+	}
+	return nil
+}
+
+// Manifest returns the manifest that the kubelet uses for a component, or nil.
+func (n *Node) Manifest(component string) *Manifest {
+	for i := len(n.Manifests) - 1; i >= 0; i-- {
+		if m := &n.Manifests[i]; m.OK() && !m.Shadowed && m.Component == component {
+			return m
+		}
+	}
+	return nil
+}
+
+// Kubeconfig returns the kubeconfig that a client uses, or nil.
+func (n *Node) Kubeconfig(client string) *Kubeconfig {
+	for i := range n.Kubeconfigs {
+		if n.Kubeconfigs[i].Client == client {
+			return &n.Kubeconfigs[i]
+		}
+	}
+	return nil
 }

@@ -1,12 +1,11 @@
 package facts
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 )
 
 // Owner is the workload that a pod belongs to, or the pod itself.
@@ -16,28 +15,31 @@ type Owner struct {
 	Name      string `json:"name"`
 }
 
+// String is the subject of findings about the workload, and so must not change.
 func (o Owner) String() string { return o.Kind + " " + o.Namespace + "/" + o.Name }
 
-// OwnerOf looks through a ReplicaSet to the Deployment that named it.
+// OwnerOf returns a pod's controller. For a ReplicaSet it returns the Deployment, whose name it derives.
 func OwnerOf(pod *corev1.Pod) Owner {
 	for _, ref := range pod.OwnerReferences {
-		if ref.Controller == nil || !*ref.Controller || ref.Kind == "Node" {
+		// A mirror pod is owned by its Node, which is not a workload.
+		if !ptr.Deref(ref.Controller, false) || ref.Kind == "Node" {
 			continue
 		}
-		if name, ok := strings.CutSuffix(ref.Name, "-"+pod.Labels["pod-template-hash"]); ok && ref.Kind == "ReplicaSet" {
-			return Owner{"Deployment", pod.Namespace, name}
+		deployment, hasHash := strings.CutSuffix(ref.Name, "-"+pod.Labels["pod-template-hash"])
+		if hasHash && ref.Kind == "ReplicaSet" {
+			return Owner{Kind: "Deployment", Namespace: pod.Namespace, Name: deployment}
 		}
-		return Owner{ref.Kind, pod.Namespace, ref.Name}
+		return Owner{Kind: ref.Kind, Namespace: pod.Namespace, Name: ref.Name}
 	}
-	return Owner{"Pod", pod.Namespace, pod.Name}
+	return Owner{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
 }
 
-// SystemPod reports whether a pod belongs to the cluster's own machinery.
+// SystemPod reports whether a pod is in kube-system, or is a CNI plugin's agent.
 func SystemPod(pod *corev1.Pod) bool {
 	return pod.Namespace == "kube-system" || AddonOf(pod) != ""
 }
 
-// AddonOf names the pod network add-on whose agent the pod is, or "".
+// AddonOf names the CNI plugin whose agent the pod is, or "".
 func AddonOf(pod *corev1.Pod) string {
 	if owner := OwnerOf(pod); owner.Kind == "DaemonSet" && pod.Spec.HostNetwork {
 		return NetworkAddon(owner.Name)
@@ -55,32 +57,16 @@ func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondi
 	return corev1.PodCondition{}
 }
 
-// InternalIP returns a Node's first InternalIP, if it has one.
-func InternalIP(node *corev1.Node) netip.Addr {
-	for _, address := range node.Status.Addresses {
-		if addr, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
-			return addr
-		}
-	}
-	return netip.Addr{}
-}
-
-// NodeCondition returns a node's condition of that type, or an empty one.
-func NodeCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.NodeCondition{}
-}
-
 // Stuck reports whether a pod should be running and is not ready.
 func Stuck(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed &&
-		PodCondition(pod, corev1.PodReady).Status != corev1.ConditionTrue
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	if finished || pod.DeletionTimestamp != nil {
+		return false
+	}
+	return PodCondition(pod, corev1.PodReady).Status != corev1.ConditionTrue
 }
 
+// findContainer looks at init containers first, since they hold up the others.
 func findContainer(pod *corev1.Pod, wanted func(*corev1.ContainerStatus) bool) *corev1.ContainerStatus {
 	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
 		for i := range statuses {
@@ -99,22 +85,30 @@ func Waiting(pod *corev1.Pod, reasons ...string) *corev1.ContainerStatus {
 	})
 }
 
-// Pulling returns the first container whose image cannot be had, or nil.
+// Pulling returns the first container whose image cannot be pulled, or nil.
 func Pulling(pod *corev1.Pod) *corev1.ContainerStatus {
-	return Waiting(pod, "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
+	return Waiting(pod,
+		"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
 }
 
-// Crashing returns the first container that keeps ending, or nil. Ending with the machine, which
-// the runtime reports as Unknown, is no crash.
+// Crashing returns the first container that is not ready and has exited with an error
+// or is in CrashLoopBackOff, or nil.
 func Crashing(pod *corev1.Pod) *corev1.ContainerStatus {
 	return findContainer(pod, func(s *corev1.ContainerStatus) bool {
 		exit := LastExit(s)
+		if s.Ready || exit == nil {
+			return false
+		}
+		// These are the reasons of a container that went down with its machine, which is not a crash.
+		if exit.Reason == "Unknown" || exit.Reason == "ContainerStatusUnknown" {
+			return false
+		}
 		backingOff := s.State.Waiting != nil && s.State.Waiting.Reason == "CrashLoopBackOff"
-		return !s.Ready && exit != nil && exit.Reason != "Unknown" && exit.Reason != "ContainerStatusUnknown" && (backingOff || exit.ExitCode != 0)
+		return backingOff || exit.ExitCode != 0
 	})
 }
 
-// LastExit returns how a container last ended, or nil.
+// LastExit returns how a container last exited, or nil.
 func LastExit(status *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
 	if status.State.Terminated != nil {
 		return status.State.Terminated
@@ -125,40 +119,6 @@ func LastExit(status *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
 // LogKey is the key of a container in Cluster.Logs.
 func LogKey(pod *corev1.Pod, container string) string {
 	return pod.Namespace + "/" + pod.Name + "/" + container
-}
-
-// Amount is a quantity in the scheduler's units: thousandths for CPU, wholes for the rest.
-func Amount(list corev1.ResourceList, name corev1.ResourceName) int64 {
-	quantity := list[name]
-	if name == corev1.ResourceCPU {
-		return quantity.MilliValue()
-	}
-	return quantity.Value()
-}
-
-// Requests adds up containers, init containers, sidecars and overhead as the scheduler does.
-func Requests(pod *corev1.Pod) map[string]int64 {
-	list := resource.PodRequests(pod, resource.PodResourcesOptions{UseStatusResources: pod.Spec.NodeName != ""})
-	requests := make(map[string]int64, len(list))
-	for name := range list {
-		if amount := Amount(list, name); amount > 0 {
-			requests[string(name)] = amount
-		}
-	}
-	return requests
-}
-
-// HostPorts lists the ports that a pod takes on its node.
-func HostPorts(pod *corev1.Pod) []corev1.ContainerPort {
-	var ports []corev1.ContainerPort
-	for i, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-		for _, port := range container.Ports {
-			if port.HostPort > 0 && (i < len(pod.Spec.Containers) || container.RestartPolicy != nil) {
-				ports = append(ports, corev1.ContainerPort{HostPort: port.HostPort, HostIP: port.HostIP, Protocol: port.Protocol})
-			}
-		}
-	}
-	return ports
 }
 
 // IsCoreDNS reports whether a pod serves the cluster's DNS.
@@ -176,10 +136,16 @@ func Essential(pod *corev1.Pod) bool { return IsCoreDNS(pod) || IsKubeProxy(pod)
 
 // IsCloudController reports whether a workload is, by its name, a cloud's controller-manager.
 func IsCloudController(name string) bool {
-	return strings.Contains(name, "cloud-controller") || strings.Contains(name, "cloud-provider") || strings.Contains("-"+name+"-", "-ccm-")
+	return strings.Contains(name, "cloud-controller") ||
+		strings.Contains(name, "cloud-provider") ||
+		slices.Contains(strings.Split(name, "-"), "ccm")
 }
 
-// NumberingLabels are the labels that differ between the pods of one set.
+// NumberingLabels lists the labels that differ between the pods of one StatefulSet or indexed Job.
 func NumberingLabels() []string {
-	return []string{"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"}
+	return []string{
+		"statefulset.kubernetes.io/pod-name",
+		"apps.kubernetes.io/pod-index",
+		"batch.kubernetes.io/job-completion-index",
+	}
 }

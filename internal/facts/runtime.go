@@ -42,7 +42,7 @@ type Runtime struct {
 	StrayImages      []string        `json:"strayImages,omitzero"` // in containerd's default namespace, where CRI does not look
 }
 
-// CRI is what the runtime says about itself.
+// CRI is what the runtime reports about itself.
 type CRI struct {
 	Name                string      `json:"name,omitzero"`
 	Version             string      `json:"version,omitzero"`
@@ -118,7 +118,7 @@ type Container struct {
 	LastExit *Exit     `json:"lastExit,omitzero"` // of this attempt, or of the one before if this one still runs
 }
 
-// Exit is how a container ended.
+// Exit is how a container exited.
 type Exit struct {
 	Code     int       `json:"code,omitzero"`
 	Reason   string    `json:"reason,omitzero"`
@@ -126,48 +126,4 @@ type Exit struct {
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
 	Log      Log       `json:"log,omitzero"`
-}
-
-// Image is an image that the node needs.
-type Image struct {
-	Name     string     `json:"name,omitzero"`
-	NeededBy string     `json:"neededBy,omitzero"`
-	Registry string     `json:"registry,omitzero"`
-	Sandbox  bool       `json:"sandbox,omitzero"`
-	Sibling  string     `json:"sibling,omitzero"` // of a static pod's missing image: one of that program that is here
-	Present  Fact[bool] `json:"present,omitzero"`
-}
-
-// Registry is a registry, with the endpoints that the runtime tries for it in order.
-type Registry struct {
-	Host      string     `json:"host,omitzero"`
-	Endpoints []Endpoint `json:"endpoints,omitzero"`
-}
-
-// Endpoint is a registry or one of its mirrors.
-type Endpoint struct {
-	Probe
-	Proxy  string `json:"proxy,omitzero"`
-	Lookup string `json:"lookup,omitzero"` // the name that this machine must resolve to get there
-	Source string `json:"source,omitzero"`
-}
-
-// CNI is the pod network's configuration on this node.
-type CNI struct {
-	Dir            File                `json:"dir,omitzero"`
-	Configs        []CNIConfig         `json:"configs,omitzero"` // in the order in which the runtime considers them
-	BinDirs        []string            `json:"binDirs,omitzero"`
-	Binaries       map[string][]string `json:"binaries,omitzero"` // by folder, also for the usual folders that the runtime does not search
-	FlannelSubnet  Fact[Settings]      `json:"flannelSubnet,omitzero"`
-	CalicoNodename File                `json:"calicoNodename,omitzero"`
-}
-
-// CNIConfig is one file in the CNI configuration folder.
-type CNIConfig struct {
-	File
-	Name    string   `json:"name,omitzero"`
-	Plugins []string `json:"plugins,omitzero"`
-	Needs   []string `json:"needs,omitzero"`  // every binary, delegates and IPAM included
-	Bridge  string   `json:"bridge,omitzero"` // the one that its pods are plugged into
-	Subnets []string `json:"subnets,omitzero"`
 }

@@ -2,17 +2,17 @@ package facts
 
 import "time"
 
-// Snapshot is everything that the checks judge.
+// Snapshot is everything that the checks read.
 type Snapshot struct {
 	Taken      time.Time `json:"taken,omitzero"`
-	Root       string    `json:"root,omitzero"`      // set when only files below a folder were read
-	RootHolds  []string  `json:"rootHolds,omitzero"` // the top-level folders below Root
+	Root       string    `json:"root,omitzero"`      // set when only files below a directory were read
+	RootHolds  []string  `json:"rootHolds,omitzero"` // the top-level directories below Root
 	NoNetwork  bool      `json:"noNetwork,omitzero"`
 	Privileged bool      `json:"privileged,omitzero"`
 	Node       Node      `json:"node,omitzero"`
 	Cluster    Cluster   `json:"cluster,omitzero"`
 	Intent     Intent    `json:"intent,omitzero"`
-	Unfinished []string  `json:"unfinished,omitzero"` // readings that hung or crashed
+	Unfinished []string  `json:"unfinished,omitzero"` // collectors that timed out or crashed
 }
 
 // Role is what a machine does in its cluster.
@@ -25,7 +25,7 @@ const (
 	RoleWorker       Role = "worker"
 )
 
-// Stage is how far a machine has come.
+// Stage is how far a machine has come toward being a node.
 type Stage string
 
 // The stages.
@@ -74,36 +74,6 @@ func (s *Snapshot) Live() bool { return s.Root == "" }
 
 // Initialized reports whether kubeadm init or join has run here.
 func (n *Node) Initialized() bool { return n.Stage == StageInitialized }
-
-// Component returns the static pod of that name, or nil.
-func (n *Node) Component(name string) *Component {
-	for i := range n.Components {
-		if n.Components[i].Name == name {
-			return &n.Components[i]
-		}
-	}
-	return nil
-}
-
-// Manifest returns the manifest that the kubelet uses for a component, or nil.
-func (n *Node) Manifest(component string) *Manifest {
-	for i := len(n.Manifests) - 1; i >= 0; i-- {
-		if m := &n.Manifests[i]; m.OK() && !m.Shadowed && m.Component == component {
-			return m
-		}
-	}
-	return nil
-}
-
-// Kubeconfig returns the kubeconfig that a consumer uses, or nil.
-func (n *Node) Kubeconfig(consumer string) *Kubeconfig {
-	for i := range n.Kubeconfigs {
-		if n.Kubeconfigs[i].Client == consumer {
-			return &n.Kubeconfigs[i]
-		}
-	}
-	return nil
-}
 
 // Intent is the kubeadm command that the user is about to run.
 type Intent struct {

@@ -20,7 +20,7 @@ type TaintOwner struct {
 	Controller  bool // removing it by hand is wrong, or does not last
 }
 
-// OwnerOfTaint knows the taints of Kubernetes and of common add-ons.
+// OwnerOfTaint returns who manages a taint. It knows the taints of Kubernetes and of common add-ons.
 func OwnerOfTaint(key string) TaintOwner {
 	switch {
 	case key == MasterTaint:
@@ -30,20 +30,40 @@ func OwnerOfTaint(key string) TaintOwner {
 	case key == corev1.TaintNodeOutOfService:
 		return TaintOwner{Description: "set by an administrator, who removes it once the node has recovered"}
 	case key == CloudTaint:
-		return TaintOwner{"set by a kubelet with --cloud-provider=external; the cloud controller removes it", true}
+		return byController("set by a kubelet with --cloud-provider=external; the cloud controller removes it")
 	case strings.HasPrefix(key, "node.cloudprovider.kubernetes.io/"):
-		return TaintOwner{"set and removed by the cloud controller", true}
+		return byController("set and removed by the cloud controller")
 	case key == corev1.TaintNodeUnschedulable:
-		return TaintOwner{"set by the controller-manager on a cordoned node; kubectl uncordon removes it", true}
+		return byController("set by the controller-manager on a cordoned node; kubectl uncordon removes it")
 	case strings.HasPrefix(key, "node.kubernetes.io/"):
-		return TaintOwner{"set by the controller-manager, which removes it when the node recovers", true}
-	case strings.HasSuffix(key, "/agent-not-ready"), key == "cni.istio.io/not-ready", strings.HasPrefix(key, "readiness.k8s.io/"):
-		return TaintOwner{"removed by the add-on's own controller once its agent runs on the node", true}
-	case strings.HasSuffix(key, "ByClusterAutoscaler"), strings.HasPrefix(key, "karpenter.sh/"), strings.HasPrefix(key, "node.cluster.x-k8s.io/"),
-		strings.Contains(key, "-taint.cluster-autoscaler.kubernetes.io/"), strings.HasPrefix(key, "aws-node-termination-handler/"):
-		return TaintOwner{"set and removed by the controller that manages the machine", true}
+		return byController("set by the controller-manager, which removes it when the node recovers")
+	case isAddonReadinessTaint(key):
+		return byController("removed by the add-on's own controller once its agent runs on the node")
+	case isMachineLifecycleTaint(key):
+		return byController("set and removed by the controller that manages the machine")
 	}
 	return TaintOwner{Description: "set by an administrator or by the node's own configuration; nothing removes it"}
+}
+
+func byController(description string) TaintOwner {
+	return TaintOwner{Description: description, Controller: true}
+}
+
+// isAddonReadinessTaint matches the taints that keep pods off a node until an add-on, such as Cilium, is ready there.
+func isAddonReadinessTaint(key string) bool {
+	return strings.HasSuffix(key, "/agent-not-ready") ||
+		strings.HasPrefix(key, "readiness.k8s.io/") ||
+		key == "cni.istio.io/not-ready"
+}
+
+// isMachineLifecycleTaint matches the taints of autoscalers and other controllers that add and remove machines.
+func isMachineLifecycleTaint(key string) bool {
+	if strings.HasSuffix(key, "ByClusterAutoscaler") || strings.Contains(key, "-taint.cluster-autoscaler.kubernetes.io/") {
+		return true
+	}
+	return strings.HasPrefix(key, "karpenter.sh/") ||
+		strings.HasPrefix(key, "node.cluster.x-k8s.io/") ||
+		strings.HasPrefix(key, "aws-node-termination-handler/")
 }
 
 // IsRoleTaint reports whether kubeadm sets a taint on control planes.
@@ -52,16 +72,22 @@ func IsRoleTaint(key string) bool { return key == MasterTaint || key == ControlP
 // IsControlPlaneNode reports whether a node is marked as a control plane. The master taint alone does
 // not make it one.
 func IsControlPlaneNode(node *corev1.Node) bool {
-	_, current := node.Labels[ControlPlaneTaint]
-	_, old := node.Labels[MasterTaint]
-	return current || old || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == ControlPlaneTaint })
+	// The role labels have the same keys as the taints.
+	_, hasLabel := node.Labels[ControlPlaneTaint]
+	_, hasOldLabel := node.Labels[MasterTaint]
+	hasTaint := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == ControlPlaneTaint })
+	return hasLabel || hasOldLabel || hasTaint
 }
 
-// Workers names the nodes that are no control planes, in whatever state they are.
+// Workers names the nodes that are not control planes, in whatever state they are.
 func Workers(nodes []corev1.Node) []string {
+	// The only node of a cluster is its control plane, even if it has lost its label.
+	if len(nodes) == 1 {
+		return nil
+	}
 	var workers []string
 	for i := range nodes {
-		if !IsControlPlaneNode(&nodes[i]) && len(nodes) > 1 {
+		if !IsControlPlaneNode(&nodes[i]) {
 			workers = append(workers, nodes[i].Name)
 		}
 	}

@@ -4,7 +4,6 @@ package finding
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding/checkid"
@@ -16,14 +15,16 @@ type Status string
 
 // The verdicts.
 const (
-	Pass    Status = "pass"
-	Warn    Status = "warn"
-	Fail    Status = "fail"
-	Skip    Status = "skip"
-	Unknown Status = "unknown"
+	Pass    Status = "pass"    // healthy
+	Warn    Status = "warn"    // works now, but is likely to break
+	Fail    Status = "fail"    // broken now
+	Skip    Status = "skip"    // does not apply, or is switched off
+	Unknown Status = "unknown" // applies, but the facts could not be collected
 )
 
-// Finding is what one check says about one subject.
+// Finding is what one check says about one subject. Its methods return changed copies, so that calls can be chained.
+//
+// The ID and the Subject identify it, and users name them in /etc/kdoctor.yaml: neither may change once released.
 type Finding struct {
 	ID       checkid.ID `json:"id"`
 	Subject  string     `json:"subject"`
@@ -34,31 +35,24 @@ type Finding struct {
 	CausedBy []Ref      `json:"causedBy"`
 	Fix      *Fix       `json:"fix,omitempty"`
 	Starting bool       `json:"starting,omitempty"` // it is expected to clear by itself shortly
-	Node     string     `json:"node,omitempty"`
-	Nodes    []string   `json:"nodes,omitempty"`
+	Node     string     `json:"node,omitempty"`     // with several nodes, the one under which it is reported
+	Nodes    []string   `json:"nodes,omitempty"`    // with several nodes, all that it affects
 
-	Remedy   *remedy.Remedy `json:"-"`
+	Remedy   *remedy.Remedy `json:"-"` // what Fix would do
 	Suspects []Ref          `json:"-"` // each becomes a cause if it fails
 	Aliases  []string       `json:"-"` // other subjects by which a Ref finds it
 	Notable  bool           `json:"-"` // a pass that answers a common worry, and so is shown
 	Shared   bool           `json:"-"` // it is about the cluster, whichever node saw it
 }
 
-// Evidence is one fact behind a finding.
+// Evidence is one fact behind a finding. Its Source is a file, a log, an API object or an address.
 type Evidence struct {
 	Source string `json:"source"`
 	Line   int    `json:"line,omitempty"`
 	Detail string `json:"detail"`
 }
 
-// Ref names a finding. As a suspect, an empty Subject means any, and an empty Node the same one.
-type Ref struct {
-	ID      checkid.ID `json:"id"`
-	Subject string     `json:"subject"`
-	Node    string     `json:"node,omitempty"`
-}
-
-// Fix is how to have kdoctor mend a finding.
+// Fix is the command with which kdoctor fixes a finding.
 type Fix struct {
 	Command string `json:"command"`
 }
@@ -71,7 +65,7 @@ func New(status Status, subject, format string, args ...any) Finding {
 // Ref returns the name of the finding.
 func (f Finding) Ref() Ref { return Ref{ID: f.ID, Subject: f.Subject, Node: f.Node} }
 
-// IsRootCause reports whether the finding fails for no other finding's sake.
+// IsRootCause reports whether the finding fails, and no other finding explains it.
 func (f Finding) IsRootCause() bool { return f.Status == Fail && len(f.CausedBy) == 0 }
 
 // IsProblem reports whether the finding fails or warns.
@@ -82,7 +76,7 @@ func (f Finding) Evidencef(source, format string, args ...any) Finding {
 	return f.WithEvidence(Evidence{Source: source, Detail: fmt.Sprintf(format, args...)})
 }
 
-// SettingEvidencef adds evidence from the place where a setting is made.
+// SettingEvidencef adds evidence that points at the line that sets a setting.
 func (f Finding) SettingEvidencef(setting facts.Setting, format string, args ...any) Finding {
 	if setting.Source == "" {
 		setting.Source = "built-in default"
@@ -90,8 +84,9 @@ func (f Finding) SettingEvidencef(setting facts.Setting, format string, args ...
 	return f.WithEvidence(Evidence{Source: setting.Source, Line: setting.Line, Detail: fmt.Sprintf(format, args...)})
 }
 
-// WithEvidence adds evidence that it does not have yet.
+// WithEvidence adds evidence, leaving out repeats.
 func (f Finding) WithEvidence(evidence ...Evidence) Finding {
+	// Copies of the finding share the array, so an append must not write into it.
 	f.Evidence = slices.Clip(f.Evidence)
 	for _, one := range evidence {
 		if !slices.Contains(f.Evidence, one) {
@@ -109,7 +104,7 @@ func (f Finding) Advise(format string, args ...any) Finding {
 
 // Because names findings that, if they fail, explain this one.
 func (f Finding) Because(suspects ...[]Ref) Finding {
-	f.Suspects = slices.Concat(append(suspects, f.Suspects)...)
+	f.Suspects = append(slices.Concat(suspects...), f.Suspects...)
 	return f
 }
 
@@ -132,38 +127,8 @@ func (f Finding) StartingIf(starting bool) Finding {
 	return f
 }
 
-// AlwaysShow marks a pass that is worth showing.
+// AlwaysShow marks a pass or a skip that is shown even without -v.
 func (f Finding) AlwaysShow() Finding {
 	f.Notable = true
 	return f
-}
-
-// Any refers to every finding of those checks.
-func Any(ids ...checkid.ID) []Ref { return About("", ids...) }
-
-// About refers to the findings of those checks that concern a subject.
-func About(subject string, ids ...checkid.ID) []Ref {
-	refs := make([]Ref, len(ids))
-	for i, id := range ids {
-		refs[i] = Ref{ID: id, Subject: subject}
-	}
-	return refs
-}
-
-// On moves references to a node.
-func On(node string, refs ...[]Ref) []Ref {
-	moved := slices.Concat(refs...)
-	for i := range moved {
-		moved[i].Node = node
-	}
-	return moved
-}
-
-// JoinTruncated names the first of any number of things.
-func JoinTruncated(names []string) string {
-	const shown = 3
-	if len(names) > shown+1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }

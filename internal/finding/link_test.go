@@ -2,40 +2,79 @@ package finding
 
 import (
 	"fmt"
+	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"kdoctor/internal/finding/checkid"
 )
 
-func made(id checkid.ID, status Status, suspects ...checkid.ID) Finding {
+func onNode(id checkid.ID, status Status, suspects ...checkid.ID) Finding {
 	return Finding{ID: id, Status: status, Node: "n", Suspects: Any(suspects...)}
 }
 
+// describe writes each finding as id:status<cause.
+func describe(findings []Finding) string {
+	var words []string
+	for _, f := range findings {
+		word := fmt.Sprint(f.ID, ":", f.Status)
+		for _, cause := range f.CausedBy {
+			word += "<" + string(cause.ID)
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " ")
+}
+
 func TestLink(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		findings []Finding
 		want     string
 	}{
-		"only the nearest cause":       {[]Finding{made("a", Fail), made("b", Fail, "a"), made("c", Fail, "a", "b")}, "a:fail b:fail<a c:fail<b "},
-		"a warning explains nothing":   {[]Finding{made("a", Warn), made("b", Fail, "a")}, "a:warn b:fail "},
-		"a circle keeps a root":        {[]Finding{made("a", Fail, "b"), made("b", Fail, "a")}, "a:fail<b b:fail "},
-		"a start excuses its symptoms": {[]Finding{made("a", Fail).StartingIf(true), made("b", Fail, "a"), made("c", Unknown, "a")}, "a:warn b:warn<a c:skip<a "},
-		"a lasting cause overrules it": {[]Finding{made("a", Fail), made("b", Fail, "a").StartingIf(true)}, "a:fail b:fail<a "},
-		"another node's is no cause":   {[]Finding{{ID: "a", Status: Fail, Node: "other"}, made("b", Fail, "a")}, "a:fail b:fail "},
+		"only the nearest cause is kept": {
+			[]Finding{onNode("a", Fail), onNode("b", Fail, "a"), onNode("c", Fail, "a", "b")},
+			"a:fail b:fail<a c:fail<b",
+		},
+		"a warning explains nothing": {
+			[]Finding{onNode("a", Warn), onNode("b", Fail, "a")},
+			"a:warn b:fail",
+		},
+		"an unknown explains only an unknown": {
+			[]Finding{onNode("a", Unknown), onNode("b", Fail, "a"), onNode("c", Unknown, "a")},
+			"a:unknown b:fail c:unknown<a",
+		},
+		"a cycle keeps a root cause": {
+			[]Finding{onNode("a", Fail, "b"), onNode("b", Fail, "a")},
+			"a:fail<b b:fail",
+		},
+		"a start downgrades its symptoms": {
+			[]Finding{onNode("a", Fail).StartingIf(true), onNode("b", Fail, "a"), onNode("c", Unknown, "a")},
+			"a:warn b:warn<a c:skip<a",
+		},
+		"a lasting cause overrules a start": {
+			[]Finding{onNode("a", Fail), onNode("b", Fail, "a").StartingIf(true)},
+			"a:fail b:fail<a",
+		},
+		"a failure on another node is not a cause": {
+			[]Finding{{ID: "a", Status: Fail, Node: "other"}, onNode("b", Fail, "a")},
+			"a:fail b:fail",
+		},
+		"a failure in the cluster is a cause on every node": {
+			[]Finding{{ID: "a", Status: Fail, Node: "other", Shared: true}, onNode("b", Fail, "a")},
+			"a:fail b:fail<a",
+		},
+		"an alias matches like a subject": {
+			[]Finding{
+				onNode("a", Fail).WithAliases("x"),
+				onNode("b", Fail).Because(About("x", "a")),
+				onNode("c", Fail).Because(About("y", "a")),
+			},
+			"a:fail b:fail<a c:fail",
+		},
 	} {
 		Link(test.findings)
-		got := ""
-		for _, f := range test.findings {
-			got += fmt.Sprint(f.ID, ":", f.Status)
-			for _, cause := range f.CausedBy {
-				got += "<" + string(cause.ID)
-			}
-			got += " "
-		}
-		if diff := cmp.Diff(test.want, got); diff != "" {
-			t.Errorf("%s: %s", name, diff)
+		if got := describe(test.findings); got != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}
 }

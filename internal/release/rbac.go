@@ -8,6 +8,14 @@ import (
 	"kdoctor/internal/facts"
 )
 
+// Minor releases at which the scheduler's default role grew.
+const (
+	schedulerReadsVolumeAttachments = 32
+	schedulerReadsResourceClaims    = 34
+)
+
+const read = "get list watch"
+
 // Grant is the part of a default role that a component cannot work without.
 type Grant struct {
 	Role  string
@@ -21,8 +29,8 @@ func User(component string) string { return "system:" + component }
 // release. Each is bound by a ClusterRoleBinding of the same name.
 // Source: plugin/pkg/auth/authorizer/rbac/bootstrappolicy/policy.go in kubernetes/kubernetes.
 func Grants(component string, minor int) []Grant {
-	const read = "get list watch"
-	own := []rbacv1.PolicyRule{
+	// Both need these for leader election, for events, and to authorize requests to their own port.
+	rules := []rbacv1.PolicyRule{
 		rule("create", "coordination.k8s.io", "leases"),
 		rule("get update", "coordination.k8s.io", "leases", component),
 		rule("create patch update", "events.k8s.io", "events"),
@@ -30,13 +38,24 @@ func Grants(component string, minor int) []Grant {
 		rule("create", "authorization.k8s.io", "subjectaccessreviews"),
 	}
 	if component == facts.ControllerManager {
-		return []Grant{{User(component), append(own,
-			rule("list watch", "*", "*"),
-			rule("get", "", "namespaces configmaps serviceaccounts"),
-			rule("create", "", "serviceaccounts serviceaccounts/token"),
-		)}}
+		return []Grant{{Role: User(component), Rules: append(rules, controllerManagerRules()...)}}
 	}
-	own = append(own,
+	return []Grant{
+		{Role: User(component), Rules: append(rules, schedulerRules(minor)...)},
+		{Role: "system:volume-scheduler", Rules: volumeSchedulerRules()},
+	}
+}
+
+func controllerManagerRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		rule("list watch", "*", "*"),
+		rule("get", "", "namespaces configmaps serviceaccounts"),
+		rule("create", "", "serviceaccounts serviceaccounts/token"),
+	}
+}
+
+func schedulerRules(minor int) []rbacv1.PolicyRule {
+	rules := []rbacv1.PolicyRule{
 		rule(read, "", "nodes pods namespaces services replicationcontrollers persistentvolumes persistentvolumeclaims"),
 		rule("delete", "", "pods"),
 		rule("create", "", "pods/binding"),
@@ -44,21 +63,29 @@ func Grants(component string, minor int) []Grant {
 		rule(read, "apps", "replicasets statefulsets"),
 		rule(read, "policy", "poddisruptionbudgets"),
 		rule(read, "storage.k8s.io", "csinodes csidrivers csistoragecapacities"),
-	)
-	if minor >= 32 {
-		own = append(own, rule(read, "storage.k8s.io", "volumeattachments"))
 	}
-	if minor >= 34 {
-		own = append(own, rule(read, "resource.k8s.io", "deviceclasses resourceclaims resourceslices"))
+	if minor >= schedulerReadsVolumeAttachments {
+		rules = append(rules, rule(read, "storage.k8s.io", "volumeattachments"))
 	}
-	return []Grant{{User(component), own}, {"system:volume-scheduler", []rbacv1.PolicyRule{
-		rule(read, "storage.k8s.io", "storageclasses"),
-		rule("patch update", "", "persistentvolumes persistentvolumeclaims"),
-	}}}
+	if minor >= schedulerReadsResourceClaims {
+		rules = append(rules, rule(read, "resource.k8s.io", "deviceclasses resourceclaims resourceslices"))
+	}
+	return rules
 }
 
+func volumeSchedulerRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		rule(read, "storage.k8s.io", "storageclasses"),
+		rule("patch update", "", "persistentvolumes persistentvolumeclaims"),
+	}
+}
+
+// rule takes its verbs and its resources separated by spaces.
 func rule(verbs, group, resources string, names ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{
-		Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: strings.Fields(resources), ResourceNames: names,
+		Verbs:         strings.Fields(verbs),
+		APIGroups:     []string{group},
+		Resources:     strings.Fields(resources),
+		ResourceNames: names,
 	}
 }

@@ -17,7 +17,7 @@ func (id ID) Group() string {
 	return group
 }
 
-// In reports whether names, as a user gives them, hold the ID or its group.
+// In reports whether names, as a user gives them, include the ID or its group.
 func (id ID) In(names []string) bool {
 	return slices.Contains(names, string(id)) || slices.Contains(names, id.Group())
 }

@@ -1,4 +1,4 @@
-// Package remedy describes, as plain data, what would mend a finding. Checks choose remedies;
+// Package remedy describes, as plain data, what would fix a finding. Checks choose remedies;
 // package remediate turns them into steps.
 package remedy
 
@@ -17,15 +17,15 @@ type Remedy struct {
 // Action is one of the types in this package.
 type Action any
 
-// Repair is a fix with one right answer.
+// Repair returns a fix with one right answer, which fix --all applies.
 func Repair(title string, actions ...Action) Remedy { return Remedy{Title: title, Actions: actions} }
 
-// OptIn is a fix that is a matter of policy.
+// OptIn returns a fix that is a matter of policy, and so runs only when it is named.
 func OptIn(title string, actions ...Action) Remedy {
 	return Remedy{Title: title, OptIn: true, Actions: actions}
 }
 
-// WithNote adds a note.
+// WithNote sets what the user should know before the fix runs.
 func (r Remedy) WithNote(note string) Remedy {
 	r.Note = note
 	return r
@@ -37,7 +37,7 @@ func (r Remedy) WithRequiredFlag(flag string) Remedy {
 	return r
 }
 
-// OptInIf turns a repair into a choice.
+// OptInIf makes a fix opt-in if it is in doubt, so that fix --all leaves it out.
 func (r Remedy) OptInIf(doubtful bool) Remedy {
 	r.OptIn = r.OptIn || doubtful
 	return r
@@ -57,9 +57,9 @@ type (
 	SetNameserver struct{}
 	// EnableUnit unmasks and enables a unit.
 	EnableUnit struct{ Unit facts.Unit }
-	// RestartUnit starts a unit, or starts it again.
+	// RestartUnit starts or restarts a unit.
 	RestartUnit struct{ Name string }
-	// MoveAside moves a file into kdoctor's own folder.
+	// MoveAside moves a file into kdoctor's own directory.
 	MoveAside struct{ Path string }
 	// Allow lets traffic through the chain that blocks it.
 	Allow struct {
@@ -94,7 +94,7 @@ type (
 	RemovePodFlag struct{ Component, Flag string }
 	// AddMount mounts a host file into a static pod at the same path.
 	AddMount struct{ Component, Path string }
-	// SetServer points a consumer's kubeconfig at a server, or at that of --server.
+	// SetServer points a client's kubeconfig at a server, or at that of --server.
 	SetServer struct{ Consumer, Server string }
 	// GiveKubeconfig copies admin.conf's entries into the login user's kubeconfig.
 	GiveKubeconfig struct{}
