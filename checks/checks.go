@@ -1,4 +1,3 @@
-// Package checks turns a snapshot into findings. It reads no file, socket or clock.
 package checks
 
 import (
@@ -14,6 +13,7 @@ import (
 type Check = check.Check
 
 // All lists the checks, each before those that it tends to explain.
+// The order matters: findings are reported in it, and it decides where a cycle of causes is cut.
 func All() []Check {
 	return []Check{
 		node.HostStage(),

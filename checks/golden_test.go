@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/fixtures"
 )
@@ -53,6 +55,7 @@ func verdictOf(f finding.Finding) string {
 	return text
 }
 
+// messagesOf is the words of a finding.
 func messagesOf(f finding.Finding) string {
 	text := fmt.Sprintf("  %s: %s\n", f.Status, f.Summary)
 	for _, evidence := range f.Evidence {
@@ -73,30 +76,35 @@ func messagesOf(f finding.Finding) string {
 // runAll returns the findings of every recording alone, and beside a healthy node as with --nodes.
 func runAll(t *testing.T) map[string][]finding.Finding {
 	results := map[string][]finding.Finding{}
+	worker := fixtures.Snapshot(t, "healthy-2")
+	controlPlane := fixtures.Snapshot(t, "healthy")
 	for _, name := range fixtures.Names(t) {
-		recording := fixtures.Snapshot(t, name)
-		results[name] = Run(recording, Options{})
-
-		partner := fixtures.Snapshot(t, "healthy-2")
-		if recording.Node.Name == partner.Node.Name {
-			partner = fixtures.Snapshot(t, "healthy")
-		}
-		var nodes MultiNode
-		nodes.Add("first", recording)
-		nodes.Add("second", partner)
-		for _, f := range nodes.Run(Options{}) {
-			if f.IsProblem() || f.ID.Group() == "nodes" {
-				results[name+"+partner"] = append(results[name+"+partner"], f)
+		withRecording(t, name, func(r *recording) {
+			partner := worker
+			if r.snapshot.Node.Name == worker.Node.Name {
+				partner = controlPlane
 			}
-		}
+			results[name] = r.findings
+			results[name+"+partner"] = runTogether(r.snapshot, partner)
+		})
 	}
 	return results
+}
+
+// runTogether returns the problems of two nodes, and all findings of the checks that compare them.
+func runTogether(first, second *facts.Snapshot) []finding.Finding {
+	var nodes MultiNode
+	nodes.Add("first", first)
+	nodes.Add("second", second)
+	return check.Filter(nodes.Run(Options{}), func(f finding.Finding) bool {
+		return f.IsProblem() || f.ID.Group() == "nodes"
+	})
 }
 
 // answersOf lists each distinct answer of a check once, under the recordings that get it.
 func answersOf(id string, results map[string][]finding.Finding, format func(finding.Finding) string) string {
 	var answers []string
-	recordings := map[string][]string{}
+	givenTo := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(results)) {
 		answer := ""
 		for i := range results[name] {
@@ -107,15 +115,15 @@ func answersOf(id string, results map[string][]finding.Finding, format func(find
 		if answer == "" {
 			continue
 		}
-		if recordings[answer] == nil {
+		if givenTo[answer] == nil {
 			answers = append(answers, answer)
 		}
-		recordings[answer] = append(recordings[answer], name)
+		givenTo[answer] = append(givenTo[answer], name)
 	}
-	commonest := slices.MaxFunc(answers, func(a, b string) int { return len(recordings[a]) - len(recordings[b]) })
+	commonest := slices.MaxFunc(answers, func(a, b string) int { return len(givenTo[a]) - len(givenTo[b]) })
 	text := ""
 	for _, answer := range answers {
-		names := recordings[answer]
+		names := givenTo[answer]
 		if answer == commonest { // a recording that leaves this group shows up in another
 			names = []string{"all others"}
 		}

@@ -10,104 +10,99 @@ import (
 	"kdoctor/internal/redact"
 )
 
-// Run runs every check on one node's snapshot and links symptoms to their causes.
+// Run runs every check on one node's snapshot, links symptoms to their causes,
+// and returns the findings that the options select.
 func Run(snapshot *facts.Snapshot, options Options) []finding.Finding {
-	return withoutNodes(options.finalize(evaluate(check.NewView(snapshot), All())))
+	findings := evaluate(check.NewView(snapshot), All())
+	finalize(findings, options)
+	findings = options.narrow(findings)
+	clearNodeNames(findings)
+	return findings
 }
 
-// RootCauses returns, for each case, the failures on the snapshot's node or in its cluster that explain it.
-func RootCauses(snapshot *facts.Snapshot, cases []pods.Diagnosis) [][]finding.Finding {
+// RootCauses returns, for each diagnosis of stuck pods, the root causes on the snapshot's node or in its cluster.
+func RootCauses(snapshot *facts.Snapshot, diagnoses []pods.Diagnosis) [][]finding.Finding {
 	v := check.NewView(snapshot)
 	findings := evaluate(v, All())
-	first := len(findings)
-	for _, c := range cases {
-		findings = append(findings, finding.Finding{Status: finding.Warn, Node: v.Name(), Suspects: v.SuspectsOf(c)})
+	checked := len(findings)
+	// Each diagnosis takes part in the linking as a placeholder finding that has only suspects.
+	for _, diagnosis := range diagnoses {
+		placeholder := finding.Finding{Status: finding.Warn, Node: v.Name(), Suspects: v.SuspectsOf(diagnosis)}
+		findings = append(findings, placeholder)
 	}
-	findings = withoutNodes(Options{}.finalize(findings))
-	causes := make([][]finding.Finding, len(cases))
-	for i, symptom := range findings[first:] {
-		causes[i] = check.Filter(finding.Causes(findings[:first], symptom), finding.Finding.IsRootCause)
+	finalize(findings, Options{})
+	clearNodeNames(findings)
+
+	roots := make([][]finding.Finding, len(diagnoses))
+	for i, placeholder := range findings[checked:] {
+		causes := finding.Causes(findings[:checked], placeholder)
+		roots[i] = check.Filter(causes, finding.Finding.IsRootCause)
 	}
-	return causes
+	return roots
 }
 
-func evaluate(v *check.View, checks []check.Check) []finding.Finding {
+// evaluate runs checks on one node, and labels each finding with its check and that node.
+func evaluate(v *check.View, checks []Check) []finding.Finding {
 	var findings []finding.Finding
 	for _, c := range checks {
 		for _, f := range c.Evaluate(v) {
-			f.ID, f.Node = c.ID, v.Name()
-			f.Shared = f.Shared || c.Needs&check.ClusterWide == check.ClusterWide && f.Status != finding.Unknown
+			f.ID = c.ID
+			f.Node = v.Name()
+			// That this node could not read the cluster says nothing about the cluster.
+			if c.Needs.Has(check.ClusterWide) && f.Status != finding.Unknown {
+				f.Shared = true
+			}
 			findings = append(findings, f)
 		}
 	}
 	return findings
 }
 
-func (s Options) finalize(findings []finding.Finding) []finding.Finding {
+// finalize prepares findings for a report, in place. Muting comes before linking, so that a muted finding
+// is not the cause of another.
+func finalize(findings []finding.Finding, options Options) {
 	for i := range findings {
-		findings[i] = printable(s.mute(findings[i]))
+		findings[i] = sanitize(options.mute(findings[i]))
 	}
 	finding.Link(findings)
 	for i := range findings {
-		if f := &findings[i]; f.Remedy != nil && f.IsProblem() {
+		f := &findings[i]
+		if f.Remedy != nil && f.IsProblem() {
 			f.Fix = &finding.Fix{Command: "kdoctor fix " + cmp.Or(f.Remedy.Flag, string(f.ID))}
 		}
 	}
-	return s.narrow(findings)
 }
 
-// printable is the last line of defence: text from logs and objects is data, in every format.
-func printable(f finding.Finding) finding.Finding {
+// sanitize removes control characters from a finding, and secrets from one that reports a problem.
+// Findings quote logs and API objects, and a replayed snapshot may come from anyone.
+func sanitize(f finding.Finding) finding.Finding {
 	clean := redact.Printable
 	if f.IsProblem() {
 		clean = func(text string) string { return redact.Printable(redact.Secrets(text)) }
 	}
-	f.Subject, f.Summary, f.Advice = clean(f.Subject), clean(f.Summary), clean(f.Advice)
-	f.Evidence = append([]finding.Evidence{}, f.Evidence...)
+	f.Subject = clean(f.Subject)
+	f.Summary = clean(f.Summary)
+	f.Advice = clean(f.Advice)
+
+	// A new slice, because findings may share theirs, and because JSON must show [] and not null.
+	cleaned := make([]finding.Evidence, len(f.Evidence))
 	for i, evidence := range f.Evidence {
-		f.Evidence[i].Source, f.Evidence[i].Detail = clean(evidence.Source), clean(evidence.Detail)
+		evidence.Source = clean(evidence.Source)
+		evidence.Detail = clean(evidence.Detail)
+		cleaned[i] = evidence
 	}
+	f.Evidence = cleaned
 	return f
 }
 
-func withoutNodes(findings []finding.Finding) []finding.Finding {
+// clearNodeNames removes what linking needs, but the report about a single node does not show.
+func clearNodeNames(findings []finding.Finding) {
 	for i := range findings {
-		findings[i].Node, findings[i].Nodes = "", nil
-		for j := range findings[i].CausedBy {
-			findings[i].CausedBy[j].Node = ""
+		f := &findings[i]
+		f.Node = ""
+		f.Nodes = nil
+		for j := range f.CausedBy {
+			f.CausedBy[j].Node = ""
 		}
 	}
-	return findings
-}
-
-// Options says which findings are wanted. The zero value wants all.
-type Options struct {
-	Only, Skip []string // IDs or groups
-	Accepted   []finding.Acceptance
-}
-
-func (s Options) mute(f finding.Finding) finding.Finding {
-	muted := finding.Finding{ID: f.ID, Subject: f.Subject, Node: f.Node, Shared: f.Shared, Status: finding.Skip, Summary: "Switched off by --skip"}
-	if f.ID.In(s.Skip) {
-		return muted
-	}
-	for _, accepted := range s.Accepted {
-		if f.ID.In([]string{accepted.ID}) && (accepted.Subject == "" || accepted.Subject == f.Subject) && f.Status != finding.Pass && f.Status != finding.Skip {
-			muted.Summary = "Accepted: " + accepted.Reason
-			return muted.Evidencef("the finding", "%s", f.Summary).AlwaysShow()
-		}
-	}
-	return f
-}
-
-// narrow keeps the causes of what was asked for, or the answer would be half of one.
-func (s Options) narrow(findings []finding.Finding) []finding.Finding {
-	if len(s.Only) == 0 {
-		return findings
-	}
-	causes := map[finding.Ref]bool{}
-	for _, cause := range finding.Causes(findings, check.Filter(findings, func(f finding.Finding) bool { return f.ID.In(s.Only) })...) {
-		causes[cause.Ref()] = true
-	}
-	return check.Filter(findings, func(f finding.Finding) bool { return f.ID.In(s.Only) || causes[f.Ref()] })
 }

@@ -1,3 +1,5 @@
+// Package check defines what a check is, and holds what the checks of several subjects share: the View of a
+// snapshot, constructors for findings, lists of suspects, and helpers that parse and format.
 package check
 
 import (
@@ -9,76 +11,65 @@ import (
 )
 
 // Check is one question about a node or its cluster, with the text that explains it.
+// It has either Run or Compare.
 type Check struct {
 	ID          checkid.ID
-	Title       string // the healthy condition
-	Description string // what goes wrong otherwise
-	Method      string
-	ManualFix   string
+	Title       string // the healthy condition, as a sentence without a period
+	Description string // what goes wrong otherwise, with the error that an operator would search for
+	Method      string // which facts the verdict rests on
+	ManualFix   string // how to fix it without kdoctor
 
-	Needs   need
-	Run     func(*View) []finding.Finding
-	Compare func([]*Member) []finding.Finding // instead of run, for a check between nodes
+	// Needs lists the conditions under which Run is called.
+	Needs Needs
+	// Run checks one node. Returning no finding is a pass, with Title as its summary.
+	Run func(*View) []finding.Finding
+	// Compare checks several nodes against one another. It is called only with --nodes or --all-nodes.
+	Compare func([]*Member) []finding.Finding
 }
 
-// need is what must be there for a check to apply.
-type need int
-
-const (
-	NeedsLive need = 1 << iota
-	NeedsInitialized
-	NeedsControlPlane
-	NeedsUninitialized
-	NeedsAPI
-	ClusterWide = NeedsAPI | 1<<8 // and the answer is the same from every node
-)
-
+// Evaluate runs the check if it applies, and returns at least one finding.
+// A panic becomes an unknown finding, so that a bug in one check does not take the others with it.
 func (c Check) Evaluate(v *View) (findings []finding.Finding) {
 	defer func() {
 		if problem := recover(); problem != nil {
-			findings = Single(Unknown("", "The check crashed: %v", problem).Advise("This is a bug in kdoctor. Please report it with the output of `kdoctor snapshot`."))
+			findings = Single(Unknown("", "The check crashed: %v", problem).
+				Advise("This is a bug in kdoctor. Please report it with the output of `kdoctor snapshot`."))
 		}
 	}()
 	if reason, applies := c.Applies(v); !applies {
 		return Single(reason)
 	}
 	findings = OrDefault(c.Run(v), Pass("", "%s", c.Title))
+
 	// Nobody has said that this machine is to become a node, so what it lacks breaks nothing.
-	bystander := v.Node.Stage == facts.StageNotANode && v.Intent == facts.Intent{} && c.Needs&NeedsAPI == 0 && c.ID != checkid.APIReachable
-	for i := range findings {
-		if bystander && findings[i].Status == finding.Fail {
-			findings[i].Status = finding.Warn
-		}
+	notANode := v.Node.Stage == facts.StageNotANode && v.Intent == facts.Intent{}
+	if notANode && !c.aboutCluster() {
+		downgradeFailures(findings)
 	}
 	return findings
 }
 
-func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
-	access := v.Cluster.Access
-	switch {
-	case c.Compare != nil:
-		return Skip("", "Needs --nodes or --all-nodes"), false
-	case c.Needs&(NeedsLive|NeedsAPI) != 0 && !v.Live():
-		return Skip("", "Needs a running machine"), false
-	case c.Needs&NeedsUninitialized != 0 && v.Node.Initialized():
-		return Skip("", "This machine is already a node"), false
-	case c.Needs&(NeedsInitialized|NeedsControlPlane) != 0 && !v.Node.Initialized(), c.Needs&NeedsAPI != 0 && access.State == facts.NotCollected && !v.Node.Initialized():
-		return Skip("", "Neither kubeadm init nor join has run here"), false
-	case c.Needs&NeedsControlPlane != 0 && v.Node.Role != facts.RoleControlPlane:
-		return Skip("", "This node is no control plane"), false
-	case c.Needs&NeedsAPI != 0 && v.ApiOffLimits():
-		return Skip("", "The API server is on another machine, and --no-network is set"), false
-	case c.Needs&NeedsAPI != 0 && !access.OK():
-		return Unknown("", "Needs the API server").Because(finding.Any(checkid.APIReachable)), false
-	}
-	return otherwise, true
+// aboutCluster reports whether a failure matters even on a machine that is not a node, such as a workstation.
+func (c Check) aboutCluster() bool {
+	return c.Needs.Has(NeedsAPI) || c.ID == checkid.APIReachable
 }
 
-// Explanation returns the check's text as paragraphs under headings.
-func (c Check) Explanation() [][2]string {
-	var sections [][2]string
-	for _, section := range [][2]string{{"What it means", c.Description}, {"How it is proved", c.Method}, {"By hand", c.ManualFix}} {
-		sections = append(sections, [2]string{section[0], strings.Join(strings.Fields(section[1]), " ")})
+func downgradeFailures(findings []finding.Finding) {
+	for i := range findings {
+		if findings[i].Status == finding.Fail {
+			findings[i].Status = finding.Warn
+		}
 	}
-	return sections
 }
+
+// Explanation returns the check's text as pairs of a heading and a paragraph on one line.
+func (c Check) Explanation() [][2]string {
+	return [][2]string{
+		{"What it means", unwrap(c.Description)},
+		{"How it is proved", unwrap(c.Method)},
+		{"By hand", unwrap(c.ManualFix)},
+	}
+}
+
+// unwrap removes the line breaks and the indentation of a raw string.
+func unwrap(text string) string { return strings.Join(strings.Fields(text), " ") }

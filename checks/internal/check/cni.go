@@ -2,23 +2,98 @@ package check
 
 import (
 	"slices"
+	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
-	"kdoctor/internal/finding/checkid"
 )
 
-// NoAddon is the alias of the finding that the whole cluster lacks a pod network.
-const NoAddon = "no add-on"
+// multus gives no pod an address itself. It only calls other CNI plugins.
+const multus = "multus"
 
-// EveryNode is the alias of an add-on that has a pod on no node.
-const EveryNode = "every node"
-
-// AgentOn refers to the trouble of the pod network's agent on a node.
-func AgentOn(node string) []finding.Ref {
-	return slices.Concat(finding.About(node, checkid.CNIPods), finding.About(EveryNode, checkid.CNIPods))
+// PodNetwork is the CNI plugin in use. If it is neither Bridged nor Routed, kdoctor does not know how it works.
+type PodNetwork struct {
+	Name    string // as facts.NetworkAddon names it; for another plugin, words for a message
+	Bridged bool   // pods are attached to a Linux bridge, so Services need br_netfilter
+	Routed  bool   // pods are not attached to one
+	source  string // where kdoctor saw it, for evidence
 }
 
+// ActiveCNI returns the CNI configuration that the runtime uses, or nil.
+func (v *View) ActiveCNI() *facts.CNIConfig { return v.Node.CNI.Active(v.Node.Runtime.Kind) }
+
+// PodNetwork identifies the CNI plugin from this node's configuration, or else from the cluster's DaemonSets.
+func (v *View) PodNetwork() PodNetwork {
+	config := v.ActiveCNI()
+	// Before init or join, a configuration may be left over from another cluster or from a container engine.
+	inUse := config != nil && config.OK() && v.Node.Initialized()
+	if inUse && AddonOf(*config) != multus {
+		return podNetworkOf(*config)
+	}
+	if addons := v.Addons(); len(addons) > 0 {
+		addon := addons[0]
+		return PodNetwork{Name: addon, Bridged: usesBridge(addon), Routed: usesRoutes(addon), source: "the cluster"}
+	}
+	return PodNetwork{}
+}
+
+func podNetworkOf(config facts.CNIConfig) PodNetwork {
+	addon := AddonOf(config)
+	network := PodNetwork{Name: addon, source: config.Path}
+	routed := usesRoutes(addon)
+	if addon == "" && len(config.Plugins) > 0 {
+		network.Name = "the " + config.Plugins[0] + " plugin"
+		routed = config.Plugins[0] == "ptp"
+	}
+	network.Bridged = config.Bridge != "" || usesBridge(addon)
+	network.Routed = routed && !network.Bridged
+	return network
+}
+
+func usesBridge(addon string) bool {
+	return slices.Contains([]string{"flannel", "weave", "kube-router"}, addon)
+}
+
+func usesRoutes(addon string) bool {
+	return slices.Contains([]string{"calico", "canal", "cilium", "antrea", "kindnet", "kube-ovn"}, addon)
+}
+
+// NeedsIt returns the evidence that this pod network needs bridged traffic to pass through iptables, if it does.
+func (n PodNetwork) NeedsIt() []finding.Evidence {
+	if !n.Bridged {
+		return nil
+	}
+	return []finding.Evidence{{Source: n.source, Detail: n.Name + " puts pods on a bridge, so Services need it"}}
+}
+
+// AddonOf names the CNI plugin that a configuration belongs to, or "" if kdoctor does not know it.
+func AddonOf(config facts.CNIConfig) string {
+	return facts.NetworkAddon(strings.Join(config.Plugins, " "))
+}
+
+// Addons names the CNI plugins whose DaemonSets are installed, except Multus.
+func (v *View) Addons() []string {
+	return Filter(v.Agents(), func(name string) bool { return name != multus })
+}
+
+// Agents names the CNI plugins whose DaemonSets are installed, including Multus.
+func (v *View) Agents() []string {
+	var names []string
+	for _, workload := range v.Cluster.Workloads.Value {
+		if workload.Kind == "DaemonSet" {
+			names = append(names, facts.NetworkAddon(workload.Name))
+		}
+	}
+	// A kubelet's credentials may not list DaemonSets, but can see the node's own pods.
+	for i := range v.Cluster.Pods.Value {
+		names = append(names, facts.AddonOf(&v.Cluster.Pods.Value[i]))
+	}
+	return Distinct(names)
+}
+
+// NetworkReady reports whether the runtime's NetworkReady condition is true.
 func (v *View) NetworkReady() bool {
-	return slices.ContainsFunc(v.Node.Runtime.CRI.Value.Conditions, func(c facts.Condition) bool { return c.Type == "NetworkReady" && c.OK })
+	return slices.ContainsFunc(v.Node.Runtime.CRI.Value.Conditions, func(condition facts.Condition) bool {
+		return condition.Type == "NetworkReady" && condition.OK
+	})
 }

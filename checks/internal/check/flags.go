@@ -2,6 +2,8 @@ package check
 
 import (
 	"fmt"
+	"regexp"
+	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
@@ -40,4 +42,17 @@ func (f RemovedFlag) Evidence() []finding.Evidence {
 		detail = fmt.Sprintf("--%s=%s", f.Name, f.Value)
 	}
 	return finding.Finding{}.SettingEvidencef(f.Setting, "%s", detail).Evidence
+}
+
+// UnknownFlag returns the flag that a log line says a program does not have, or "".
+// It knows the errors of pflag and of Go's flag package.
+func UnknownFlag(line string) string {
+	if !strings.Contains(line, "flag") { // saves compiling the pattern for most lines
+		return ""
+	}
+	match := regexp.MustCompile(`(?:unknown flag|flag provided but not defined): --?([\w-]+)`).FindStringSubmatch(line)
+	if match == nil {
+		return ""
+	}
+	return strings.ReplaceAll(match[1], "_", "-")
 }

@@ -10,104 +10,118 @@ import (
 	"kdoctor/internal/finding"
 )
 
-// FatalLogLine returns the line that says why a program ended: the last fatal one, or else an error
-// or plain line at the very end of its run.
-func FatalLogLine(log facts.Log, ended time.Time) facts.LogLine {
+// lastMoments is how shortly before a program's exit an error must be logged to count as the reason for it.
+const lastMoments = 2 * time.Second
+
+// FatalLogLine returns the line that says why a program exited: the last fatal one, or else an error
+// or plain line at the very end of its run. If the time of the exit is not known, pass the zero time.
+func FatalLogLine(log facts.Log, exited time.Time) facts.LogLine {
 	for _, line := range slices.Backward(log.Lines) {
 		if line.Level == facts.LogFatal {
 			return line
 		}
 	}
 	for _, line := range slices.Backward(log.Lines) {
-		if line.Level != facts.LogWarning && (ended.IsZero() || ended.Sub(line.Time) < 2*time.Second) {
+		atExit := exited.IsZero() || exited.Sub(line.Time) < lastMoments
+		if atExit && line.Level != facts.LogWarning {
 			return line
 		}
 	}
 	return facts.LogLine{}
 }
 
-// FindLogLine returns the latest line since a time that holds one of the signs, which are in lower case.
-func FindLogLine(log facts.Log, since time.Time, signs ...string) facts.LogLine {
+// FindLogLine returns the latest line since a time that contains one of the substrings, which must be in lower case.
+func FindLogLine(log facts.Log, since time.Time, substrings ...string) facts.LogLine {
 	for _, line := range slices.Backward(log.Lines) {
-		if !line.Time.Before(since) && MentionsAny(line.Text, signs...) {
+		if !line.Time.Before(since) && MentionsAny(line.Text, substrings...) {
 			return line
 		}
 	}
 	return facts.LogLine{}
 }
 
+// MentionsAny reports whether a text, in any case, contains one of the substrings, which must be in lower case.
+func MentionsAny(text string, substrings ...string) bool {
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(substrings, func(substring string) bool { return strings.Contains(text, substring) })
+}
+
+// LogEvidence quotes a log line without the fields that klog wraps around an error. An empty line gives none.
 func LogEvidence(source string, line facts.LogLine) []finding.Evidence {
 	if line.Text == "" {
 		return nil
 	}
-	text, _, _ := strings.Cut(strings.TrimPrefix(line.Text, `"command failed" err=`), ` logger="`)
-	return []finding.Evidence{{Source: source, Detail: strings.ReplaceAll(text, `\"`, `"`)}}
+	text := strings.TrimPrefix(line.Text, `"command failed" err=`)
+	text, _, _ = strings.Cut(text, ` logger="`)
+	text = strings.ReplaceAll(text, `\"`, `"`)
+	return []finding.Evidence{{Source: source, Detail: text}}
 }
 
-// ConnectionErrors mark a line in which a client cannot use its server.
+// ConnectionErrors lists, in lower case, what Kubernetes components log when they cannot use their server.
 func ConnectionErrors() []string {
-	return []string{"dial tcp", "x509:", "unauthorized", "deadline exceeded", "client.timeout", "connection refused", "connection reset",
-		"leaderelection lost", "leader election lost", "provide credentials", "error creating leases", "storage backend", "i/o timeout", "is forbidden",
-		"failed to wait for apiserver"}
+	return []string{
+		// The network or TLS failed.
+		"dial tcp", "connection refused", "connection reset", "i/o timeout", "deadline exceeded", "client.timeout",
+		"x509:",
+		// The server rejected the client.
+		"unauthorized", "provide credentials", "is forbidden",
+		// The component gave up on the API server or on etcd.
+		"leaderelection lost", "leader election lost", "failed to wait for apiserver",
+		"error creating leases", "storage backend",
+	}
 }
 
-// SettingsMentionedIn is the evidence of the flags, keys and files that a line mentions.
+// SettingsMentionedIn returns evidence for the first few flags or keys whose name or value a log line mentions.
+// The prefix goes before each name: "--" for flags.
 func SettingsMentionedIn(line string, settings facts.Settings, prefix string) []finding.Evidence {
-	plain := func(word string) string { return strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(word)) }
-	var names, values []string
-	for _, word := range regexp.MustCompile(`[\w./:-]+`).FindAllString(line, -1) {
-		word = strings.TrimRight(word, ".:")
-		// A plain word such as "port" or "address" is too common to be taken for a name.
-		if values = append(values, word); strings.Contains(word, "-") || word != strings.ToLower(word) {
-			names = append(names, plain(word))
-		}
-	}
+	const maxSettings = 3
+	words := wordsOf(line)
 	var evidence []finding.Evidence
 	for _, setting := range settings {
-		telling := func(part string) bool { return len(part) > 5 && part != "127.0.0.1" && slices.Contains(values, part) }
-		parts := strings.FieldsFunc(setting.Value, func(r rune) bool { return r == ',' || r == '=' })
-		leaf := setting.Name[strings.LastIndexByte(setting.Name, '.')+1:]
-		if setting.Source != "" && setting.Name != "kind" && (slices.Contains(names, plain(leaf)) || slices.ContainsFunc(parts, telling)) {
-			evidence = append(evidence, finding.Evidence{Source: setting.Source, Line: setting.Line, Detail: prefix + setting.Name + "=" + setting.Value})
+		// A default has no line to point at, and "kind" is not a setting that a user tunes.
+		if setting.Source == "" || setting.Name == "kind" {
+			continue
+		}
+		if mentionsName(words, setting.Name) || mentionsValue(words, setting.Value) {
+			evidence = append(evidence, finding.Evidence{
+				Source: setting.Source,
+				Line:   setting.Line,
+				Detail: prefix + setting.Name + "=" + setting.Value,
+			})
 		}
 	}
-	const most = 3
-	return evidence[:min(most, len(evidence))]
+	return firstN(evidence, maxSettings)
 }
 
-// UnknownFlag returns the flag that a line says a program does not have, or "".
-func UnknownFlag(line string) string {
-	if !strings.Contains(line, "flag") {
-		return ""
+// wordsOf splits a log line so that paths, URLs and flag names stay whole.
+func wordsOf(line string) []string {
+	words := regexp.MustCompile(`[\w./:-]+`).FindAllString(line, -1)
+	for i := range words {
+		words[i] = strings.TrimRight(words[i], ".:")
 	}
-	if match := regexp.MustCompile(`(?:unknown flag|flag provided but not defined): --?([\w-]+)`).FindStringSubmatch(line); match != nil {
-		return strings.ReplaceAll(match[1], "_", "-")
-	}
-	return ""
+	return words
 }
 
-// KubeletFatalLogLine returns why the kubelet ended, unless it has worked since.
-func (v *View) KubeletFatalLogLine() facts.LogLine {
-	unit := v.Node.Kubelet.Unit.Value
-	if v.KubeletWorks() || unit.Active == "inactive" || unit.Running() && unit.Restarts == 0 {
-		return facts.LogLine{}
-	}
-	return FatalLogLine(v.Node.Kubelet.FailedRun, time.Time{})
+// mentionsName matches the last part of a dotted key in any spelling: cgroupDriver, CgroupDriver, --cgroup-driver.
+func mentionsName(words []string, name string) bool {
+	leaf := normalizeName(name[strings.LastIndexByte(name, '.')+1:])
+	return slices.ContainsFunc(words, func(word string) bool {
+		// A plain word such as "port" or "address" is too common to be taken for a name.
+		looksLikeName := strings.Contains(word, "-") || word != strings.ToLower(word)
+		return looksLikeName && normalizeName(word) == leaf
+	})
 }
 
-// FatalLogLineOf returns why a component's container ended, unless it has worked since.
-func (v *View) FatalLogLineOf(component string) facts.LogLine {
-	container := v.Node.Container(component)
-	if container == nil || container.LastExit == nil || v.ComponentWorks(component) {
-		return facts.LogLine{}
-	}
-	const killed = 128 // above this a signal ended it, so its last line says nothing
-	switch exit := container.LastExit; {
-	case exit.Message != "" && len(exit.Log.Lines) == 0:
-		return facts.LogLine{Time: exit.Finished, Text: exit.Message}
-	case exit.Code == 0 || exit.Reason == "Unknown" || exit.Code > killed && exit.Code != 255:
-		return facts.LogLine{}
-	default:
-		return FatalLogLine(exit.Log, exit.Finished)
-	}
+func normalizeName(name string) string {
+	name = strings.ReplaceAll(name, "-", "")
+	name = strings.ReplaceAll(name, "_", "")
+	return strings.ToLower(name)
+}
+
+// mentionsValue ignores values that many settings share, such as "false" and 127.0.0.1.
+func mentionsValue(words []string, value string) bool {
+	return slices.ContainsFunc(splitFlagValue(value), func(part string) bool {
+		distinctive := len(part) > len("false") && part != "127.0.0.1"
+		return distinctive && slices.Contains(words, part)
+	})
 }

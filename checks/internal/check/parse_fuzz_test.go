@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
 )
 
 func FuzzAddresses(f *testing.F) {
@@ -24,8 +25,10 @@ func FuzzAddresses(f *testing.F) {
 			return
 		}
 		withPort := netip.AddrPortFrom(addr, 6443).String()
-		for _, form := range []string{addr.String(), withPort, "https://" + withPort + "/healthz", "cp1=https://" + withPort} {
-			if got, want := AddressesIn(text+","+form), append(AddressesIn(text), addr); !slices.Equal(got, want) {
+		forms := []string{addr.String(), withPort, "https://" + withPort + "/healthz", "cp1=https://" + withPort}
+		want := append(AddressesIn(text), addr)
+		for _, form := range forms {
+			if got := AddressesIn(text + "," + form); !slices.Equal(got, want) {
 				t.Fatalf("%q after %q gave %v, want %v", form, text, got, want)
 			}
 		}
@@ -37,24 +40,47 @@ func FuzzLogLine(f *testing.F) {
 	f.Add("flag provided but not defined: -v", "a.cgroupDriver", "systemd")
 	f.Add(`open \"/etc/kubernetes/pki/ca.crt\": no such file.`, "client-ca-file", "a=/etc/kubernetes/pki/ca.crt,b")
 	f.Fuzz(func(t *testing.T, text, name, value string) {
-		if flag := UnknownFlag(text); flag != "" && (!strings.Contains(strings.ReplaceAll(text, "_", "-"), "-"+flag) || strings.ContainsAny(flag, " _=\"'")) {
-			t.Fatalf("%q names the flag %q", text, flag)
-		}
-		setting := facts.Setting{Name: name, Value: value, Source: "file", Line: 7}
-		evidence := SettingsMentionedIn(text, facts.Settings{setting, setting, setting, setting, {Name: name, Value: value}}, "--")
-		if len(evidence) != 0 && (len(evidence) != 3 || evidence[0].Line != 7 || evidence[0].Detail != "--"+name+"="+value) {
-			t.Fatalf("%q blames %+v", text, evidence)
-		}
-		if named := (facts.Settings{{Name: "etcd-servers", Source: "file"}}); len(SettingsMentionedIn(text+" --etcd-servers: bad", named, "")) != 1 {
-			t.Fatalf("%q hides the flag after it", text)
-		}
-		fatal := facts.LogLine{Level: facts.LogFatal, Text: text}
-		log := facts.Log{Lines: []facts.LogLine{fatal, {Level: facts.LogError, Text: value}}}
-		if got := FatalLogLine(log, time.Time{}); got != fatal {
-			t.Fatalf("the last words are %+v", got)
-		}
-		if quoted := LogEvidence("log", fatal); (text == "") != (quoted == nil) || text != "" && len(quoted[0].Detail) > len(text) {
-			t.Fatalf("%q is quoted as %+v", text, quoted)
-		}
+		testUnknownFlag(t, text)
+		testSettingsMentionedIn(t, text, facts.Setting{Name: name, Value: value, Source: "file", Line: 7})
+		testFatalLogLine(t, text, value)
 	})
+}
+
+func testUnknownFlag(t *testing.T, text string) {
+	flag := UnknownFlag(text)
+	if flag == "" {
+		return
+	}
+	inText := strings.Contains(strings.ReplaceAll(text, "_", "-"), "-"+flag)
+	if !inText || strings.ContainsAny(flag, ` _="'`) {
+		t.Fatalf("%q names the flag %q", text, flag)
+	}
+}
+
+func testSettingsMentionedIn(t *testing.T, text string, setting facts.Setting) {
+	builtIn := facts.Setting{Name: setting.Name, Value: setting.Value}
+	evidence := SettingsMentionedIn(text, facts.Settings{setting, setting, setting, setting, builtIn}, "--")
+	want := finding.Evidence{Source: setting.Source, Line: setting.Line, Detail: "--" + setting.Name + "=" + setting.Value}
+	if len(evidence) > 0 && !slices.Equal(evidence, []finding.Evidence{want, want, want}) {
+		t.Fatalf("%q mentions %+v", text, evidence)
+	}
+	flags := facts.Settings{{Name: "etcd-servers", Source: "file"}}
+	if len(SettingsMentionedIn(text+" --etcd-servers: bad", flags, "")) != 1 {
+		t.Fatalf("%q hides the flag after it", text)
+	}
+}
+
+func testFatalLogLine(t *testing.T, text, laterError string) {
+	fatal := facts.LogLine{Level: facts.LogFatal, Text: text}
+	log := facts.Log{Lines: []facts.LogLine{fatal, {Level: facts.LogError, Text: laterError}}}
+	if got := FatalLogLine(log, time.Time{}); got != fatal {
+		t.Fatalf("the fatal line is %+v", got)
+	}
+	quoted := LogEvidence("log", fatal)
+	if (text == "") != (quoted == nil) {
+		t.Fatalf("%q is quoted as %+v", text, quoted)
+	}
+	if quoted != nil && len(quoted[0].Detail) > len(text) {
+		t.Fatalf("%q grows to %q", text, quoted[0].Detail)
+	}
 }

@@ -2,12 +2,18 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 )
 
-// KeyPairs lists the certificates in use, those inside kubeconfigs too.
+// Backdated is how long before its creation Kubernetes makes a certificate valid, to allow for clock skew.
+const Backdated = 5 * time.Minute
+
+const subjectCertificates = "the certificates"
+
+// KeyPairs lists the certificates in use, including those in kubeconfigs. Before init or join, none is in use.
 func (v *View) KeyPairs() []facts.KeyPair {
 	if !v.Node.Initialized() {
 		return nil
@@ -15,22 +21,15 @@ func (v *View) KeyPairs() []facts.KeyPair {
 	return v.Node.KeyPairs()
 }
 
-// WithoutPKI is the finding of a check that has no certificate to look at.
+// WithoutPKI returns an unknown finding if kdoctor may not read the files that name the certificates, or else nil.
+// It keeps a check that has found no certificate from passing for that reason.
 func (v *View) WithoutPKI() []finding.Finding {
-	if slices.ContainsFunc(v.Node.Manifests, func(m facts.Manifest) bool { return m.State == facts.Denied }) ||
-		slices.ContainsFunc(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.State == facts.Denied }) {
-		return Single(UnknownFile("the certificates", facts.Outcome{State: facts.Denied, Error: "permission denied"}))
+	manifestDenied := func(manifest facts.Manifest) bool { return manifest.State == facts.Denied }
+	kubeconfigDenied := func(kubeconfig facts.Kubeconfig) bool { return kubeconfig.State == facts.Denied }
+	denied := slices.ContainsFunc(v.Node.Manifests, manifestDenied) ||
+		slices.ContainsFunc(v.Node.Kubeconfigs, kubeconfigDenied)
+	if !denied {
+		return nil
 	}
-	return nil
-}
-
-// Tokens is the alias of a finding that makes every pod's credentials useless.
-const Tokens = "service account tokens"
-
-// ApiServiceAddress returns the address at which pods reach the API server, or "".
-func (v *View) ApiServiceAddress() string {
-	if ranges := ParsePrefixes(v.ServiceCIDR().Value); len(ranges) > 0 {
-		return ranges[0].Addr().Next().String()
-	}
-	return ""
+	return Single(UnknownFile(subjectCertificates, facts.Outcome{State: facts.Denied, Error: "permission denied"}))
 }

@@ -9,13 +9,16 @@ import (
 	"kdoctor/internal/finding/remedy"
 )
 
+// RuntimeName returns how a sentence names the container runtime.
 func (v *View) RuntimeName() string { return cmp.Or(v.Node.Runtime.Kind, "the runtime") }
 
+// RestartRuntime returns the action that restarts the runtime's unit.
 func (v *View) RestartRuntime() remedy.Action {
 	return remedy.RestartUnit{Name: v.Node.Runtime.Kind + ".service"}
 }
 
-// ChangeRuntime is the fix that changes one setting. Only containerd's file is edited.
+// ChangeRuntime attaches the fix that changes one of the runtime's settings.
+// kdoctor edits only containerd's configuration, so for another runtime the finding gets no fix.
 func (v *View) ChangeRuntime(f finding.Finding, title, setting string, value any) finding.Finding {
 	if v.Node.Runtime.Kind != facts.Containerd {
 		return f
@@ -23,7 +26,7 @@ func (v *View) ChangeRuntime(f finding.Finding, title, setting string, value any
 	return f.WithFix(remedy.Repair(title, remedy.SetContainerd{Setting: setting, Value: value}))
 }
 
-// RuntimeSetting is the evidence of a setting as the files have it, and of lines that do nothing.
+// RuntimeSetting returns the evidence of a setting's value on disk, and of lines that set it without effect.
 func (v *View) RuntimeSetting(name string) []finding.Evidence {
 	config := v.Node.Runtime.Config
 	var f finding.Finding
@@ -38,7 +41,7 @@ func (v *View) RuntimeSetting(name string) []finding.Evidence {
 	return f.Evidence
 }
 
-// UnknownWithoutRuntime is the finding of a check that cannot do without the runtime's answer.
+// UnknownWithoutRuntime returns the finding of a check that needs an answer from the runtime, and has none.
 func (v *View) UnknownWithoutRuntime(subject string) finding.Finding {
 	if v.Node.Stage == facts.StageNotANode {
 		return Skip(subject, "No runtime serves CRI")

@@ -9,42 +9,114 @@ import (
 	"kdoctor/internal/finding/remedy"
 )
 
-// CheckUnit judges all about a daemon's unit except why it ends. It returns crashed for that.
+const subjectSystemd = "systemd"
+
+// CheckUnit checks the systemd unit of a daemon, which summaries call by name. Unless wantRunning is set, the unit
+// need only be enabled. If crashed is true, the daemon exits by itself, and the caller should add why.
 func (v *View) CheckUnit(name string, state facts.Fact[facts.Unit], wantRunning bool) (f finding.Finding, crashed bool) {
-	unit := state.Value
-	short := strings.TrimSuffix(unit.Name, ".service")
-	status := finding.Evidence{Source: unit.Name, Detail: unit.Active + " (" + unit.Sub + "), " + unit.Enabled}
-	start := remedy.Repair("Enable and start "+short, remedy.EnableUnit{Unit: unit}, remedy.RestartUnit{Name: unit.Name})
-	if !wantRunning || unit.Running() {
-		start = remedy.Repair("Enable "+short, remedy.EnableUnit{Unit: unit})
-	}
-	switch {
-	case state.State == facts.Absent:
+	if state.State == facts.Absent {
 		return Skip("", "This machine does not run systemd"), false
-	case !state.OK():
-		return UnknownFile("systemd", state.Outcome), false
-	case unit.Masked():
-		start.Title = "Unmask " + short + ", and start it"
-		return FailIf(!unit.Running(), unit.Name, "%s is masked", name).WithEvidence(status).
-			Advise("Somebody forbade it to start. If that no longer holds: systemctl unmask %s", short).WithFix(start.OptInIf(true)), false
-	case unit.Load == "not-found":
-		return Fail(unit.Name, "%s has no systemd unit", name).Evidencef(unit.Name, "not found").Advise("Install its package."), false
-	case unit.Load != "loaded":
-		return FailIf(!unit.Running(), unit.Name, "systemd cannot load the unit of %s", short).Evidencef(unit.Name, "%s", unit.Load).Advise("Run: systemd-analyze verify %s", unit.Name), false
-	case !wantRunning || unit.Running():
-	case unit.Active == "failed" || strings.HasPrefix(unit.Sub, "auto-restart") || unit.Active == "activating" && unit.Restarts > 0:
-		f = Fail(unit.Name, "%s keeps ending with status %d", name, unit.ExitStatus).WithEvidence(status)
-		if unit.Active == "failed" { // systemd has given up, or was not to restart it
-			f = f.WithFix(start)
-		}
-		return f, true
-	case unit.Active != "inactive":
-		return Fail(unit.Name, "%s is %s", name, unit.Active).WithEvidence(status).Advise("Run: systemctl status %s", short).StartingIf(v.JustBooted() || v.RecentByNodeClock(grace.DaemonStart, unit.Started)), false
+	}
+	if !state.OK() {
+		return UnknownFile(subjectSystemd, state.Outcome), false
+	}
+	d := daemon{Unit: state.Value, displayName: name, needsStart: wantRunning && !state.Value.Running()}
+	switch {
+	case d.Masked():
+		return d.masked(), false
+	case d.Load != "loaded":
+		return d.notLoaded(), false
+	case !d.needsStart:
+		return d.checkEnabled(), false
+	case d.hasCrashed():
+		return d.crashed(), true
+	case d.Active == "inactive":
+		return d.stopped(), false
 	default:
-		return Fail(unit.Name, "%s is not running", name).WithEvidence(status).Advise("Run: systemctl enable --now %s", short).WithFix(start), false
+		return d.inTransition().StartingIf(v.JustBooted() || v.RecentByNodeClock(grace.DaemonStart, d.Started)), false
 	}
-	if unit.Enabled == "disabled" || unit.Enabled == "enabled-runtime" {
-		return Warn(unit.Name, "%s does not start at boot", name).WithEvidence(status).Advise("Run: systemctl enable %s", short).WithFix(start), false
+}
+
+// daemon is a unit under check.
+type daemon struct {
+	facts.Unit
+	displayName string
+	needsStart  bool // it should be running, and is not
+}
+
+func (d daemon) shortName() string { return strings.TrimSuffix(d.Name, ".service") }
+
+// status reads like the Active line of systemctl status.
+func (d daemon) status() finding.Evidence {
+	return finding.Evidence{Source: d.Name, Detail: d.Active + " (" + d.Sub + "), " + d.Enabled}
+}
+
+// enableFix enables the unit, and starts it only if it should be running and is not.
+func (d daemon) enableFix() remedy.Remedy {
+	enable := remedy.EnableUnit{Unit: d.Unit}
+	if d.needsStart {
+		return remedy.Repair("Enable and start "+d.shortName(), enable, remedy.RestartUnit{Name: d.Name})
 	}
-	return Pass(unit.Name, "%s is %s and %s", name, unit.Active, unit.Enabled), false
+	return remedy.Repair("Enable "+d.shortName(), enable)
+}
+
+// hasCrashed covers a unit that systemd has given up on, is waiting to restart, or is restarting.
+func (d daemon) hasCrashed() bool {
+	restarting := d.Active == "activating" && d.Restarts > 0
+	return d.Active == "failed" || strings.HasPrefix(d.Sub, "auto-restart") || restarting
+}
+
+func (d daemon) masked() finding.Finding {
+	// Masking is deliberate, so reverting it is opt-in.
+	fix := d.enableFix().OptInIf(true)
+	fix.Title = "Unmask " + d.shortName() + ", and start it"
+	return FailIf(!d.Running(), d.Name, "%s is masked", d.displayName).
+		WithEvidence(d.status()).
+		Advise("Somebody forbade it to start. If that no longer holds: systemctl unmask %s", d.shortName()).
+		WithFix(fix)
+}
+
+func (d daemon) notLoaded() finding.Finding {
+	if d.Load == "not-found" {
+		return Fail(d.Name, "%s has no systemd unit", d.displayName).
+			Evidencef(d.Name, "not found").
+			Advise("Install its package.")
+	}
+	return FailIf(!d.Running(), d.Name, "systemd cannot load the unit of %s", d.shortName()).
+		Evidencef(d.Name, "%s", d.Load).
+		Advise("Run: systemd-analyze verify %s", d.Name)
+}
+
+func (d daemon) checkEnabled() finding.Finding {
+	// enabled-runtime is a link below /run, which is gone after a reboot.
+	if d.Enabled == "disabled" || d.Enabled == "enabled-runtime" {
+		return Warn(d.Name, "%s does not start at boot", d.displayName).
+			WithEvidence(d.status()).
+			Advise("Run: systemctl enable %s", d.shortName()).
+			WithFix(d.enableFix())
+	}
+	return Pass(d.Name, "%s is %s and %s", d.displayName, d.Active, d.Enabled)
+}
+
+func (d daemon) crashed() finding.Finding {
+	f := Fail(d.Name, "%s keeps ending with status %d", d.displayName, d.ExitStatus).WithEvidence(d.status())
+	// Starting it helps only if systemd will not do so by itself.
+	if d.Active == "failed" {
+		return f.WithFix(d.enableFix())
+	}
+	return f
+}
+
+func (d daemon) stopped() finding.Finding {
+	return Fail(d.Name, "%s is not running", d.displayName).
+		WithEvidence(d.status()).
+		Advise("Run: systemctl enable --now %s", d.shortName()).
+		WithFix(d.enableFix())
+}
+
+// inTransition is for a unit that is activating, deactivating or reloading.
+func (d daemon) inTransition() finding.Finding {
+	return Fail(d.Name, "%s is %s", d.displayName, d.Active).
+		WithEvidence(d.status()).
+		Advise("Run: systemctl status %s", d.shortName())
 }

@@ -4,82 +4,65 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"kdoctor/checks/internal/grace"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/finding"
-	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/pods"
 	"kdoctor/internal/release"
 )
 
-// View is a snapshot, with the questions that several checks ask of it.
+// unnamedNode stands in for the node name if the snapshot has none.
+const unnamedNode = "this machine"
+
+// View is a snapshot, with the questions that several checks ask of it. Checks must not change it.
 type View struct {
 	*facts.Snapshot
-	Diagnoses []pods.Diagnosis
-	Label     string // in a fleet, for a second machine of one name
+	Diagnoses []pods.Diagnosis // why pods are stuck, one for each workload and reason
+	Label     string           // replaces the node name if another checked machine has the same one
 }
 
-func (v *View) RecentByNodeClock(limit time.Duration, times ...time.Time) bool {
-	return slices.ContainsFunc(times, func(t time.Time) bool { return !t.IsZero() && v.Taken.Sub(t).Abs() < limit })
+// NewView diagnoses the snapshot's pods once, for all checks.
+func NewView(snapshot *facts.Snapshot) *View {
+	return &View{Snapshot: snapshot, Diagnoses: pods.DiagnoseAll(&snapshot.Cluster)}
 }
 
-// RecentByServerClock is within, for times that come from the API and so from another clock.
-func (v *View) RecentByServerClock(limit time.Duration, t time.Time) bool {
-	return !t.IsZero() && v.Cluster.ServerTime.Sub(t).Abs() < limit
-}
+// Name returns the name under which this machine's findings are reported.
+func (v *View) Name() string { return cmp.Or(v.Label, v.Node.Name, unnamedNode) }
 
-func (v *View) Ago(t time.Time) string { return FormatDuration(v.Taken.Sub(t)) + " ago" }
-
-func (v *View) JustBooted() bool { return v.RecentByNodeClock(grace.Boot, v.Node.Machine.Booted) }
-
-// StartedAt returns when a component's running container started, or the zero time.
-func (v *View) StartedAt(component string) time.Time {
-	if container := v.Node.Container(component); container != nil && container.Running {
-		return container.Started
-	}
-	return time.Time{}
-}
-
-// JustStarted reports whether the machine or something that all pods depend on has only just come up.
-func (v *View) JustStarted() bool {
-	return v.JustBooted() || v.RecentByNodeClock(grace.DaemonStart, v.Node.Kubelet.Unit.Value.Started, v.Node.Runtime.Unit.Value.Started, v.StartedAt(facts.APIServer))
-}
-
+// ApiOffLimits reports whether the API server was not contacted because --no-network forbids it.
 func (v *View) ApiOffLimits() bool {
-	return v.NoNetwork && !v.Cluster.Access.OK() && strings.Contains(v.Cluster.Access.Error, "--no-network")
+	return v.NoNetwork && !v.Cluster.Access.OK() && v.Cluster.OffMachine
 }
 
-// OutsideRoot reports whether a path is missing only because --root holds a part of the machine.
+// OutsideRoot reports whether a path may be missing only because --root has just a part of the machine's files.
 func (v *View) OutsideRoot(path string) bool {
+	if v.Live() {
+		return false
+	}
 	top, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-	return !v.Live() && (top == "run" || strings.HasPrefix(path, "/var/run/") || !slices.Contains(v.RootHolds, "/"+top))
+	// /run is a tmpfs, so a copy or a mounted disk has the directory but not its content.
+	volatile := top == "run" || strings.HasPrefix(path, "/var/run/")
+	return volatile || !slices.Contains(v.RootHolds, "/"+top)
 }
 
-// UnknownResource is the finding about something in the API that could not be read.
-func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Finding {
-	if outcome.State == facts.Denied && v.Cluster.Access.Value.KubeletCredentials && v.Node.Role == facts.RoleWorker {
-		return Single(Skip("", "A kubelet's credentials may not read %s", what))
-	}
-	return Single(Unknown("", "Could not read %s: %s", what, cmp.Or(outcome.Error, "no answer in time")).
-		Because(finding.Any(checkid.RBACClusterAdmins, checkid.EtcdMembers, checkid.HostAccess), NotRunning(facts.APIServer), NotRunning(facts.EtcdServer), NoAPIAccess(facts.Admin)))
-}
-
-// Minor is the Kubernetes release of this node, or 0.
+// Minor returns the minor Kubernetes release of this node, or 0.
 func (v *View) Minor() int {
-	return cmp.Or(release.Minor(v.Node.Kubelet.Program.Version), release.Minor(v.Node.Kubeadm.Version), v.MinorOf(facts.APIServer))
+	return cmp.Or(
+		release.Minor(v.Node.Kubelet.Program.Version),
+		release.Minor(v.Node.Kubeadm.Version),
+		v.MinorOf(facts.APIServer),
+	)
 }
 
-// MinorOf reads a component's release from its image's tag.
+// MinorOf returns the minor release in the tag of a component's image, or 0.
 func (v *View) MinorOf(component string) int {
-	if manifest := v.Node.Manifest(component); manifest != nil && len(manifest.Images) > 0 {
-		_, tag, _ := strings.Cut(manifest.Images[len(manifest.Images)-1], ":v1.")
-		return release.Minor("1." + tag)
+	manifest := v.Node.Manifest(component)
+	if manifest == nil || len(manifest.Images) == 0 {
+		return 0
 	}
-	return 0
+	_, rest, _ := strings.Cut(manifest.Images[len(manifest.Images)-1], ":v1.")
+	return release.Minor("1." + rest)
 }
 
 // IntendedSetting returns a setting of the kubeadm configuration that the user is about to use.
@@ -90,44 +73,12 @@ func (v *View) IntendedSetting(name string) (facts.Setting, bool) {
 	return v.Intent.Config.Settings.Get(name)
 }
 
-// JoinsAsWorker reports whether the user is about to add a plain worker.
+// JoinsAsWorker reports whether the user is about to join this machine as a worker.
 func (v *View) JoinsAsWorker() bool {
 	if v.Intent.Config != nil {
 		return !v.Intent.Config.ControlPlane
 	}
 	return v.Intent.Join != nil
-}
-
-// KubeletSetting returns a setting that the kubelet has, or will get from kubeadm.
-func (v *View) KubeletSetting(key string) facts.Setting {
-	if setting, ok := v.IntendedSetting("kubelet." + key); ok {
-		return setting
-	}
-	setting, _ := v.Node.Kubelet.Settings.Get(key)
-	if key == "cgroupDriver" && setting.Source == "" && !v.Node.Initialized() {
-		setting.Value, setting.Source = "systemd", "kubeadm's default"
-	}
-	return setting
-}
-
-// KnowsKubeletConfig reports whether a setting's absence means that it is not set.
-func (v *View) KnowsKubeletConfig() bool {
-	return !v.Node.Initialized() || !slices.ContainsFunc(v.Node.Kubelet.ConfigFiles, func(f facts.File) bool { return !f.OK() })
-}
-
-// Misspelled is the evidence of a key that the kubelet ignores for its case.
-func (v *View) Misspelled(key string) []finding.Evidence {
-	for _, written := range v.Node.Kubelet.UnknownKeys {
-		if strings.EqualFold(written.Name, key) {
-			return []finding.Evidence{{Source: written.Source, Line: written.Line, Detail: written.Name + " is ignored: it is spelt " + key}}
-		}
-	}
-	return nil
-}
-
-func (v *View) KubeletWorks() bool {
-	kubelet := v.Node.Kubelet
-	return kubelet.Health.OK() || v.Node.Initialized() && !kubelet.Health.Failed() && kubelet.Unit.Value.Running()
 }
 
 // OwnNode returns this machine's Node object, or nil.
@@ -138,12 +89,7 @@ func (v *View) OwnNode() *corev1.Node {
 	return v.Cluster.Node(v.Node.Name)
 }
 
+// IsReady reports whether a node's Ready condition is True.
 func IsReady(node *corev1.Node) bool {
 	return facts.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
 }
-
-func NewView(snapshot *facts.Snapshot) *View {
-	return &View{Snapshot: snapshot, Diagnoses: pods.DiagnoseAll(&snapshot.Cluster)}
-}
-
-func (v *View) Name() string { return cmp.Or(v.Label, v.Node.Name, "this machine") }

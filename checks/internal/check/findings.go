@@ -1,0 +1,94 @@
+package check
+
+import (
+	"cmp"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+// Pass returns a finding that the subject is healthy.
+func Pass(subject, format string, args ...any) finding.Finding {
+	return finding.New(finding.Pass, subject, format, args...)
+}
+
+// Warn returns a finding about something that works now, but is likely to break.
+func Warn(subject, format string, args ...any) finding.Finding {
+	return finding.New(finding.Warn, subject, format, args...)
+}
+
+// Fail returns a finding about something that is broken now.
+func Fail(subject, format string, args ...any) finding.Finding {
+	return finding.New(finding.Fail, subject, format, args...)
+}
+
+// Skip returns a finding that the check does not apply here.
+func Skip(subject, format string, args ...any) finding.Finding {
+	return finding.New(finding.Skip, subject, format, args...)
+}
+
+// Unknown returns a finding that the check applies, but lacks the facts to decide.
+func Unknown(subject, format string, args ...any) finding.Finding {
+	return finding.New(finding.Unknown, subject, format, args...)
+}
+
+// FailIf fails when something is broken now, and warns otherwise.
+func FailIf(broken bool, subject, format string, args ...any) finding.Finding {
+	if broken {
+		return Fail(subject, format, args...)
+	}
+	return Warn(subject, format, args...)
+}
+
+// Single returns a list of one finding.
+func Single(f finding.Finding) []finding.Finding { return []finding.Finding{f} }
+
+// OrDefault returns the findings, or the default if there are none.
+func OrDefault(findings []finding.Finding, otherwise finding.Finding) []finding.Finding {
+	if len(findings) == 0 {
+		return Single(otherwise)
+	}
+	return findings
+}
+
+// WithNodes sets the nodes that a finding affects.
+func WithNodes(nodes []string, f finding.Finding) finding.Finding {
+	f.Nodes = nodes
+	return f
+}
+
+// UnknownFile returns the finding about something on the machine that could not be read.
+func UnknownFile(subject string, outcome facts.Outcome) finding.Finding {
+	f := Unknown(subject, "Could not read %s: %s", subject, cmp.Or(outcome.Error, "it did not answer in time"))
+	if outcome.State == facts.Denied || outcome.State == facts.NotCollected {
+		return f.Because(finding.Any(checkid.HostAccess))
+	}
+	return f
+}
+
+// UnknownResource returns the finding about something in the API that could not be read.
+func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Finding {
+	// A worker normally has only the kubelet's credentials, which the Node authorizer restricts by design.
+	restricted := v.Cluster.Access.Value.KubeletCredentials && v.Node.Role == facts.RoleWorker
+	if restricted && outcome.State == facts.Denied {
+		return Single(Skip("", "A kubelet's credentials may not read %s", what))
+	}
+	f := Unknown("", "Could not read %s: %s", what, cmp.Or(outcome.Error, "no answer in time"))
+	return Single(f.Because(
+		finding.Any(checkid.RBACClusterAdmins, checkid.EtcdMembers, checkid.HostAccess),
+		NotRunning(facts.APIServer),
+		NotRunning(facts.EtcdServer),
+		NoAPIAccess(facts.Admin),
+	))
+}
+
+// FileEvidence returns the evidence of what is wrong with a file.
+func FileEvidence(file facts.File) finding.Evidence {
+	evidence := finding.Evidence{Source: file.Path, Line: file.ErrorLine, Detail: file.Error}
+	// A dangling symlink keeps its own error.
+	if file.State == facts.Absent && file.Link == "" {
+		evidence.Detail = "does not exist"
+	}
+	return evidence
+}

@@ -1,0 +1,59 @@
+package check
+
+import (
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+// Needs is the set of conditions under which a check applies, such as NeedsLive | NeedsControlPlane.
+// A check that needs nothing always runs.
+type Needs uint
+
+const (
+	// NeedsLive asks for a running machine, not only its files below --root.
+	NeedsLive Needs = 1 << iota
+	// NeedsInitialized asks that kubeadm init or join has run.
+	NeedsInitialized
+	// NeedsControlPlane asks for an initialized control plane node.
+	NeedsControlPlane
+	// NeedsUninitialized asks that neither kubeadm init nor join has run.
+	NeedsUninitialized
+	// NeedsAPI asks for a running machine from which the API server could be read.
+	NeedsAPI
+
+	sameOnEveryNode
+
+	// ClusterWide is NeedsAPI for a check whose answer is the same from every node.
+	// With several nodes, its findings are merged.
+	ClusterWide = NeedsAPI | sameOnEveryNode
+)
+
+// Has reports whether the set includes all the given conditions.
+func (n Needs) Has(conditions Needs) bool { return n&conditions == conditions }
+
+// Applies reports whether the check's needs are met. If not, it returns the finding that says why.
+func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
+	needsLive := c.Needs.Has(NeedsLive) || c.Needs.Has(NeedsAPI)
+	needsNode := c.Needs.Has(NeedsInitialized) || c.Needs.Has(NeedsControlPlane)
+	// A machine that is not a node can still read a cluster, if the user has a kubeconfig for one.
+	lacksCluster := c.Needs.Has(NeedsAPI) && v.Cluster.Access.State == facts.NotCollected
+
+	switch {
+	case c.Compare != nil:
+		return Skip("", "Needs --nodes or --all-nodes"), false
+	case needsLive && !v.Live():
+		return Skip("", "Needs a running machine"), false
+	case c.Needs.Has(NeedsUninitialized) && v.Node.Initialized():
+		return Skip("", "This machine is already a node"), false
+	case (needsNode || lacksCluster) && !v.Node.Initialized():
+		return Skip("", "Neither kubeadm init nor join has run here"), false
+	case c.Needs.Has(NeedsControlPlane) && v.Node.Role != facts.RoleControlPlane:
+		return Skip("", "This node is no control plane"), false
+	case c.Needs.Has(NeedsAPI) && v.ApiOffLimits():
+		return Skip("", "The API server is on another machine, and --no-network is set"), false
+	case c.Needs.Has(NeedsAPI) && !v.Cluster.Access.OK():
+		return Unknown("", "Needs the API server").Because(finding.Any(checkid.APIReachable)), false
+	}
+	return finding.Finding{}, true
+}

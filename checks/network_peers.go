@@ -1,0 +1,62 @@
+package checks
+
+import (
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+const kubeletPort = "10250"
+
+func networkPeers() Check {
+	return Check{
+		ID:    checkid.NetworkPeers,
+		Title: "The other nodes' ports can be reached",
+		Description: `Every node must reach each API server, and each control plane every kubelet.
+			A firewall in between is seen from neither end.`,
+		Method: `With --nodes or --all-nodes, TCP connections to the control planes, and from each control plane to
+			a sample of kubelets. etcd.members covers etcd. A UDP tunnel cannot be proved this way.`,
+		ManualFix: `Open the port, on the node or in the cloud's security group.`,
+		Needs:     check.NeedsLive,
+		Run:       checkPeers,
+	}
+}
+
+func checkPeers(v *check.View) []finding.Finding {
+	if len(v.Node.Peers) == 0 {
+		return check.Single(check.Skip("", "Needs --nodes or --all-nodes, and the API for the nodes' addresses"))
+	}
+	var findings []finding.Finding
+	for _, peer := range v.Node.Peers {
+		if peer.Failed() {
+			findings = append(findings, unreachablePeer(peer))
+		}
+	}
+	return findings
+}
+
+func unreachablePeer(peer facts.Peer) finding.Finding {
+	port := check.ParseURL(peer.Target).Port()
+	advice := "Something on the way drops it. Look at the firewalls between the two."
+	if peer.Result == facts.Refused {
+		advice = "Nothing listens there, or a firewall rejects it."
+	}
+	// Only kubelets and API servers are probed.
+	serverIsDown := check.NotRunning(facts.APIServer)
+	if port == kubeletPort {
+		serverIsDown = finding.Any(checkid.KubeletUnit)
+	}
+	return check.Fail(peer.Target, "Port %s of %s cannot be reached", port, peer.Node).
+		Evidencef(peer.Target, "%s", peer.Detail).
+		Advise("%s", advice).
+		Because(
+			finding.On(peer.Node,
+				serverIsDown,
+				finding.About(port, checkid.FirewallPorts),
+				finding.Any(checkid.KubeletNodeIP, checkid.NetworkAddress),
+			),
+			finding.About(peer.Node, checkid.NodeReady),
+			finding.About(check.HostOf(peer.Target), checkid.NodeIdentity),
+		)
+}

@@ -1,0 +1,196 @@
+package checks
+
+import (
+	"slices"
+	"strconv"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+// This file has the checks of the group "nodes", which compare nodes with one another.
+
+func nodesReached() Check {
+	return Check{
+		ID:          checkid.NodesReached,
+		Title:       "Every chosen node was examined",
+		Description: `A node that cannot be reached is unknown, and the others are reported all the same.`,
+		Method:      `ssh and sudo -n, or the node's Job, returned a snapshot.`,
+		ManualFix:   `Try ssh NODE sudo -n true.`,
+		Compare:     checkReached,
+	}
+}
+
+func checkReached(members []*check.Member) []finding.Finding {
+	var findings []finding.Finding
+	for _, member := range members {
+		if member.Failure == "" {
+			continue
+		}
+		f := check.Unknown(member.Target, "%s could not be examined", member.Target).
+			Evidencef(member.Target, "%s", member.Failure)
+		findings = append(findings, check.WithNodes([]string{member.Target}, f))
+	}
+	return findings
+}
+
+func nodesUnique() Check {
+	return Check{
+		ID:    checkid.NodesUnique,
+		Title: "No two machines have the same name or ID",
+		Description: `Cloned machines keep their name and IDs. Two with one name take turns at being one Node;
+			with one machine ID, DHCP and some pod networks confuse them.`,
+		Method:    `The node names, system UUIDs and machine IDs of the snapshots.`,
+		ManualFix: `Rename one, and join it again. For a new ID: empty /etc/machine-id, and reboot.`,
+		Compare:   checkUnique,
+	}
+}
+
+func checkUnique(members []*check.Member) []finding.Finding {
+	byName := groupBy(members, func(m *check.Member) string { return m.Name })
+	byUUID := groupBy(members, func(m *check.Member) string { return m.SystemUUID })
+	byMachineID := groupBy(members, func(m *check.Member) string { return m.MachineID })
+	// Kubernetes identifies a node by its name alone, so only that is sure to break something.
+	return slices.Concat(
+		duplicates(finding.Fail, "node name", byName),
+		duplicates(finding.Warn, "system UUID", byUUID),
+		duplicates(finding.Warn, "machine ID", byMachineID),
+	)
+}
+
+func duplicates(status finding.Status, what string, groups []group) []finding.Finding {
+	var findings []finding.Finding
+	for _, g := range groups {
+		if len(g.targets) == 1 {
+			continue
+		}
+		f := finding.New(status, g.value, "%s have the same %s", check.JoinNames(g.targets), what).
+			Evidencef(what, "%s", g.value).
+			Advise("Give each its own.")
+		findings = append(findings, check.WithNodes(g.targets, f))
+	}
+	return findings
+}
+
+func nodesMTU() Check {
+	return Check{
+		ID:          checkid.NodesMTU,
+		Title:       "Nodes on one network have the same MTU",
+		Description: `Small packets pass and large ones vanish, so connections open and then hang.`,
+		Method:      `The MTU of the interface that has each node's address, among the nodes in one subnet.`,
+		ManualFix:   `ip link set INTERFACE mtu N, and the same in the network's configuration.`,
+		Compare:     checkMTU,
+	}
+}
+
+// checkMTU compares only within a subnet. Between subnets, a router can report that a packet is too large.
+func checkMTU(members []*check.Member) []finding.Finding {
+	var findings []finding.Finding
+	for _, g := range groupBy(members, subnetOf) {
+		subnet := g.value
+		neighbors := check.Filter(members, func(m *check.Member) bool { return subnetOf(m) == subnet })
+		byMTU := groupBy(neighbors, func(m *check.Member) string { return strconv.Itoa(m.SourceAddress.MTU) })
+		if len(byMTU) == 1 {
+			continue
+		}
+		f := check.Warn(subnet, "The nodes in %s have different MTUs", subnet).
+			Advise("Give them all the MTU of their network.")
+		findings = append(findings, withDisagreement(f, byMTU))
+	}
+	return findings
+}
+
+// subnetOf returns the subnet of a member's address, or "" if its MTU is not known.
+func subnetOf(member *check.Member) string {
+	if member.SourceAddress.MTU <= 0 {
+		return ""
+	}
+	return member.SourceAddress.Prefix.Masked().String()
+}
+
+func nodesControlPlanes() Check {
+	return Check{
+		ID:    checkid.NodesControlPlanes,
+		Title: "The control planes agree",
+		Description: `Behind a load balancer, a control plane with another key, range or flag fails a share of all
+			requests.`,
+		Method:    `The CA, the service account key, and the flags that shape the cluster.`,
+		ManualFix: `Copy the key or the flag from the others, and restart that API server.`,
+		Compare:   checkControlPlanes,
+	}
+}
+
+func checkControlPlanes(members []*check.Member) []finding.Finding {
+	var findings []finding.Finding
+	for _, name := range sharedSettingNames(members) {
+		byValue := groupBy(members, func(m *check.Member) string { return sharedValue(m, name) })
+		if len(byValue) <= 1 {
+			continue
+		}
+		// With different keys, one API server rejects what another has issued. Flags may differ during a rollout.
+		isKey := name == subjectClusterCA || name == subjectServiceAccountKey
+		f := check.FailIf(isKey, name, "The control planes differ in %s", name).
+			Advise("Make it the same on all of them.")
+		findings = append(findings, withDisagreement(f, byValue))
+	}
+	return findings
+}
+
+func sharedSettingNames(members []*check.Member) []string {
+	var names []string
+	for _, member := range members {
+		for _, setting := range member.Shared {
+			names = append(names, setting.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// sharedValue returns "" for a member that has no say, such as a worker. A flag that is not set counts as a value.
+func sharedValue(member *check.Member, name string) string {
+	setting, ok := member.Shared.Get(name)
+	if ok && setting.Value == "" {
+		return "not set"
+	}
+	return setting.Value
+}
+
+// group is the members that have one value.
+type group struct {
+	value   string
+	targets []string
+}
+
+// groupBy groups the members that were reached by a value, the largest group first. It leaves out empty values.
+func groupBy(members []*check.Member, valueOf func(*check.Member) string) []group {
+	var groups []group
+	position := map[string]int{}
+	for _, member := range members {
+		value := valueOf(member)
+		if value == "" || member.Failure != "" {
+			continue
+		}
+		i, seen := position[value]
+		if !seen {
+			i = len(groups)
+			position[value] = i
+			groups = append(groups, group{value: value})
+		}
+		groups[i].targets = append(groups[i].targets, member.Target)
+	}
+	slices.SortStableFunc(groups, func(a, b group) int { return len(b.targets) - len(a.targets) })
+	return groups
+}
+
+// withDisagreement adds each group's value as evidence, and reports the finding on the nodes outside the largest.
+func withDisagreement(f finding.Finding, groups []group) finding.Finding {
+	for _, g := range groups {
+		f = f.Evidencef(check.JoinNames(g.targets), "%s", g.value)
+	}
+	for _, minority := range groups[1:] {
+		f.Nodes = append(f.Nodes, minority.targets...)
+	}
+	return f
+}
