@@ -23,12 +23,15 @@ func NetworkAddress() check.Check {
 		Title: "The machine has the addresses that the control plane binds",
 		Needs: check.NeedsLive,
 		Run:   checkAddress,
-		Description: `kubeadm pins the machine's address in manifests, certificates and kubeconfigs. After DHCP or a
-			move gives it another, etcd cannot bind and everything follows. A load balancer's address need not be
-			local.`,
-		Method: `Every address that a static pod binds, against the addresses on the interfaces.`,
-		ManualFix: `Give the machine its old address back, which is safest. Otherwise see docs/address.md. Do not run
-			kubeadm reset: it destroys the cluster.`,
+		Description: `kubeadm writes the machine's IP address into manifests, certificates and kubeconfigs. If the
+			address changes, through DHCP or a move, etcd cannot bind, the control plane stays down, and clients get "no
+			route to host". A load balancer's address does not have to be local.`,
+		Method: `Every address that a static pod binds is compared with the addresses on the interfaces.`,
+		ManualFix: `Give the machine its old address back, which is safest. Otherwise the address must change
+			everywhere: in the certificates of the API server and etcd, the manifests, the kubeconfigs, --node-ip,
+			/etc/hosts, etcd's member URL, and the ConfigMaps cluster-info, kube-proxy and kubeadm-config. With a single
+			control plane, "sudo kdoctor fix --address NEW-IP" backs up etcd and does all that; then run "sudo kdoctor
+			fix --server https://NEW-IP:6443" on each worker. Do not run kubeadm reset: it destroys the cluster.`,
 	}
 }
 
@@ -47,7 +50,8 @@ func checkAddress(v *check.View) []finding.Finding {
 		f := check.Fail(advertised.Value, "The advertise address %s is not on this machine", advertised.Value).
 			SettingEvidencef(advertised, "advertiseAddress: %s", advertised.Value).
 			Evidencef("this machine", "has %s", check.JoinNames(own)).
-			Advise("Use one of those. A public or virtual address belongs in certSANs or controlPlaneEndpoint.")
+			Advise("Use one of this machine's addresses. " +
+				"A public or virtual address belongs in certSANs or controlPlaneEndpoint.")
 		return check.Single(f)
 	}
 
@@ -104,7 +108,7 @@ func explainMissingAddress(v *check.View, addr netip.Addr, own []string) finding
 	apiServerUsesIt := check.AddrOf(v.Node.LocalAPIServer()) == addr
 	etcdUsesAnother := v.Node.Manifest(facts.EtcdServer) != nil && !slices.Contains(components, facts.EtcdServer)
 	if !apiServerUsesIt || etcdUsesAnother {
-		f.Summary = check.CapitalizedName(components[0]) + " is told to use " + old + ", which is not on this machine"
+		f.Summary = check.CapitalizedName(components[0]) + " is set to use " + old + ", which is not on this machine"
 		return f.Evidencef("this machine", "has %s", check.JoinNames(own)).
 			Advise("Correct the address in the manifest.").
 			Because(finding.About(components[0], checkid.ManifestDuplicate))
@@ -182,5 +186,5 @@ func withCertificatesFor(v *check.View, f finding.Finding, addr netip.Addr) find
 	if len(certificates) == 0 {
 		return f
 	}
-	return f.Evidencef(dir, "%s are issued for it", check.JoinNames(certificates))
+	return f.Evidencef(dir, "it is a SAN of %s", check.JoinNames(certificates))
 }

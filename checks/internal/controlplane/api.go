@@ -43,10 +43,10 @@ func ApiReachable() check.Check {
 		Title: "The cluster can be read",
 		Needs: check.NeedsLive,
 		Run:   checkAPIReachable,
-		Description: `The checks of nodes, taints and pods need the API. On a node, kdoctor uses only credentials for
-			that node's own cluster: from $KUBECONFIG or ~/.kube/config, then admin.conf, super-admin.conf and the
-			kubelet's.`,
-		Method:    `A list of nodes.`,
+		Description: `The checks of nodes, taints and pods need the API. When it is down, kubectl says "The connection
+			to the server HOST:6443 was refused". On a node, kdoctor uses only credentials for that node's own cluster:
+			from $KUBECONFIG or ~/.kube/config, then admin.conf, super-admin.conf and kubelet.conf.`,
+		Method:    `kdoctor lists the nodes through the API.`,
 		ManualFix: `kubectl --kubeconfig /etc/kubernetes/admin.conf get nodes`,
 	}
 }
@@ -72,7 +72,7 @@ func checkAPIReachable(v *check.View) []finding.Finding {
 		causes = append(causes, check.NoAPIAccess(facts.Admin)...)
 	}
 	if access.State != facts.Failed {
-		reason := cmp.Or(access.Error, "no answer in time")
+		reason := cmp.Or(access.Error, "timed out")
 		f := check.Unknown(subjectCredentials, "The cluster could not be read: %s", reason).
 			Because(finding.Any(checkid.HostAccess), causes)
 		return check.Single(f)
@@ -80,7 +80,7 @@ func checkAPIReachable(v *check.View) []finding.Finding {
 	// The error starts with the server's URL. MultiNode reads that from the first evidence, to find the server's node.
 	f := check.Fail(subjectAPI, "The cluster cannot be read").
 		Evidencef("the API", "%s", access.Error).
-		Advise("Check the server's address, and the credentials.").
+		Advise("Check the server address and the credentials in the kubeconfig.").
 		Because(causes).
 		StartingIf(apiServerStartedWithin(v, grace.APIServerListen))
 	return check.Single(f)
@@ -90,14 +90,14 @@ func checkAPIReachable(v *check.View) []finding.Finding {
 func ApiEndpoint() check.Check {
 	return check.Check{
 		ID:    checkid.APIEndpoint,
-		Title: "The shared endpoint leads to an API server",
+		Title: "The control plane endpoint reaches an API server",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
 		Run:   checkEndpoint,
-		Description: `kubeadm init times out though the API server is up, if the load balancer or virtual IP in
-			controlPlaneEndpoint does not bring this node's traffic back to it.`,
-		Method: `This node's own API server answers, and the endpoint does not.`,
-		ManualFix: `Mend the balancer; many cannot send a node's traffic to that same node. Or make the name resolve
-			to each control plane's own address on that node.`,
+		Description: `If the load balancer or virtual IP in controlPlaneEndpoint does not send this node's traffic back
+			to it, kubeadm init times out although the API server is up.`,
+		Method: `The check fails if this node's own API server answers and the endpoint does not.`,
+		ManualFix: `Fix the load balancer; many cannot send a node's traffic back to the same node (hairpinning). Or,
+			on each control plane, make the endpoint's name resolve to that node's own address.`,
 	}
 }
 
@@ -105,22 +105,22 @@ func checkEndpoint(v *check.View) []finding.Finding {
 	admin := v.Node.Kubeconfig(facts.Admin)
 	probed := admin != nil && admin.OK() && admin.Probe.Result != facts.NotProbed
 	if !probed || bypassesEndpoint(v, admin.Server.Value) {
-		return check.OrDefault(v.WithoutPKI(), check.Skip("", "There is no shared endpoint to try"))
+		return check.OrDefault(v.WithoutPKI(), check.Skip("", "There is no control plane endpoint to test"))
 	}
 	server := admin.Server.Value
 	local := v.Node.LocalAPIServer()
 	switch {
 	case !isSharedEndpoint(v, server):
-		return check.Single(check.Skip("", "admin.conf does not name the cluster's shared endpoint"))
+		return check.Single(check.Skip("", "admin.conf does not use the cluster's controlPlaneEndpoint"))
 	case !admin.Probe.NoAnswer():
 		return check.Single(check.Pass(server, "%s answers", server))
 	case !slices.Contains(admin.Alternatives, local):
 		return check.Single(check.Skip(server, "This node's own API server does not answer either"))
 	}
-	f := check.Fail(server, "The shared endpoint %s does not lead to an API server", server).
+	f := check.Fail(server, "The control plane endpoint %s does not reach an API server", server).
 		Evidencef(server, "%s", admin.Probe.Detail).
 		Evidencef(local, "this node's API server answers").
-		Advise("Mend the load balancer, the virtual IP or the name. "+
+		Advise("Fix the load balancer, the virtual IP or the DNS name. "+
 			"It must also work from the control planes themselves.").
 		Because(
 			finding.Any(checkid.APIKubeVIP),
@@ -157,13 +157,15 @@ func isSharedEndpoint(v *check.View, server string) bool {
 func ApiKubeVIP() check.Check {
 	return check.Check{
 		ID:    checkid.APIKubeVIP,
-		Title: "kube-vip may take its lease",
+		Title: "kube-vip is allowed to take its lease",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
 		Run:   checkKubeVIP,
-		Description: `From 1.29 admin.conf has no rights until kubeadm init has created their binding, which it does
-			through the virtual IP that kube-vip cannot yet announce.`,
-		Method:    `kube-vip mounts admin.conf, and its log says that the lease is forbidden.`,
-		ManualFix: `For the first init only, make kube-vip's hostPath super-admin.conf; change it back afterwards.`,
+		Description: `Since Kubernetes 1.29, admin.conf has no permissions until kubeadm init has created its
+			ClusterRoleBinding. kubeadm does that through the virtual IP, which kube-vip cannot announce without those
+			permissions.`,
+		Method: `The check fails if kube-vip mounts admin.conf and its log says "forbidden".`,
+		ManualFix: `For the first kubeadm init only, point kube-vip's hostPath at super-admin.conf. Change it back
+			afterward.`,
 	}
 }
 
@@ -177,11 +179,11 @@ func checkKubeVIP(v *check.View) []finding.Finding {
 	if logLine.Text == "" || !strings.HasSuffix(k.Path, "/admin.conf") {
 		return nil
 	}
-	f := check.Fail(k.Path, "kube-vip uses admin.conf, which has no rights yet").
+	f := check.Fail(k.Path, "kube-vip uses admin.conf, which has no permissions yet").
 		WithAliases(kubeVIP).
 		Evidencef(v.Node.Manifest(kubeVIP).Path, "mounts %s", k.Path).
 		WithEvidence(check.LogEvidence("its log", logLine)...).
-		Advise("Make its hostPath super-admin.conf until kubeadm init has finished, then change it back.")
+		Advise("Point its hostPath at super-admin.conf until kubeadm init has finished, then change it back.")
 	return check.Single(f)
 }
 
@@ -192,9 +194,9 @@ func ClusterJoinAddress() check.Check {
 		Title: "cluster-info names a server that answers",
 		Needs: check.NeedsAPI,
 		Run:   checkJoinAddress,
-		Description: `After discovery, kubeadm join follows the server in kube-public/cluster-info, not the address that
-			was typed.`,
-		Method:    `A TLS connection to that server, verified against the cluster's CA.`,
+		Description: `After discovery, kubeadm join uses the server in the ConfigMap kube-public/cluster-info, not the
+			address on its command line.`,
+		Method:    `kdoctor opens a TLS connection to that server, and verifies it against the cluster's CA.`,
 		ManualFix: `kubectl -n kube-public edit configmap cluster-info, and correct the server.`,
 	}
 }
@@ -205,7 +207,7 @@ func checkJoinAddress(v *check.View) []finding.Finding {
 	if probe := v.Cluster.Servers[server]; probe.Failed() {
 		f := check.Warn(server, "New nodes would be sent to %s, which does not work", server).
 			SettingEvidencef(setting, "server: %s (%s)", server, probe.Detail).
-			Advise("Make it %s with: kubectl -n kube-public edit configmap cluster-info",
+			Advise("Change the server to %s with: kubectl -n kube-public edit configmap cluster-info",
 				v.Cluster.Access.Value.Server).
 			Because(
 				finding.About(server, checkid.APIEndpoint),

@@ -28,14 +28,14 @@ const (
 func ComponentRunning() check.Check {
 	return check.Check{
 		ID:    checkid.ComponentRunning,
-		Title: "The static pods run, and are healthy",
+		Title: "The static pods are running and healthy",
 		Needs: check.NeedsLive | check.NeedsInitialized,
 		Run:   checkComponents,
-		Description: `etcd, the API server, the scheduler and the controller-manager are containers that the kubelet
-			starts from files. They are not systemd units.`,
-		Method: `The container's state over CRI, and its own health endpoint unless the kubelet calls it ready, it
-			is seen at work and nothing else is amiss. If it ended, the fatal line of its latest attempt, and the flags
-			that this line mentions.`,
+		Description: `etcd, the API server, the scheduler and the controller-manager are static pods, which the kubelet
+			starts from manifest files. They are not systemd units. One that keeps exiting is in CrashLoopBackOff. While
+			etcd or the API server is down, kubectl says "The connection to the server HOST:6443 was refused".`,
+		Method: `kdoctor reads the container's state over CRI, and calls its health endpoint. If it exited, kdoctor
+			quotes the fatal log line of its last run, and the flags that this line mentions.`,
 		ManualFix: `crictl ps -a, then crictl logs ID. The logs are also in /var/log/pods.`,
 	}
 }
@@ -93,7 +93,7 @@ func explainNoContainer(v *check.View, f finding.Finding, manifest facts.Manifes
 	onlyDelayed := logLine.Text == "" || check.MentionsAny(logLine.Text, "crashloopbackoff")
 
 	return f.WithEvidence(check.LogEvidence(log.Source, logLine)...).
-		Advise("The kubelet has not created it. Its journal says why: journalctl -u kubelet").
+		Advise("The kubelet has not created its container. Look for the reason in: journalctl -u kubelet").
 		Because(
 			check.NoSandboxes(),
 			finding.Any(checkid.ManifestFolder, checkid.KubeletName),
@@ -153,7 +153,7 @@ func explainFailedContainer(
 	name := manifest.Component
 	run := findFailedRun(v, name, container)
 	if run.crashed() {
-		f.Summary = check.CapitalizedName(name) + " keeps ending"
+		f.Summary = check.CapitalizedName(name) + " keeps exiting (CrashLoopBackOff)"
 	}
 	if run.exit != nil {
 		f = f.Evidencef("its container", "exited with code %d (%s) %s; attempt %d",
@@ -161,7 +161,7 @@ func explainFailedContainer(
 	}
 	if run.logLine.Text != "" {
 		f = f.WithEvidence(check.LogEvidence("its log", run.logLine)...).
-			Advise("Correct what it complains of. The whole log is %s", run.logPath)
+			Advise("Fix the error in its log. The full log is %s", run.logPath)
 	}
 
 	if run.crashed() && !run.blamesDependency() {
@@ -175,11 +175,12 @@ func explainFailedContainer(
 
 	f = f.Because(finding.Any(checkid.RuntimeCgroupDriver), dependencyFaults(name))
 	if run.logLine.Text == "" {
-		f = f.Advise("It did not end by itself. Look for who stopped it in: journalctl -u kubelet").
+		f = f.Advise("It logged no error, so something else may have stopped it. "+
+			"If that repeats, the pod goes into CrashLoopBackOff. Look for the reason in: journalctl -u kubelet").
 			Because(check.NoSandboxes(), finding.Any(checkid.ManifestFolder))
 	}
 	if run.exit != nil && run.exit.Reason == "OOMKilled" {
-		return f.Advise("It ran out of memory.").Because(finding.Any(checkid.HostResources))
+		return f.Advise("It ran out of memory (OOMKilled).").Because(finding.Any(checkid.HostResources))
 	}
 	if !container.Running {
 		title := "Start " + check.DisplayName(name) + " without waiting for the kubelet's back-off"

@@ -18,15 +18,16 @@ const reissueMargin = time.Minute
 func ComponentStale() check.Check {
 	return check.Check{
 		ID:    checkid.ComponentStale,
-		Title: "No component fails on files that have since been changed",
+		Title: "Components were restarted after their files changed",
 		Needs: check.NeedsLive | check.NeedsInitialized,
 		Run:   checkStale,
-		Description: `A component reads its kubeconfig and configuration once. Deleting its pod with kubectl removes
-			only the mirror object, and restarting the kubelet leaves containers running, so neither makes it read them
-			again.`,
-		Method: `The container started before the file last changed, the file as it is now works, and the component
-			still fails.`,
-		ManualFix: `crictl stop its container, or move its manifest out of the folder for 20 seconds and back.`,
+		Description: `A component reads its kubeconfig and configuration only when it starts. Deleting a static pod with
+			kubectl removes only the mirror pod, and restarting the kubelet leaves containers running, so neither
+			restarts a static pod.`,
+		Method: `The check fails if the component started before the file last changed, the current file works, and
+			the component still fails.`,
+		ManualFix: `For a static pod, stop its container with crictl stop, or move its manifest out of the directory
+			for 20 seconds and back. For the kubelet, run systemctl restart kubelet.`,
 	}
 }
 
@@ -103,7 +104,7 @@ func (c staleClient) check(v *check.View) []finding.Finding {
 		if !c.hasReissuedCertificate() {
 			return nil
 		}
-		f := c.finding(v).Advise("It keeps the old certificate until that expires. Restart it.")
+		f := c.finding(v).Advise("It still uses the old certificate, and will fail when that expires. Restart it.")
 		f.Status = finding.Warn
 		return check.Single(f)
 	}
@@ -112,9 +113,13 @@ func (c staleClient) check(v *check.View) []finding.Finding {
 	if c.kubeconfig == nil && apiError.Text == "" && !c.logsCertificateError() {
 		return nil
 	}
+	advice := "Restart its container. Neither deleting the mirror pod nor restarting the kubelet does that."
+	if c.container == nil {
+		advice = "Restart it: systemctl restart kubelet"
+	}
 	f := c.finding(v).
 		WithEvidence(check.LogEvidence("its log", apiError)...).
-		Advise("Restart its container. Neither deleting the mirror pod nor restarting the kubelet does that.").
+		Advise("%s", advice).
 		Because(check.FaultsOf(c.name))
 	if c.kubeconfig != nil {
 		f = f.SettingEvidencef(c.kubeconfig.Server, "server: %s works", c.kubeconfig.Server.Value)
@@ -130,10 +135,9 @@ func (c staleClient) finding(v *check.View) finding.Finding {
 		process = "its container"
 		restart = remedy.Repair("Restart "+check.DisplayName(c.name), remedy.RestartPod{Component: c.name})
 	}
-	return check.Fail(c.name, "%s still runs on what %s held before it was changed",
-		check.CapitalizedName(c.name), c.file.Path).
+	return check.Fail(c.name, "%s was not restarted after %s changed", check.CapitalizedName(c.name), c.file.Path).
 		Evidencef(c.file.Path, "changed %s", v.Ago(c.file.Changed)).
-		Evidencef(process, "started %s, and reads that file only then", v.Ago(c.started)).
+		Evidencef(process, "started %s, and reads that file only at startup", v.Ago(c.started)).
 		WithFix(restart)
 }
 
@@ -143,9 +147,9 @@ func (c staleClient) waitingForRestart(v *check.View) finding.Finding {
 	justExited := c.container.LastExit != nil && v.RecentByNodeClock(grace.Reload, c.container.LastExit.Finished)
 
 	f := c.finding(v)
-	f.Summary = check.CapitalizedName(c.name) + " has not been started since " + c.file.Path + " was changed"
+	f.Summary = check.CapitalizedName(c.name) + " has not been started since " + c.file.Path + " changed"
 	return f.WithEvidence(check.LogEvidence("its log", v.FatalLogLineOf(c.name))...).
-		Advise("The kubelet waits up to five minutes between tries.").
+		Advise("In CrashLoopBackOff, the kubelet waits up to five minutes before it restarts a container.").
 		Because(check.FaultsOf(c.name), finding.Any(checkid.KubeletUnit)).
 		StartingIf(kubeletJustStarted || justExited)
 }

@@ -33,10 +33,10 @@ func EtcdEndpoint() check.Check {
 		Title:       "The API server is pointed at an etcd that listens",
 		Needs:       check.NeedsControlPlane,
 		Run:         checkEtcdEndpoint,
-		Description: `Without etcd the API server waits 20 seconds, and ends with a message about a deadline.`,
-		Method: `--etcd-servers against the local etcd's --listen-client-urls. External servers are dialled with
-			the API server's credentials.`,
-		ManualFix: `Correct --etcd-servers, or bring the external etcd back.`,
+		Description: `Without etcd, the API server waits 20 seconds and then exits with "context deadline exceeded".`,
+		Method: `--etcd-servers is compared with the local etcd's --listen-client-urls. For an external etcd,
+			kdoctor connects to each server with the API server's credentials.`,
+		ManualFix: `Correct --etcd-servers, or start the external etcd again.`,
 	}
 }
 
@@ -60,7 +60,7 @@ func checkEtcdEndpoint(v *check.View) []finding.Finding {
 	}
 	f := unreachableEtcd(v, servers).
 		SettingEvidencef(listen, "--listen-client-urls=%s", listen.Value).
-		Advise("Make the two agree.")
+		Advise("Make --etcd-servers match one of etcd's --listen-client-urls.")
 	return check.Single(f)
 }
 
@@ -78,15 +78,15 @@ func checkExternalEtcd(v *check.View, servers facts.Setting) finding.Finding {
 	}
 	if len(failed) < len(v.Node.Etcd.External) {
 		f.Status = finding.Warn
-		f.Summary = "Part of the external etcd does not answer"
+		f.Summary = "Some external etcd servers do not answer"
 	}
-	return f.Advise("Bring it back, or correct the flag.")
+	return f.Advise("Start those etcd servers again, or correct --etcd-servers.")
 }
 
 // unreachableEtcd starts the finding about an --etcd-servers flag that does not work.
 func unreachableEtcd(v *check.View, servers facts.Setting) finding.Finding {
 	broken := !v.ComponentWorks(facts.APIServer)
-	return check.FailIf(broken, servers.Value, "The API server is pointed at an etcd that is not there").
+	return check.FailIf(broken, servers.Value, "The API server cannot reach etcd at --etcd-servers").
 		SettingEvidencef(servers, "--etcd-servers=%s", servers.Value).
 		WithAliases(facts.APIServer).
 		Because(
@@ -126,14 +126,16 @@ func etcdAddress(url string) netip.Addr {
 func EtcdMembers() check.Check {
 	return check.Check{
 		ID:    checkid.EtcdMembers,
-		Title: "Every member of etcd answers",
+		Title: "Every etcd member answers",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
 		Run:   checkEtcdMembers,
-		Description: `etcd stops serving when half its members are gone. A control plane that was deleted without
-			kubeadm reset stays a member, and keeps a replacement from joining. An alarm makes etcd read-only.`,
-		Method: `The local member's list, which needs no quorum, and a connection to each peer address.`,
-		ManualFix: `Bring the member back, or while there is a quorum: etcdctl member remove ID. Never delete the data
-			of the last member.`,
+		Description: `etcd loses its quorum, and stops serving, when half of its members are down. A control plane that
+			was deleted without kubeadm reset stays a member, and keeps a replacement from joining. An alarm such as
+			NOSPACE makes etcd read-only.`,
+		Method: `kdoctor asks the local etcd for its member list, which needs no quorum, and connects to each peer
+			URL.`,
+		ManualFix: `Start the member again or, while there is a quorum, run etcdctl member remove ID. Never delete the
+			data of the last member.`,
 	}
 }
 
@@ -157,7 +159,7 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 		if !strings.Contains(alarm, "alarm") {
 			continue
 		}
-		f := check.Fail(subjectAlarm, "etcd has raised an alarm, and takes no writes").
+		f := check.Fail(subjectAlarm, "etcd has raised an alarm, and rejects writes").
 			Evidencef("etcd", "%s", alarm).
 			WithAliases(facts.EtcdServer, facts.APIServer).
 			Advise("For NOSPACE: compact, defragment, then etcdctl alarm disarm.")
@@ -177,7 +179,7 @@ func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding
 	alive := check.Filter(voters, func(m facts.EtcdMember) bool { return !m.Peer.Failed() })
 
 	name := cmp.Or(member.Name, member.PeerURL)
-	f := check.Fail(name, "etcd's member %s does not answer", name).
+	f := check.Fail(name, "etcd member %s does not answer", name).
 		Evidencef(member.PeerURL, "%s", member.Peer.Detail).
 		Evidencef("etcd", "%d of %s answer", len(alive), check.CountOf(len(voters), "voting member")).
 		Advise("Run `sudo kdoctor check` on it. If it is gone for good: etcdctl member remove %x", member.ID)
@@ -187,7 +189,7 @@ func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding
 	if len(alive)*2 <= len(voters) {
 		f.Summary += ", so etcd has no quorum"
 		f = f.WithAliases(facts.EtcdServer).
-			Advise("Bring that member back. Without a quorum it cannot be removed; do not delete etcd's data.")
+			Advise("Start that member again. Without a quorum it cannot be removed; do not delete etcd's data.")
 	}
 	blockedPort := finding.About(etcdPeerPort, checkid.FirewallPorts)
 	return f.StartingIf(v.JustBooted()).
@@ -201,14 +203,14 @@ func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding
 func EtcdDisk() check.Check {
 	return check.Check{
 		ID:    checkid.EtcdDisk,
-		Title: "etcd's disk keeps up",
+		Title: "etcd's disk is fast enough",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
 		Run:   checkEtcdDisk,
-		Description: `On a slow disk etcd stalls, and the scheduler and the controller-manager lose their leases and
-			restart every so often.`,
-		Method: `etcd has logged a slow fdatasync, and one of the two has lost its lease within the hour while the
-			API server stayed up. One slow request alone is normal.`,
-		ManualFix: `Put etcd's data on a faster disk, or one of its own.`,
+		Description: `On a slow disk etcd stalls and logs "slow fdatasync". The scheduler and the controller-manager
+			then exit with "leader election lost", and restart from time to time.`,
+		Method: `The check warns if etcd has logged a slow fdatasync, and one of the two has lost its lease within
+			the last hour while the API server stayed up. One slow request alone is normal.`,
+		ManualFix: `Put etcd's data directory on a faster or a dedicated disk.`,
 	}
 }
 
@@ -228,8 +230,8 @@ func checkEtcdDisk(v *check.View) []finding.Finding {
 		}
 		f := check.Warn(subjectDisk, "etcd's disk is too slow").
 			WithEvidence(check.LogEvidence("etcd's log", slow)...).
-			Evidencef(name, "lost its lease and ended %s", v.Ago(container.LastExit.Finished)).
-			Advise("Put %s on a faster disk.", cmp.Or(v.Node.Flag(facts.EtcdServer, "data-dir"), "its data"))
+			Evidencef(name, "lost its lease and exited %s", v.Ago(container.LastExit.Finished)).
+			Advise("Put %s on a faster disk.", cmp.Or(v.Node.Flag(facts.EtcdServer, "data-dir"), "its data directory"))
 		return check.Single(f)
 	}
 	return nil

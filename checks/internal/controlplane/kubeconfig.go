@@ -37,7 +37,7 @@ func checkKubeconfigGroups(
 		broken := slices.ContainsFunc(group, func(k facts.Kubeconfig) bool { return breaksClient(v, k.Client, k.File) })
 		if f.Status == finding.Fail && !broken {
 			f.Status = finding.Warn
-			f.Advice = strings.TrimSpace(f.Advice + " Nothing fails on it yet.")
+			f.Advice = strings.TrimSpace(f.Advice + " Nothing fails because of this yet.")
 		}
 		for _, k := range group {
 			f = f.WithAliases(k.Client, k.Path)
@@ -89,11 +89,12 @@ func KubeconfigFile() check.Check {
 		Needs: check.NeedsInitialized,
 		Run:   checkKubeconfigFiles,
 		Description: `The kubeconfig in effect is not always the obvious one: with --config the scheduler ignores
-			--kubeconfig. kubeadm mounts these files so that a missing one is created empty.`,
+			--kubeconfig. kubeadm mounts these files as FileOrCreate, so the kubelet replaces a missing one with an
+			empty file.`,
 		Method: `Each component's flags and configuration are followed through its mounts to the host file, which
 			is parsed as client-go does.`,
-		ManualFix: `Move the broken file away, and run kubeadm init phase kubeconfig NAME with the cluster's
-			configuration.`,
+		ManualFix: `If a broken file is there, move it away. Then run kubeadm init phase kubeconfig NAME with the
+			cluster's configuration.`,
 	}
 }
 
@@ -139,10 +140,10 @@ func checkKubeconfigIsSet(v *check.View, component facts.Component) []finding.Fi
 	if !needsAPI || hasServer {
 		return nil
 	}
-	f := check.Fail(name, "%s is given no kubeconfig", check.CapitalizedName(name)).
+	f := check.Fail(name, "%s has no kubeconfig", check.CapitalizedName(name)).
 		Because(finding.About(name, checkid.ManifestDuplicate, checkid.ManifestParse))
 	if config == nil {
-		f = f.Evidencef(v.Node.Manifest(name).Path, "has no --kubeconfig").Advise("Add the flag.")
+		f = f.Evidencef(v.Node.Manifest(name).Path, "has no --kubeconfig").Advise("Add --kubeconfig to the manifest.")
 		return check.Single(f)
 	}
 	if !component.ConfigOutcome.OK() {
@@ -179,14 +180,18 @@ func explainBadKubeconfig(v *check.View, k facts.Kubeconfig) finding.Finding {
 
 func badKubeconfigAdvice(v *check.View, k facts.Kubeconfig) string {
 	if v.Node.Role == facts.RoleWorker {
-		return "Restore it. If kubeadm join never finished, run kubeadm reset on this worker and join again."
+		return "Restore it. If kubeadm join did not finish, run `kubeadm reset` on this worker, then `kubeadm join`."
 	}
 	// Each kubeconfig that kubeadm writes has a phase of the same name.
 	phase := strings.TrimSuffix(filepath.Base(k.Path), ".conf")
 	if !slices.Contains([]string{"admin", "super-admin", "kubelet", "scheduler", "controller-manager"}, phase) {
 		return "Correct the path, or restore the file."
 	}
-	return "Correct it, or move it away and run: kubeadm init phase kubeconfig " + phase + " --config YOUR-CONFIG"
+	command := "kubeadm init phase kubeconfig " + phase + " --config YOUR-CONFIG"
+	if k.State == facts.Absent {
+		return "Restore it from a backup, or generate it again: " + command
+	}
+	return "Correct it, or move it away and run: " + command
 }
 
 // KubeconfigUser finds a login user whose kubectl does not reach this cluster although admin.conf does.
@@ -196,10 +201,10 @@ func KubeconfigUser() check.Check {
 		Title: "The login user's kubectl reaches this cluster",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
 		Run:   checkUserKubeconfig,
-		Description: `Without a kubeconfig, kubectl tries localhost:8080 and is refused. One that has outlived a kubeadm
-			reset fails on the old CA or address.`,
-		Method: `~/.kube/config of the user who ran sudo, against admin.conf. A file that points at another cluster
-			is left alone, and not dialled.`,
+		Description: `Without a kubeconfig, kubectl says "The connection to the server localhost:8080 was refused". A
+			kubeconfig left from before a kubeadm reset fails on the old CA or address.`,
+		Method: `~/.kube/config of the user who ran sudo is compared with admin.conf. If it is for another cluster,
+			kdoctor leaves it alone and does not connect.`,
 		ManualFix: `Copy /etc/kubernetes/admin.conf to ~/.kube/config, owned by the user, mode 0600. That makes the
 			user a cluster administrator. Never copy it to workers.`,
 	}
@@ -228,7 +233,7 @@ func checkUserKubeconfig(v *check.View) []finding.Finding {
 	case k.State == facts.Absent:
 		f = check.Warn(k.Path, "%s has no kubeconfig, so kubectl tries localhost:8080", k.Owner).
 			WithEvidence(check.FileEvidence(k.File)).
-			Advise("Copy admin.conf there.").
+			Advise("Copy admin.conf to that path.").
 			WithFix(copyAdmin)
 	case !k.OK():
 		f = outdated.WithEvidence(check.FileEvidence(k.File))
@@ -237,7 +242,7 @@ func checkUserKubeconfig(v *check.View) []finding.Finding {
 	case k.Probe.OK():
 		f = check.Pass(k.Path, "%s's kubeconfig works", k.Owner)
 	default:
-		f = check.Skip(k.Path, "%s's kubeconfig is for another cluster, or was not tried", k.Owner)
+		f = check.Skip(k.Path, "%s's kubeconfig is for another cluster, or was not tested", k.Owner)
 	}
 	return check.Single(f)
 }

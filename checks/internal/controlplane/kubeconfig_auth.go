@@ -19,10 +19,10 @@ func KubeconfigCA() check.Check {
 		Run:   checkKubeconfigCA,
 		Description: `A kubeconfig from an earlier or another cluster gives "certificate signed by unknown authority" or
 			"crypto/rsa: verification error".`,
-		Method: `The server's certificate is verified against the file's CA. With no server to ask, that CA is
+		Method: `The server's certificate is verified against the kubeconfig's CA. If no server answers, that CA is
 			compared with the node's.`,
-		ManualFix: `Move the file away and run kubeadm init phase kubeconfig NAME; a worker must join again. Never set
-			insecure-skip-tls-verify.`,
+		ManualFix: `Move the file away and run kubeadm init phase kubeconfig NAME. On a worker, run kubeadm reset,
+			then kubeadm join. Never set insecure-skip-tls-verify.`,
 	}
 }
 
@@ -65,14 +65,14 @@ func explainWrongCA(v *check.View, subject string, group []facts.Kubeconfig) fin
 		case k.Probe.Result == facts.UnknownCA:
 			f = f.Evidencef(k.Path, "%s", k.Probe.Detail)
 		default:
-			f = f.Evidencef(k.Path, "has another CA than %s", v.Node.ClusterCAPath())
+			f = f.Evidencef(k.Path, "has a different CA than %s", v.Node.ClusterCAPath())
 		}
 	}
 	if v.Node.Role == facts.RoleWorker {
-		f = f.Advise("If the cluster was set up anew, this node must be reset and join it again.")
+		f = f.Advise("Run `kubeadm reset` on this node, then `kubeadm join`, if the cluster was recreated.")
 	} else {
 		f = f.Advise("The file is from another cluster. " +
-			"Move it away and issue it again with kubeadm init phase kubeconfig.")
+			"Move it away and generate a new one with kubeadm init phase kubeconfig.")
 	}
 	// The kubeconfig may be right, and the server's certificate wrong, or another program may have the server's port.
 	return f.Because(
@@ -90,12 +90,13 @@ func KubeconfigCredentials() check.Check {
 		Title: "The API server accepts each kubeconfig's credentials",
 		Needs: check.NeedsLive | check.NeedsInitialized,
 		Run:   checkCredentials,
-		Description: `With a certificate that has expired or is another CA's, or a join token that has run out, every
-			request gets 401. With another component's, it gets 403.`,
-		Method: `One request that any user may make and that changes nothing, sent with those credentials. A valid
-			client certificate needs none if the same server has just accepted another of the same issuer.`,
-		ManualFix: `Issue the kubeconfig again with kubeadm. For a join that never finished, make a new token and join
-			again.`,
+		Description: `With a client certificate that has expired or is from another CA, or with an expired bootstrap
+			token, every request gets 401 Unauthorized. With another component's certificate, requests get 403
+			Forbidden.`,
+		Method: `With each kubeconfig's credentials, kdoctor sends one request that any user may make and that
+			changes nothing.`,
+		ManualFix: `Generate the kubeconfig again with kubeadm. If kubeadm join did not finish, create a new token and
+			join again.`,
 	}
 }
 
@@ -131,8 +132,8 @@ func explainBadCredentials(v *check.View, path string, group []facts.Kubeconfig)
 	k := group[0]
 	if hasWrongIdentity(v, k) {
 		user := k.ClientCert.Certificate.CommonName
-		return check.Fail(path, "%s logs in as %s", check.CapitalizedName(k.Client), user).
-			Evidencef(path, "should hold a certificate for %s", release.User(k.Client)).
+		return check.Fail(path, "%s authenticates as %s", check.CapitalizedName(k.Client), user).
+			Evidencef(path, "should have a certificate for %s", release.User(k.Client)).
 			WithEvidence(check.LogEvidence("its log", lastAPIError(v, k.Client))...).
 			WithEvidence(configFlagEvidence(v, k.Client)...).
 			Advise("Give it its own kubeconfig, and restart it.")
@@ -140,7 +141,7 @@ func explainBadCredentials(v *check.View, path string, group []facts.Kubeconfig)
 
 	f := check.Fail(path, "The API server does not accept the credentials in %s", filepath.Base(path)).
 		Evidencef(k.Server.Value, "%s", k.Probe.Detail).
-		Advise("Move the file away and issue it again with kubeadm.").
+		Advise("Move the file away and generate a new one with kubeadm.").
 		Because(
 			finding.About(k.Client, checkid.PKIExpiry, checkid.PKIChain, checkid.PKIKey, checkid.PKIFiles),
 			finding.Any(checkid.HostClock),
@@ -151,8 +152,8 @@ func explainBadCredentials(v *check.View, path string, group []facts.Kubeconfig)
 	}
 	// The kubelet uses its bootstrap kubeconfig only until it has a certificate.
 	if k.Path == v.Node.Kubelet.Bootstrap.Path {
-		return f.Evidencef(path, "kubeadm join never finished, and its token is no longer valid").
-			Advise("Make a new token on a control plane, reset this node and join again.")
+		return f.Evidencef(path, "kubeadm join did not finish, and its token is no longer valid").
+			Advise("Create a new token on a control plane. On this node, run `kubeadm reset`, then `kubeadm join`.")
 	}
 	return f
 }

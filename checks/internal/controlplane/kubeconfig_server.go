@@ -22,11 +22,11 @@ func KubeconfigServer() check.Check {
 		Title: "Each kubeconfig's server answers under that name",
 		Needs: check.NeedsLive | check.NeedsInitialized,
 		Run:   checkServers,
-		Description: `Different servers on one node are normal, with a load balancer or a local proxy. One that does not
-			answer, or whose certificate is for another name, is not.`,
-		Method: `A TLS connection with the kubeconfig's own CA and credentials. One connection stands for all files
-			with the same server and CA whose client certificates are valid and of one issuer. If it fails, the other
-			servers that the node knows are tried with the same.`,
+		Description: `Different servers on one node are normal, with a load balancer or a local proxy. It is a fault if
+			a server does not answer ("connection refused", "no route to host"), or if its certificate is for another
+			name ("certificate is valid for ..., not ...").`,
+		Method: `kdoctor opens a TLS connection with each kubeconfig's own CA and credentials. If that fails, it
+			tries the other servers that the node knows in the same way.`,
 		ManualFix: `Correct the server line, then restart the container or the kubelet. kubeadm keeps an existing
 			file, so running its phase again changes nothing.`,
 	}
@@ -42,7 +42,7 @@ func checkServers(v *check.View) []finding.Finding {
 	}
 	working = check.Distinct(working)
 	if len(working) == 0 {
-		return check.OrDefault(findings, check.Skip("", "No server was tried"))
+		return check.OrDefault(findings, check.Skip("", "No server was tested"))
 	}
 	return check.OrDefault(findings, check.Pass("", "The API server answers at %s", check.JoinNames(working)))
 }
@@ -66,7 +66,7 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 	first := group[0]
 	f := failedServer(v, server, group)
 	if first.Probe.Result == facts.CertificateExpired {
-		f.Summary = "The certificate of the API server at " + server + " is out of date"
+		f.Summary = "The certificate of the API server at " + server + " has expired or is not yet valid"
 		return f.WithAliases(Elsewhere).
 			Because(
 				finding.Any(checkid.HostClock),
@@ -95,7 +95,7 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 	if check.AddrOf(server).IsLoopback() {
 		// A local proxy to the control planes may be a static pod of any name.
 		f = f.Because(finding.Any(checkid.ComponentRunning)).
-			Advise("Nothing listens there. Start the local proxy that should, or name a control plane.")
+			Advise("Nothing listens there. Start the local proxy, or use the address of a control plane.")
 	}
 	fix := remedy.Repair("Point " + clientNames(group) + " at another API server").
 		WithRequiredFlag("--server https://HOST:PORT")
@@ -108,7 +108,7 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 // failedServer starts the finding about a server, with the places that name it as evidence.
 func failedServer(v *check.View, server string, group []facts.Kubeconfig) finding.Finding {
 	f := check.Fail(server, "The API server does not answer at %s", server).
-		Advise("Check that machine, and the way to it. Run `sudo kdoctor check` there.")
+		Advise("Check that machine and the network path to it. Run `sudo kdoctor check` there.")
 	for i, k := range group {
 		detail := "server: " + server
 		if k.Server.Name == "master" { // the flag overrides the file
@@ -180,7 +180,7 @@ func explainWrongServer(v *check.View, f finding.Finding, server string, group [
 		fix.Actions = append(fix.Actions, remedy.SetServer{Consumer: k.Client, Server: bestServer(v, k)})
 	}
 	return f.Evidencef(bestServer(v, first), "the API server answers here").
-		Advise("Correct the server, then restart what uses the file.").
+		Advise("Correct the server address, then restart whatever uses that kubeconfig.").
 		WithFix(fix)
 }
 

@@ -40,12 +40,12 @@ func Leads(v *check.View, name string) bool {
 func ControlPlaneLease() check.Check {
 	return check.Check{
 		ID:    checkid.ControlPlaneLease,
-		Title: "A scheduler and a controller-manager are at work",
+		Title: "The scheduler and the controller-manager each have a leader",
 		Needs: check.ClusterWide,
 		Run:   checkLeases,
-		Description: `A pod that is Running may still do nothing. Only the instance that holds the leader lease works,
-			and it renews that lease every two seconds.`,
-		Method:    `The two leases in kube-system, against the API server's own clock.`,
+		Description: `A pod that is Running may still do nothing. Only the instance that holds the leader election lease
+			is active, and it renews that lease every two seconds.`,
+		Method:    `The renewal times of the two leases in kube-system are compared with the API server's clock.`,
 		ManualFix: `kubectl -n kube-system get leases, then read the component's log on each control plane.`,
 	}
 }
@@ -64,13 +64,13 @@ func checkLease(v *check.View, name string) finding.Finding {
 	lease, known := LeaseOf(v, name)
 	source := "Lease/" + cmp.Or(lease.Name, name)
 	if lease.HeldAt(v.Cluster.ServerTime) {
-		return check.Pass(name, "%s is at work", check.CapitalizedName(name)).
+		return check.Pass(name, "%s has a leader", check.CapitalizedName(name)).
 			Evidencef(source, "is held by %s", lease.Holder)
 	}
 	// Only a control plane's manifests show whether a lease that does not exist ought to.
 	exists := lease.Name != ""
 	if !known || (!exists && v.Node.Role != facts.RoleControlPlane) {
-		return check.Skip(name, "%s uses no leader election", check.CapitalizedName(name))
+		return check.Skip(name, "%s does not use leader election", check.CapitalizedName(name))
 	}
 
 	state := "does not exist"

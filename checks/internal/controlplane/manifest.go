@@ -62,12 +62,12 @@ func healthySinceEdit(v *check.View, manifest facts.Manifest) bool {
 func ManifestFolder() check.Check {
 	return check.Check{
 		ID:    checkid.ManifestFolder,
-		Title: "The kubelet reads the folder that holds the control plane",
+		Title: "The kubelet reads the directory with the control plane's manifests",
 		Needs: check.NeedsInitialized,
 		Run:   checkManifestDir,
-		Description: `The kubelet starts static pods only from staticPodPath. If that is unset or leads elsewhere, the
+		Description: `The kubelet starts static pods only from staticPodPath. If that is unset or points elsewhere, the
 			control plane never starts and nothing is logged.`,
-		Method:    `staticPodPath against the place where the control plane's manifests are.`,
+		Method:    `staticPodPath is compared with the directory that contains the control plane's manifests.`,
 		ManualFix: `Set staticPodPath: /etc/kubernetes/manifests in the kubelet's configuration, and restart it.`,
 	}
 }
@@ -79,9 +79,9 @@ func checkManifestDir(v *check.View) []finding.Finding {
 	}
 	if dir.Exists() && !dir.OK() {
 		broken := v.Node.Role == facts.RoleControlPlane
-		f := check.FailIf(broken, dir.Path, "The static pod folder %s", check.DescribeFileError(dir)).
+		f := check.FailIf(broken, dir.Path, "The static pod directory %s", check.DescribeFileError(dir)).
 			WithEvidence(check.FileEvidence(dir)).
-			Advise("It should be a folder with nothing but manifests.")
+			Advise("It should be a directory that contains only manifests.")
 		return check.Single(f)
 	}
 	if len(v.Node.Manifests) == 0 || !v.KnowsKubeletConfig() {
@@ -92,13 +92,13 @@ func checkManifestDir(v *check.View) []finding.Finding {
 	manifests := check.CountOf(len(v.Node.Manifests), "manifest")
 	setting := v.KubeletSetting("staticPodPath")
 	if setting.Value != "" && filepath.Clean(setting.Value) == dir.Path {
-		return check.Single(check.Pass(dir.Path, "%s holds %s", dir.Path, manifests))
+		return check.Single(check.Pass(dir.Path, "%s contains %s", dir.Path, manifests))
 	}
 	setPath := remedy.SetKubelet{Key: "staticPodPath", Flag: "pod-manifest-path", Value: dir.Path}
 	f := check.Fail(dir.Path, "The kubelet does not look for static pods in %s", dir.Path).
 		SettingEvidencef(setting, "staticPodPath: %q", setting.Value).
 		WithEvidence(v.Misspelled("staticPodPath")...).
-		Evidencef(dir.Path, "holds %s", manifests).
+		Evidencef(dir.Path, "contains %s", manifests).
 		Advise("Set staticPodPath: %s, and restart the kubelet.", dir.Path).
 		Because(finding.About(check.NoArguments, checkid.KubeletFlags)).
 		WithFix(remedy.OptIn("Point the kubelet at "+dir.Path, setPath))
@@ -112,10 +112,11 @@ func ManifestDuplicate() check.Check {
 		Title: "Each static pod is defined once",
 		Needs: check.NeedsInitialized,
 		Run:   checkDuplicates,
-		Description: `The kubelet reads every name that does not start with a dot, backups too. Of two files for one pod
-			the one that sorts last wins, silently, so edits and upgrades have no effect.`,
-		Method:    `Two files with the same namespace and name, and the flags in which they differ.`,
-		ManualFix: `Move the copy out of the folder.`,
+		Description: `The kubelet reads every file whose name does not start with a dot, including backups. If two files
+			define one pod, the one that sorts last silently wins, so edits and upgrades have no effect.`,
+		Method: `kdoctor looks for files that define pods with the same namespace and name, and shows the flags in
+			which they differ.`,
+		ManualFix: `Move the copy out of the directory.`,
 	}
 }
 
@@ -134,12 +135,12 @@ func checkCopiesOf(v *check.View, used facts.Manifest) []finding.Finding {
 	original, certain := findOriginal(copies)
 	overridden := original.Path != used.Path && original.Digest != used.Digest
 	f := check.FailIf(overridden && isCritical(used), original.Path,
-		"%s is defined %d times in the static pod folder", used.Name, len(copies))
+		"%s is defined %d times in the static pod directory", used.Name, len(copies))
 	if overridden {
 		f.Summary = "The kubelet runs " + filepath.Base(used.Path) + " instead of " + filepath.Base(original.Path)
 	}
 
-	fix := remedy.Repair("Move the copies of " + filepath.Base(original.Path) + " out of the static pod folder").
+	fix := remedy.Repair("Move the copies of " + filepath.Base(original.Path) + " out of the static pod directory").
 		OptInIf(!certain)
 	for _, other := range copies {
 		if other.Path == original.Path {
@@ -193,15 +194,15 @@ func differingFlags(manifest, other facts.Manifest, originalPath string) []findi
 func ManifestMissing() check.Check {
 	return check.Check{
 		ID:    checkid.ManifestMissing,
-		Title: "Every part of the control plane has a manifest",
+		Title: "Every control plane component has a manifest",
 		Needs: check.NeedsControlPlane,
 		Run:   checkMissingManifests,
 		Description: `A manifest that was moved out to restart its pod, and never moved back, leaves that component down
 			without any error.`,
-		Method: `The folder holds the API server, the scheduler, the controller-manager, and etcd unless the API
-			server names another machine's.`,
-		ManualFix: `Move it back, or write it anew with kubeadm init phase control-plane or etcd local, given the
-			cluster's configuration.`,
+		Method: `The directory must have manifests for the API server, the scheduler and the controller-manager,
+			and for etcd unless the API server uses an external one.`,
+		ManualFix: `Move it back, or generate it again with kubeadm init phase control-plane or kubeadm init phase
+			etcd local, with the cluster's configuration.`,
 	}
 }
 

@@ -17,12 +17,13 @@ const otherPort = "another port"
 func ManifestFlags() check.Check {
 	return check.Check{
 		ID:    checkid.ManifestFlags,
-		Title: "The control plane knows its flags",
+		Title: "The control plane's flags are valid",
 		Needs: check.NeedsInitialized,
 		Run:   checkManifestFlags,
-		Description: `An unknown flag, often one that an upgrade removed, ends the program at once.
-			--anonymous-auth=false makes the API server fail its own probes.`,
-		Method: `The flags against those removed in the image's release, and against the container's last words.`,
+		Description: `A flag that a component does not have, often one that an upgrade removed, makes it exit at once
+			with "unknown flag". --anonymous-auth=false makes the API server fail its own probes.`,
+		Method: `The flags are compared with those removed up to the image's release, and with the container's
+			fatal log line.`,
 		ManualFix: `Remove the flag from the manifest, and from extraArgs in the kubeadm-config ConfigMap, or the next
 			upgrade writes it back.`,
 	}
@@ -53,20 +54,20 @@ func checkProbeFlags(v *check.View, manifest facts.Manifest) []finding.Finding {
 		return nil
 	}
 	if anonymous, _ := manifest.Flags.Get("anonymous-auth"); anonymous.Value == "false" {
-		f := badFlags(manifest, "The API server refuses its own health probes, so the kubelet keeps restarting it").
+		f := badFlags(manifest, "The API server rejects its own health probes, so the kubelet keeps restarting it").
 			SettingEvidencef(anonymous, "--anonymous-auth=false").
-			Evidencef(manifest.HealthURL, "is asked without credentials").
+			Evidencef(manifest.HealthURL, "is probed without credentials").
 			Advise("Remove the flag, or allow anonymous requests for the health paths and cluster-info only, " +
 				"through --authentication-config.")
 		return check.Single(f)
 	}
 	port, _ := manifest.Flags.Get("secure-port")
 	if port.Value != "" && port.Value != check.ParseURL(manifest.HealthURL).Port() {
-		f := badFlags(manifest, "The API server listens on another port than it is expected on").
+		f := badFlags(manifest, "The API server listens on a different port than its probes use").
 			SettingEvidencef(port, "--secure-port=%s", port.Value).
-			Evidencef(manifest.HealthURL, "is what its probes ask").
+			Evidencef(manifest.HealthURL, "is the URL of its probes").
 			WithAliases(otherPort).
-			Advise("Change the flag back, or the probes and every kubeconfig too.")
+			Advise("Revert the flag, or change the port in the probes and in every kubeconfig too.")
 		return check.Single(f)
 	}
 	return nil
@@ -82,7 +83,7 @@ func checkUnknownFlags(v *check.View, manifest facts.Manifest) []finding.Finding
 	}
 
 	f := badFlags(manifest, "")
-	fix := remedy.Repair("Drop the flags that " + check.DisplayName(name) + " does not have").
+	fix := remedy.Repair("Remove the flags that " + check.DisplayName(name) + " does not have").
 		WithNote("Remove them from extraArgs in the kubeadm-config ConfigMap too, or kubeadm upgrade writes them back.")
 	var names []string
 	for _, flag := range check.RemovedFlags(name, manifest.Flags, minor, logLine) {
@@ -97,9 +98,13 @@ func checkUnknownFlags(v *check.View, manifest facts.Manifest) []finding.Finding
 	if len(names) == 0 {
 		return nil
 	}
-	f.Summary = check.CapitalizedName(name) + " does not know " + check.JoinNames(names)
+	problem := " is given an unknown flag: "
+	if len(names) > 1 {
+		problem = " is given unknown flags: "
+	}
+	f.Summary = check.CapitalizedName(name) + problem + check.JoinNames(names)
 	f = f.WithEvidence(check.LogEvidence("its log", logLine)...).
-		Advise("Remove or correct it.").
+		Advise("Remove or correct each such flag in the manifest.").
 		WithFix(fix)
 	return check.Single(f)
 }

@@ -16,13 +16,14 @@ import (
 func ManifestParse() check.Check {
 	return check.Check{
 		ID:    checkid.ManifestParse,
-		Title: "Every file in the static pod folder is a valid pod",
+		Title: "Every file in the static pod directory is a valid pod",
 		Needs: check.NeedsInitialized,
 		Run:   checkParse,
-		Description: `The kubelet skips a file that it cannot parse, and stops its pod within 20 seconds. A key that it
-			does not know, also for its case, it drops without a word.`,
+		Description: `The kubelet skips a file that it cannot parse, logs "Could not process manifest file", and stops
+			its pod within 20 seconds. It silently ignores a key that it does not know, even if only the case is
+			wrong.`,
 		Method:    `Each file that the kubelet would load, whatever its name, is decoded as the kubelet decodes it.`,
-		ManualFix: `Correct the line. Edit a copy outside the folder and move it in.`,
+		ManualFix: `Correct the line. Edit a copy outside the directory and move it in.`,
 	}
 }
 
@@ -41,11 +42,11 @@ func checkManifestLoads(v *check.View, manifest facts.Manifest) []finding.Findin
 		return check.Single(explainUnparsableManifest(v, manifest))
 	}
 	rejected := check.FailIf(isCritical(manifest), manifest.Path,
-		"The kubelet refuses %s", filepath.Base(manifest.Path)).
+		"The kubelet rejects %s", filepath.Base(manifest.Path)).
 		WithAliases(manifest.Component)
 	if len(manifest.References) > 0 && v.Minor() >= release.NoStaticPodRefs {
 		references := check.JoinNames(manifest.References)
-		f := rejected.Evidencef(manifest.Path, "refers to a %s, which a static pod may not", references).
+		f := rejected.Evidencef(manifest.Path, "refers to a %s, which a static pod may not do", references).
 			Advise("Use a hostPath volume instead.")
 		return check.Single(f)
 	}
@@ -53,7 +54,7 @@ func checkManifestLoads(v *check.View, manifest facts.Manifest) []finding.Findin
 	logLine := lastRejection(v, manifest)
 	if logLine.Text != "" && v.RecentByNodeClock(recentLog, logLine.Time) {
 		f := rejected.WithEvidence(check.LogEvidence(v.Node.Kubelet.Log.Source, logLine)...).
-			Advise("Correct it; the kubelet picks it up by itself.")
+			Advise("Correct the file; the kubelet reloads it automatically.")
 		return check.Single(f)
 	}
 	if len(manifest.UnknownKeys) > 0 {
@@ -69,9 +70,9 @@ func explainUnparsableManifest(v *check.View, manifest facts.Manifest) finding.F
 		WithEvidence(check.FileEvidence(manifest.File)).
 		WithAliases(manifest.Component)
 	if broken {
-		return f.Advise("Correct it; the kubelet picks it up by itself.")
+		return f.Advise("Correct the file; the kubelet reloads it automatically.")
 	}
-	return f.Advise("Correct it, or move it out of the folder.")
+	return f.Advise("Correct the file, or move it out of the directory.")
 }
 
 // lastRejection returns the line in which the kubelet last rejected the current version of a manifest.

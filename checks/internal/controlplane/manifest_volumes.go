@@ -20,7 +20,7 @@ func ManifestMounts() check.Check {
 		Run:   checkMounts,
 		Description: `With "hostPath type check failed" the kubelet never creates the container, so there is no log to
 			read.`,
-		Method:    `Each hostPath against its type.`,
+		Method:    `Each hostPath is compared with its type.`,
 		ManualFix: `Create or restore the path, or correct the volume.`,
 	}
 }
@@ -60,9 +60,9 @@ func hostPathProblem(v *check.View, mount facts.Mount) string {
 	case host.State == facts.Absent && !strings.HasSuffix(mount.Type, "OrCreate"):
 		return "does not exist"
 	case host.OK() && strings.HasPrefix(mount.Type, "File") && host.Mode.IsDir():
-		return "is a folder"
+		return "is a directory"
 	case host.OK() && strings.HasPrefix(mount.Type, "Directory") && !host.Mode.IsDir():
-		return "is not a folder"
+		return "is not a directory"
 	}
 	return ""
 }
@@ -71,14 +71,14 @@ func hostPathProblem(v *check.View, mount facts.Mount) string {
 func ManifestPaths() check.Check {
 	return check.Check{
 		ID:    checkid.ManifestPaths,
-		Title: "Every file that a flag names is there for its container",
+		Title: "Every file that a flag names exists in its container",
 		Needs: check.NeedsInitialized,
 		Run:   checkPaths,
 		Description: `A static pod sees only what is mounted. A flag added for encryption, auditing or OIDC without a
 			volume gives "no such file" for a file that exists.`,
 		Method: `Each flag whose value is a path is followed through the volume mounts to the host.`,
-		ManualFix: `Add a hostPath volume and its mount, and the same under extraVolumes in kubeadm-config. Never drop
-			an encryption flag.`,
+		ManualFix: `Add a hostPath volume and its volumeMount, and add the same under extraVolumes in kubeadm-config.
+			Never remove an encryption flag.`,
 	}
 }
 
@@ -134,7 +134,7 @@ func checkPath(v *check.View, manifest facts.Manifest, path facts.PathFlag) (f f
 	case !path.Mounted && path.Host.OK():
 		f.Summary = check.CapitalizedName(name) + " cannot see " + path.Value + ": it is not mounted"
 		addMount := remedy.AddMount{Component: name, Path: path.Value}
-		f = f.Evidencef(path.Value, "exists on the host, but no volume covers it").
+		f = f.Evidencef(path.Value, "exists on the host, but is not in any mounted volume").
 			Advise("Add a hostPath volume and a volumeMount for it.").
 			WithFix(remedy.OptIn("Mount "+path.Value+" into "+check.DisplayName(name), addMount))
 	case !path.Mounted:
@@ -160,7 +160,7 @@ func missingPath(manifest facts.Manifest, path facts.PathFlag, failing bool) fin
 		setting = path.Name
 	}
 	return check.FailIf(isCritical(manifest) && failing, path.Value,
-		"%s is told to read %s, which does not exist", check.CapitalizedName(name), path.Value).
+		"%s is configured to read %s, which does not exist", check.CapitalizedName(name), path.Value).
 		SettingEvidencef(path.Setting, "%s=%s", setting, path.Value).
 		WithAliases(name).
 		Because(

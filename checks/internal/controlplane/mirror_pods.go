@@ -11,13 +11,15 @@ import (
 // ControlPlanePods finds control plane pods on other nodes that are not ready, through their mirror pods.
 func ControlPlanePods() check.Check {
 	return check.Check{
-		ID:          checkid.ControlPlanePods,
-		Title:       "The control plane's pods on other nodes are ready",
-		Needs:       check.NeedsAPI,
-		Run:         checkControlPlanePods,
-		Description: `With several control planes the cluster works on while one is broken, until a second fails.`,
-		Method:      `The mirror pods in kube-system. This node's own are judged more directly, by component.running.`,
-		ManualFix:   `Run sudo kdoctor check on that node.`,
+		ID:    checkid.ControlPlanePods,
+		Title: "The control plane's pods on other nodes are ready",
+		Needs: check.NeedsAPI,
+		Run:   checkControlPlanePods,
+		Description: `With several control planes, the cluster keeps working while one is broken, until a second
+			fails.`,
+		Method: `kdoctor reads the mirror pods in kube-system. This node's own static pods are checked directly, by
+			component.running.`,
+		ManualFix: `Run sudo kdoctor check on that node.`,
 	}
 }
 

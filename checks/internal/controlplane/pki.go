@@ -23,10 +23,10 @@ func PkiFiles() check.Check {
 		Title:       "Certificates and keys can be read",
 		Needs:       check.NeedsInitialized,
 		Run:         checkPKIFiles,
-		Description: `A component does not start without each certificate and key that it is told to use.`,
-		Method:      `Each is parsed. Keys are compared with their certificates and never kept.`,
-		ManualFix: `Restore the file. For a leaf, move what is left of the pair away and run kubeadm init phase certs
-			NAME.`,
+		Description: `A component does not start without every certificate and key that it is configured to use.`,
+		Method:      `Each file is parsed. Keys are compared with their certificates, and never stored.`,
+		ManualFix: `Restore the file. Unless it is a CA's, you can instead move the rest of the pair away and run
+			kubeadm init phase certs NAME.`,
 	}
 }
 
@@ -67,21 +67,21 @@ func explainPKIFile(v *check.View, pair facts.KeyPair, file facts.File) finding.
 		f = f.Because(finding.About(pair.UsedBy[0], checkid.ManifestDuplicate))
 	}
 	return f.Advise("Correct the path, or restore the file. " +
-		"kubeadm init phase certs can issue a leaf again; a CA only a backup can bring back.")
+		"kubeadm init phase certs can reissue a leaf certificate; a CA can only be restored from a backup.")
 }
 
 // PkiKey finds a private key that does not match its certificate, or an sa.key that does not match sa.pub.
 func PkiKey() check.Check {
 	return check.Check{
 		ID:    checkid.PKIKey,
-		Title: "Each key belongs to its certificate",
+		Title: "Each private key matches its certificate",
 		Needs: check.NeedsInitialized,
 		Run:   checkKeys,
-		Description: `After one half of a pair was replaced, its user stops with "private key does not match public
-			key". If sa.key and sa.pub differ, every pod's token is refused.`,
-		Method: `The public half of each key against its certificate, and of the service account key against the
-			API server's list.`,
-		ManualFix: `Restore the matching half, or move both away and run kubeadm init phase certs NAME.`,
+		Description: `If only the certificate or only the key was replaced, the component exits with "private key does
+			not match public key". If sa.key and sa.pub do not match, every service account token is rejected.`,
+		Method: `Each key's public half is compared with its certificate, and that of the service account key with
+			the API server's --service-account-key-file.`,
+		ManualFix: `Restore the file that was replaced, or move both away and run kubeadm init phase certs NAME.`,
 	}
 }
 
@@ -93,15 +93,15 @@ func checkKeys(v *check.View) []finding.Finding {
 		}
 		// A client that started before either file changed may still have a matching pair in memory.
 		broken := breaksAnyClient(v, pair, pair.File) && breaksAnyClient(v, pair, pair.Key)
-		f := check.FailIf(broken, pair.Path, "The key for %s belongs to another certificate", pair.Path).
+		f := check.FailIf(broken, pair.Path, "The private key does not match the certificate %s", pair.Path).
 			Evidencef(pair.Key.Path, "does not match %s", pair.Certificate.CommonName).
 			WithAliases(pair.UsedBy...).
-			Advise("Restore the half that was replaced, or move both away and issue the pair again with kubeadm.")
+			Advise("Restore the file that was replaced, or move both away and reissue the pair with kubeadm.")
 		findings = append(findings, f)
 	}
 	if matches := v.Node.SigningKeyFits; matches.OK() && !matches.Value {
 		key := v.Node.FlagPath(facts.APIServer, "service-account-signing-key-file")
-		f := check.Fail(key, "The API server cannot verify the tokens that it signs").
+		f := check.Fail(key, "The API server cannot verify the service account tokens that it signs").
 			WithAliases(facts.ControllerManager, check.Tokens).
 			Evidencef(key, "matches no --service-account-key-file").
 			Advise("Restore sa.key and sa.pub as a pair. They are the same on all control planes.")
@@ -114,14 +114,14 @@ func checkKeys(v *check.View) []finding.Finding {
 func PkiChain() check.Check {
 	return check.Check{
 		ID:    checkid.PKIChain,
-		Title: "Each certificate comes from the CA that its peer trusts",
+		Title: "Each certificate is signed by the CA that its peer trusts",
 		Needs: check.NeedsInitialized,
 		Run:   checkChains,
-		Description: `A certificate left by an earlier cluster, or a CA that was made anew, gives "certificate signed by
-			unknown authority" or 401.`,
+		Description: `A certificate left by an earlier cluster, or a CA that was regenerated, gives "certificate signed
+			by unknown authority" or 401 Unauthorized.`,
 		Method: `Each signature is verified against the CA file that the other side is configured with.`,
-		ManualFix: `Restore the right CA, or move the certificate away and issue it again with kubeadm. A worker must
-			join again.`,
+		ManualFix: `Restore the right CA, or move the certificate away and reissue it with kubeadm. On a worker, run
+			kubeadm reset, then kubeadm join.`,
 	}
 }
 
@@ -150,7 +150,7 @@ func checkSignedBy(v *check.View, ca string, pairs []facts.KeyPair) []finding.Fi
 		return nil
 	}
 	f := check.Warn(foreign[0].Path, "%s is not signed by this cluster's CA", foreign[0].Path).
-		Advise("It is from another cluster or an earlier one. Move it away and issue it again.")
+		Advise("It is from another cluster or an earlier one. Move it away and reissue it.")
 	// If none of several certificates matches, it is the CA that was replaced.
 	if len(foreign) == len(pairs) && len(pairs) > 1 {
 		f = check.Warn(ca, "%s is not the CA that signed this node's certificates", ca).
@@ -182,10 +182,10 @@ func PkiNames() check.Check {
 		Title: "The API server's certificate is valid for its addresses",
 		Needs: check.NeedsControlPlane,
 		Run:   checkSANs,
-		Description: `Clients stop with "certificate is valid for ..., not ...". Renewing does not help, since it copies
-			the old names.`,
-		Method: `The certificate's names against the advertise address, the first Service address,
-			controlPlaneEndpoint and certSANs.`,
+		Description: `Clients fail with "certificate is valid for ..., not ...". Renewing does not help, since it copies
+			the old subject alternative names (SANs).`,
+		Method: `The certificate's SANs are compared with the advertise address, the first address of the service
+			CIDR, controlPlaneEndpoint and certSANs.`,
 		ManualFix: `Add the name to certSANs, move apiserver.crt and its key away, run kubeadm init phase certs
 			apiserver, and restart the API server.`,
 	}
@@ -214,7 +214,7 @@ func checkSANs(v *check.View) []finding.Finding {
 	f := check.FailIf(broken, path, "The API server's certificate is not valid for %s", check.JoinNames(missing)).
 		WithAliases(missing...).
 		Evidencef(path, "is valid for %s", strings.Join(sans, ", ")).
-		Advise("Issue it again with that name. Renewing would keep the old ones.").
+		Advise("Reissue it with the missing SANs. Renewing would only copy the old ones.").
 		Because(finding.About(facts.APIServer, checkid.NetworkAddress, checkid.ManifestDuplicate))
 	if pair.CAKey {
 		f = f.WithFix(remedy.OptIn("Reissue the API server's certificate", remedy.AddSANs{Names: missing}))

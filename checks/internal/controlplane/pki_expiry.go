@@ -24,13 +24,14 @@ const (
 func PkiExpiry() check.Check {
 	return check.Check{
 		ID:    checkid.PKIExpiry,
-		Title: "No certificate has expired, or soon will",
+		Title: "No certificate has expired or is about to",
 		Needs: check.NeedsInitialized,
 		Run:   checkExpiry,
-		Description: `kubeadm's certificates last a year. "kubeadm certs renew all" leaves out the kubelet's, which
-			cannot renew itself once it has expired, and restarts nothing.`,
-		Method: `The dates of every certificate in use, also inside kubeconfigs and the kubelet's own store. It
-			warns 30 days ahead.`,
+		Description: `kubeadm's certificates last a year; then clients fail with "certificate has expired". "kubeadm
+			certs renew all" restarts nothing, and leaves out the kubelet's certificate, which the kubelet cannot renew
+			once it has expired.`,
+		Method: `kdoctor reads the dates of every certificate in use, including those in kubeconfigs and the
+			kubelet's own. It warns 30 days ahead.`,
 		ManualFix: `Check the clock. Run kubeadm certs renew all and restart the control plane. For a kubelet, run
 			kubeadm kubeconfig user on a control plane.`,
 	}
@@ -115,11 +116,11 @@ func explainExpiringLeaves(v *check.View, leaves []facts.KeyPair, soonest time.D
 	f = f.Evidencef("this machine", "the time is %s", check.FormatTime(v.Taken)).
 		Because(finding.Any(checkid.HostClock))
 	if len(renew.Actions) == 0 {
-		return f.Advise("The CA's key is not on this machine. Have it issued where the key is; for a kubelet, run "+
+		return f.Advise("The CA's key is not on this machine. Reissue the certificate where it is; for a kubelet, run "+
 			"`kubeadm kubeconfig user --org system:nodes --client-name system:node:%s` on a control plane.",
 			v.Node.Name)
 	}
-	return f.Advise("If that time is right, renew, and restart what uses them.").WithFix(renew)
+	return f.Advise("If the clock is right, renew the certificates and restart whatever uses them.").WithFix(renew)
 }
 
 func expirySummary(leaves []facts.KeyPair, soonest time.Duration) string {

@@ -20,11 +20,12 @@ const clusterAdmins = "kubeadm:cluster-admins"
 func RbacClusterAdmins() check.Check {
 	return check.Check{
 		ID:    checkid.RBACClusterAdmins,
-		Title: "admin.conf may administer the cluster",
+		Title: "admin.conf has cluster-admin permissions",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
 		Run:   checkClusterAdmins,
-		Description: `From 1.29 admin.conf gets its rights from the binding kubeadm:cluster-admins. Nothing restores
-			that binding, and admin.conf cannot.`,
+		Description: `Since Kubernetes 1.29, admin.conf gets its permissions from the ClusterRoleBinding
+			kubeadm:cluster-admins. Without it, requests are "forbidden". Nothing restores that binding automatically,
+			and admin.conf is not allowed to.`,
 		Method: `The API is asked whether admin.conf's user may do everything.`,
 		ManualFix: `kubectl --kubeconfig /etc/kubernetes/super-admin.conf create clusterrolebinding
 			kubeadm:cluster-admins --clusterrole cluster-admin --group kubeadm:cluster-admins`,
@@ -39,8 +40,8 @@ func checkClusterAdmins(v *check.View) []finding.Finding {
 	if admin.ClusterAdmin.Value {
 		return nil
 	}
-	f := check.Fail(clusterAdmins, "admin.conf has lost its rights").
-		Evidencef(admin.Path, "its user may not administer the cluster").
+	f := check.Fail(clusterAdmins, "admin.conf does not have cluster-admin permissions").
+		Evidencef(admin.Path, "its user is not a cluster administrator").
 		Because(finding.Any(checkid.InitPhases)).
 		StartingIf(apiServerStartedWithin(v, grace.RBACBootstrap))
 	if admin.ClientCert == nil || !slices.Contains(admin.ClientCert.Certificate.Groups, clusterAdmins) {
@@ -48,16 +49,17 @@ func checkClusterAdmins(v *check.View) []finding.Finding {
 		return check.Single(f)
 	}
 
+	f.Summary = "The ClusterRoleBinding that makes admin.conf a cluster administrator is missing or was changed"
 	f = f.Evidencef("ClusterRoleBinding/"+clusterAdmins, "is missing, or no longer binds that group to cluster-admin")
 	// super-admin.conf is in system:masters, which bypasses RBAC, so it can create the binding.
 	superAdmin := v.Node.Kubeconfig(facts.SuperAdmin)
 	if superAdmin == nil || !superAdmin.ClusterAdmin.Value {
 		f = f.Advise("Run kdoctor fix on the first control plane, which has super-admin.conf, " +
-			"or make that file here: kubeadm init phase kubeconfig super-admin")
+			"or generate that file here: kubeadm init phase kubeconfig super-admin")
 		return check.Single(f)
 	}
-	f = f.Advise("Create it again with super-admin.conf.").
-		WithFix(remedy.Repair("Restore the binding "+clusterAdmins, remedy.BindClusterAdmins{}))
+	f = f.Advise("Recreate the ClusterRoleBinding with super-admin.conf.").
+		WithFix(remedy.Repair("Restore the ClusterRoleBinding "+clusterAdmins, remedy.BindClusterAdmins{}))
 	return check.Single(f)
 }
 
@@ -95,7 +97,7 @@ func checkPermissions(v *check.View, component string) []finding.Finding {
 	// The default user's permissions say nothing about a component that authenticates as another.
 	if k := v.Node.Kubeconfig(component); k != nil && k.ClientCert != nil {
 		if actual := k.ClientCert.Certificate.CommonName; actual != user {
-			return check.Single(check.Skip(user, "%s logs in as %s", check.CapitalizedName(component), actual))
+			return check.Single(check.Skip(user, "%s authenticates as %s", check.CapitalizedName(component), actual))
 		}
 	}
 	if len(permissions.Value.Missing) == 0 {
@@ -125,11 +127,11 @@ func explainCompletePermissions(v *check.View, component, user string) finding.F
 }
 
 func explainMissingPermissions(v *check.View, component string, permissions facts.Permissions) finding.Finding {
-	f := check.Fail(permissions.User, "%s lacks permissions", check.CapitalizedName(component)).
+	f := check.Fail(permissions.User, "%s lacks RBAC permissions", check.CapitalizedName(component)).
 		WithAliases(component).
 		WithEvidence(missingRulesEvidence(permissions)...)
 	for _, object := range permissions.AutoUpdateDisabled {
-		f = f.Evidencef(object, "has autoupdate switched off, so the API server does not restore it")
+		f = f.Evidencef(object, "has autoupdate set to false, so the API server does not restore it")
 	}
 	// Whoever turned autoupdate off may have removed the rules on purpose.
 	title := "Restore the default permissions of " + check.DisplayName(component)
