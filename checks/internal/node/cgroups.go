@@ -16,11 +16,11 @@ const subjectCgroups = "cgroups"
 func HostCgroups() check.Check {
 	return check.Check{
 		ID:    checkid.HostCgroups,
-		Title: "The cgroups suit the kubelet",
-		Description: `The kubelet needs the cpu, cpuset, memory and pids controllers, and from 1.35 refuses cgroup
-			v1 unless failCgroupV1 is false.`,
-		Method: `cgroup.controllers, or /proc/self/cgroup under cgroup v1, against the kubelet's version.`,
-		ManualFix: `Add systemd.unified_cgroup_hierarchy=1 to the kernel's command line (on a Raspberry Pi also
+		Title: "The kubelet supports the host's cgroups",
+		Description: `The kubelet needs the cpu, cpuset, memory and pids controllers, and from 1.35 refuses to run
+			on cgroup v1 unless failCgroupV1 is false.`,
+		Method: `Reads cgroup.controllers, or /proc/self/cgroup under cgroup v1, and the kubelet's version.`,
+		ManualFix: `Add systemd.unified_cgroup_hierarchy=1 to the kernel command line (on a Raspberry Pi also
 			cgroup_enable=memory), and reboot.`,
 		Needs: check.NeedsLive,
 		Run:   checkCgroups,
@@ -38,9 +38,9 @@ func checkCgroups(v *check.View) []finding.Finding {
 	})
 	// A working kubelet proves that it has what it needs.
 	if len(missing) > 0 && !v.KubeletWorks() {
-		f := check.Fail(subjectCgroups, "The kernel offers no %s cgroup", check.JoinNames(missing)).
+		f := check.Fail(subjectCgroups, "Missing required cgroups: %s", check.JoinNames(missing)).
 			Evidencef("/sys/fs/cgroup", "has only %s", strings.Join(cgroups.Controllers, " ")).
-			Advise("Add cgroup_enable=%s to the kernel's command line, and reboot.", missing[0])
+			Advise("Add cgroup_enable=%s to the kernel command line, and reboot.", missing[0])
 		return check.Single(f)
 	}
 
@@ -51,7 +51,7 @@ func checkCgroups(v *check.View) []finding.Finding {
 	}
 	if cgroups.Version == 1 && refusesV1 && v.KnowsKubeletConfig() {
 		f := check.FailIf(!v.KubeletWorks(), subjectCgroups,
-			"This machine uses cgroup v1, which the kubelet refuses").
+			"This machine uses cgroup v1, which the kubelet refuses to run on").
 			SettingEvidencef(setting, "failCgroupV1: true").
 			Advise("Boot with systemd.unified_cgroup_hierarchy=1. " +
 				"Until then, failCgroupV1: false in the kubelet's configuration lets it run.")

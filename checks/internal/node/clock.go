@@ -13,11 +13,12 @@ import (
 func HostClock() check.Check {
 	return check.Check{
 		ID:    checkid.HostClock,
-		Title: "The clock is plausible",
-		Description: `A clock that is behind rejects new certificates as "not yet valid", and one that is ahead
-			takes good ones for expired. Reissuing them would only hide that.`,
-		Method:    `The time against the start of every certificate, and against the Date header of the API server.`,
-		ManualFix: `Set the time and keep it in step: timedatectl set-ntp true.`,
+		Title: "The system clock is plausible",
+		Description: `With a wrong clock, valid certificates fail with "x509: certificate has expired or is not yet
+			valid". Reissuing them would only hide the problem.`,
+		Method: `Compares the time with the start date of every certificate, and with the API server's Date
+			header.`,
+		ManualFix: `Set the time and keep it synchronized: timedatectl set-ntp true.`,
 		Run:       checkClock,
 	}
 }
@@ -48,7 +49,7 @@ func checkClock(v *check.View) []finding.Finding {
 	if !serverTime.IsZero() && v.Taken.Sub(serverTime).Abs() > maxClockSkew {
 		return check.Single(clockSkew(v, serverTime))
 	}
-	return check.Single(check.Pass(subjectClock, "The clock is plausible: %s", check.FormatTime(v.Taken)))
+	return check.Single(check.Pass(subjectClock, "The system clock is plausible: %s", check.FormatTime(v.Taken)))
 }
 
 // notYetValid reports a certificate that starts in the future. Either clock may be the wrong one:
@@ -57,7 +58,7 @@ func notYetValid(v *check.View, pair facts.KeyPair) finding.Finding {
 	start := pair.Certificate.NotBefore
 	lead := check.FormatDuration(start.Sub(v.Taken))
 	return check.Fail(subjectClock,
-		"The clock is behind, or a certificate was issued by one that was %s ahead", lead).
+		"A certificate is not yet valid: the clock is behind, or the issuer's was %s ahead", lead).
 		Evidencef("this machine", "the time is %s", check.FormatTime(v.Taken)).
 		Evidencef(pair.Path, "is not valid before %s", check.FormatTime(start)).
 		WithAliases(pair.UsedBy...).

@@ -17,9 +17,9 @@ func InitConfig() check.Check {
 	return check.Check{
 		ID:    checkid.InitConfig,
 		Title: "kubeadm accepts the configuration file",
-		Description: `With --config FILE, kdoctor judges the machine by what that file asks for: addresses, ports,
-			ranges, images and the kubelet's settings.`,
-		Method:    `The file is parsed, and the node's own kubeadm validates it.`,
+		Description: `With --config FILE, kdoctor checks the machine against what that file asks for: addresses,
+			ports, CIDRs, images and the kubelet's settings.`,
+		Method:    `Parses the file, and validates it with the kubeadm that is installed on the node.`,
 		ManualFix: `kubeadm config validate --config FILE`,
 		Run:       checkInitConfig,
 	}
@@ -33,14 +33,14 @@ func checkInitConfig(v *check.View) []finding.Finding {
 	case !config.OK():
 		f := check.Fail(config.Path, "The kubeadm configuration %s", check.DescribeFileError(config.File)).
 			WithEvidence(check.FileEvidence(config.File)).
-			Advise("Correct it.")
+			Advise("Check the path given to --config, and the file's content.")
 		return check.Single(f)
 	case config.Verdict.State == facts.Invalid:
 		rejection := config.Verdict.Error
-		f := check.Fail(config.Path, "kubeadm refuses the configuration").
+		f := check.Fail(config.Path, "kubeadm rejects the configuration").
 			Evidencef(config.Path, "%s", rejection).
 			WithEvidence(check.SettingsMentionedIn(rejection, config.Settings, "")...).
-			Advise("Correct it.")
+			Advise("Fix the file.")
 		// kubeadm defaults that field to the hostname, so the file itself may be right.
 		if strings.Contains(rejection, "nodeRegistration.name") {
 			f = f.Because(finding.Any(checkid.HostHostname))
@@ -56,12 +56,12 @@ func checkInitConfig(v *check.View) []finding.Finding {
 func InitPhases() check.Check {
 	return check.Check{
 		ID:    checkid.InitPhases,
-		Title: "kubeadm init ran to its end",
-		Description: `When init times out waiting for the control plane, mending that does not finish it: the
-			configuration, the tokens and the add-ons are still missing.`,
-		Method: `The files and API objects that each phase leaves.`,
-		ManualFix: `Run the phases that are left, in order, with kubeadm init phase and the same configuration.
-			There is no need to reset.`,
+		Title: "kubeadm init finished",
+		Description: `When kubeadm init times out waiting for the control plane, fixing the cause does not finish
+			it: the configuration, the bootstrap tokens and the add-ons are still missing.`,
+		Method: `Looks for the files and API objects that each phase creates.`,
+		ManualFix: `Run the remaining phases, in order, with kubeadm init phase and the same configuration. There is
+			no need to reset.`,
 		Needs: check.NeedsControlPlane,
 		Run:   checkInitPhases,
 	}
@@ -72,9 +72,9 @@ func checkInitPhases(v *check.View) []finding.Finding {
 		f := check.Fail(subjectInit, "kubeadm init stopped before it started the kubelet").
 			WithAliases(check.HalfWay).
 			WithEvidence(check.FileEvidence(v.Node.Kubelet.ConfigFiles[0])).
-			Evidencef(facts.KubernetesDir, "holds a control plane's files, but etcd has never run").
+			Evidencef(facts.KubernetesDir, "contains control-plane files, but etcd has never run").
 			Advise("Run kubeadm init again with --ignore-preflight-errors for the manifests that exist, " +
-				"or go on by phase.")
+				"or continue with kubeadm init phase.")
 		return check.Single(f)
 	}
 
@@ -109,7 +109,7 @@ func stoppedBeforeKubelet(v *check.View) bool {
 }
 
 func unfinishedInit(v *check.View) finding.Finding {
-	f := check.Fail(subjectInit, "kubeadm init did not run to its end")
+	f := check.Fail(subjectInit, "kubeadm init did not finish")
 	var remaining []string
 	addPhase := func(name, source, detail string) {
 		f = f.Evidencef(source, "%s", detail)
@@ -138,7 +138,7 @@ func unfinishedInit(v *check.View) finding.Finding {
 		f.Status = finding.Warn
 	}
 	const howToRun = "Run each with the same settings as before: kubeadm init phase NAME --config YOUR-CONFIG"
-	return f.Advise("Left to do: %s. %s", strings.Join(remaining, ", "), howToRun).
+	return f.Advise("Remaining phases: %s. %s", strings.Join(remaining, ", "), howToRun).
 		Because(finding.Any(checkid.APIEndpoint, checkid.APIKubeVIP))
 }
 

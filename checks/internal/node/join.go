@@ -33,7 +33,7 @@ func discoveryAnswered(join *facts.Join) (reason finding.Finding, answered bool)
 	case join == nil:
 		return check.Skip("", "No --join was given"), false
 	case join.Endpoint.Failed():
-		return check.Unknown("", "Needs an answer from the cluster").Because(finding.Any(checkid.JoinEndpoint)), false
+		return check.Unknown("", "Needs a response from the cluster").Because(finding.Any(checkid.JoinEndpoint)), false
 	case !join.Endpoint.OK():
 		return check.Skip("", "--no-network is set"), false
 	}
@@ -44,10 +44,11 @@ func discoveryAnswered(join *facts.Join) (reason finding.Finding, answered bool)
 func JoinEndpoint() check.Check {
 	return check.Check{
 		ID:    checkid.JoinEndpoint,
-		Title: "The cluster to join answers",
-		Description: `kubeadm join hangs for five minutes in discovery if it cannot read cluster-info. Silence or
-			"no route to host" points at a firewall; a refusal at the address or the API server.`,
-		Method:    `The same anonymous request that discovery makes.`,
+		Title: "The cluster to join is reachable",
+		Description: `kubeadm join hangs for five minutes in discovery if it cannot read cluster-info. A timeout or
+			"no route to host" points to a firewall; "connection refused" points to a wrong address or an API server
+			that is down.`,
+		Method:    `Sends the same anonymous request that discovery makes.`,
 		ManualFix: `curl -k https://HOST:PORT/api/v1/namespaces/kube-public/configmaps/cluster-info`,
 		Needs:     check.NeedsLive,
 		Run:       checkJoinEndpoint,
@@ -58,7 +59,7 @@ func checkJoinEndpoint(v *check.View) []finding.Finding {
 	join := v.Intent.Join
 	if join != nil && join.Endpoint.Failed() {
 		probe := join.Endpoint
-		f := check.Fail(probe.Target, "The cluster at %s does not answer discovery", probe.Target).
+		f := check.Fail(probe.Target, "Discovery of the cluster at %s failed", probe.Target).
 			Evidencef(probe.Target, "%s", probe.Detail).
 			Advise("%s", discoveryAdvice(probe.Result)).
 			Because(finding.Any(checkid.NetworkRoute))
@@ -67,19 +68,19 @@ func checkJoinEndpoint(v *check.View) []finding.Finding {
 	if reason, answered := discoveryAnswered(join); !answered {
 		return check.Single(reason)
 	}
-	return check.Single(check.Pass(join.Endpoint.Target, "%s answers", join.Endpoint.Target))
+	return check.Single(check.Pass(join.Endpoint.Target, "%s is reachable", join.Endpoint.Target))
 }
 
 func discoveryAdvice(result facts.Result) string {
 	switch result {
 	case facts.Refused:
-		return "Nothing listens there. Check the address, and run `sudo kdoctor check` on the control plane."
+		return "Nothing is listening there. Check the address, and run `sudo kdoctor check` on the control plane."
 	case facts.NoSuchHost:
 		return "Make the name resolve on this machine."
 	case facts.Unhealthy:
-		return "Discovery needs anonymous access to cluster-info, which kubeadm init's phase bootstrap-token sets up."
+		return "Discovery needs anonymous access to cluster-info, which `kubeadm init phase bootstrap-token` sets up."
 	default:
-		return "A firewall is likely in the way. Run `sudo kdoctor check` on the control plane."
+		return "A firewall is probably blocking it. Run `sudo kdoctor check` on the control plane."
 	}
 }
 
@@ -87,11 +88,11 @@ func discoveryAdvice(result facts.Result) string {
 func JoinAdvertised() check.Check {
 	return check.Check{
 		ID:    checkid.JoinAdvertised,
-		Title: "The server that the cluster advertises works from here",
-		Description: `After discovery, join dials the server in cluster-info. That may be an address that the user
-			never typed, and that this machine cannot reach.`,
-		Method:    `A TLS connection to it, verified against the CA in cluster-info.`,
-		ManualFix: `On a control plane: kubectl -n kube-public edit configmap cluster-info.`,
+		Title: "The API server address that the cluster advertises works from here",
+		Description: `After discovery, kubeadm join connects to the server in cluster-info. That may be an address
+			that the user never typed, and that this machine cannot reach.`,
+		Method:    `Opens a TLS connection to it, verified against the CA in cluster-info.`,
+		ManualFix: `On a control-plane node: kubectl -n kube-public edit configmap cluster-info.`,
 		Needs:     check.NeedsLive,
 		Run:       afterDiscovery(checkAdvertisedServer),
 	}
@@ -105,37 +106,38 @@ func checkAdvertisedServer(join *facts.Join) finding.Finding {
 	return check.Fail(probe.Target,
 		"The cluster sends joining nodes to %s, which does not work from here", probe.Target).
 		Evidencef(clusterInfo, "server: %s (%s)", probe.Target, probe.Detail).
-		Advise("Make that address reachable, or correct cluster-info on a control plane.").
+		Advise("Make that address reachable, or fix cluster-info on a control-plane node.").
 		Because(finding.Any(checkid.HostClock))
 }
 
 // JoinToken checks the bootstrap token given with --token against the signatures in cluster-info.
 func JoinToken() check.Check {
 	return check.Check{
-		ID:          checkid.JoinToken,
-		Title:       "The token is valid",
-		Description: `Tokens last 24 hours. With an old one, join retries with "could not find a JWS signature".`,
-		Method: `cluster-info carries a signature for each valid token. It is verified here; the token is never
+		ID:    checkid.JoinToken,
+		Title: "The bootstrap token is valid",
+		Description: `Bootstrap tokens expire after 24 hours. With an expired one, kubeadm join retries with "could
+			not find a JWS signature".`,
+		Method: `cluster-info has a signature for each valid token. It is verified locally; the token is never
 			sent.`,
-		ManualFix: `On a control plane: kubeadm token create --print-join-command.`,
+		ManualFix: `On a control-plane node: kubeadm token create --print-join-command.`,
 		Needs:     check.NeedsLive,
 		Run:       afterDiscovery(checkToken),
 	}
 }
 
 func checkToken(join *facts.Join) finding.Finding {
-	const advice = "Make a new one on a control plane: kubeadm token create --print-join-command"
+	const advice = "Create a new token on a control-plane node: kubeadm token create --print-join-command"
 	id := join.TokenID
 	switch {
 	case id == "":
 		return check.Skip("", "No --token was given")
 	case !join.TokenSigned:
 		return check.Fail(id, "The token %s has expired, or never existed", id).
-			Evidencef(clusterInfo, "has no signature for it").
-			Advise("%s. If it is new, the controller-manager, which signs, is down.", advice)
+			Evidencef(clusterInfo, "has no JWS signature for it").
+			Advise("%s. If the token is new, the controller-manager is down: it creates the signatures.", advice)
 	case !join.TokenValid:
 		return check.Fail(id, "The secret part of token %s is wrong", id).
-			Evidencef(clusterInfo, "its signature was made with another").
+			Evidencef(clusterInfo, "its signature was made with a different secret").
 			Advise(advice)
 	}
 	return check.Pass(id, "The token %s is valid", id)
@@ -145,10 +147,10 @@ func checkToken(join *facts.Join) finding.Finding {
 func JoinCA() check.Check {
 	return check.Check{
 		ID:          checkid.JoinCA,
-		Title:       "The cluster's CA is the one that was pinned",
-		Description: `A join command from before the cluster was set up anew pins the old CA.`,
-		Method:      `The hash of the CA in cluster-info against --discovery-token-ca-cert-hash.`,
-		ManualFix:   `Get a fresh command from a control plane. Do not skip the verification.`,
+		Title:       "The cluster's CA matches the pinned hash",
+		Description: `A join command from before the cluster was recreated pins the old CA.`,
+		Method:      `Compares the hash of the CA in cluster-info with --discovery-token-ca-cert-hash.`,
+		ManualFix:   `Get a new join command from a control-plane node. Do not skip the verification.`,
 		Needs:       check.NeedsLive,
 		Run:         afterDiscovery(checkCAHash),
 	}
@@ -163,7 +165,7 @@ func checkCAHash(join *facts.Join) finding.Finding {
 			return check.Pass(subjectCA, "The CA's hash matches")
 		}
 	}
-	return check.Fail(subjectCA, "The cluster's CA is not the one that was pinned").
+	return check.Fail(subjectCA, "The cluster's CA does not match --discovery-token-ca-cert-hash").
 		Evidencef(clusterInfo, "has %s", join.CAHash).
-		Advise("Get a fresh command on a control plane: kubeadm token create --print-join-command")
+		Advise("Get a new join command on a control-plane node: kubeadm token create --print-join-command")
 }

@@ -16,11 +16,11 @@ import (
 func KubeletUnit() check.Check {
 	return check.Check{
 		ID:    checkid.KubeletUnit,
-		Title: "The kubelet runs, and starts at boot",
-		Description: `The kubelet starts every pod, the control plane's too. Before kubeadm init or join it ends
-			every few seconds for lack of a configuration, which is normal.`,
-		Method: `The unit's state over D-Bus and its health port. If it keeps ending, its last words, and the flag
-			or key that they mention.`,
+		Title: "The kubelet is running, and starts at boot",
+		Description: `The kubelet starts every pod, including the control plane's. Before kubeadm init or join it
+			exits every few seconds because it has no configuration, which is normal.`,
+		Method: `Reads the unit's state over D-Bus, and probes the kubelet's health port. If the kubelet keeps
+			exiting, shows its fatal log line, and the flag or key that the line mentions.`,
 		ManualFix: `systemctl enable --now kubelet, and read journalctl -u kubelet.`,
 		Needs:     check.NeedsLive,
 		Run:       checkKubeletUnit,
@@ -46,7 +46,7 @@ func checkKubeletUnit(v *check.View) []finding.Finding {
 	logLine := v.KubeletFatalLogLine()
 	exitedRecently := logLine.Text != "" && v.RecentByNodeClock(grace.KubeletCrashLoop, logLine.Time)
 	if unit.Running() && exitedRecently {
-		f = check.Fail(unit.Name, "The kubelet keeps ending").
+		f = check.Fail(unit.Name, "The kubelet keeps exiting").
 			Evidencef(unit.Name, "restarted %s", check.CountOf(unit.Restarts, "time"))
 		return check.Single(explainKubeletFailure(v, f))
 	}
@@ -54,7 +54,7 @@ func checkKubeletUnit(v *check.View) []finding.Finding {
 		return check.Single(explainKubeletFailure(v, f))
 	}
 	if f.Status != finding.Fail && kubelet.Health.Failed() {
-		f = check.Fail("kubelet.service", "The kubelet does not answer").
+		f = check.Fail("kubelet.service", "The kubelet fails its health check").
 			Evidencef(kubelet.Health.Target, "%s", kubelet.Health.Detail).
 			WithEvidence(check.LogEvidence(kubelet.Log.Source, check.FatalLogLine(kubelet.Log, time.Time{}))...).
 			StartingIf(v.RecentByNodeClock(grace.KubeletHealth, unit.Started))
@@ -67,14 +67,14 @@ func checkKubeletUnit(v *check.View) []finding.Finding {
 func explainKubeletFailure(v *check.View, f finding.Finding) finding.Finding {
 	kubelet := v.Node.Kubelet
 	if kubelet.Program.Path == "" {
-		return f.Evidencef(kubelet.Unit.Value.Name, "the program that it starts does not exist").
-			Advise("Install the kubelet, or correct ExecStart.")
+		return f.Evidencef(kubelet.Unit.Value.Name, "the binary that it starts does not exist").
+			Advise("Install the kubelet, or fix ExecStart.")
 	}
 
 	logLine := v.KubeletFatalLogLine()
 	f = f.WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
 		WithEvidence(check.SettingsMentionedIn(logLine.Text, kubelet.Settings, "")...).
-		Advise("Correct what it complains of; systemd starts it again by itself.").
+		Advise("Fix the error in journalctl -u kubelet; systemd restarts the kubelet automatically.").
 		Because(
 			finding.Any(checkid.KubeletFlags, checkid.KubeletConfig, checkid.HostSwap, checkid.HostCgroups,
 				checkid.SysctlKernelDefaults, checkid.RuntimeCRI),
@@ -104,9 +104,9 @@ func KubeletServingCert() check.Check {
 	return check.Check{
 		ID:    checkid.KubeletServingCert,
 		Title: "The kubelet has a serving certificate",
-		Description: `With serverTLSBootstrap the kubelet waits for somebody to approve its request. Until then
-			kubectl logs and exec fail with "tls: internal error".`,
-		Method: `This node's latest request for a serving certificate is neither approved nor denied.`,
+		Description: `With serverTLSBootstrap the kubelet waits for its certificate signing request (CSR) to be
+			approved. Until then kubectl logs and exec fail with "tls: internal error".`,
+		Method: `Checks whether this node's latest CSR for a serving certificate is neither approved nor denied.`,
 		ManualFix: `Check the requester and the names with kubectl describe csr, then approve that one request.
 			Never approve all.`,
 		Needs: check.NeedsInitialized | check.NeedsAPI,
@@ -119,7 +119,7 @@ func checkServingCert(v *check.View) []finding.Finding {
 	pending := v.Cluster.ServingRequests
 	switch {
 	case setting.Value != "true":
-		return check.Single(check.Skip("", "The kubelet does not ask the cluster for one"))
+		return check.Single(check.Skip("", "The kubelet does not use serverTLSBootstrap"))
 	case !pending.OK():
 		return v.UnknownResource("certificate signing requests", pending.Outcome)
 	case len(pending.Value) == 0:
@@ -133,7 +133,7 @@ func checkServingCert(v *check.View) []finding.Finding {
 	name := pending.Value[len(pending.Value)-1]
 	log := v.Node.Kubelet.Log
 	logLine := check.FindLogLine(log, time.Time{}, "no serving certificate available")
-	f := check.FailIf(!hasValidCert, name, "The kubelet's request for a serving certificate is not approved").
+	f := check.FailIf(!hasValidCert, name, "The kubelet's CSR for a serving certificate is not approved").
 		SettingEvidencef(setting, "serverTLSBootstrap: true").
 		Evidencef("CertificateSigningRequest/"+name, "is Pending").
 		WithEvidence(check.LogEvidence(log.Source, logLine)...).

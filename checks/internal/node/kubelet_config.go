@@ -17,13 +17,13 @@ const subjectFlags = "flags"
 func KubeletFlags() check.Check {
 	return check.Check{
 		ID:    checkid.KubeletFlags,
-		Title: "The kubelet knows its flags",
-		Description: `An unknown flag stops the kubelet at once. That happens when a newer kubelet meets flags that
-			an older kubeadm or guide wrote. Without kubeadm's drop-in it runs with no flags, and ignores the
-			cluster.`,
-		Method: `The command line from the unit, its drop-ins and environment files, against the flags removed in
-			each release and the kubelet's own last words.`,
-		ManualFix: `Remove the flag from the file named, run systemctl daemon-reload, and restart the kubelet.`,
+		Title: "The kubelet accepts its flags",
+		Description: `The kubelet exits at once with "unknown flag" if it is given one. That happens after an
+			upgrade, with flags from an older kubeadm or an old guide. Without kubeadm's systemd drop-in, the
+			kubelet runs with no flags and ignores the cluster.`,
+		Method: `Builds the command line from the unit, its drop-ins and environment files, and compares it with the
+			flags removed in each release and with the kubelet's fatal log line.`,
+		ManualFix: `Remove the flag from the file shown, run systemctl daemon-reload, and restart the kubelet.`,
 		Run:       checkKubeletFlags,
 	}
 }
@@ -31,7 +31,7 @@ func KubeletFlags() check.Check {
 func checkKubeletFlags(v *check.View) []finding.Finding {
 	kubelet := v.Node.Kubelet
 	if len(kubelet.UnitFiles) == 0 {
-		return check.Single(check.Skip("", "The kubelet has no unit to read"))
+		return check.Single(check.Skip("", "The kubelet has no systemd unit to read"))
 	}
 	for _, file := range kubelet.UnitFiles {
 		if file.State == facts.Denied {
@@ -39,7 +39,7 @@ func checkKubeletFlags(v *check.View) []finding.Finding {
 		}
 		if !file.OK() && !v.OutsideRoot(file.Path) {
 			f := check.FailIf(!v.KubeletWorks(), file.Path,
-				"A file of the kubelet's unit %s", check.DescribeFileError(file)).
+				"A file of the kubelet's systemd unit %s", check.DescribeFileError(file)).
 				WithEvidence(check.FileEvidence(file)).
 				Advise("Restore it.")
 			return check.Single(f)
@@ -60,7 +60,7 @@ func missingDropIn(v *check.View) finding.Finding {
 	_, runsWithFlags := kubelet.RunningFlags.Get("kubeconfig")
 	lastFile := kubelet.UnitFiles[len(kubelet.UnitFiles)-1]
 	return check.FailIf(!runsWithFlags, check.NoArguments, "The kubelet is started without kubeadm's flags").
-		Evidencef(lastFile.Path, "passes no --kubeconfig").
+		Evidencef(lastFile.Path, "does not pass --kubeconfig").
 		Advise("Restore kubelet.service.d/10-kubeadm.conf from the kubeadm package, " +
 			"then run systemctl daemon-reload and restart the kubelet.")
 }
@@ -76,7 +76,7 @@ func checkUnknownFlags(v *check.View) finding.Finding {
 
 	var names []string
 	var evidence []finding.Evidence
-	fix := remedy.Repair("Drop the flags that the kubelet no longer has")
+	fix := remedy.Repair("Remove the kubelet's unknown flags")
 	for _, flag := range removed {
 		names = append(names, "--"+flag.Name)
 		evidence = append(evidence, flag.Evidence()...)
@@ -84,10 +84,10 @@ func checkUnknownFlags(v *check.View) finding.Finding {
 		fix = fix.OptInIf(flag.MayBeTypo())
 	}
 	return check.FailIf(!v.KubeletWorks(), subjectFlags,
-		"The kubelet does not know %s", check.JoinNames(check.Distinct(names))).
+		"The kubelet does not accept %s (unknown flag)", check.JoinNames(check.Distinct(names))).
 		WithEvidence(evidence...).
 		WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
-		Advise("Remove or correct it, then restart the kubelet.").
+		Advise("Remove or fix it, then restart the kubelet.").
 		WithFix(fix)
 }
 
@@ -96,12 +96,12 @@ func KubeletConfig() check.Check {
 	return check.Check{
 		ID:    checkid.KubeletConfig,
 		Title: "The kubelet's configuration is valid",
-		Description: `The kubelet stops at a file that is missing, does not parse or has a value that it refuses. A
-			key that it does not know, also for its case, it ignores.`,
-		Method: `--config and the files of --config-dir are decoded with the kubelet's own types. A refused value is
-			found through its last words.`,
-		ManualFix: `Correct the line and restart the kubelet. kubeadm upgrade node phase kubelet-config writes the
-			file anew.`,
+		Description: `The kubelet exits if its configuration file is missing, does not parse, or has an invalid
+			value ("failed to validate kubelet configuration"). It ignores unknown keys, and keys in the wrong case.`,
+		Method: `Decodes --config and the files in --config-dir with the kubelet's own types. An invalid value is
+			found through the kubelet's fatal log line.`,
+		ManualFix: `Fix the line and restart the kubelet. kubeadm upgrade node phase kubelet-config regenerates the
+			file.`,
 		Needs: check.NeedsInitialized,
 		Run:   checkKubeletConfig,
 	}
@@ -120,10 +120,10 @@ func checkKubeletConfig(v *check.View) []finding.Finding {
 	logLine := v.KubeletFatalLogLine()
 	rejected := check.MentionsAny(logLine.Text, "invalid configuration", "failed to validate kubelet configuration")
 	if rejected && !changedSince(logLine.Time, kubelet.ConfigFiles) {
-		f := check.Fail(path, "The kubelet refuses a value in its configuration").
+		f := check.Fail(path, "The kubelet rejects a value in its configuration").
 			WithEvidence(check.SettingsMentionedIn(logLine.Text, kubelet.Settings, "")...).
 			WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
-			Advise("Correct it, then restart the kubelet.")
+			Advise("Fix it, then restart the kubelet.")
 		return check.Single(f)
 	}
 
@@ -132,7 +132,7 @@ func checkKubeletConfig(v *check.View) []finding.Finding {
 	}
 	f := check.Warn(path, "The kubelet ignores %s in its configuration", check.CountOf(len(kubelet.UnknownKeys), "key"))
 	for _, key := range kubelet.UnknownKeys {
-		f = f.SettingEvidencef(key, "%s is not a key that it knows", key.Name)
+		f = f.SettingEvidencef(key, "%s is an unknown field", key.Name)
 	}
 	return check.Single(f.Advise("Check the spelling, the case and the indentation."))
 }
@@ -142,15 +142,15 @@ func unusableConfigFile(v *check.View, file facts.File) finding.Finding {
 		return check.UnknownFile(file.Path, file.Outcome)
 	}
 	if file.State == facts.Absent && v.OutsideRoot(file.Path) {
-		return check.Skip(file.Path, "The file is not below the root")
+		return check.Skip(file.Path, "The file is not under --root")
 	}
 	f := check.FailIf(!v.KubeletWorks(), file.Path, "The kubelet's configuration %s", check.DescribeFileError(file)).
 		WithEvidence(check.FileEvidence(file)).
 		Because(finding.About(check.HalfWay, checkid.InitPhases))
 	if file.Exists() {
-		return f.Advise("Correct it, then restart the kubelet.")
+		return f.Advise("Fix it, then restart the kubelet.")
 	}
-	return f.Advise("Restore it. With a working API: kubeadm upgrade node phase kubelet-config")
+	return f.Advise("Restore it. If the API server is up: kubeadm upgrade node phase kubelet-config")
 }
 
 func changedSince(t time.Time, files []facts.File) bool {

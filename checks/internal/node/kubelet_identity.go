@@ -17,11 +17,11 @@ import (
 func KubeletName() check.Check {
 	return check.Check{
 		ID:    checkid.KubeletName,
-		Title: "The node's name is the one in the kubelet's certificate",
-		Description: `A kubelet may manage only the Node that its certificate names. After the machine is renamed it
+		Title: "The node name matches the kubelet's certificate",
+		Description: `A kubelet may manage only the Node that its certificate names. After the hostname changes, it
 			cannot register, and the old Node goes NotReady.`,
-		Method:    `The host name or --hostname-override, against the certificate's common name.`,
-		ManualFix: `Give the machine its old name back, or pass --hostname-override to the kubelet.`,
+		Method:    `Compares the hostname, or --hostname-override, with the certificate's common name.`,
+		ManualFix: `Restore the old hostname, or pass --hostname-override to the kubelet.`,
 		Needs:     check.NeedsInitialized,
 		Run:       checkKubeletName,
 	}
@@ -31,10 +31,10 @@ func checkKubeletName(v *check.View) []finding.Finding {
 	name := v.Node.Name
 	certName, certPath := v.CertifiedName()
 	if certName == "" || name == "" {
-		return check.OrDefault(v.WithoutPKI(), check.Skip("", "The kubelet has no node's certificate"))
+		return check.OrDefault(v.WithoutPKI(), check.Skip("", "The kubelet has no node client certificate"))
 	}
 	if certName == name {
-		return check.Single(check.Pass(certName, "Both are %s", certName))
+		return check.Single(check.Pass(certName, "The node name and the kubelet's certificate both say %s", certName))
 	}
 
 	// A kubelet that started under the old name keeps it until it restarts. So nothing is broken
@@ -44,16 +44,16 @@ func checkKubeletName(v *check.View) []finding.Finding {
 	logLine := check.FindLogLine(v.Node.Kubelet.Log, time.Time{}, `"`+name+`\"`, `"`+name+`"`)
 	broken := !oldNodeReady || logLine.Text != ""
 
-	f := check.FailIf(broken, name, "The node calls itself %s, but its certificate is for %s", name, certName)
+	f := check.FailIf(broken, name, "The node name is %s, but the kubelet's certificate is for %s", name, certName)
 	if override := v.KubeletSetting("hostname-override"); override.Value != "" {
 		f = f.SettingEvidencef(override, "--hostname-override=%s", override.Value)
 	} else {
-		f = f.Evidencef("the host name", "is %s", v.Node.Machine.Hostname)
+		f = f.Evidencef("the hostname", "is %s", v.Node.Machine.Hostname)
 	}
 	fix := remedy.OptIn("Make the kubelet use the name "+certName,
 		remedy.SetKubelet{Flag: "hostname-override", Value: certName})
 	f = f.Evidencef(certPath, "is for system:node:%s", certName).
-		Advise("Go back to the name %s, or join again under the new one.", certName).
+		Advise("Go back to the name %s, or run `kubeadm reset`, then `kubeadm join` under the new one.", certName).
 		WithFix(fix)
 	return check.Single(f)
 }
@@ -62,12 +62,12 @@ func checkKubeletName(v *check.View) []finding.Finding {
 func NodeIdentity() check.Check {
 	return check.Check{
 		ID:    checkid.NodeIdentity,
-		Title: "Every Node is one machine, with an address of its own",
-		Description: `Two machines with one host name take turns at being the same Node. Two Nodes with one address
-			get each other's kubectl logs and exec.`,
-		Method: `The Node's system UUID against this machine's, and each InternalIP against the other nodes'.`,
-		ManualFix: `Rename one machine, reset it and join it again. For a shared address, give each kubelet
-			--node-ip.`,
+		Title: "Every Node is one machine, with its own IP address",
+		Description: `Two machines with the same hostname keep overwriting the same Node. Two Nodes with the same
+			InternalIP get each other's kubectl logs and exec.`,
+		Method: `Compares the Node's system UUID with this machine's, and each InternalIP with the other nodes'.`,
+		ManualFix: `Rename one machine, then run kubeadm reset and kubeadm join on it. For a shared address, give
+			each kubelet --node-ip.`,
 		Needs: check.NeedsAPI,
 		Run:   checkNodeIdentity,
 	}
@@ -82,7 +82,7 @@ func checkNodeIdentity(v *check.View) []finding.Finding {
 		f := check.Fail(own.Name, "Another machine is also registered as %s", own.Name).
 			Evidencef("Node/"+own.Name, "has the system UUID %s", own.Status.NodeInfo.SystemUUID).
 			Evidencef("this machine", "has %s", v.Node.Machine.SystemUUID).
-			Advise("Rename one of the two, reset it and join it again.")
+			Advise("Rename one of the two, then run `kubeadm reset` and `kubeadm join` on it.")
 		findings = append(findings, f)
 	}
 	return append(findings, sharedInternalIPs(v.Cluster.Nodes.Value)...)
@@ -122,9 +122,9 @@ func sharedInternalIPs(nodes []corev1.Node) []finding.Finding {
 	var findings []finding.Finding
 	for _, address := range shared {
 		names := namesByAddress[address]
-		f := check.Fail(address, "Nodes %s have the same address, %s", check.JoinNames(names), address).
+		f := check.Fail(address, "Nodes %s have the same IP address, %s", check.JoinNames(names), address).
 			Evidencef("their InternalIP", "%s", address).
-			Advise("Run `sudo kdoctor check` on each of them: it names the address for --node-ip.")
+			Advise("Run `sudo kdoctor check` on each of them: it shows the address for --node-ip.")
 		for _, name := range names {
 			f = f.Because(finding.On(name, finding.About(address, checkid.KubeletNodeIP)))
 		}

@@ -19,11 +19,11 @@ import (
 func KubeletNodeIP() check.Check {
 	return check.Check{
 		ID:    checkid.KubeletNodeIP,
-		Title: "The node's address is the one that the cluster can reach",
+		Title: "The node IP is the one that the cluster can reach",
 		Description: `The kubelet takes the address of the default route's interface, whatever kubeadm advertised.
-			On Vagrant that is the same NAT address on every machine: nodes are Ready, but logs and exec reach the
-			wrong one.`,
-		Method: `The Node's InternalIP against the other nodes', and against this machine's address on the way to
+			On Vagrant that is the same NAT address on every machine: nodes are Ready, but kubectl logs and exec
+			reach the wrong one.`,
+		Method: `Compares the Node's InternalIP with the other nodes', and with the source address of the route to
 			the API server.`,
 		ManualFix: `Add --node-ip=ADDRESS to KUBELET_EXTRA_ARGS in /etc/default/kubelet (/etc/sysconfig/kubelet on
 			RPM systems), and restart the kubelet.`,
@@ -47,7 +47,7 @@ func checkNodeIP(v *check.View) []finding.Finding {
 
 	own := v.OwnNode()
 	if own == nil || !facts.InternalIP(own).IsValid() {
-		return check.Single(check.Skip("", "The Node has no address to look at"))
+		return check.Single(check.Skip("", "The Node has no InternalIP to check"))
 	}
 	addr := facts.InternalIP(own)
 	server, source := routeToAPIServer(v)
@@ -59,14 +59,14 @@ func checkNodeIP(v *check.View) []finding.Finding {
 	serverIsOnLink := source.IsValid() && source.Contains(server)
 	onOtherNetwork := !source.Contains(addr) && addr.Is4() == server.Is4() && network.Value.Has(addr)
 	if flag.Value == "" && serverIsOnLink && onOtherNetwork {
-		f := check.Warn(addr.String(), "The node's address, %s, is not on the API server's network", addr).
+		f := check.Warn(addr.String(), "The node IP, %s, is not on the API server's network", addr).
 			Evidencef("Node/"+own.Name, "InternalIP %s", addr)
 		return check.Single(withNodeIPFix(v, f, true))
 	}
 
 	// With the kubelet's credentials a duplicate may not be visible from here. The fix is kept
 	// ready in case another node reports one.
-	f := check.Pass(addr.String(), "The node's address is %s", addr)
+	f := check.Pass(addr.String(), "The node IP is %s", addr)
 	if source.IsValid() && source.Addr() != addr && v.Cluster.Access.Value.KubeletCredentials {
 		f.Remedy = DuplicateNodeIP(v)[0].Remedy
 	}
@@ -106,12 +106,12 @@ func routeToAPIServer(v *check.View) (server netip.Addr, source netip.Prefix) {
 func withNodeIPFix(v *check.View, f finding.Finding, optIn bool) finding.Finding {
 	_, source := routeToAPIServer(v)
 	if !source.IsValid() {
-		return f.Advise("Give the kubelet --node-ip with the address by which the other nodes reach this one.")
+		return f.Advise("Set the kubelet's --node-ip to the address at which the other nodes reach this one.")
 	}
 	address := source.Addr().String()
-	fix := remedy.Repair("Set the node's address to "+address, remedy.SetKubelet{Flag: "node-ip", Value: address})
+	fix := remedy.Repair("Set the node IP to "+address, remedy.SetKubelet{Flag: "node-ip", Value: address})
 	return f.Evidencef("this machine", "reaches the API server from %s", address).
-		Advise("Give the kubelet --node-ip=%s.", address).
+		Advise("Start the kubelet with --node-ip=%s.", address).
 		WithFix(fix.OptInIf(optIn))
 }
 
@@ -126,7 +126,7 @@ func DuplicateNodeIP(v *check.View) []finding.Finding {
 	if _, source := routeToAPIServer(v); source.Addr() == addr {
 		return nil
 	}
-	f := check.Fail(addr.String(), "The node's address, %s, is another node's too", addr).
+	f := check.Fail(addr.String(), "The node IP, %s, is also used by another node", addr).
 		Evidencef("Node/"+own.Name, "InternalIP %s", addr)
 	return check.Single(withNodeIPFix(v, f, false))
 }

@@ -15,14 +15,14 @@ import (
 func KubeletResolvConf() check.Check {
 	return check.Check{
 		ID:    checkid.KubeletResolvConf,
-		Title: "Pods are given a usable resolver",
+		Title: "Pods are given a usable resolv.conf",
 		Description: `The kubelet builds each pod's resolv.conf from the file that resolvConf names. If that is
-			missing, no pod starts. If it names a loopback server, CoreDNS asks itself and stops; if it names none,
-			CoreDNS stops too.`,
-		Method: `That file, CoreDNS's forward line, and CoreDNS's last words. 127.0.0.53 in /etc/resolv.conf is fine
-			as long as the kubelet uses another file.`,
-		ManualFix: `Point resolvConf at a file with real servers, restart the kubelet and delete the CoreDNS pods.
-			Do not remove CoreDNS's loop plugin: that only hides the loop.`,
+			missing, no pod starts. If it lists a loopback nameserver, CoreDNS forwards queries to itself, logs
+			"plugin/loop" and goes into CrashLoopBackOff. If it lists no nameserver, CoreDNS exits too.`,
+		Method: `Reads that file, the forward line of the Corefile, and CoreDNS's fatal log line. 127.0.0.53 in
+			/etc/resolv.conf is fine as long as the kubelet uses another file.`,
+		ManualFix: `Point resolvConf at a file with upstream nameservers, restart the kubelet and delete the CoreDNS
+			pods. Do not remove CoreDNS's loop plugin: that only hides the loop.`,
 		Needs: check.NeedsInitialized,
 		Run:   checkPodResolvConf,
 	}
@@ -31,7 +31,7 @@ func KubeletResolvConf() check.Check {
 func checkPodResolvConf(v *check.View) []finding.Finding {
 	setting := v.KubeletSetting("resolvConf")
 	if !v.KnowsKubeletConfig() || setting.Value == "" {
-		return check.Single(check.Skip("", "The kubelet names no resolver file"))
+		return check.Single(check.Skip("", "The kubelet's resolvConf is empty or not known"))
 	}
 	f := checkPodNameservers(v)
 	if !f.IsProblem() {
@@ -52,10 +52,10 @@ func checkPodNameservers(v *check.View) finding.Finding {
 	case file.State == facts.Denied:
 		return check.UnknownFile(file.Path, file.Outcome)
 	case file.State == facts.Absent && notUnderRoot:
-		return check.Skip(file.Path, "The file is not below the root")
+		return check.Skip(file.Path, "The file is not under --root")
 	case !file.OK():
 		return check.Fail(file.Path,
-			"The resolver file that the kubelet gives to pods %s", check.DescribeFileError(file.File)).
+			"The resolv.conf that the kubelet gives to pods %s", check.DescribeFileError(file.File)).
 			WithEvidence(check.FileEvidence(file.File)).
 			WithAliases(check.NoResolverFile)
 	}
@@ -70,13 +70,13 @@ func checkPodNameservers(v *check.View) finding.Finding {
 
 	if loopback, found := loopbackNameserver(file); found {
 		return check.FailIf(crashing, file.Path,
-			"Pods are given a loopback nameserver, so CoreDNS asks itself").
+			"Pods are given a loopback nameserver, so CoreDNS forwards to itself in a loop").
 			SettingEvidencef(loopback, "nameserver %s", loopback.Value)
 	}
 	if isHostFile && !crashing { // dns.resolver reports that
-		return check.Skip(file.Path, "The machine's own resolver file names no nameserver")
+		return check.Skip(file.Path, "The host's own resolv.conf has no nameserver")
 	}
-	return check.FailIf(crashing, file.Path, "Pods are given no nameserver, so CoreDNS cannot start here").
+	return check.FailIf(crashing, file.Path, "Pods are given no nameserver, so CoreDNS cannot start on this node").
 		WithEvidence(check.NoNameserver(file)...)
 }
 
@@ -100,7 +100,7 @@ func withResolvConfFix(v *check.View, f finding.Finding) finding.Finding {
 	if current == resolver.Path {
 		f = f.Because(finding.Any(checkid.DNSResolver))
 	}
-	return f.Advise("Name a nameserver of your network.").WithFix(check.SetNameserver())
+	return f.Advise("Configure a nameserver from your network.").WithFix(check.SetNameserver())
 }
 
 // coreDNSCrashesHere reports whether a CoreDNS pod on this node crashes, unless its log gives

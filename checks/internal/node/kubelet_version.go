@@ -14,11 +14,11 @@ import (
 func KubeletVersion() check.Check {
 	return check.Check{
 		ID:    checkid.KubeletVersion,
-		Title: "The kubelet's version suits the cluster",
+		Title: "The kubelet's version is within the supported version skew",
 		Description: `A kubelet may be up to three minor releases older than the API server (two before 1.28), and
 			never newer. kubeadm refuses to set up a node otherwise.`,
-		Method:    `kubelet --version against the API server, the cluster to join, or kubeadm.`,
-		ManualFix: `Install the cluster's minor release, and hold the packages.`,
+		Method:    `Compares kubelet --version with the API server, the cluster to join, or kubeadm.`,
+		ManualFix: `Install the cluster's minor release, and pin the packages (apt-mark hold).`,
 		Needs:     check.NeedsLive,
 		Run:       checkKubeletVersion,
 	}
@@ -41,13 +41,13 @@ func checkKubeletVersion(v *check.View) []finding.Finding {
 	case clusterMinor-kubeletMinor > maxKubeletSkew(clusterMinor):
 		relation = "much older"
 	default:
-		return check.Single(check.Pass(version, "The kubelet is %s, and %s 1.%d", version, cluster, clusterMinor))
+		return check.Single(check.Pass(version, "The kubelet is %s, and %s is 1.%d", version, cluster, clusterMinor))
 	}
 	// kubeadm enforces the policy when it sets up a node. An existing node only runs unsupported.
 	f := check.FailIf(!v.Node.Initialized(), version,
 		"The kubelet, %s, is %s than %s, 1.%d", version, relation, cluster, clusterMinor).
 		Evidencef(program.Path, "is %s", version).
-		Advise("That is not supported. Install kubelet 1.%d, and hold the package.", clusterMinor)
+		Advise("This version skew is not supported. Install kubelet 1.%d, and pin the package.", clusterMinor)
 	return check.Single(f)
 }
 
@@ -59,7 +59,7 @@ func referenceVersion(v *check.View) (version, name string) {
 	if v.Intent.Join != nil {
 		return v.Intent.Join.Version, "the cluster"
 	}
-	const planned = "the control plane to be"
+	const planned = "the planned control plane"
 	// kubernetesVersion may be a label such as "stable-1", which names no minor release.
 	wanted, _ := v.IntendedSetting("kubernetesVersion")
 	if release.Major(wanted.Value) == 1 && release.Minor(wanted.Value) > 0 {

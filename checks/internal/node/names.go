@@ -19,10 +19,10 @@ const hostsFile = "/etc/hosts"
 func HostName() check.Check {
 	return check.Check{
 		ID:    checkid.HostHostname,
-		Title: "The host name can be a node's name",
-		Description: `A node's name must be a DNS name and unique in its cluster. With an underscore, say, it never
-			registers.`,
-		Method:    `The host name, or the override, against the API's rule for names.`,
+		Title: "The hostname is a valid node name",
+		Description: `A node name must be an RFC 1123 subdomain, and unique in its cluster. With an underscore, for
+			example, the node never registers.`,
+		Method:    `Validates the hostname, or its override, with the API's rule for names.`,
 		ManualFix: `hostnamectl set-hostname NAME, or give kubeadm --node-name.`,
 		Run:       checkHostname,
 	}
@@ -32,28 +32,28 @@ func checkHostname(v *check.View) []finding.Finding {
 	name := v.Node.Name
 	switch {
 	case name == "":
-		return check.Single(check.Skip("", "The host name is not known"))
+		return check.Single(check.Skip("", "The hostname is not known"))
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		f := check.Fail(name, "%q is not a valid name for a node", name).
-			Evidencef("the host name", "may hold only letters, digits, dashes and dots").
+		f := check.Fail(name, "%q is not a valid node name", name).
+			Evidencef("the hostname", "may contain only letters, digits, dashes and dots").
 			Advise("Rename the machine with hostnamectl, or give kubeadm --node-name.")
 		return check.Single(f)
 	case strings.HasPrefix(name, "localhost") && !v.Node.Initialized():
-		f := check.Warn(name, "The node would be named %s, as other machines may be", name).
-			Advise("Name the machine with hostnamectl before it joins.")
+		f := check.Warn(name, "The node would be named %s, which is unlikely to be unique", name).
+			Advise("Set the hostname with hostnamectl before the node joins.")
 		return check.Single(f)
 	}
-	return check.Single(check.Pass(name, "The node's name is %s", name))
+	return check.Single(check.Pass(name, "The node name is %s", name))
 }
 
 // HostLocalhost checks that /etc/hosts resolves localhost to a loopback address.
 func HostLocalhost() check.Check {
 	return check.Check{
 		ID:    checkid.HostLocalhost,
-		Title: "localhost is this machine",
-		Description: `Older kubeadm releases, etcd and many add-ons dial localhost. Without an entry that name goes
-			to DNS, and fails or leads elsewhere.`,
-		Method:    `The entries for localhost in /etc/hosts.`,
+		Title: "localhost resolves to this machine",
+		Description: `Older kubeadm releases, etcd and many add-ons connect to localhost. Without an entry in
+			/etc/hosts that name goes to DNS, and fails or resolves to another machine.`,
+		Method:    `Reads the entries for localhost in /etc/hosts.`,
 		ManualFix: `Add the line "127.0.0.1 localhost" to /etc/hosts.`,
 		Run:       checkLocalhost,
 	}
@@ -65,16 +65,16 @@ func checkLocalhost(v *check.View) []finding.Finding {
 	case hosts.State == facts.Denied:
 		return check.Single(check.UnknownFile(hostsFile, hosts.Outcome))
 	case !v.Live() && !hosts.Exists():
-		return check.Single(check.Skip(hostsFile, "There is no /etc/hosts below the root"))
+		return check.Single(check.Skip(hostsFile, "There is no /etc/hosts under --root"))
 	case hosts.Exists() && !hosts.OK():
 		f := check.Warn(hostsFile, "/etc/hosts cannot be read").
 			Evidencef(hostsFile, "%s", hosts.Error).
-			Advise(`Make it a file that holds "127.0.0.1 localhost".`)
+			Advise(`Make it a file that contains "127.0.0.1 localhost".`)
 		return check.Single(f)
 	}
 	for _, entry := range hosts.Value {
 		if entry.Name == "localhost" && check.AddrOf(entry.Value).IsLoopback() {
-			return check.Single(check.Pass(hostsFile, "localhost is %s", entry.Value))
+			return check.Single(check.Pass(hostsFile, "localhost resolves to %s", entry.Value))
 		}
 	}
 
@@ -84,13 +84,13 @@ func checkLocalhost(v *check.View) []finding.Finding {
 	breaksKubeadm := !v.Node.Initialized() && kubeadmUsesName && v.Node.Resolver.Owner != "systemd-resolved"
 
 	if entry, ok := hosts.Value.Get("localhost"); ok {
-		f := check.FailIf(breaksKubeadm, hostsFile, "localhost leads to another machine").
+		f := check.FailIf(breaksKubeadm, hostsFile, "localhost resolves to another machine").
 			SettingEvidencef(entry, "%s localhost", entry.Value).
-			Advise("Make it 127.0.0.1.")
+			Advise("Change the address to 127.0.0.1.")
 		return check.Single(f)
 	}
 	f := check.FailIf(breaksKubeadm, hostsFile, "/etc/hosts has no entry for localhost").
-		Evidencef(hostsFile, "no line names localhost").
+		Evidencef(hostsFile, "no line lists localhost").
 		Advise(`Add "127.0.0.1 localhost".`).
 		WithFix(remedy.Repair("Add localhost to /etc/hosts", remedy.AddLocalhost{}))
 	return check.Single(f)

@@ -23,11 +23,11 @@ func ModuleNetfilter() check.Check {
 	return check.Check{
 		ID:    checkid.ModuleBrNetfilter,
 		Title: "br_netfilter is loaded, now and at boot",
-		Description: `Without it, packets between pods on one bridge skip kube-proxy's rules, so Services and DNS
-			fail, and flannel does not start. Calico and Cilium do not need it. kubeadm stopped checking this in
-			1.30.`,
-		Method: `/proc/sys/net/bridge exists, which also covers a built-in module; modules-load.d names it and
-			modprobe.d does not forbid it.`,
+		Description: `Without it, packets between pods on one bridge bypass kube-proxy's rules, so Services and DNS
+			fail, and flannel exits with "Failed to check br_netfilter". Calico and Cilium do not need it. kubeadm
+			stopped checking this in 1.30.`,
+		Method: `Checks that /proc/sys/net/bridge exists, which also covers a built-in module, that modules-load.d
+			lists it, and that modprobe.d does not blacklist it.`,
 		ManualFix: `modprobe br_netfilter, and put that name in a file in /etc/modules-load.d.`,
 		Run:       checkNetfilter,
 	}
@@ -44,7 +44,7 @@ func checkNetfilter(v *check.View) []finding.Finding {
 	case module.Present.OK() && !module.Present.Value:
 		return check.Single(netfilterNotLoaded(v))
 	case module.LoadedBy == nil && v.OutsideRoot("/usr/lib/modules"):
-		f := check.Skip(brNetfilter, "Whether br_netfilter is built in is not known without the kernel's files")
+		f := check.Skip(brNetfilter, "Cannot tell whether br_netfilter is built in without the kernel's files")
 		return check.Single(f)
 	case module.LoadedBy != nil && module.Blacklisted == nil:
 		f := check.Pass(brNetfilter, "br_netfilter is loaded").
@@ -53,9 +53,9 @@ func checkNetfilter(v *check.View) []finding.Finding {
 	}
 
 	// systemd-modules-load obeys blacklist lines, so a listed module may still not load at boot.
-	f := check.Warn(brNetfilter, "br_netfilter is not loaded after a reboot")
+	f := check.Warn(brNetfilter, "br_netfilter will not be loaded after a reboot")
 	if module.LoadedBy == nil {
-		f = f.Evidencef("/etc/modules-load.d", "no file names it")
+		f = f.Evidencef("/etc/modules-load.d", "no file lists it")
 	}
 	return check.Single(withNetfilterFix(module, f))
 }
@@ -78,7 +78,7 @@ func netfilterNotLoaded(v *check.View) finding.Finding {
 func withNetfilterFix(module facts.Module, f finding.Finding) finding.Finding {
 	if module.Blacklisted != nil {
 		return f.SettingEvidencef(*module.Blacklisted, "%s", module.Blacklisted.Value).
-			Advise("Somebody forbade the module. Remove that line, then run kdoctor fix module.br-netfilter.")
+			Advise("The module is blacklisted. Remove that line, then run kdoctor fix module.br-netfilter.")
 	}
 	fix := remedy.Repair("Load br_netfilter, now and at boot",
 		remedy.LoadModule{Name: brNetfilter},
@@ -93,11 +93,11 @@ func SysctlBridge() check.Check {
 	return check.Check{
 		ID:    checkid.SysctlBridgeNFCall,
 		Title: "Bridged traffic passes through iptables",
-		Description: `With a bridge-based pod network, replies between pods on one node skip kube-proxy's rules
+		Description: `With a bridge-based CNI plugin, replies between pods on one node bypass kube-proxy's rules
 			unless bridge-nf-call-iptables is 1, and Services and DNS fail. The ip6tables key matters only if pods
 			have IPv6.`,
-		Method: `The value in /proc/sys, and the last assignment among the files that systemd-sysctl and sysctl
-			--system apply.`,
+		Method: `Reads the value in /proc/sys, and the last assignment among the files that systemd-sysctl and
+			sysctl --system apply.`,
 		ManualFix: `Set both keys to 1 in a file in /etc/sysctl.d that sorts last, then run sysctl --system.`,
 		Run:       checkBridgeSysctls,
 	}
@@ -109,7 +109,7 @@ func checkBridgeSysctls(v *check.View) []finding.Finding {
 		return check.Single(check.Pass(bridgeIPv4, "%s uses no bridge", check.Capitalize(network.Name)))
 	}
 	if loaded := v.Node.Kernel.Netfilter.Present; loaded.OK() && !loaded.Value {
-		return check.Single(check.Skip(bridgeIPv4, "The keys do not exist while br_netfilter is not loaded"))
+		return check.Single(check.Skip(bridgeIPv4, "The sysctls do not exist while br_netfilter is not loaded"))
 	}
 
 	// Both keys start at 1 when the module loads. One finding covers both, as one fix sets both.

@@ -18,10 +18,10 @@ func HostTools() check.Check {
 	return check.Check{
 		ID:    checkid.HostTools,
 		Title: "The programs that kubeadm needs are installed",
-		Description: `kubeadm's preflight stops without the kubelet and a few system programs. Which ones depends on
-			its release.`,
-		Method:    `The usual folders for programs are searched; $PATH is not used.`,
-		ManualFix: `Install the packages that hold them.`,
+		Description: `kubeadm's preflight checks fail without the kubelet and a few system programs. Which ones
+			depends on its release.`,
+		Method:    `Searches the standard bin directories; $PATH is not used.`,
+		ManualFix: `Install the packages that provide them.`,
 		Needs:     check.NeedsLive | check.NeedsUninitialized,
 		Run:       checkTools,
 	}
@@ -45,7 +45,7 @@ func checkTools(v *check.View) []finding.Finding {
 	}
 	names := check.JoinNames(missing)
 	f := check.Fail(subjectPrograms, "Not installed: %s", names).
-		Evidencef("/usr/bin, /usr/sbin, /usr/local", "none holds %s", names).
+		Evidencef("/usr/bin, /usr/sbin, /usr/local", "%s not found", names).
 		Advise("Install what is missing.")
 	return check.Single(f)
 }
@@ -54,13 +54,13 @@ func checkTools(v *check.View) []finding.Finding {
 func HostLeftovers() check.Check {
 	return check.Check{
 		ID:    checkid.HostLeftovers,
-		Title: "Nothing is left of an earlier cluster",
-		Description: `kubeadm stops at old manifests, kubeconfigs or etcd data. An old kubelet certificate or CNI
-			configuration gets past it, and breaks the new cluster later.`,
-		Method: `Before init or join: etcd's data folder, the kubelet's certificate, the CA, the CNI folder and the
-			bridge.`,
-		ManualFix: `If the old cluster is not needed, move each of them away. kubeadm reset leaves the CNI folder
-			and the bridge.`,
+		Title: "Nothing is left over from an earlier cluster",
+		Description: `kubeadm's preflight checks fail on old manifests, kubeconfigs or etcd data. An old kubelet
+			certificate or CNI configuration passes them, and breaks the new cluster later.`,
+		Method: `Before init or join, looks for etcd's data directory, the kubelet's certificate, the CA, CNI
+			configuration files and the cni0 bridge.`,
+		ManualFix: `If the old cluster is not needed, move each of them away. kubeadm reset does not remove the CNI
+			configuration or the bridge.`,
 		Run: checkLeftovers,
 	}
 }
@@ -82,15 +82,15 @@ func checkLeftovers(v *check.View) []finding.Finding {
 	}
 	// For init, and for a joining control plane, a CA may have been put there on purpose.
 	if len(v.Node.ClusterCA) > 0 && v.Intent.Join != nil && v.JoinsAsWorker() {
-		findings = append(findings, leftover(true, v.Node.ClusterCAPath(), "A cluster's CA"))
+		findings = append(findings, leftover(true, v.Node.ClusterCAPath(), "A cluster CA"))
 	}
 	for _, config := range v.Node.CNI.Configs {
 		if plugin := check.AddonOf(config); plugin != "" {
-			findings = append(findings, leftover(false, config.Path, "The configuration of "+plugin))
+			findings = append(findings, leftover(false, config.Path, "The CNI configuration of "+plugin))
 		}
 	}
 	if v.HasInterface("cni0") {
-		f := check.Warn("cni0", "The bridge cni0 is left from an earlier cluster").
+		f := check.Warn("cni0", "The bridge cni0 is left over from an earlier cluster").
 			Evidencef("cni0", "has an address").
 			Advise("Run: ip link delete cni0")
 		findings = append(findings, f)
@@ -103,13 +103,13 @@ func alreadyANode(v *check.View) finding.Finding {
 	if v.Intent.Config == nil && v.Intent.Join == nil {
 		return check.Skip("", "This machine is already a node")
 	}
-	return check.Warn(subjectNode, "This machine is already a node, so kubeadm init or join would stop").
-		Evidencef(facts.KubernetesDir, "holds the files of a %s", v.Node.Role).
+	return check.Warn(subjectNode, "This machine is already a node, so kubeadm init or join would fail").
+		Evidencef(facts.KubernetesDir, "contains the files of a %s node", v.Node.Role).
 		Advise("The rest of this report is about the node as it is.")
 }
 
 func leftover(broken bool, path, what string) finding.Finding {
-	return check.FailIf(broken, path, "%s is left from an earlier cluster", what).
+	return check.FailIf(broken, path, "%s is left over from an earlier cluster", what).
 		Evidencef(path, "exists, though this machine is not a node").
-		Advise("If that cluster is no longer needed, move it away.")
+		Advise("If that cluster is no longer needed, move this away.")
 }

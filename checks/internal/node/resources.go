@@ -39,10 +39,10 @@ func HostResources() check.Check {
 	return check.Check{
 		ID:    checkid.HostResources,
 		Title: "There are enough CPUs and memory",
-		Description: `kubeadm wants 2 CPUs and 1700 MiB for a control plane. Below the eviction threshold for memory
-			the kubelet evicts pods.`,
-		Method:    `The CPU count and /proc/meminfo against kubeadm's minimum and the kubelet's evictionHard.`,
-		ManualFix: `Give the machine more, or stop what uses the memory.`,
+		Description: `kubeadm requires 2 CPUs and 1700 MiB for a control plane. Below the eviction threshold for
+			memory the kubelet reports MemoryPressure and evicts pods.`,
+		Method:    `Compares the CPU count and /proc/meminfo with kubeadm's minimum and the kubelet's evictionHard.`,
+		ManualFix: `Add CPUs or memory, or stop what uses the memory.`,
 		Needs:     check.NeedsLive,
 		Run:       checkResources,
 	}
@@ -57,10 +57,10 @@ func checkResources(v *check.View) []finding.Finding {
 
 	limit, setting := evictionThreshold(v, "memory.available", defaultMemoryAvailable, machine.MemoryBytes)
 	if machine.AvailableBytes < limit {
-		f := check.Fail(subjectMemory, "Free memory is under the kubelet's eviction threshold").
+		f := check.Fail(subjectMemory, "Available memory is below the kubelet's eviction threshold").
 			Evidencef("/proc/meminfo", "%s available", available).
 			SettingEvidencef(setting, "evictionHard memory.available: %s", setting.Value).
-			Advise("Free some memory, or correct the threshold.")
+			Advise("Free some memory, or lower the threshold.")
 		return check.Single(f)
 	}
 
@@ -72,7 +72,7 @@ func checkResources(v *check.View) []finding.Finding {
 		f := check.FailIf(v.Intent.Config != nil, subjectSize,
 			"With %s this machine is too small for a control plane", size).
 			Evidencef("kubeadm init", "needs 2 CPUs and 1700 MiB").
-			Advise("Give it more, or use it as a worker.")
+			Advise("Add CPUs or memory, or use it as a worker.")
 		return check.Single(f)
 	}
 	return check.Single(check.Pass(subjectSize, "%s, of which %s available", size, available))
@@ -82,13 +82,13 @@ func checkResources(v *check.View) []finding.Finding {
 func HostDisk() check.Check {
 	return check.Check{
 		ID:    checkid.HostDisk,
-		Title: "There is disk space above the eviction thresholds",
-		Description: `Under a threshold the kubelet evicts pods, deletes images and taints the node. Removing the
-			taint does not help.`,
-		Method: `Free bytes and inodes of the kubelet's folder and the runtime's image store, against
+		Title: "Free disk space is above the eviction thresholds",
+		Description: `Below a threshold the kubelet reports DiskPressure, evicts pods, deletes images and taints the
+			node. Removing the taint does not help.`,
+		Method: `Compares the free bytes and inodes of the kubelet's directory and the runtime's image store with
 			evictionHard.`,
-		ManualFix: `Free or grow the disk. Do not prune images on a machine that cannot pull them again. The
-			condition clears five minutes later.`,
+		ManualFix: `Free up space or grow the disk. Do not prune images on a machine that cannot pull them again.
+			The condition clears five minutes later.`,
 		Needs: check.NeedsLive,
 		Run:   checkDisk,
 	}
@@ -105,9 +105,9 @@ func checkDisk(v *check.View) []finding.Finding {
 	if len(shortages) == 0 || !v.KnowsKubeletConfig() {
 		return check.Single(check.Pass(subjectDisk, "Free: %s", check.JoinNames(free)))
 	}
-	f := check.Fail(subjectDisk, "Free disk space is under the kubelet's eviction threshold").
+	f := check.Fail(subjectDisk, "Free disk space is below the kubelet's eviction threshold").
 		WithEvidence(shortages...).
-		Advise("Free or grow the disk. Do not prune images that the node cannot pull again.")
+		Advise("Free up space or grow the disk. Do not prune images that the node cannot pull again.")
 	return check.Single(f)
 }
 

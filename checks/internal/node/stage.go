@@ -21,10 +21,10 @@ func HostStage() check.Check {
 	return check.Check{
 		ID:    checkid.HostStage,
 		Title: "The machine's role and stage are known",
-		Description: `Which checks apply depends on whether kubeadm has run here, and as what. Before it has,
+		Description: `Which checks apply depends on whether kubeadm has run here, and in which role. Before it has,
 			kdoctor checks what kubeadm init or join will need. Kubernetes before 1.24 is checked only in part.`,
-		Method: `Control-plane manifests or kubeconfigs make a control plane; the kubelet's configuration or
-			kubeconfig make a worker.`,
+		Method: `Control-plane manifests or kubeconfigs indicate a control-plane node; the kubelet's configuration
+			or kubeconfig indicates a worker.`,
 		ManualFix: `Install kubeadm, the kubelet and a container runtime, then run kubeadm init or kubeadm join.`,
 		Run:       checkStage,
 	}
@@ -36,10 +36,10 @@ func checkStage(v *check.View) []finding.Finding {
 	switch {
 	case v.Node.Stage == facts.StageNotANode:
 		f := check.Warn(name, "This machine is not a Kubernetes node: neither kubeadm nor the kubelet is installed").
-			Advise("Only the prerequisites are checked. To look at a cluster from here, pass --kubeconfig.")
+			Advise("Only the prerequisites are checked. To check a cluster from here, pass --kubeconfig.")
 		return check.Single(f)
 	case minor > 0 && minor < release.OldestSupported:
-		f := check.Warn(name, "Kubernetes 1.%d is older than kdoctor knows (1.%d)", minor, release.OldestSupported).
+		f := check.Warn(name, "Kubernetes 1.%d is older than kdoctor supports (1.%d)", minor, release.OldestSupported).
 			Advise("Some checks may not apply.")
 		return check.Single(f)
 	case !v.Node.Initialized():
@@ -52,10 +52,10 @@ func checkStage(v *check.View) []finding.Finding {
 func HostAccess() check.Check {
 	return check.Check{
 		ID:    checkid.HostAccess,
-		Title: "kdoctor can look at everything",
-		Description: `Manifests, kubeconfigs, keys and the runtime's socket are for root alone. What kdoctor cannot
-			read is unknown, never fine.`,
-		Method:    `The user ID, and whether each reading ended before the deadline.`,
+		Title: "kdoctor can read everything",
+		Description: `Only root can read manifests, kubeconfigs, keys and the runtime's socket. What kdoctor cannot
+			read is reported as unknown, never as healthy.`,
+		Method:    `Checks the user ID, and whether all data was collected before the timeout.`,
 		ManualFix: `Run kdoctor with sudo. On a slow machine, raise --timeout.`,
 		Run:       checkAccess,
 	}
@@ -70,9 +70,9 @@ func checkAccess(v *check.View) []finding.Finding {
 		findings = append(findings, f)
 	}
 	if len(v.Unfinished) > 0 {
-		f := check.Unknown(subjectDeadline, "Some readings did not finish").
+		f := check.Unknown(subjectDeadline, "Some checks timed out").
 			Evidencef("kdoctor", "%s", strings.Join(v.Unfinished, "; ")).
-			Advise("A disk or a daemon may hang. If the machine is only slow, raise --timeout.")
+			Advise("A disk or a daemon may be hung. If the machine is only slow, raise --timeout.")
 		findings = append(findings, f)
 	}
 	return findings

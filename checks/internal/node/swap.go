@@ -14,9 +14,10 @@ func HostSwap() check.Check {
 	return check.Check{
 		ID:    checkid.HostSwap,
 		Title: "Swap is off, or the kubelet allows it",
-		Description: `The kubelet refuses to start while swap is on, unless failSwapOn is false. Swap that was only
-			turned off by hand comes back at the next boot, and the node then stays down.`,
-		Method: `/proc/swaps against failSwapOn; for the next boot, fstab, enabled swap units and zram-generator.`,
+		Description: `Unless failSwapOn is false, the kubelet exits with "running with swap on is not supported".
+			Swap that was only turned off with swapoff comes back at the next boot, and the node then stays down.`,
+		Method: `Compares /proc/swaps with failSwapOn. For the next boot, reads fstab, the enabled swap units and
+			zram-generator's configuration.`,
 		ManualFix: `Run swapoff -a. Add noauto to the swap lines of /etc/fstab, and mask swap units. Do not just
 			comment the lines out: systemd then turns on swap partitions by itself.`,
 		Run: checkSwap,
@@ -36,7 +37,7 @@ func checkSwap(v *check.View) []finding.Finding {
 	case len(machine.Swap.Value) == 0 && len(machine.SwapAtBoot) == 0:
 		return check.Single(check.Pass(subjectSwap, "Swap is off, and stays off after a reboot"))
 	case !v.KnowsKubeletConfig():
-		f := check.Skip(subjectSwap, "Whether the kubelet allows swap is not known without its configuration")
+		f := check.Skip(subjectSwap, "Cannot tell whether the kubelet allows swap without its configuration")
 		return check.Single(f)
 	}
 	return check.Single(swapEnabled(v))
@@ -44,7 +45,7 @@ func checkSwap(v *check.View) []finding.Finding {
 
 func swapEnabled(v *check.View) finding.Finding {
 	machine := v.Node.Machine
-	f := check.Warn(subjectSwap, "Swap comes on at the next boot, and the kubelet will then refuse to start")
+	f := check.Warn(subjectSwap, "Swap will be turned on at the next boot, and the kubelet will then refuse to start")
 	if len(machine.Swap.Value) > 0 {
 		// The kubelet looks at swap only when it starts.
 		f = check.FailIf(!v.KubeletWorks(), subjectSwap, "Swap is on, and the kubelet refuses to start with it")
@@ -66,6 +67,6 @@ func swapEnabled(v *check.View) finding.Finding {
 	fix := remedy.Repair("Turn swap off, now and at boot", remedy.DisableSwap{}).
 		OptInIf(mayExhaustMemory || misspelled != nil)
 	return f.WithEvidence(misspelled...).
-		Advise("Turn swap off for good, or set failSwapOn: false in the kubelet's configuration.").
+		Advise("Turn swap off permanently, or set failSwapOn: false in the kubelet's configuration.").
 		WithFix(fix)
 }

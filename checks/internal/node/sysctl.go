@@ -21,11 +21,11 @@ const (
 func SysctlForward() check.Check {
 	return check.Check{
 		ID:    checkid.SysctlIPForward,
-		Title: "The kernel forwards packets",
-		Description: `Without forwarding, pods reach nothing beyond their own node, and kubeadm init and join stop
-			in their preflight.`,
-		Method: `The value in /proc/sys for each address family that pods use, and the last assignment among the
-			files applied at boot.`,
+		Title: "IP forwarding is on",
+		Description: `Without IP forwarding, pods reach nothing beyond their own node, and kubeadm init and join
+			fail their preflight checks.`,
+		Method: `Reads the value in /proc/sys for each address family that pods use, and the last assignment among
+			the files applied at boot.`,
 		ManualFix: `Set net.ipv4.ip_forward = 1 in a file in /etc/sysctl.d that sorts last, then run sysctl
 			--system.`,
 		Run: checkForwarding,
@@ -62,7 +62,7 @@ func checkForwardingKey(v *check.View, key string) finding.Finding {
 	fix := remedy.Repair("Turn on IP forwarding, now and at boot", remedy.SetSysctl{Key: key, Value: "1"})
 	if key == forwardIPv6 && usesRouterAdvertisements(v) {
 		fix = fix.OptInIf(true).
-			WithNote("With forwarding on, the kernel drops routes learnt from routers. " +
+			WithNote("With forwarding on, the kernel drops routes learned from router advertisements. " +
 				"Set accept_ra = 2 on the uplink first.")
 	}
 	return f.WithFix(fix)
@@ -104,11 +104,11 @@ func checkSysctl(v *check.View, key, defaultValue string, needed bool) finding.F
 	case staysOn && v.Live():
 		f = check.Pass(key, "%s is 1, also after a reboot", key)
 	case staysOn:
-		f = check.Pass(key, "%s is 1 after a reboot", key)
+		f = check.Pass(key, "%s will be 1 after a reboot", key)
 	case v.Live():
-		f = check.Warn(key, "%s is 1 now, but 0 after %s", key, event)
+		f = check.Warn(key, "%s is 1 now, but will be 0 after %s", key, event)
 	default:
-		f = check.Warn(key, "%s is 0 after %s", key, event)
+		f = check.Warn(key, "%s will be 0 after %s", key, event)
 	}
 	if f.IsProblem() {
 		f = f.Advise("Set it to 1, in a file that sorts after all others in /etc/sysctl.d.")
@@ -126,7 +126,7 @@ func lastValue(assignments facts.Settings, defaultValue string) string {
 // withAssignmentEvidence shows the line that decides a sysctl, and the last one that it overrides.
 func withAssignmentEvidence(f finding.Finding, assignments facts.Settings, defaultValue string) finding.Finding {
 	if len(assignments) == 0 {
-		return f.Evidencef("/etc/sysctl.d", "no file that is read at boot sets it, so it starts as %s", defaultValue)
+		return f.Evidencef("/etc/sysctl.d", "no file sets it at boot, so a reboot resets it to %s", defaultValue)
 	}
 	last := assignments[len(assignments)-1]
 	for _, earlier := range slices.Backward(assignments) {
@@ -144,11 +144,11 @@ func withAssignmentEvidence(f finding.Finding, assignments facts.Settings, defau
 func SysctlKernelDefaults() check.Check {
 	return check.Check{
 		ID:    checkid.SysctlKernelDefaults,
-		Title: "The kernel has the values that protectKernelDefaults insists on",
+		Title: "The sysctls have the values that protectKernelDefaults requires",
 		Description: `With protectKernelDefaults the kubelet does not set six sysctls itself, and refuses to start
-			unless they have its values.`,
-		Method:    `Those six keys in /proc/sys.`,
-		ManualFix: `Set them in /etc/sysctl.d. Two of them make the machine reboot after a kernel fault.`,
+			unless they have the values that it expects.`,
+		Method:    `Reads those six keys in /proc/sys.`,
+		ManualFix: `Set them in /etc/sysctl.d. Two of them make the machine reboot after a kernel oops or panic.`,
 		Needs:     check.NeedsLive,
 		Run:       checkKernelDefaults,
 	}
@@ -157,13 +157,13 @@ func SysctlKernelDefaults() check.Check {
 func checkKernelDefaults(v *check.View) []finding.Finding {
 	setting := v.KubeletSetting(protectKernelDefaults)
 	if setting.Value != "true" {
-		return check.Single(check.Skip("", "The kubelet sets these itself"))
+		return check.Single(check.Skip("", "protectKernelDefaults is off, so the kubelet sets its sysctls itself"))
 	}
 	f := check.FailIf(!v.KubeletWorks(), protectKernelDefaults,
-		"The kernel lacks values that the kubelet is told to insist on").
+		"Some sysctls do not have the values that protectKernelDefaults requires").
 		SettingEvidencef(setting, "protectKernelDefaults: true")
-	fix := remedy.OptIn("Set the sysctls that the kubelet insists on").
-		WithNote("With these values the machine reboots ten seconds after a kernel fault.")
+	fix := remedy.OptIn("Set the sysctls that the kubelet requires").
+		WithNote("With these values the machine reboots ten seconds after a kernel oops or panic.")
 	for _, want := range facts.KernelDefaults() {
 		live := v.Node.Kernel.Sysctls[want.Key].Live
 		if live.OK() && live.Value != want.Value {
@@ -174,5 +174,5 @@ func checkKernelDefaults(v *check.View) []finding.Finding {
 	if len(fix.Actions) == 0 {
 		return nil
 	}
-	return check.Single(f.Advise("Set them, or drop protectKernelDefaults.").WithFix(fix))
+	return check.Single(f.Advise("Set them, or turn off protectKernelDefaults.").WithFix(fix))
 }

@@ -11,12 +11,12 @@ import (
 func HostUnitLines() check.Check {
 	return check.Check{
 		ID:    checkid.HostUnitLines,
-		Title: "systemd ignores no line that sets up the kubelet or the runtime",
-		Description: `systemd skips a line that it cannot read and starts the service all the same, so a flag or a
-			proxy that is plainly in the file never takes effect. Environment files are not shell scripts, and keys
-			in a unit are case-sensitive.`,
-		Method:    `Both units, their drop-ins and their environment files, read by systemd's rules.`,
-		ManualFix: `Correct the line, run systemctl daemon-reload, and restart the service.`,
+		Title: "systemd ignores no line that configures the kubelet or the runtime",
+		Description: `systemd skips a line that it cannot parse and starts the service anyway, so a flag or a proxy
+			that is in the file never takes effect. Environment files are not shell scripts, and keys in a unit are
+			case-sensitive.`,
+		Method:    `Parses both units, their drop-ins and their environment files by systemd's rules.`,
+		ManualFix: `Fix the line, run systemctl daemon-reload, and restart the service.`,
 		Run:       checkUnitLines,
 	}
 }
@@ -39,5 +39,5 @@ func ignoredLines(unit string, lines facts.Settings) finding.Finding {
 	for _, line := range lines {
 		f = f.SettingEvidencef(line, "%s", line.Value)
 	}
-	return f.Advise("Correct or remove that, then run: systemctl daemon-reload && systemctl restart %s", unit)
+	return f.Advise("Fix or remove it, then run: systemctl daemon-reload && systemctl restart %s", unit)
 }

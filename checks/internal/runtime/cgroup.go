@@ -23,10 +23,11 @@ func RuntimeCgroupDriver() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeCgroupDriver,
 		Title: "The kubelet and the runtime use the same cgroup driver",
-		Description: `With different drivers, system pods are killed and restarted in turn with clean logs, and port
-			6443 comes and goes. kubeadm gives the kubelet systemd, while containerd's default is cgroupfs.`,
-		Method: `What the runtime reports over CRI, not what its file says. From 1.31 the kubelet takes the driver
-			from a runtime that tells it (containerd 2, CRI-O), and its own setting then does not matter.`,
+		Description: `With different drivers, system pods are killed and restarted in turn with no error in their
+			logs, and "The connection to the server HOST:6443 was refused" comes and goes. kubeadm configures the
+			kubelet for systemd, while containerd's default is cgroupfs.`,
+		Method: `Uses what the runtime reports over CRI, not what its file says. From 1.31 the kubelet takes the
+			driver from a runtime that reports it (containerd 2, CRI-O), and its own setting then does not matter.`,
 		ManualFix: `Set SystemdCgroup = true in runc's options, in the table of your config version, and restart
 			containerd and the kubelet. Under containerd 1.x the file needs version = 2 and runtime_type. Do not set
 			systemd_cgroup.`,
@@ -45,7 +46,7 @@ func checkCgroupDriver(v *check.View) []finding.Finding {
 	runtime := v.Node.Runtime
 	switch {
 	case !v.KnowsKubeletConfig():
-		f := check.Skip(subjectCgroupDriver, "The kubelet's driver is not known without its configuration")
+		f := check.Skip(subjectCgroupDriver, "The kubelet's cgroup driver is not known without its configuration")
 		return check.Single(f)
 	case kubeletTakesDriverFromCRI(v):
 		return check.Single(check.Pass(subjectCgroupDriver, "The kubelet takes its cgroup driver from the runtime"))
@@ -64,13 +65,13 @@ func checkCgroupDriver(v *check.View) []finding.Finding {
 		drivers.running = drivers.onDisk
 	}
 	if drivers.running == "" {
-		f := check.Skip(subjectCgroupDriver, "%s does not say which driver it uses", v.RuntimeName())
+		f := check.Skip(subjectCgroupDriver, "%s does not report which cgroup driver it uses", v.RuntimeName())
 		return check.Single(f)
 	}
 
 	changesAtRestart := drivers.onDisk != "" && drivers.onDisk != drivers.running && configChangedSinceStart(v)
 	if drivers.running == drivers.kubelet.Value && !changesAtRestart {
-		return check.Single(check.Pass(subjectCgroupDriver, "Both use %s", drivers.running))
+		return check.Single(check.Pass(subjectCgroupDriver, "The kubelet and the runtime both use %s", drivers.running))
 	}
 	return check.Single(withDriverFix(v, drivers, driverMismatch(v, drivers)))
 }
@@ -106,7 +107,7 @@ func driverMismatch(v *check.View, drivers cgroupDrivers) finding.Finding {
 	var f finding.Finding
 	if drivers.running == drivers.kubelet.Value {
 		f = check.Warn(subjectCgroupDriver,
-			"%s will use another cgroup driver than the kubelet once it restarts", v.RuntimeName())
+			"%s will use a different cgroup driver from the kubelet once it restarts", v.RuntimeName())
 	} else {
 		f = check.Fail(subjectCgroupDriver,
 			"The kubelet uses the %s cgroup driver, but %s uses %s",
@@ -129,9 +130,9 @@ func withDriverFix(v *check.View, drivers cgroupDrivers, f finding.Finding) find
 
 	fileIsRight := drivers.onDisk != "" && drivers.onDisk == wanted
 	if fileIsRight && configChangedSinceStart(v) {
-		return f.Evidencef(v.Node.Runtime.Unit.Value.Name, "started before that file changed").
+		return f.Evidencef(v.Node.Runtime.Unit.Value.Name, "was not restarted after that file changed").
 			Advise("Restart %s.", name).
-			WithFix(remedy.Repair("Restart "+name+" on its new configuration", v.RestartRuntime()))
+			WithFix(remedy.Repair("Restart "+name+" with its new configuration", v.RestartRuntime()))
 	}
 
 	if wanted != driverSystemd && drivers.running == driverSystemd && v.Node.Initialized() {

@@ -22,13 +22,13 @@ const (
 func RuntimeConfig() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeConfig,
-		Title: "The runtime's configuration is valid, and CRI is on",
-		Description: `containerd does not start on a file that it cannot parse. It starts without CRI if the plugin
-			is disabled, as in Docker's package, or if the legacy key systemd_cgroup is true. Clients then see
-			"unknown service runtime.v1.RuntimeService".`,
-		Method: `config.toml and its imports, read by the rules of that containerd release and config version.`,
-		ManualFix: `Correct the line, and restart the runtime. Do not delete the file: that also drops SystemdCgroup
-			and your mirrors.`,
+		Title: "The runtime's configuration is valid, and CRI is enabled",
+		Description: `containerd does not start with a file that it cannot parse. It starts without CRI if the
+			plugin is disabled, as in Docker's package, or if the legacy key systemd_cgroup is true. Clients then
+			see "unknown service runtime.v1.RuntimeService".`,
+		Method: `Parses config.toml and its imports by the rules of that containerd release and config version.`,
+		ManualFix: `Fix the line, and restart the runtime. Do not delete the file: that also drops SystemdCgroup and
+			your mirrors.`,
 		Run: checkConfig,
 	}
 }
@@ -44,7 +44,7 @@ func checkConfig(v *check.View) []finding.Finding {
 		if !file.OK() && (file.Exists() || isImport) {
 			f := check.FailIf(configBreaksRuntime(v), file.Path, "%s cannot load its configuration", v.RuntimeName()).
 				WithEvidence(check.FileEvidence(file.File)).
-				Advise("Correct the file, then restart %s.", v.RuntimeName())
+				Advise("Fix the file, then restart %s.", v.RuntimeName())
 			return check.Single(f)
 		}
 	}
@@ -81,7 +81,7 @@ func checkCRIEnabled(v *check.View) []finding.Finding {
 	if v.KubeletSetting("cgroupDriver").Value == driverSystemd {
 		fix.Actions = append(fix.Actions, remedy.SetContainerd{Setting: facts.SystemdCgroup, Value: true})
 	}
-	f = f.Advise("Remove that, set SystemdCgroup = true in runc's options, and restart containerd.").
+	f = f.Advise("Remove that setting, set SystemdCgroup = true in runc's options, and restart containerd.").
 		WithFix(fix)
 	return check.Single(f)
 }

@@ -18,11 +18,11 @@ func RuntimeSandboxImage() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeSandboxImage,
 		Title: "The runtime can get its sandbox image",
-		Description: `Every pod starts from the pause image that the runtime's own configuration names; kubeadm's
-			imageRepository does not change it. If that cannot be had, no container starts and kubeadm init times
-			out.`,
-		Method: `The image named over CRI is absent and cannot be pulled, while another pause image is on the node.
-			A version that merely differs from kubeadm's is fine.`,
+		Description: `Every pod sandbox starts from the pause image that the runtime's own configuration names;
+			kubeadm's imageRepository does not change it. If it cannot be pulled, pods fail with "failed to get
+			sandbox image" and kubeadm init times out.`,
+		Method: `Checks whether the image reported over CRI is missing and cannot be pulled, while another pause
+			image is on the node. A version that merely differs from kubeadm's is fine.`,
 		ManualFix: `Set sandbox_image (config version 2), pinned_images.sandbox (3 and 4) or CRI-O's pause_image,
 			and restart the runtime.`,
 		Needs: check.NeedsLive,
@@ -36,7 +36,7 @@ func checkSandboxImage(v *check.View) []finding.Finding {
 	}
 	i := slices.IndexFunc(v.Node.Images, func(image facts.Image) bool { return image.Sandbox })
 	if i < 0 {
-		return check.Single(check.Skip("", "%s does not name its sandbox image", v.RuntimeName()))
+		return check.Single(check.Skip("", "%s does not report its sandbox image", v.RuntimeName()))
 	}
 	image := v.Node.Images[i]
 	if !imageAbsent(image) {
@@ -50,14 +50,14 @@ func checkSandboxImage(v *check.View) []finding.Finding {
 	// image.present and image.namespace report these cases.
 	local := localPauseImage(v)
 	if local == "" || inDefaultNamespace(v, image) {
-		f := check.Skip(image.Name, "%s is missing, and the node has no other to use instead", image.Name)
+		f := check.Skip(image.Name, "%s is missing, and the node has no other pause image to use instead", image.Name)
 		return check.Single(f)
 	}
 
 	f := check.Fail(image.Name, "%s wants the sandbox image %s, which cannot be pulled", v.RuntimeName(), image.Name).
 		WithEvidence(v.RuntimeSetting(facts.SandboxImage)...).
 		WithEvidence(failure...).
-		Evidencef("this node", "holds %s", local).
+		Evidencef("this node", "has %s", local).
 		Advise("Make %s use %s.", v.RuntimeName(), local)
 	return check.Single(v.ChangeRuntime(f, "Use the sandbox image that is on the node", facts.SandboxImage, local))
 }
@@ -66,12 +66,13 @@ func checkSandboxImage(v *check.View) []finding.Finding {
 func ImageNamespace() check.Check {
 	return check.Check{
 		ID:          checkid.ImageNamespace,
-		Title:       "Imported images are where the kubelet looks",
+		Title:       "Imported images are in containerd's k8s.io namespace",
 		Description: `ctr imports into containerd's namespace "default" unless told otherwise. CRI sees only k8s.io.`,
-		Method:      `An image that the node needs is absent over CRI, but ctr lists it in the default namespace.`,
-		ManualFix:   `ctr -n default images export images.tar IMAGE && ctr -n k8s.io images import images.tar`,
-		Needs:       check.NeedsLive,
-		Run:         checkImageNamespace,
+		Method: `Looks for images that the node needs, that CRI does not list, and that ctr lists in the default
+			namespace.`,
+		ManualFix: `ctr -n default images export images.tar IMAGE && ctr -n k8s.io images import images.tar`,
+		Needs:     check.NeedsLive,
+		Run:       checkImageNamespace,
 	}
 }
 
@@ -104,13 +105,14 @@ func checkImageNamespace(v *check.View) []finding.Finding {
 func ImagePresent() check.Check {
 	return check.Check{
 		ID:    checkid.ImagePresent,
-		Title: "The images that the node needs are there, or can be pulled",
-		Description: `The sandbox image, the static pods' images and those of kube-proxy, CoreDNS and the pod
-			network must be on the node or in a registry that it can use.`,
-		Method: `The runtime's image list; for a missing one, the registry's probe and the kubelet's latest error
-			about it.`,
-		ManualFix: `Correct the name, mend the way to the registry, or import the image: ctr -n k8s.io images import
-			FILE.`,
+		Title: "The images that the node needs are present, or can be pulled",
+		Description: `The sandbox image, the static pods' images and those of kube-proxy, CoreDNS and the CNI plugin
+			must be on the node or in a registry that it can use. Otherwise their pods stay in ErrImagePull or
+			ImagePullBackOff.`,
+		Method: `Reads the runtime's image list. For a missing image, probes the registry and reads the kubelet's
+			latest error about it.`,
+		ManualFix: `Fix the image name, restore access to the registry, or import the image: ctr -n k8s.io images
+			import FILE.`,
 		Needs: check.NeedsLive,
 		Run:   checkImagesPresent,
 	}
@@ -148,8 +150,8 @@ func cannotPull(v *check.View, image facts.Image, failure []finding.Evidence) fi
 			Because(finding.About(image.NeededBy, checkid.ManifestDuplicate))
 	}
 	if image.Sibling != "" {
-		f = f.Evidencef("this node", "holds %s", image.Sibling)
+		f = f.Evidencef("this node", "has %s", image.Sibling)
 	}
-	return f.Advise("Correct the image's name, or import it with: ctr -n k8s.io images import FILE").
+	return f.Advise("Fix the image name, or import the image with: ctr -n k8s.io images import FILE").
 		Because(finding.About(image.Registry, checkid.DNSResolver, checkid.RegistryReachable))
 }

@@ -28,11 +28,11 @@ const (
 func RuntimeProxy() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeProxy,
-		Title: "The runtime's proxy leaves the cluster's own addresses alone",
-		Description: `CNI plugins inherit the runtime's environment. Unless NO_PROXY covers the Service and pod
-			ranges and the API server, their calls go to the proxy.`,
-		Method: `The environment of the running daemon, matched by Go's own rules for NO_PROXY.`,
-		ManualFix: `Add the ranges to NO_PROXY in a drop-in of the runtime's unit, then run systemctl daemon-reload
+		Title: "The runtime's NO_PROXY covers the cluster's own addresses",
+		Description: `CNI plugins inherit the runtime's environment. Unless NO_PROXY covers the service CIDR, the
+			pod CIDR and the API server, their calls go to the proxy.`,
+		Method: `Reads the environment of the running daemon, and matches it by Go's own rules for NO_PROXY.`,
+		ManualFix: `Add the CIDRs to NO_PROXY in a drop-in of the runtime's unit, then run systemctl daemon-reload
 			and restart it.`,
 		Run: checkRuntimeProxy,
 	}
@@ -56,7 +56,7 @@ func checkRuntimeProxy(v *check.View) []finding.Finding {
 		sandboxFailedHere := d.Reason == pods.Sandbox && slices.Contains(d.Nodes, v.Node.Name)
 		return sandboxFailedHere && check.MentionsAny(check.DiagnosisMessage(d), "https://", "proxyconnect")
 	})
-	fix := remedy.Repair("Exempt the cluster's addresses from the runtime's proxy",
+	fix := remedy.Repair("Add the cluster's addresses to the runtime's NO_PROXY",
 		remedy.ExtendNoProxy{Entries: missing})
 	f := check.FailIf(broken, subjectNoProxy, "%s sends traffic for the cluster's own addresses to a proxy", name).
 		Evidencef(proxy.Source, "HTTPS_PROXY=%s NO_PROXY=%s", proxy.HTTPS, proxy.NoProxy).
@@ -72,8 +72,8 @@ func ManifestProxy() check.Check {
 		Title: "The API server reaches the cluster without a proxy",
 		Description: `kubeadm copies the shell's proxy variables into the manifests. Webhooks, metrics and kubectl
 			logs then go to the proxy, unless NO_PROXY covers them.`,
-		Method: `The API server's environment in its manifest, against the Service and pod ranges, the nodes and
-			.svc.`,
+		Method: `Compares the environment in the API server's manifest with the service CIDR, the pod CIDR, the
+			nodes and .svc.`,
 		ManualFix: `Extend NO_PROXY in kube-apiserver.yaml, or remove the variables.`,
 		Needs:     check.NeedsControlPlane,
 		Run:       checkManifestProxy,
@@ -83,7 +83,7 @@ func ManifestProxy() check.Check {
 func checkManifestProxy(v *check.View) []finding.Finding {
 	manifest := v.Node.Manifest(facts.APIServer)
 	if manifest == nil {
-		return check.Single(check.Skip("", "The API server's manifest could not be used"))
+		return check.Single(check.Skip("", "The API server's manifest is missing or could not be loaded"))
 	}
 	proxy := manifest.Proxy
 	if !proxy.Set() {
@@ -105,7 +105,7 @@ func checkManifestProxy(v *check.View) []finding.Finding {
 	const maxShown = 12
 	entries := strings.Join(missing, ",")
 	if len(missing) > maxShown {
-		entries = strings.Join(missing[:maxShown], ",") + " and the other nodes' addresses, or their range,"
+		entries = strings.Join(missing[:maxShown], ",") + " and the other nodes' addresses, or their CIDR,"
 	}
 	f := check.Warn(manifest.Path, "The API server sends traffic for the cluster's own addresses to a proxy").
 		Evidencef(manifest.Path, "HTTPS_PROXY=%s NO_PROXY=%s", proxy.HTTPS, proxy.NoProxy).

@@ -10,19 +10,20 @@ import (
 )
 
 // onlyNewImages is the advice when a registry cannot be used, but the node has every image that it needs.
-const onlyNewImages = "No image that the node needs depends on it now, but new ones cannot be pulled."
+const onlyNewImages = "No image that the node needs now is affected, but new images cannot be pulled."
 
 // RegistryReachable checks that each registry that the node uses, or one of its mirrors, responds.
 func RegistryReachable() check.Check {
 	return check.Check{
 		ID:    checkid.RegistryReachable,
-		Title: "The registries that the node uses answer",
+		Title: "The registries that the node uses are reachable",
 		Description: `The runtime pulls with its own proxy settings, mirrors and trusted CAs, not with the shell's.
-			An unknown CA usually means a device that intercepts TLS. It fails only if a needed image is missing.`,
-		Method: `TCP, TLS and a request for /v2/ to each mirror and registry, in the runtime's order and through its
-			proxy.`,
-		ManualFix: `Give the runtime's unit HTTPS_PROXY, install your organisation's CA and restart the runtime, or
-			open the way.`,
+			"x509: certificate signed by unknown authority" usually means a device that intercepts TLS. The check
+			fails only if a needed image is missing.`,
+		Method: `Tries TCP, TLS and a request for /v2/ to each mirror and registry, in the runtime's order and
+			through its proxy.`,
+		ManualFix: `Set HTTPS_PROXY in the runtime's unit, install your organization's CA and restart the runtime,
+			or allow the traffic in your firewall.`,
 		Needs: check.NeedsLive,
 		Run:   checkRegistries,
 	}
@@ -40,20 +41,20 @@ func checkRegistry(v *check.View, registry facts.Registry) finding.Finding {
 	host := registry.Host
 	for _, endpoint := range registry.Endpoints {
 		if endpoint.OK() {
-			return check.Pass(host, "%s answers at %s", host, endpoint.Target)
+			return check.Pass(host, "%s is reachable at %s", host, endpoint.Target)
 		}
 	}
 	if !unreachable(v, registry) {
-		return check.Skip(host, "%s was not tried", host)
+		return check.Skip(host, "%s was not probed", host)
 	}
 	if len(unresolvedEndpoints(v, registry)) == len(registry.Endpoints) { // dns.resolver reports that
-		return check.Skip(host, "%s was not tried, since its name does not resolve", host)
+		return check.Skip(host, "%s was not probed, because its name does not resolve", host)
 	}
 
 	// An offline node that has all of its images is healthy.
 	needed := imageNeededFrom(v, host)
 	f := check.FailIf(needed != nil, host, "The registry %s cannot be reached", host).
-		Advise("Open the way to it, or configure a mirror.")
+		Advise("Allow network access to it, or configure a mirror.")
 	for _, endpoint := range registry.Endpoints {
 		f = withEndpointFailure(v, f, host, endpoint)
 	}
@@ -73,7 +74,7 @@ func withEndpointFailure(v *check.View, f finding.Finding, host string, endpoint
 	}
 	f = f.Evidencef(endpoint.Target, "%s", detail)
 	if entry, listed := v.Node.Resolver.Hosts.Value.Get(check.HostOf(endpoint.Target)); listed {
-		f = f.SettingEvidencef(entry, "%s is %s", entry.Name, entry.Value)
+		f = f.SettingEvidencef(entry, "%s resolves to %s", entry.Name, entry.Value)
 	}
 
 	name := v.RuntimeName()
@@ -81,18 +82,18 @@ func withEndpointFailure(v *check.View, f finding.Finding, host string, endpoint
 	shellProxy := v.Node.Runtime.ShellProxy
 	switch {
 	case endpoint.Result == facts.UnknownCA && endpoint.Peer != nil:
-		f.Summary = "The certificate shown for " + host + " is from a CA that this machine does not trust"
+		f.Summary = "The certificate presented for " + host + " is signed by an unknown authority"
 		return f.Evidencef(endpoint.Target, "its certificate is issued by %q", endpoint.Peer.Issuer).
-			Advise("If that is your organisation's CA, get it from them, "+
+			Advise("If that is your organization's CA, get it from them, "+
 				"add it to the system's CAs and restart %s.", name)
 	case endpoint.Proxy != "":
 		f.Summary = name + " cannot reach " + host + " through its proxy"
 		return f.Evidencef(runtimeProxy.Source, "sets the proxy %s", endpoint.Proxy).
-			Advise("Correct the proxy, or add the registry to NO_PROXY.")
+			Advise("Fix the proxy, or add the registry to NO_PROXY.")
 	case shellProxy.Set() && !runtimeProxy.Set():
 		proxy := cmp.Or(shellProxy.HTTPS, shellProxy.HTTP)
 		return f.Evidencef(shellProxy.Source, "has the proxy %s, but %s has none", proxy, name).
-			Advise("The daemon does the pulling. Set HTTPS_PROXY and NO_PROXY in a drop-in of its unit.")
+			Advise("The runtime pulls images, not the shell. Set HTTPS_PROXY and NO_PROXY in a drop-in of its unit.")
 	}
 	return f
 }

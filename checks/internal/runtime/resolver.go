@@ -13,14 +13,14 @@ import (
 func DnsResolver() check.Check {
 	return check.Check{
 		ID:    checkid.DNSResolver,
-		Title: "The machine can look up its registries",
+		Title: "The machine can resolve its registries",
 		Description: `The runtime resolves names through /etc/resolv.conf. With no nameserver there, Go tries
-			localhost and reports "lookup ... on [::1]:53", which is not an IPv6 fault. It fails only if a needed
-			image is missing.`,
-		Method: `Each nameserver is asked directly for each registry, mirror or proxy that /etc/hosts does not
+			localhost and reports "lookup ... on [::1]:53", which is not an IPv6 problem. The check fails only if a
+			needed image is missing.`,
+		Method: `Queries each nameserver directly for each registry, mirror or proxy that /etc/hosts does not
 			list.`,
-		ManualFix: `Name your network's nameserver, through systemd-resolved or NetworkManager if one of them writes
-			the file.`,
+		ManualFix: `Configure your network's nameserver, through systemd-resolved or NetworkManager if one of them
+			writes the file.`,
 		Run: checkResolver,
 	}
 }
@@ -39,15 +39,15 @@ func checkResolver(v *check.View) []finding.Finding {
 		return check.Single(check.UnknownFile(path, resolver.Outcome))
 	}
 	if !v.Live() && !resolver.Exists() {
-		return check.Single(check.Skip(path, "The file is not below the root"))
+		return check.Single(check.Skip(path, "The file is not under --root"))
 	}
 
 	// A live node that needs no lookups, such as one with its registries in /etc/hosts, needs no nameserver.
 	failed := findFailedLookups(v)
 	if len(resolver.Nameservers) == 0 && (len(failed.names) > 0 || !v.Live()) {
-		f := failed.newFinding(path, path+" names no nameserver").
+		f := failed.newFinding(path, path+" has no nameserver").
 			WithEvidence(check.NoNameserver(resolver.ResolvConf)...).
-			Evidencef("lookups", `go to localhost instead, hence "on [::1]:53"; IPv6 is not at fault`).
+			Evidencef("lookups", `go to localhost instead, hence "on [::1]:53"; IPv6 is not the problem`).
 			WithEvidence(failed.images...).
 			WithFix(check.SetNameserver())
 		return check.Single(f)
@@ -57,19 +57,19 @@ func checkResolver(v *check.View) []finding.Finding {
 		return check.Single(unresolvedNames(resolver, failed))
 	}
 	if broken, answers := failedAnswers(resolver, nil); len(broken) > 0 {
-		f := check.Warn(path, "Nameserver %s does not answer", check.JoinNames(broken)).
+		f := check.Warn(path, "Nameserver %s is not responding", check.JoinNames(broken)).
 			WithEvidence(answers...).
-			Advise("Lookups work, but may wait for it first. Remove it.")
+			Advise("Lookups work, but may wait for it to time out first. Remove it.")
 		return check.Single(f)
 	}
 
 	for _, answer := range resolver.Answers {
 		if answer.OK() {
-			f := check.Pass(path, "Nameserver %s says that %s is %s", answer.Target, answer.Name, answer.Detail)
+			f := check.Pass(path, "Nameserver %s resolves %s to %s", answer.Target, answer.Name, answer.Detail)
 			return check.Single(f)
 		}
 	}
-	return check.Single(check.Skip(path, "No name had to be looked up, or lookups are switched off"))
+	return check.Single(check.Skip(path, "No name had to be resolved, or lookups are turned off"))
 }
 
 func findFailedLookups(v *check.View) failedLookups {
@@ -95,7 +95,7 @@ func (l failedLookups) newFinding(path, summary string) finding.Finding {
 	}
 	return check.Fail(path, "%s", summary).
 		WithAliases(l.registries...).
-		Advise("Name a nameserver of your network that works.")
+		Advise("Configure a working nameserver from your network.")
 }
 
 // failedAnswers returns the evidence of queries that failed for one of the names, or got no response
@@ -114,7 +114,7 @@ func failedAnswers(resolver facts.Resolver, names []string) (broken []string, ev
 			continue
 		}
 		f = f.SettingEvidencef(resolver.Nameservers[i],
-			"nameserver %s, asked for %s: %s", answer.Target, answer.Name, answer.Detail)
+			"nameserver %s, lookup %s: %s", answer.Target, answer.Name, answer.Detail)
 		if !noSuchHost {
 			broken = append(broken, answer.Target)
 		}
@@ -126,13 +126,13 @@ func failedAnswers(resolver facts.Resolver, names []string) (broken []string, ev
 func unresolvedNames(resolver facts.Resolver, failed failedLookups) finding.Finding {
 	broken, answers := failedAnswers(resolver, failed.names)
 	names := check.JoinNames(check.Distinct(failed.names))
-	summary := "No nameserver knows " + names
+	summary := "No nameserver can resolve " + names
 	if len(broken) > 0 {
-		summary = "No nameserver answers for " + names
+		summary = "No nameserver responds to lookups of " + names
 	}
 	f := failed.newFinding(resolver.Path, summary).WithEvidence(answers...)
 	if resolver.Owner == "systemd-resolved" && len(resolver.Upstream.Nameservers) == 0 {
-		f = f.Evidencef("systemd-resolved", "has no server to ask")
+		f = f.Evidencef("systemd-resolved", "has no upstream DNS server")
 	}
 	return f.WithEvidence(failed.images...).
 		Because(finding.Any(checkid.NetworkRoute)).

@@ -17,9 +17,9 @@ import (
 func RuntimeUnit() check.Check {
 	return check.Check{
 		ID:          checkid.RuntimeUnit,
-		Title:       "The container runtime runs, and starts at boot",
-		Description: `Without its runtime the kubelet can start nothing.`,
-		Method:      `The unit's state over D-Bus. If it keeps ending, its last words in the journal.`,
+		Title:       "The container runtime is running, and starts at boot",
+		Description: `Without a container runtime the kubelet cannot start any pod.`,
+		Method:      `Reads the unit's state over D-Bus. If the runtime keeps exiting, shows its fatal log line.`,
 		ManualFix:   `systemctl enable --now containerd, and read journalctl -u containerd.`,
 		Needs:       check.NeedsLive,
 		Run:         checkUnit,
@@ -31,7 +31,7 @@ func checkUnit(v *check.View) []finding.Finding {
 	// If CRI answers while the usual unit is not running, something else started the runtime.
 	startedElsewhere := runtime.CRI.OK() && runtime.Unit.OK() && !runtime.Unit.Value.Running()
 	if runtime.Kind == "" || startedElsewhere {
-		f := check.Skip(runtime.Socket, "The runtime at %s has no unit that kdoctor knows", runtime.Socket)
+		f := check.Skip(runtime.Socket, "The runtime at %s has no known systemd unit", runtime.Socket)
 		return check.Single(f)
 	}
 	if runtime.Program.Path == "" && !runtime.CRI.Exists() {
@@ -42,7 +42,7 @@ func checkUnit(v *check.View) []finding.Finding {
 	if crashed {
 		logLine := check.FatalLogLine(runtime.Log, time.Time{})
 		f = f.WithEvidence(check.LogEvidence(runtime.Log.Source, logLine)...).
-			Advise("Correct what it complains of, then restart it.").
+			Advise("Fix the error in its log, then restart it.").
 			Because(finding.Any(checkid.RuntimeConfig))
 	}
 	return check.Single(f)
@@ -51,12 +51,12 @@ func checkUnit(v *check.View) []finding.Finding {
 func notInstalled(v *check.View) finding.Finding {
 	runtime := v.Node.Runtime
 	if len(runtime.OtherSockets) > 0 {
-		return check.Skip(runtime.Socket, "%s is not installed, but another runtime runs", runtime.Kind)
+		return check.Skip(runtime.Socket, "%s is not installed, but another runtime is running", runtime.Kind)
 	}
 	// Before kubeadm has run, any runtime will do.
 	f := check.Fail(runtime.Kind, "No container runtime is installed")
 	if v.Node.Initialized() {
-		f = check.Fail(runtime.Kind, "No %s is installed", runtime.Kind)
+		f = check.Fail(runtime.Kind, "%s is not installed", runtime.Kind)
 	}
 	return f.Evidencef(runtime.Socket, "no such socket").
 		WithEvidence(endpointEvidence(v)...).
@@ -76,11 +76,12 @@ func endpointEvidence(v *check.View) []finding.Evidence {
 func RuntimeCRI() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeCRI,
-		Title: "The runtime answers over CRI",
+		Title: "The runtime responds over CRI",
 		Description: `The kubelet and kubeadm talk to the runtime only through CRI v1. A running daemon may still
-			not serve it: the plugin is disabled, failed to load, or is too old.`,
-		Method: `The Version and Status calls on the socket that the kubelet uses, and the plugin's error in the
-			journal.`,
+			not serve it ("unknown service runtime.v1.RuntimeService"): the plugin is disabled, failed to load, or
+			is too old.`,
+		Method: `Calls Version and Status on the socket that the kubelet uses, and looks for the plugin's error in
+			the journal.`,
 		ManualFix: `Run ctr plugins ls, and look for "failed to load plugin" in journalctl -u containerd.`,
 		Needs:     check.NeedsLive,
 		Run:       checkCRI,
@@ -100,7 +101,7 @@ func checkCRI(v *check.View) []finding.Finding {
 	case runtime.CRIUnimplemented && predatesCRIv1(runtime):
 		// Older kubelets fall back to CRI v1alpha2.
 		f := check.FailIf(v.Minor() >= release.CRIv1Required, runtime.Socket,
-			"containerd %s is too old: it has no CRI v1", runtime.Program.Version).
+			"containerd %s is too old: it does not support CRI v1", runtime.Program.Version).
 			Evidencef(runtime.Socket, "%s", cri.Error).
 			Advise("Upgrade containerd to 1.6 or later.")
 		return check.Single(f)
@@ -113,12 +114,12 @@ func checkCRI(v *check.View) []finding.Finding {
 func checkRuntimeReady(socket string, cri facts.CRI) finding.Finding {
 	for _, condition := range cri.Conditions {
 		if condition.Type == "RuntimeReady" && !condition.OK {
-			return check.Fail(socket, "%s says that it is not ready", cri.Name).
+			return check.Fail(socket, "%s reports RuntimeReady=false", cri.Name).
 				Evidencef(socket, "%s", condition.Message).
-				Advise("Read the runtime's journal.")
+				Advise("Read the runtime's log with journalctl.")
 		}
 	}
-	return check.Pass(socket, "%s %s answers at %s", cri.Name, cri.Version, socket)
+	return check.Pass(socket, "%s %s responds at %s", cri.Name, cri.Version, socket)
 }
 
 // predatesCRIv1 reports whether the runtime is a containerd before 1.6.
@@ -135,7 +136,7 @@ func criUnavailable(v *check.View) finding.Finding {
 	socket := runtime.Socket
 	endpoint := endpointEvidence(v)
 	restart := remedy.Repair("Restart "+v.RuntimeName(), v.RestartRuntime())
-	f := check.Fail(socket, "%s does not answer at %s", v.RuntimeName(), socket).
+	f := check.Fail(socket, "%s is not responding at %s", v.RuntimeName(), socket).
 		Evidencef(socket, "%s", runtime.CRI.Error).
 		Because(finding.Any(checkid.RuntimeUnit, checkid.RuntimeConfig))
 
@@ -147,21 +148,21 @@ func criUnavailable(v *check.View) finding.Finding {
 	case runtime.CRIUnimplemented:
 		logLine := check.FindLogLine(runtime.Log, time.Time{},
 			"io.containerd.grpc.v1.cri", "io.containerd.cri.v1", "invalid plugin config")
-		f.Summary = v.RuntimeName() + " runs, but its CRI plugin did not load"
+		f.Summary = v.RuntimeName() + " is running, but its CRI plugin failed to load"
 		return f.WithEvidence(check.LogEvidence(runtime.Log.Source, logLine)...).
 			WithEvidence(check.SettingsMentionedIn(logLine.Text, runtime.Config.Settings, "")...).
-			Advise("Correct the runtime's configuration, then restart it.")
+			Advise("Fix the runtime's configuration, then restart it.")
 	case runtime.CRI.State == facts.TimedOut:
-		return f.Advise("The runtime hangs. Check the disk and the memory, then restart it.").
+		return f.Advise("The runtime is hung. Check the disk and the memory, then restart it.").
 			WithFix(restart.OptInIf(true))
 	case runtime.CRI.State == facts.Absent && endpoint != nil && len(runtime.OtherSockets) > 0:
 		return check.Fail(socket, "The kubelet is pointed at a runtime socket that does not exist").
 			WithEvidence(endpoint...).
-			Evidencef(runtime.OtherSockets[0], "a runtime listens here").
-			Advise("Point the kubelet at that socket, or start the runtime that it names.")
+			Evidencef(runtime.OtherSockets[0], "a runtime is listening here").
+			Advise("Point the kubelet at that socket, or start the runtime that it is configured for.")
 	}
 	return f.WithEvidence(endpoint...).
-		Advise("Check that the runtime listens there.").
+		Advise("Check that the runtime is listening on that socket.").
 		StartingIf(v.RecentByNodeClock(grace.CRIListen, runtime.Unit.Value.Started))
 }
 
@@ -170,9 +171,9 @@ func RuntimeSockets() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeSockets,
 		Title: "kubeadm can tell which runtime to use",
-		Description: `With two runtimes running, kubeadm stops with "found multiple CRI endpoints" unless it is told
+		Description: `With two runtimes running, kubeadm fails with "found multiple CRI endpoints" unless it is told
 			which to use.`,
-		Method: `A connection to each of the three sockets that kubeadm tries.`,
+		Method: `Connects to each of the three sockets that kubeadm tries.`,
 		ManualFix: `Give kubeadm --cri-socket, or nodeRegistration.criSocket in its configuration, or stop the other
 			runtime.`,
 		Needs: check.NeedsLive,
@@ -185,9 +186,9 @@ func checkSockets(v *check.View) []finding.Finding {
 	_, configured := v.IntendedSetting("nodeRegistration.criSocket")
 	alreadyChosen := configured || v.Node.Initialized()
 	if alreadyChosen || len(runtime.OtherSockets) == 0 {
-		return check.Single(check.Pass(runtime.Socket, "The runtime is the one at %s", runtime.Socket))
+		return check.Single(check.Pass(runtime.Socket, "The CRI socket is %s", runtime.Socket))
 	}
-	f := check.Fail(runtime.Socket, "Several runtimes are running, and kubeadm will not choose").
+	f := check.Fail(runtime.Socket, "Several runtimes are running, so kubeadm finds multiple CRI endpoints").
 		Evidencef(runtime.Socket, "accepts connections, as does %s", strings.Join(runtime.OtherSockets, " and ")).
 		Advise("Give kubeadm --cri-socket unix://%s, or stop the other one.", runtime.Socket)
 	return check.Single(f)
