@@ -35,6 +35,7 @@ cmd_reset() {
     routed cp1 "$node" && routed "$node" cp1 || cmd_cni "$node"
   done
   on_nodes verify
+  retry 120 cmd_exec cp1 /lab/cluster-state restore
   retry 120 at_rest
   on_nodes clean
   cmd_exec cp1 /lab/cluster-state clean
@@ -42,9 +43,6 @@ cmd_reset() {
 
 routed() { [[ $(ip -n "$prefix-$1" route) == *"via 192.0.2.$(number "$2") "* ]]; }
 
-at_rest() {
-  local restored=true
-  cmd_exec cp1 /lab/cluster-state restore || restored=false
-  # This runs in any case, as it also helps the controllers to their leases.
-  on_nodes tasks | cmd_exec cp1 /lab/cluster-state settled && $restored && dns_answers
+at_rest() { # a pod that was placed meanwhile may need another restore
+  on_nodes tasks | cmd_exec cp1 /lab/cluster-state settled && cmd_exec cp1 /lab/cluster-state restore && dns_answers
 }
