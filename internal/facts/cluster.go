@@ -9,28 +9,35 @@ import (
 
 // Cluster is what was read from the API. Nodes and pods keep only the fields that checks use.
 type Cluster struct {
-	Access          Fact[Access]                 `json:"access,omitzero"`
-	AttemptedServer string                       `json:"attemptedServer,omitzero"` // if no server could be used: the one that was tried first
-	OffMachine      bool                         `json:"offMachine,omitzero"`      // it was not dialed, since --no-network is set
-	Version         string                       `json:"version,omitzero"`
-	ServerTime      time.Time                    `json:"serverTime,omitzero"` // the API server's clock at the moment Taken
-	Nodes           Fact[[]corev1.Node]          `json:"nodes,omitzero"`
-	Pods            Fact[[]corev1.Pod]           `json:"pods,omitzero"` // system pods, this node's pods, and all that are Pending
-	Events          Fact[[]Event]                `json:"events,omitzero"`
-	Workloads       Fact[[]Workload]             `json:"workloads,omitzero"`
-	Leases          Fact[[]Lease]                `json:"leases,omitzero"`
-	Permissions     map[string]Fact[Permissions] `json:"permissions,omitzero"`
-	Settings        map[string]Fact[Settings]    `json:"settings,omitzero"` // by ConfigMap name
-	DNSService      Fact[[]string]               `json:"dnsService,omitzero"`
-	DNSQuery        Probe                        `json:"dnsQuery,omitzero"`
-	APIAddresses    []string                     `json:"apiAddresses,omitzero"` // of the Service named kubernetes
-	APIService      Probe                        `json:"apiService,omitzero"`
-	Servers         map[string]Probe             `json:"servers,omitzero"`         // of the API servers that ConfigMaps name
-	ServingRequests Fact[[]string]               `json:"servingRequests,omitzero"` // this node's unapproved requests for a serving certificate
-	LoadBalancers   []string                     `json:"loadBalancers,omitzero"`
-	Logs            map[string]Log               `json:"logs,omitzero"`        // of crashed containers, by namespace/pod/container
-	PullSecrets     map[string]Outcome           `json:"pullSecrets,omitzero"` // whether each exists, by namespace/name
-	Scheduling      Scheduling                   `json:"scheduling,omitzero"`
+	Access Fact[Access] `json:"access,omitzero"`
+	// AttemptedServer is the server that was tried first, if none could be used.
+	AttemptedServer string `json:"attemptedServer,omitzero"`
+	// OffMachine is true if that server was not dialed because --no-network is set.
+	OffMachine bool   `json:"offMachine,omitzero"`
+	Version    string `json:"version,omitzero"`
+	// ServerTime is the API server's clock at Snapshot.Taken.
+	ServerTime time.Time           `json:"serverTime,omitzero"`
+	Nodes      Fact[[]corev1.Node] `json:"nodes,omitzero"`
+	// Pods has the system pods, this node's pods, and all that are Pending.
+	Pods         Fact[[]corev1.Pod]           `json:"pods,omitzero"`
+	Events       Fact[[]Event]                `json:"events,omitzero"`
+	Workloads    Fact[[]Workload]             `json:"workloads,omitzero"`
+	Leases       Fact[[]Lease]                `json:"leases,omitzero"`
+	Permissions  map[string]Fact[Permissions] `json:"permissions,omitzero"`
+	Settings     map[string]Fact[Settings]    `json:"settings,omitzero"` // by ConfigMap name
+	DNSService   Fact[[]string]               `json:"dnsService,omitzero"`
+	DNSQuery     Probe                        `json:"dnsQuery,omitzero"`
+	APIAddresses []string                     `json:"apiAddresses,omitzero"` // of the Service named kubernetes
+	APIService   Probe                        `json:"apiService,omitzero"`
+	// Servers has the probes of the API servers that ConfigMaps name.
+	Servers map[string]Probe `json:"servers,omitzero"`
+	// ServingRequests names this node's unapproved CSRs for a serving certificate.
+	ServingRequests Fact[[]string] `json:"servingRequests,omitzero"`
+	LoadBalancers   []string       `json:"loadBalancers,omitzero"`
+	// Logs has the logs of crashed containers, by LogKey.
+	Logs        map[string]Log     `json:"logs,omitzero"`
+	PullSecrets map[string]Outcome `json:"pullSecrets,omitzero"` // whether each exists, by namespace/name
+	Scheduling  Scheduling         `json:"scheduling,omitzero"`
 }
 
 // Access is the server and the credentials that were used.

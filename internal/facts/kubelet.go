@@ -11,10 +11,11 @@ type Kubelet struct {
 	RunningFlags     Settings   `json:"runningFlags,omitzero"`
 	ConfigFiles      []File     `json:"configFiles,omitzero"` // --config, then the files of --config-dir
 	UnknownKeys      Settings   `json:"unknownKeys,omitzero"`
-	Settings         Settings   `json:"settings,omitzero"` // defaults, config keys, then flags under their config key or their own name
-	Health           Probe      `json:"health,omitzero"`
-	Log              Log        `json:"log,omitzero"`
-	FailedRun        Log        `json:"failedRun,omitzero"` // of the latest run that exited
-	PodResolver      ResolvConf `json:"podResolver,omitzero"`
-	Bootstrap        File       `json:"bootstrap,omitzero"`
+	// Settings has the defaults, then the config keys, then the flags under their config key or their own name.
+	Settings    Settings   `json:"settings,omitzero"`
+	Health      Probe      `json:"health,omitzero"`
+	Log         Log        `json:"log,omitzero"`
+	FailedRun   Log        `json:"failedRun,omitzero"` // of the latest run that exited
+	PodResolver ResolvConf `json:"podResolver,omitzero"`
+	Bootstrap   File       `json:"bootstrap,omitzero"`
 }

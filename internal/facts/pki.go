@@ -8,16 +8,17 @@ import (
 // Kubeconfig is the current context of a kubeconfig, as one client uses it.
 type Kubeconfig struct {
 	File
-	Client       string              `json:"consumer,omitzero"`
-	Owner        string              `json:"owner,omitzero"` // the login, for a user's own file
-	Contexts     int                 `json:"contexts,omitzero"`
-	Server       Setting             `json:"server,omitzero"`
-	CA           Fact[[]Certificate] `json:"ca,omitzero"`
-	ClientCert   *KeyPair            `json:"client,omitzero"`
-	Credentials  string              `json:"credentials,omitzero"` // certificate, token, plugin, or "" for none
-	Probe        Probe               `json:"probe,omitzero"`
-	Alternatives []string            `json:"alternatives,omitzero"` // other servers named on this node, verified against this file's CA
-	ClusterAdmin Fact[bool]          `json:"clusterAdmin,omitzero"`
+	Client      string              `json:"consumer,omitzero"`
+	Owner       string              `json:"owner,omitzero"` // the login, for a user's own file
+	Contexts    int                 `json:"contexts,omitzero"`
+	Server      Setting             `json:"server,omitzero"`
+	CA          Fact[[]Certificate] `json:"ca,omitzero"`
+	ClientCert  *KeyPair            `json:"client,omitzero"`
+	Credentials string              `json:"credentials,omitzero"` // certificate, token, plugin, or "" for none
+	Probe       Probe               `json:"probe,omitzero"`
+	// Alternatives lists other servers named on this node that were verified against this file's CA.
+	Alternatives []string   `json:"alternatives,omitzero"`
+	ClusterAdmin Fact[bool] `json:"clusterAdmin,omitzero"`
 }
 
 // The kinds of Kubeconfig.Credentials.

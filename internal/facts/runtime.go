@@ -39,7 +39,8 @@ type Runtime struct {
 	ShellProxy       Proxy           `json:"shellProxy,omitzero"` // of the login environment
 	Sandboxes        Fact[[]Sandbox] `json:"sandboxes,omitzero"`
 	Images           Fact[[]string]  `json:"images,omitzero"`
-	StrayImages      []string        `json:"strayImages,omitzero"` // in containerd's default namespace, where CRI does not look
+	// StrayImages are in containerd's default namespace, where CRI does not look.
+	StrayImages []string `json:"strayImages,omitzero"`
 }
 
 // CRI is what the runtime reports about itself.

@@ -18,8 +18,6 @@ const (
 	Tokens = "alias:service-account-tokens"
 	// Unregistered marks the node.ready finding that this machine has no Node object.
 	Unregistered = "alias:unregistered"
-	// Silent is the prefix of UnreachableNodeAlias.
-	Silent = "alias:unreachable:"
 )
 
 // NoArguments is the subject of the kubelet.flags finding about a kubelet without kubeadm's drop-in.
@@ -27,7 +25,7 @@ const (
 const NoArguments = "kubeadm's drop-in"
 
 // UnreachableNodeAlias marks the node.ready finding that a node's kubelet has stopped posting its status.
-func UnreachableNodeAlias(node string) string { return Silent + node }
+func UnreachableNodeAlias(node string) string { return "alias:unreachable:" + node }
 
 // DialedServerAlias marks the api.reachable finding that the API server at that URL could not be read.
 func DialedServerAlias(server string) string { return "alias:dialed:" + server }

@@ -16,7 +16,7 @@ const (
 
 // A static pod has just started or changed.
 const (
-	ManifestChange    = 45 * time.Second // the kubelet rereads its manifests every 20 seconds, and then replaces the pod
+	ManifestChange    = 45 * time.Second // the kubelet rereads manifests every 20 seconds, and then replaces the pod
 	ContainerHealth   = 45 * time.Second // a new container has yet to pass its health check
 	ContainerRestart  = 45 * time.Second // the kubelet restarts a container that had worked, after a back-off
 	Reload            = 15 * time.Second // a component has just been restarted to read its changed files
@@ -43,7 +43,7 @@ const (
 	NewWorkload    = 90 * time.Second // its pods are created, scheduled and pulled
 	PodStart       = 90 * time.Second // a pod is pulled, started and probed
 	FirstSandbox   = 15 * time.Second // the first try may come before the CNI plugin's agent is ready
-	SandboxRetry   = 30 * time.Second // the kubelet repeats a failed sandbox sooner than this, so an older event is over
+	SandboxRetry   = 30 * time.Second // the kubelet retries a failed sandbox sooner, so an older event is stale
 	FirstCrash     = 15 * time.Second // a container may exit once while what it needs comes up
 	KubeProxySync  = 30 * time.Second // kube-proxy lists Services before it writes its rules
 	EndpointUpdate = 15 * time.Second // a pod is Ready before its Service leads to it
