@@ -35,7 +35,7 @@ func (m *MultiNode) Add(target string, snapshot *facts.Snapshot) {
 	member := newMember(target, v)
 	for _, other := range m.members {
 		if sameMachine(member, other) {
-			m.AddUnreachable(target, "it leads to the same machine as "+other.Target)
+			m.AddUnreachable(target, "it is the same machine as "+other.Target)
 			return
 		}
 	}

@@ -13,10 +13,10 @@ func networkPeers() Check {
 	return Check{
 		ID:    checkid.NetworkPeers,
 		Title: "The other nodes' ports can be reached",
-		Description: `Every node must reach each API server, and each control plane every kubelet.
-			A firewall in between is seen from neither end.`,
-		Method: `With --nodes or --all-nodes, TCP connections to the control planes, and from each control plane to
-			a sample of kubelets. etcd.members covers etcd. A UDP tunnel cannot be proved this way.`,
+		Description: `Every node must reach each API server, and each control plane node must reach every kubelet.
+			A firewall between two nodes does not show in the rules of either.`,
+		Method: `With --nodes or --all-nodes, TCP connections to the API servers, and from each control plane node to
+			a sample of kubelets. etcd.members covers etcd. UDP tunnels such as VXLAN are not tested.`,
 		ManualFix: `Open the port, on the node or in the cloud's security group.`,
 		Needs:     check.NeedsLive,
 		Run:       checkPeers,
@@ -38,9 +38,9 @@ func checkPeers(v *check.View) []finding.Finding {
 
 func unreachablePeer(peer facts.Peer) finding.Finding {
 	port := check.ParseURL(peer.Target).Port()
-	advice := "Something on the way drops it. Look at the firewalls between the two."
+	advice := "The packets are dropped on the way. Check the firewalls between the two nodes."
 	if peer.Result == facts.Refused {
-		advice = "Nothing listens there, or a firewall rejects it."
+		advice = "Nothing listens on that port, or a firewall rejects the connection."
 	}
 	// Only kubelets and API servers are probed.
 	serverIsDown := check.NotRunning(facts.APIServer)

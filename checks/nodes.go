@@ -14,8 +14,8 @@ import (
 func nodesReached() Check {
 	return Check{
 		ID:          checkid.NodesReached,
-		Title:       "Every chosen node was examined",
-		Description: `A node that cannot be reached is unknown, and the others are reported all the same.`,
+		Title:       "Every selected node was checked",
+		Description: `A node that cannot be reached is reported as unknown. The others are still checked.`,
 		Method:      `ssh and sudo -n, or the node's Job, returned a snapshot.`,
 		ManualFix:   `Try ssh NODE sudo -n true.`,
 		Compare:     checkReached,
@@ -28,7 +28,7 @@ func checkReached(members []*check.Member) []finding.Finding {
 		if member.Failure == "" {
 			continue
 		}
-		f := check.Unknown(member.Target, "%s could not be examined", member.Target).
+		f := check.Unknown(member.Target, "%s could not be checked", member.Target).
 			Evidencef(member.Target, "%s", member.Failure)
 		findings = append(findings, check.WithNodes([]string{member.Target}, f))
 	}
@@ -39,11 +39,12 @@ func nodesUnique() Check {
 	return Check{
 		ID:    checkid.NodesUnique,
 		Title: "No two machines have the same name or ID",
-		Description: `Cloned machines keep their name and IDs. Two with one name take turns at being one Node;
-			with one machine ID, DHCP and some pod networks confuse them.`,
-		Method:    `The node names, system UUIDs and machine IDs of the snapshots.`,
-		ManualFix: `Rename one, and join it again. For a new ID: empty /etc/machine-id, and reboot.`,
-		Compare:   checkUnique,
+		Description: `Cloned machines keep their hostname, product_uuid and machine ID. Two kubelets with the same name
+			overwrite one Node object. With the same machine ID, DHCP and some CNI plugins confuse the machines.`,
+		Method: `The node names, system UUIDs and machine IDs of the snapshots.`,
+		ManualFix: `Rename one machine, then run kubeadm reset and kubeadm join on it.
+			For a new machine ID, empty /etc/machine-id and reboot.`,
+		Compare: checkUnique,
 	}
 }
 
@@ -67,7 +68,7 @@ func duplicates(status finding.Status, what string, groups []group) []finding.Fi
 		}
 		f := finding.New(status, g.value, "%s have the same %s", check.JoinNames(g.targets), what).
 			Evidencef(what, "%s", g.value).
-			Advise("Give each its own.")
+			Advise("Give each machine its own %s.", what)
 		findings = append(findings, check.WithNodes(g.targets, f))
 	}
 	return findings
@@ -77,9 +78,9 @@ func nodesMTU() Check {
 	return Check{
 		ID:          checkid.NodesMTU,
 		Title:       "Nodes on one network have the same MTU",
-		Description: `Small packets pass and large ones vanish, so connections open and then hang.`,
+		Description: `With an MTU mismatch, large packets are dropped, so connections open and then hang.`,
 		Method:      `The MTU of the interface that has each node's address, among the nodes in one subnet.`,
-		ManualFix:   `ip link set INTERFACE mtu N, and the same in the network's configuration.`,
+		ManualFix:   `Run ip link set INTERFACE mtu N, and set the same MTU in the network configuration.`,
 		Compare:     checkMTU,
 	}
 }
@@ -95,7 +96,7 @@ func checkMTU(members []*check.Member) []finding.Finding {
 			continue
 		}
 		f := check.Warn(subnet, "The nodes in %s have different MTUs", subnet).
-			Advise("Give them all the MTU of their network.")
+			Advise("Set the network's MTU on all of them.")
 		findings = append(findings, withDisagreement(f, byMTU))
 	}
 	return findings
@@ -112,11 +113,11 @@ func subnetOf(member *check.Member) string {
 func nodesControlPlanes() Check {
 	return Check{
 		ID:    checkid.NodesControlPlanes,
-		Title: "The control planes agree",
-		Description: `Behind a load balancer, a control plane with another key, range or flag fails a share of all
-			requests.`,
-		Method:    `The CA, the service account key, and the flags that shape the cluster.`,
-		ManualFix: `Copy the key or the flag from the others, and restart that API server.`,
+		Title: "The control plane nodes have the same keys and flags",
+		Description: `Behind a load balancer, a control plane node with a different key, CIDR or flag makes some
+			requests fail, seemingly at random.`,
+		Method:    `The CA, the service account key, and the flags that must match across the cluster.`,
+		ManualFix: `Copy the key or the flag from the other nodes, and restart that API server.`,
 		Compare:   checkControlPlanes,
 	}
 }
@@ -130,7 +131,7 @@ func checkControlPlanes(members []*check.Member) []finding.Finding {
 		}
 		// With different keys, one API server rejects what another has issued. Flags may differ during a rollout.
 		isKey := name == subjectClusterCA || name == subjectServiceAccountKey
-		f := check.FailIf(isKey, name, "The control planes differ in %s", name).
+		f := check.FailIf(isKey, name, "The control plane nodes differ in %s", name).
 			Advise("Make it the same on all of them.")
 		findings = append(findings, withDisagreement(f, byValue))
 	}

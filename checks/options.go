@@ -19,7 +19,7 @@ type Options struct {
 func (o Options) mute(f finding.Finding) finding.Finding {
 	muted := finding.Finding{ID: f.ID, Subject: f.Subject, Node: f.Node, Shared: f.Shared, Status: finding.Skip}
 	if f.ID.In(o.Skip) {
-		muted.Summary = "Switched off by --skip"
+		muted.Summary = "Disabled by --skip"
 		return muted
 	}
 	for _, acceptance := range o.Accepted {

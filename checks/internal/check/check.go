@@ -66,8 +66,8 @@ func downgradeFailures(findings []finding.Finding) {
 func (c Check) Explanation() [][2]string {
 	return [][2]string{
 		{"What it means", unwrap(c.Description)},
-		{"How it is proved", unwrap(c.Method)},
-		{"By hand", unwrap(c.ManualFix)},
+		{"How it is checked", unwrap(c.Method)},
+		{"Manual fix", unwrap(c.ManualFix)},
 	}
 }
 

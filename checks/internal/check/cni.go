@@ -63,7 +63,7 @@ func (n PodNetwork) NeedsIt() []finding.Evidence {
 	if !n.Bridged {
 		return nil
 	}
-	return []finding.Evidence{{Source: n.source, Detail: n.Name + " puts pods on a bridge, so Services need it"}}
+	return []finding.Evidence{{Source: n.source, Detail: n.Name + " attaches pods to a bridge, so Services need this"}}
 }
 
 // AddonOf names the CNI plugin that a configuration belongs to, or "" if kdoctor does not know it.

@@ -60,7 +60,7 @@ func WithNodes(nodes []string, f finding.Finding) finding.Finding {
 
 // UnknownFile returns the finding about something on the machine that could not be read.
 func UnknownFile(subject string, outcome facts.Outcome) finding.Finding {
-	f := Unknown(subject, "Could not read %s: %s", subject, cmp.Or(outcome.Error, "it did not answer in time"))
+	f := Unknown(subject, "Could not read %s: %s", subject, cmp.Or(outcome.Error, "timed out"))
 	if outcome.State == facts.Denied || outcome.State == facts.NotCollected {
 		return f.Because(finding.Any(checkid.HostAccess))
 	}
@@ -72,9 +72,9 @@ func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Fin
 	// A worker normally has only the kubelet's credentials, which the Node authorizer restricts by design.
 	restricted := v.Cluster.Access.Value.KubeletCredentials && v.Node.Role == facts.RoleWorker
 	if restricted && outcome.State == facts.Denied {
-		return Single(Skip("", "A kubelet's credentials may not read %s", what))
+		return Single(Skip("", "The kubelet's credentials are not allowed to read %s", what))
 	}
-	f := Unknown("", "Could not read %s: %s", what, cmp.Or(outcome.Error, "no answer in time"))
+	f := Unknown("", "Could not read %s: %s", what, cmp.Or(outcome.Error, "timed out"))
 	return Single(f.Because(
 		finding.Any(checkid.RBACClusterAdmins, checkid.EtcdMembers, checkid.HostAccess),
 		NotRunning(facts.APIServer),

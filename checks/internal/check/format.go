@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
 )
 
 // DescribeFileError says what is wrong with a file, in words that follow its name in a summary.
@@ -31,14 +32,7 @@ func CountOf(n int, noun string) string {
 // JoinNames lists names for a sentence: "a, b and c". A long list ends in "and N more".
 func JoinNames(names []string) string {
 	const shown = 5
-	switch last := len(names) - 1; {
-	case last < 1:
-		return strings.Join(names, "")
-	case last > shown:
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	default:
-		return strings.Join(names[:last], ", ") + " and " + names[last]
-	}
+	return finding.Join(names, shown)
 }
 
 // Capitalize makes the first letter of an ASCII text upper case.

@@ -54,7 +54,7 @@ func (v *View) KnowsKubeletConfig() bool {
 func (v *View) Misspelled(key string) []finding.Evidence {
 	for _, written := range v.Node.Kubelet.UnknownKeys {
 		if strings.EqualFold(written.Name, key) {
-			detail := written.Name + " is ignored: it is spelt " + key
+			detail := written.Name + " is ignored: the correct spelling is " + key
 			return []finding.Evidence{{Source: written.Source, Line: written.Line, Detail: detail}}
 		}
 	}

@@ -43,13 +43,13 @@ func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
 	case c.Compare != nil:
 		return Skip("", "Needs --nodes or --all-nodes"), false
 	case needsLive && !v.Live():
-		return Skip("", "Needs a running machine"), false
+		return Skip("", "Needs a running machine, not --root"), false
 	case c.Needs.Has(NeedsUninitialized) && v.Node.Initialized():
 		return Skip("", "This machine is already a node"), false
 	case (needsNode || lacksCluster) && !v.Node.Initialized():
 		return Skip("", "Neither kubeadm init nor join has run here"), false
 	case c.Needs.Has(NeedsControlPlane) && v.Node.Role != facts.RoleControlPlane:
-		return Skip("", "This node is no control plane"), false
+		return Skip("", "This node is not a control plane node"), false
 	case c.Needs.Has(NeedsAPI) && v.ApiOffLimits():
 		return Skip("", "The API server is on another machine, and --no-network is set"), false
 	case c.Needs.Has(NeedsAPI) && !v.Cluster.Access.OK():

@@ -36,7 +36,7 @@ func (v *View) PodFinding(broken bool, name string, d pods.Diagnosis) finding.Fi
 		Advise("%s", d.Advice).
 		Because(v.SuspectsOf(d))
 	if d.Reason == pods.Unscheduled && f.Advice == "" {
-		f = f.Advise("For the ways out: kdoctor why -n %s %s", d.Pod.Namespace, d.Pod.Name)
+		f = f.Advise("For options: kdoctor why -n %s %s", d.Pod.Namespace, d.Pod.Name)
 	}
 	f.Starting = v.InGracePeriod(d)
 	f.Nodes = d.Nodes

@@ -18,7 +18,7 @@ func NoNameserver(file facts.ResolvConf) []finding.Evidence {
 	}
 	f := finding.Finding{}.Evidencef(file.Path, "has no valid nameserver line")
 	for _, line := range file.Malformed {
-		f = f.SettingEvidencef(line, "%q is not a plain address", line.Value)
+		f = f.SettingEvidencef(line, "%q is not a valid IP address", line.Value)
 	}
 	return f.Evidence
 }

@@ -44,7 +44,7 @@ func (v *View) RuntimeSetting(name string) []finding.Evidence {
 // UnknownWithoutRuntime returns the finding of a check that needs an answer from the runtime, and has none.
 func (v *View) UnknownWithoutRuntime(subject string) finding.Finding {
 	if v.Node.Stage == facts.StageNotANode {
-		return Skip(subject, "No runtime serves CRI")
+		return Skip(subject, "No container runtime serves CRI")
 	}
-	return Unknown(subject, "Needs an answer from the runtime").Because(finding.Any(checkid.RuntimeCRI))
+	return Unknown(subject, "Needs a response from the container runtime").Because(finding.Any(checkid.RuntimeCRI))
 }

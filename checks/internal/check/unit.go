@@ -69,10 +69,10 @@ func (d daemon) hasCrashed() bool {
 func (d daemon) masked() finding.Finding {
 	// Masking is deliberate, so reverting it is opt-in.
 	fix := d.enableFix().OptInIf(true)
-	fix.Title = "Unmask " + d.shortName() + ", and start it"
+	fix.Title = "Unmask " + d.shortName() + " and start it"
 	return FailIf(!d.Running(), d.Name, "%s is masked", d.displayName).
 		WithEvidence(d.status()).
-		Advise("Somebody forbade it to start. If that no longer holds: systemctl unmask %s", d.shortName()).
+		Advise("A masked unit cannot start. If that is not intended, run: systemctl unmask %s", d.shortName()).
 		WithFix(fix)
 }
 
@@ -82,7 +82,7 @@ func (d daemon) notLoaded() finding.Finding {
 			Evidencef(d.Name, "not found").
 			Advise("Install its package.")
 	}
-	return FailIf(!d.Running(), d.Name, "systemd cannot load the unit of %s", d.shortName()).
+	return FailIf(!d.Running(), d.Name, "systemd cannot load the unit file of %s", d.shortName()).
 		Evidencef(d.Name, "%s", d.Load).
 		Advise("Run: systemd-analyze verify %s", d.Name)
 }
@@ -99,7 +99,7 @@ func (d daemon) checkEnabled() finding.Finding {
 }
 
 func (d daemon) crashed() finding.Finding {
-	f := Fail(d.Name, "%s keeps ending with status %d", d.displayName, d.ExitStatus).WithEvidence(d.status())
+	f := Fail(d.Name, "%s exits with status %d", d.displayName, d.ExitStatus).WithEvidence(d.status())
 	// Starting it helps only if systemd will not do so by itself.
 	if d.Active == "failed" {
 		return f.WithFix(d.enableFix())
