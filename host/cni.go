@@ -15,46 +15,78 @@ import (
 	"kdoctor/internal/sys/rootfs"
 )
 
-// CNI reads the pod network's files from the folders that the runtime uses.
-func (r Reader) CNI(runtime facts.Runtime) facts.CNI {
+const (
+	defaultCNIConfDir = "/etc/cni/net.d"
+	defaultCNIBinDir  = "/opt/cni/bin"
+)
+
+// cni reads the pod network's files from the directories that the runtime uses.
+func (r Reader) cni(runtime facts.Runtime) facts.CNI {
+	// What the running runtime reports outranks its files.
+	running := runtime.CRI.Value
 	configured := runtime.Config.Settings
-	cni := facts.CNI{BinDirs: runtime.CRI.Value.BinDirs, Binaries: map[string][]string{}}
-	if len(cni.BinDirs) == 0 {
-		cni.BinDirs = filepath.SplitList(cmp.Or(configured.Value(facts.CNIBinDirs), "/opt/cni/bin"))
+	confDir := cmp.Or(running.ConfDir, configured.Value(facts.CNIConfDir), defaultCNIConfDir)
+	binDirs := running.BinDirs
+	if len(binDirs) == 0 {
+		binDirs = filepath.SplitList(cmp.Or(configured.Value(facts.CNIBinDirs), defaultCNIBinDir))
 	}
-	var paths []string
+
+	paths, dir := r.FS.List(filepath.Clean(confDir))
+	subnet, subnetFile := r.FS.Batch(1).Read("/run/flannel/subnet.env")
+	return facts.CNI{
+		Dir:      dir,
+		Configs:  r.cniConfigs(paths, runtime),
+		BinDirs:  binDirs,
+		Binaries: r.cniBinaries(slices.Concat(binDirs, facts.UsualCNIBinDirs())),
+		FlannelSubnet: facts.Fact[facts.Settings]{
+			Outcome: subnetFile.Outcome,
+			Value:   conf.EnvSettings(subnetFile.Path, subnet),
+		},
+		CalicoNodename: r.FS.Stat("/var/lib/calico/nodename"),
+	}
+}
+
+func (r Reader) cniConfigs(paths []string, runtime facts.Runtime) []facts.CNIConfig {
+	var configs []facts.CNIConfig
 	batch := r.FS.Batch(1)
-	paths, cni.Dir = r.FS.List(filepath.Clean(cmp.Or(runtime.CRI.Value.ConfDir, configured.Value(facts.CNIConfDir), "/etc/cni/net.d")))
 	for _, path := range paths {
-		if slices.Contains([]string{".conf", ".conflist", ".json"}, filepath.Ext(path)) && !r.FS.Stat(path).Mode.IsDir() {
-			config := cniConfig(batch, path)
-			if runtime.Kind == facts.Containerd && !runtime.CRI.Value.InternalLoopback {
-				config.Needs = append(config.Needs, "loopback")
-			}
-			slices.Sort(config.Needs)
-			config.Needs = slices.Compact(config.Needs)
-			cni.Configs = append(cni.Configs, config)
+		if !slices.Contains([]string{".conf", ".conflist", ".json"}, filepath.Ext(path)) || r.FS.Stat(path).Mode.IsDir() {
+			continue
 		}
+		config := readCNIConfig(batch, path)
+		// containerd calls this plugin for every pod, although no file names it.
+		if runtime.Kind == facts.Containerd && !runtime.CRI.Value.InternalLoopback {
+			config.Needs = append(config.Needs, "loopback")
+		}
+		slices.Sort(config.Needs)
+		config.Needs = slices.Compact(config.Needs)
+		configs = append(configs, config)
 	}
-	for _, dir := range slices.Concat(cni.BinDirs, []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}) {
-		paths, folder := r.FS.List(dir)
+	return configs
+}
+
+// cniBinaries leaves out a directory that may not be read, so that it is not taken for an empty one.
+func (r Reader) cniBinaries(dirs []string) map[string][]string {
+	byDir := map[string][]string{}
+	for _, dir := range dirs {
+		paths, listed := r.FS.List(dir)
+		if listed.State == facts.Denied {
+			continue
+		}
 		binaries := []string{}
 		for _, path := range paths {
-			if file := r.FS.Stat(path); file.Mode.IsRegular() && file.Mode&0o111 != 0 && file.Size > 0 {
+			file := r.FS.Stat(path)
+			executable := file.Mode.IsRegular() && file.Mode&0o111 != 0
+			if executable && file.Size > 0 {
 				binaries = append(binaries, filepath.Base(path))
 			}
 		}
-		if folder.State != facts.Denied {
-			cni.Binaries[dir] = binaries
-		}
+		byDir[dir] = binaries
 	}
-	data, subnet := r.FS.Batch(1).Read("/run/flannel/subnet.env")
-	cni.FlannelSubnet = facts.Fact[facts.Settings]{Outcome: subnet.Outcome, Value: conf.EnvSettings(subnet.Path, data)}
-	cni.CalicoNodename = r.FS.Stat("/var/lib/calico/nodename")
-	return cni
+	return byDir
 }
 
-func cniConfig(batch *rootfs.Batch, path string) facts.CNIConfig {
+func readCNIConfig(batch *rootfs.Batch, path string) facts.CNIConfig {
 	data, file := batch.Read(path)
 	config := facts.CNIConfig{File: file}
 	if !file.OK() {
@@ -67,40 +99,53 @@ func cniConfig(batch *rootfs.Batch, path string) facts.CNIConfig {
 	}
 	config.Name = list.Name
 	for _, plugin := range list.Plugins {
-		var details struct {
-			Bridge   string
-			Delegate struct{ Type, Bridge string }
-			IPAM     struct {
-				Type, Subnet string
-				Ranges       [][]struct{ Subnet string }
-			}
-		}
-		_ = json.Unmarshal(plugin.Bytes, &details) // these fields mean other things to other plugins
-		kind := plugin.Network.Type
-		config.Plugins, config.Needs = append(config.Plugins, kind), append(config.Needs, kind)
-		if kind == "bridge" || kind == "flannel" && cmp.Or(details.Delegate.Type, "bridge") == "bridge" {
-			config.Bridge = cmp.Or(details.Bridge, details.Delegate.Bridge, "cni0")
-		}
-		if kind == "flannel" {
-			config.Needs = append(config.Needs, cmp.Or(details.Delegate.Type, "bridge"), cmp.Or(details.IPAM.Type, "host-local"))
-		} else if details.IPAM.Type != "" {
-			config.Needs = append(config.Needs, details.IPAM.Type)
-		}
-		if details.IPAM.Subnet != "" {
-			config.Subnets = append(config.Subnets, details.IPAM.Subnet)
-		}
-		for _, subnet := range slices.Concat(details.IPAM.Ranges...) {
-			config.Subnets = append(config.Subnets, subnet.Subnet)
-		}
+		addCNIPlugin(&config, plugin)
 	}
 	return config
 }
 
+func addCNIPlugin(config *facts.CNIConfig, plugin *libcni.PluginConfig) {
+	var details struct {
+		Bridge   string
+		Delegate struct{ Type, Bridge string }
+		IPAM     struct {
+			Type, Subnet string
+			Ranges       [][]struct{ Subnet string }
+		}
+	}
+	_ = json.Unmarshal(plugin.Bytes, &details) // these fields mean other things to other plugins
+	kind := plugin.Network.Type
+	config.Plugins = append(config.Plugins, kind)
+	config.Needs = append(config.Needs, kind)
+
+	// flannel's plugin only calls another, by default bridge with host-local.
+	worker, ipam := kind, details.IPAM.Type
+	if kind == "flannel" {
+		worker = cmp.Or(details.Delegate.Type, "bridge")
+		ipam = cmp.Or(ipam, "host-local")
+		config.Needs = append(config.Needs, worker)
+	}
+	if ipam != "" {
+		config.Needs = append(config.Needs, ipam)
+	}
+	if worker == "bridge" {
+		config.Bridge = cmp.Or(details.Bridge, details.Delegate.Bridge, "cni0")
+	}
+	if details.IPAM.Subnet != "" {
+		config.Subnets = append(config.Subnets, details.IPAM.Subnet)
+	}
+	for _, subnet := range slices.Concat(details.IPAM.Ranges...) {
+		config.Subnets = append(config.Subnets, subnet.Subnet)
+	}
+}
+
+// parseCNI goes by the file's extension, as the runtimes do.
 func parseCNI(path string, data []byte) (*libcni.NetworkConfigList, error) {
 	var top map[string]any
-	if err := json.Unmarshal(data, &top); err != nil {
+	if err := json.Unmarshal(data, &top); err != nil { // libcni's own error has no position
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("line %d: %w", conf.LineAt(data, int(syntax.Offset)-min(1, len(data))), err)
+			lastRead := max(0, int(syntax.Offset)-1)
+			return nil, fmt.Errorf("line %d: %w", conf.LineAt(data, lastRead), err)
 		}
 		return nil, err
 	}

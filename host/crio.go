@@ -8,33 +8,48 @@ import (
 )
 
 func (r Reader) crioConfig() facts.RuntimeConfig {
-	config := facts.RuntimeConfig{Mirrors: map[string][]string{}, Settings: facts.Settings{
-		{Name: facts.SystemdCgroup, Value: "true"}, {Name: facts.CNIConfDir, Value: "/etc/cni/net.d"},
-		{Name: facts.CNIBinDirs, Value: "/opt/cni/bin"}, {Name: facts.RegistryConfigPath, Value: "/etc/containers/certs.d"},
-	}}
+	config := facts.RuntimeConfig{
+		Mirrors: map[string][]string{},
+		Settings: facts.Settings{
+			{Name: facts.SystemdCgroup, Value: "true"},
+			{Name: facts.CNIConfDir, Value: defaultCNIConfDir},
+			{Name: facts.CNIBinDirs, Value: defaultCNIBinDir},
+			{Name: facts.RegistryConfigPath, Value: "/etc/containers/certs.d"},
+		},
+	}
 	batch := r.FS.Batch(1)
 	for _, path := range append([]string{"/etc/crio/crio.conf"}, r.FS.Walk("/etc/crio/crio.conf.d")...) {
 		file := readTOML(batch, path)
 		config.Files = append(config.Files, file.ConfigFile)
-		for _, key := range [][3]string{
-			{facts.SystemdCgroup, "runtime", "cgroup_manager"}, {facts.SandboxImage, "image", "pause_image"},
-			{facts.CNIConfDir, "network", "network_dir"}, {facts.CNIBinDirs, "network", "plugin_dirs"},
-		} {
-			if setting, ok := file.setting(key[0], "crio", key[1], key[2]); ok {
-				if setting.Name == facts.SystemdCgroup {
-					setting.Value = strconv.FormatBool(setting.Value == "systemd")
-				}
-				config.Settings = append(config.Settings, setting)
-			}
-		}
+		config.Settings = append(config.Settings, crioSettings(file)...)
 	}
-	for _, path := range append([]string{"/etc/containers/registries.conf"}, r.FS.Glob("/etc/containers/registries.conf.d/*.conf")...) {
+	dropIns := r.FS.Glob("/etc/containers/registries.conf.d/*.conf")
+	for _, path := range append([]string{"/etc/containers/registries.conf"}, dropIns...) {
 		registries, _ := readTOML(batch, path).doc.Get("registry").([]any)
 		for _, entry := range registries {
 			addContainersMirrors(config.Mirrors, entry)
 		}
 	}
 	return config
+}
+
+// crioSettings gives CRI-O's keys the names that all runtimes share.
+func crioSettings(file tomlFile) facts.Settings {
+	var settings facts.Settings
+	if manager, ok := file.setting("cgroup_manager", "crio", "runtime", "cgroup_manager"); ok {
+		manager.Name = facts.SystemdCgroup
+		manager.Value = strconv.FormatBool(manager.Value == "systemd")
+		settings = append(settings, manager)
+	}
+	add := func(name, table, key string) {
+		if setting, ok := file.setting(name, "crio", table, key); ok {
+			settings = append(settings, setting)
+		}
+	}
+	add(facts.SandboxImage, "image", "pause_image")
+	add(facts.CNIConfDir, "network", "network_dir")
+	add(facts.CNIBinDirs, "network", "plugin_dirs")
+	return settings
 }
 
 // addContainersMirrors reads one [[registry]] table of containers-registries.conf(5).
@@ -51,11 +66,16 @@ func addContainersMirrors(mirrors map[string][]string, entry any) {
 	}
 	fields, _ := entry.(map[string]any)
 	locations, _ := fields["mirror"].([]any)
+	// The table's own location is tried last, and may differ from its prefix.
 	for _, location := range append(locations, entry) {
 		table, _ := location.(map[string]any)
-		if mirror := hostOf(location, "location"); mirror != "" && table["insecure"] == true {
+		mirror := hostOf(location, "location")
+		if mirror == "" {
+			continue
+		}
+		if table["insecure"] == true {
 			mirrors[host] = append(mirrors[host], "http://"+mirror)
-		} else if mirror != "" && mirror != host {
+		} else if mirror != host {
 			mirrors[host] = append(mirrors[host], "https://"+mirror)
 		}
 	}
@@ -64,17 +84,23 @@ func addContainersMirrors(mirrors map[string][]string, entry any) {
 // dockerdConfig reads cri-dockerd, which has flags and no file.
 func dockerdConfig(flags facts.Settings) facts.RuntimeConfig {
 	settings := facts.Settings{
-		{Name: facts.CNIConfDir, Value: "/etc/cni/net.d"}, {Name: facts.CNIBinDirs, Value: "/opt/cni/bin"},
+		{Name: facts.CNIConfDir, Value: defaultCNIConfDir},
+		{Name: facts.CNIBinDirs, Value: defaultCNIBinDir},
 		{Name: facts.RegistryConfigPath, Value: "/etc/docker/certs.d"},
 	}
-	names := map[string]string{"pod-infra-container-image": facts.SandboxImage, "cni-conf-dir": facts.CNIConfDir, "cni-bin-dir": facts.CNIBinDirs}
 	for _, flag := range flags {
-		if flag.Name = names[flag.Name]; flag.Name == facts.CNIBinDirs {
+		switch flag.Name {
+		case "pod-infra-container-image":
+			flag.Name = facts.SandboxImage
+		case "cni-conf-dir":
+			flag.Name = facts.CNIConfDir
+		case "cni-bin-dir":
+			flag.Name = facts.CNIBinDirs
 			flag.Value = strings.ReplaceAll(flag.Value, ",", ":")
+		default:
+			continue
 		}
-		if flag.Name != "" {
-			settings = append(settings, flag)
-		}
+		settings = append(settings, flag)
 	}
 	return facts.RuntimeConfig{Settings: settings}
 }

@@ -20,39 +20,59 @@ import (
 	"kdoctor/internal/sys/rootfs"
 )
 
-// Firewall reads the IPv4 packet filter with nft and iptables-save, whichever are installed. It
+// firewall reads the IPv4 packet filter with nft and iptables-save, whichever are installed. It
 // lists table by table, since those of iptables and of kube-proxy can be huge.
-func (r Reader) Firewall(ctx context.Context) facts.Fact[facts.Firewall] {
+func (r Reader) firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 	if os.Geteuid() != 0 {
 		return facts.Missing[facts.Firewall](rootfs.OutcomeOf(os.ErrPermission))
 	}
 	var firewall facts.Firewall
+	noteUnlisted := func(table nftTable, err error) {
+		problem := "table " + table.family + " " + table.name + ": " + err.Error()
+		firewall.Unlisted = append(firewall.Unlisted, redact.Line(problem))
+	}
 	tables := ipv4Tables()
 	for _, table := range tables {
-		ofIptables := table.family == "ip" && slices.Contains([]string{"filter", "nat", "mangle", "raw", "security"}, table.name)
-		if table.name == "kube-proxy" || facts.NetworkAddon(table.name) != "" || ofIptables {
+		if !table.isUserDefined() {
 			continue
 		}
-		output, err := r.list(ctx, "nft", "--json", "list", "table", table.family, table.name)
-		if firewall.Chains = append(firewall.Chains, conf.NftChains(output)...); err != nil && slices.Contains(ipv4Tables(), table) {
-			firewall.Unlisted = append(firewall.Unlisted, redact.Line("table "+table.family+" "+table.name+": "+err.Error()))
+		output, err := r.listRules(ctx, "nft", "--json", "list", "table", table.family, table.name)
+		firewall.Chains = append(firewall.Chains, conf.NftChains(output)...)
+		if err != nil && slices.Contains(ipv4Tables(), table) { // else it was deleted meanwhile
+			noteUnlisted(table, err)
 		}
 	}
-	chains, err := r.filterTable(ctx, slices.Contains(tables, nftTable{"ip", "filter"}))
-	if firewall.Chains = append(firewall.Chains, chains...); err != nil {
-		firewall.Unlisted = append(firewall.Unlisted, redact.Line("table ip filter: "+err.Error()))
+	filter := nftTable{family: "ip", name: "filter"}
+	chains, err := r.filterTable(ctx, slices.Contains(tables, filter))
+	firewall.Chains = append(firewall.Chains, chains...)
+	if err != nil {
+		noteUnlisted(filter, err)
 	}
 	if ctx.Err() != nil {
 		return facts.Missing[facts.Firewall](facts.Outcome{State: facts.TimedOut, Error: "listing the rules took too long"})
 	}
-	for _, chain := range firewall.Chains {
-		if chain.Table == "firewalld" || chain.Name == "INPUT_ZONES" {
-			firewall.Manager = "firewalld"
-		} else if chain.Name == "ufw-user-input" && firewall.Manager == "" {
-			firewall.Manager = "ufw"
+	firewall.Manager = managerOf(firewall.Chains)
+	return facts.Known(firewall)
+}
+
+// isUserDefined leaves out the tables of iptables, of kube-proxy and of CNI plugins.
+func (t nftTable) isUserDefined() bool {
+	ofIptables := t.family == "ip" && slices.Contains([]string{"filter", "nat", "mangle", "raw", "security"}, t.name)
+	return !ofIptables && t.name != "kube-proxy" && facts.NetworkAddon(t.name) == ""
+}
+
+// managerOf goes by the chains, since an installed manager may be switched off.
+func managerOf(chains []facts.Chain) string {
+	manager := ""
+	for _, chain := range chains {
+		if chain.Table == "firewalld" || chain.Name == "INPUT_ZONES" { // its nftables and iptables backends
+			return "firewalld"
+		}
+		if chain.Name == "ufw-user-input" {
+			manager = "ufw"
 		}
 	}
-	return facts.Known(firewall)
+	return manager
 }
 
 // filterTable prefers iptables-save, which knows its own matches better. That refuses a table that
@@ -62,32 +82,36 @@ func (r Reader) filterTable(ctx context.Context, inNftables bool) ([]facts.Chain
 	if !inNftables && !inLegacy {
 		return nil, nil
 	}
-	saved, saveErr := r.list(ctx, "iptables-save", "-t", "filter")
+	saved, saveErr := r.listRules(ctx, "iptables-save", "-t", "filter")
 	chains := conf.IptablesChains(saved)
 	if !inNftables {
 		return chains, saveErr
-	} else if len(chains) > 0 && bytes.Contains(saved, []byte(" (nf_tables) ")) && !bytes.Contains(saved, []byte("incompatible")) {
+	}
+	sawNftables := bytes.Contains(saved, []byte(" (nf_tables) ")) && !bytes.Contains(saved, []byte("incompatible"))
+	if len(chains) > 0 && sawNftables {
 		return chains, nil
 	}
-	listed, err := r.list(ctx, "nft", "--json", "list", "table", "ip", "filter")
+	listed, err := r.listRules(ctx, "nft", "--json", "list", "table", "ip", "filter")
 	if len(chains) == 0 {
 		return conf.NftChains(listed), err
 	}
-	return append(slices.DeleteFunc(conf.NftChains(listed), func(chain facts.Chain) bool {
+	// Both tools saw rules. The chains that iptables makes are taken from iptables-save.
+	native := slices.DeleteFunc(conf.NftChains(listed), func(chain facts.Chain) bool {
 		return chain.Name == "INPUT" || chain.Name == "FORWARD" || strings.HasPrefix(chain.Name, "KUBE-")
-	}), chains...), nil
+	})
+	return append(native, chains...), nil
 }
 
-// list runs a program that prints rules, and words its failure.
-func (r Reader) list(ctx context.Context, program string, args ...string) ([]byte, error) {
+// listRules runs a program that prints rules, and words its failure.
+func (r Reader) listRules(ctx context.Context, program string, args ...string) ([]byte, error) {
 	path := r.FS.Which(program)
 	if path == "" {
 		return nil, errors.New(program + " is not installed")
 	}
 	output, err := proc.Output(ctx, path, args...)
 	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
-		said, _, _ := strings.Cut(strings.TrimSpace(string(exit.Stderr)), "\n")
-		err = errors.New(program + " failed: " + cmp.Or(said, exit.Error()))
+		firstLine, _, _ := strings.Cut(strings.TrimSpace(string(exit.Stderr)), "\n")
+		err = errors.New(program + " failed: " + cmp.Or(firstLine, exit.Error()))
 	}
 	return output, err
 }
@@ -101,11 +125,12 @@ func ipv4Tables() (tables []nftTable) {
 		request.AddData(&nl.Nfgenmsg{})
 		return request.Execute(unix.NETLINK_NETFILTER, 0)
 	})
+	families := map[byte]string{unix.NFPROTO_IPV4: "ip", unix.NFPROTO_INET: "inet"}
 	for _, message := range messages {
-		family := map[byte]string{unix.NFPROTO_IPV4: "ip", unix.NFPROTO_INET: "inet"}[message[0]]
+		family := families[message[0]]
 		attributes, _ := nl.ParseRouteAttrAsMap(message[nl.SizeofNfgenmsg:])
 		if name, ok := attributes[unix.NFTA_TABLE_NAME]; ok && family != "" {
-			tables = append(tables, nftTable{family, unix.ByteSliceToString(name.Value)})
+			tables = append(tables, nftTable{family: family, name: unix.ByteSliceToString(name.Value)})
 		}
 	}
 	return tables

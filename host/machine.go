@@ -1,4 +1,3 @@
-// Package host reads the machine: kernel, network, resolver, systemd, the runtime and CNI.
 package host
 
 import (
@@ -10,55 +9,60 @@ import (
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
-	"kdoctor/internal/sys/probe"
 	"kdoctor/internal/sys/proc"
-	"kdoctor/internal/sys/rootfs"
-	"kdoctor/internal/sys/systemd"
 )
 
-// Reader reads one machine, or the files of one below a folder.
-type Reader struct {
-	FS     rootfs.FS
-	Dialer probe.Dialer
-	Bus    *systemd.Bus // without one, each question opens its own
+func (r Reader) machine() facts.Machine {
+	if !r.FS.Live() {
+		return facts.Machine{Hostname: r.FS.Text("/etc/hostname"), SwapAtBoot: r.swapAtBoot()}
+	}
+	meminfo := r.FS.Text("/proc/meminfo")
+	return facts.Machine{
+		Hostname:       r.FS.Text("/proc/sys/kernel/hostname"),
+		Architecture:   runtime.GOARCH,
+		KernelRelease:  r.FS.Text("/proc/sys/kernel/osrelease"),
+		SystemUUID:     r.FS.Text("/sys/class/dmi/id/product_uuid"),
+		MachineID:      r.hashedMachineID(),
+		BootID:         r.FS.Text("/proc/sys/kernel/random/boot_id"),
+		Booted:         proc.StartTime(r.FS, 1), // also right for a node that is a container
+		CPUs:           runtime.NumCPU(),
+		MemoryBytes:    meminfoBytes(meminfo, "MemTotal"),
+		AvailableBytes: meminfoBytes(meminfo, "MemAvailable"),
+		Cgroups:        r.cgroups(),
+		Swap:           r.swap(),
+		SwapAtBoot:     r.swapAtBoot(),
+		MissingTools:   r.missingTools(),
+	}
 }
 
-// Live reports whether there is a running system to ask.
-func (r Reader) Live() bool { return r.FS.Root == "" }
+// hashedMachineID is enough to find clones. systemd asks that the ID itself be kept to the machine.
+func (r Reader) hashedMachineID() string {
+	id := r.FS.Text("/etc/machine-id")
+	if id == "" {
+		return ""
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte("kdoctor"+id)))
+}
 
-// Machine reads the hardware and the basics of the system.
-func (r Reader) Machine() facts.Machine {
-	machine := facts.Machine{Hostname: r.FS.Text("/etc/hostname"), SwapAtBoot: r.swapAtBoot()}
-	if !r.Live() {
-		return machine
-	}
-	machine.Hostname = r.FS.Text("/proc/sys/kernel/hostname")
-	machine.Architecture, machine.CPUs = runtime.GOARCH, runtime.NumCPU()
-	machine.KernelRelease = r.FS.Text("/proc/sys/kernel/osrelease")
-	machine.BootID = r.FS.Text("/proc/sys/kernel/random/boot_id")
-	machine.SystemUUID = r.FS.Text("/sys/class/dmi/id/product_uuid")
-	if id := r.FS.Text("/etc/machine-id"); id != "" { // systemd asks that it be kept to the machine
-		machine.MachineID = fmt.Sprintf("%.8x", sha256.Sum256([]byte("kdoctor"+id)))
-	}
-	machine.Booted = proc.StartTime(r.FS, 1)
-	for line := range strings.Lines(r.FS.Text("/proc/meminfo")) {
-		if fields := strings.Fields(line); len(fields) > 1 {
-			kib, _ := strconv.ParseInt(fields[1], 10, 64)
-			switch fields[0] {
-			case "MemTotal:":
-				machine.MemoryBytes = kib << 10
-			case "MemAvailable:":
-				machine.AvailableBytes = kib << 10
-			}
+func meminfoBytes(meminfo, name string) int64 {
+	for line := range strings.Lines(meminfo) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == name+":" {
+			kibibytes, _ := strconv.ParseInt(fields[1], 10, 64)
+			return kibibytes << 10
 		}
 	}
-	machine.Cgroups, machine.Swap = r.cgroups(), r.swap()
+	return 0
+}
+
+// missingTools looks for every program that some release of kubeadm's preflight needs.
+func (r Reader) missingTools() []string {
+	var missing []string
 	for _, tool := range []string{"mount", "nsenter", "losetup", "cp", "conntrack", "iptables", "crictl"} {
 		if r.FS.Which(tool) == "" {
-			machine.MissingTools = append(machine.MissingTools, tool)
+			missing = append(missing, tool)
 		}
 	}
-	return machine
+	return missing
 }
 
 func (r Reader) cgroups() facts.Fact[facts.Cgroups] {
@@ -67,7 +71,7 @@ func (r Reader) cgroups() facts.Fact[facts.Cgroups] {
 	}
 	data, file := r.FS.Read("/proc/self/cgroup")
 	cgroups := facts.Cgroups{Version: 1}
-	for _, line := range conf.Lines(data) {
+	for _, line := range conf.Lines(data) { // ID:CONTROLLERS:PATH
 		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[1] != "" {
 			cgroups.Controllers = append(cgroups.Controllers, strings.Split(fields[1], ",")...)
 		}

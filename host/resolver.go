@@ -10,23 +10,42 @@ import (
 	"kdoctor/internal/sys/rootfs"
 )
 
-// Resolver reads how the machine looks up names.
-func (r Reader) Resolver() facts.Resolver {
-	resolver := facts.Resolver{ResolvConf: rootfs.ResolvConf(r.FS, "/etc/resolv.conf"), Upstream: rootfs.ResolvConf(r.FS, "/run/systemd/resolve/resolv.conf")}
-	data, hosts := r.FS.Read("/etc/hosts")
-	const mostNames = 500_000 // lists that block advertising are this long
-	if bytes.Count(data, []byte(" "))+bytes.Count(data, []byte("\t")) > mostNames {
-		data, hosts.Outcome = nil, facts.Outcome{State: facts.Failed, Error: fmt.Sprintf("holds more than %d names", mostNames)}
+// maxHostNames is above the length of the lists that block advertising through /etc/hosts.
+const maxHostNames = 500_000
+
+// resolver reads how the machine looks up names.
+func (r Reader) resolver() facts.Resolver {
+	resolvConf := rootfs.ResolvConf(r.FS, "/etc/resolv.conf")
+	return facts.Resolver{
+		ResolvConf: resolvConf,
+		Owner:      r.resolvConfOwner(resolvConf.File),
+		Hosts:      r.hosts(),
+		Upstream:   rootfs.ResolvConf(r.FS, "/run/systemd/resolve/resolv.conf"),
 	}
-	resolver.Hosts = facts.Fact[facts.Settings]{Outcome: hosts.Outcome, Value: conf.Hosts(hosts.Path, data)}
-	header, _, _ := strings.Cut(r.FS.Text(resolver.Path), "\n")
-	switch marks := resolver.Link + " " + header; {
-	case strings.Contains(resolver.Link, "systemd/resolve"):
-		resolver.Owner = "systemd-resolved"
+}
+
+func (r Reader) hosts() facts.Fact[facts.Settings] {
+	data, file := r.FS.Read("/etc/hosts")
+	// Counting separators bounds the memory before anything is parsed.
+	if bytes.Count(data, []byte(" "))+bytes.Count(data, []byte("\t")) > maxHostNames {
+		problem := fmt.Sprintf("holds more than %d names", maxHostNames)
+		return facts.Missing[facts.Settings](facts.Outcome{State: facts.Failed, Error: problem})
+	}
+	return facts.Fact[facts.Settings]{Outcome: file.Outcome, Value: conf.Hosts(file.Path, data)}
+}
+
+// resolvConfOwner names the daemon that would overwrite an edit. Each leaves its name in the link's
+// target or in the first line.
+func (r Reader) resolvConfOwner(file facts.File) string {
+	header, _, _ := strings.Cut(r.FS.Text(file.Path), "\n")
+	marks := file.Link + " " + header
+	switch {
+	case strings.Contains(file.Link, "systemd/resolve"):
+		return "systemd-resolved"
 	case strings.Contains(marks, "NetworkManager"):
-		resolver.Owner = "NetworkManager"
+		return "NetworkManager"
 	case strings.Contains(marks, "resolvconf"):
-		resolver.Owner = "resolvconf"
+		return "resolvconf"
 	}
-	return resolver
+	return ""
 }

@@ -20,118 +20,132 @@ import (
 	"kdoctor/internal/sys/task"
 )
 
-// knownRuntimes are the sockets that kubeadm looks for, with the program behind each.
-func knownRuntimes() []struct{ kind, socket, program string } {
-	return []struct{ kind, socket, program string }{
-		{facts.Containerd, "/run/containerd/containerd.sock", "containerd"},
-		{facts.CRIO, "/run/crio/crio.sock", "crio"},
-		{facts.CRIDockerd, "/run/cri-dockerd.sock", "cri-dockerd"},
+// versionTimeout is how long a running containerd has to tell its version, before its binary is asked.
+const versionTimeout = 250 * time.Millisecond
+
+type knownRuntime struct {
+	kind, socket, program string
+}
+
+// knownRuntimes are those whose sockets kubeadm looks for. The first is the default.
+func knownRuntimes() []knownRuntime {
+	return []knownRuntime{
+		{kind: facts.Containerd, socket: "/run/containerd/containerd.sock", program: "containerd"},
+		{kind: facts.CRIO, socket: "/run/crio/crio.sock", program: "crio"},
+		{kind: facts.CRIDockerd, socket: "/run/cri-dockerd.sock", program: "cri-dockerd"},
 	}
 }
 
-// RuntimeOnDisk identifies the runtime and reads its configuration. endpoint is the kubelet's
-// setting; without one, the runtime is the first that is running, or else installed.
-func (r Reader) RuntimeOnDisk(ctx context.Context, endpoint string) facts.Runtime {
-	runtime := facts.Runtime{Socket: strings.TrimPrefix(endpoint, "unix://"), ShellProxy: r.shellProxy()}
-	runtime.Kind, runtime.Socket, runtime.OtherSockets = r.identifyRuntime(ctx, runtime.Socket)
-	service := systemd.ReadService(r.FS, runtime.Kind+".service")
+// runtimeOnDisk identifies the runtime and reads its configuration.
+func (r Reader) runtimeOnDisk(ctx context.Context, endpoint string) facts.Runtime {
+	var running []knownRuntime
 	for _, known := range knownRuntimes() {
-		if known.kind == runtime.Kind {
-			runtime.Program.Path = cmp.Or(systemd.ProgramOf(r.FS, service, known.program), r.FS.Which(known.program))
+		if r.FS.Live() && socketOutcome(ctx, known.socket).OK() {
+			running = append(running, known)
 		}
 	}
-	runtime.OtherInstalled = len(r.FS.Glob("/etc/crio/*"))+len(r.FS.Glob("/etc/systemd/system/*/cri-docker.*")) > 0
-	runtime.IgnoredLines = service.Ignored
+	chosen := r.chooseRuntime(strings.TrimPrefix(endpoint, "unix://"), running)
+	service := systemd.ReadService(r.FS, chosen.kind+".service")
+	runtime := facts.Runtime{
+		Kind:           chosen.kind,
+		Socket:         chosen.socket,
+		OtherSockets:   otherSockets(chosen, running),
+		OtherInstalled: len(r.FS.Glob("/etc/crio/*")) > 0 || len(r.FS.Glob("/etc/systemd/system/*/cri-docker.*")) > 0,
+		IgnoredLines:   service.Ignored,
+		Proxy:          facts.Known(proc.PublicProxy(service.Environment)),
+		ShellProxy:     r.shellProxy(),
+	}
+	if chosen.program != "" {
+		runtime.Program.Path = cmp.Or(systemd.ProgramOf(r.FS, service, chosen.program), r.FS.Which(chosen.program))
+	}
 	flags := conf.Flags(service.Command)
 	switch runtime.Kind {
-	case facts.Containerd:
-		runtime.Program = r.runtimeProgram(ctx, runtime.Program.Path, runtime.Socket)
+	case facts.Containerd: // its version decides how it reads its files
+		runtime.Program = r.containerdProgram(ctx, runtime.Program.Path, runtime.Socket)
 		runtime.Config = r.containerdConfig(flags, runtime.Program.Version)
 	case facts.CRIO:
 		runtime.Config = r.crioConfig()
 	case facts.CRIDockerd:
 		runtime.Config = dockerdConfig(flags)
 	}
-	runtime.Proxy = facts.Known(proc.PublicProxy(service.Environment))
 	return runtime
 }
 
-func (r Reader) identifyRuntime(ctx context.Context, named string) (kind, socket string, others []string) {
-	socket = named
-	plain := strings.Replace(filepath.Clean(named), "/var/run/", "/run/", 1)
-	for _, known := range knownRuntimes() {
-		running := r.Live() && accepts(ctx, known.socket)
-		switch {
-		case named != "" && strings.Contains(filepath.Base(named), known.program):
-			kind = known.kind
-			if running && plain != known.socket {
-				others = append(others, known.socket)
+// chooseRuntime takes the socket that the kubelet names, else the first runtime that is running, else the
+// first that is installed. A named socket that is none of the known runtimes' has no kind.
+func (r Reader) chooseRuntime(named string, running []knownRuntime) knownRuntime {
+	if named != "" {
+		var chosen knownRuntime
+		for _, known := range knownRuntimes() {
+			if strings.Contains(filepath.Base(named), known.program) {
+				chosen = known
 			}
-		case running && socket == "":
-			kind, socket = known.kind, known.socket
-		case running:
+		}
+		chosen.socket = named
+		return chosen
+	}
+	if len(running) > 0 {
+		return running[0]
+	}
+	for _, known := range knownRuntimes() {
+		if r.FS.Which(known.program) != "" {
+			return known
+		}
+	}
+	return knownRuntimes()[0]
+}
+
+func otherSockets(chosen knownRuntime, running []knownRuntime) []string {
+	own := strings.Replace(filepath.Clean(chosen.socket), "/var/run/", "/run/", 1)
+	var others []string
+	for _, known := range running {
+		if known.socket != own {
 			others = append(others, known.socket)
 		}
 	}
-	for _, known := range knownRuntimes() {
-		if socket == "" && r.FS.Which(known.program) != "" {
-			kind, socket = known.kind, known.socket
-		}
-	}
-	if socket == "" {
-		return facts.Containerd, knownRuntimes()[0].socket, nil
-	}
-	return kind, socket, others
+	return others
 }
 
-func accepts(ctx context.Context, socket string) bool {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
-	if err == nil {
-		conn.Close()
-	}
-	return err == nil
-}
-
-// AskRuntime adds what the running runtime, its unit and its log say.
-func (r Reader) AskRuntime(ctx context.Context, runtime facts.Runtime) facts.Runtime {
+// askRuntime adds what the running runtime, its unit and its log say.
+func (r Reader) askRuntime(ctx context.Context, runtime facts.Runtime) facts.Runtime {
 	var group task.Group
 	if runtime.Kind != "" {
 		group.Go(func() {
 			runtime.Unit = systemd.UnitState(ctx, r.FS, r.Bus, runtime.Kind+".service")
-			if variables, file := proc.Environment(r.FS, runtime.Unit.Value.PID); file.OK() {
-				running := proc.PublicProxy(variables)
-				if configured := runtime.Proxy.Value; configured.HTTP == running.HTTP && configured.HTTPS == running.HTTPS {
-					running.Source = configured.Source
-				}
-				runtime.Proxy = facts.Known(running)
-			}
+			runtime.Proxy = r.proxyInEffect(runtime.Unit.Value.PID, runtime.Proxy)
 		})
 	}
 	r.askCRI(ctx, &runtime)
 	group.Wait()
-	if !runtime.CRI.OK() && os.Geteuid() == 0 {
-		current, ended := systemd.Journal(ctx, r.FS, runtime.Unit.Value)
-		if runtime.Log = current; !runtime.Unit.Value.Running() {
-			runtime.Log = ended
-		}
+	if runtime.CRI.OK() || os.Geteuid() != 0 {
+		return runtime
+	}
+	running, exited := systemd.Journal(ctx, r.FS, runtime.Unit.Value)
+	runtime.Log = exited
+	if runtime.Unit.Value.Running() {
+		runtime.Log = running
 	}
 	return runtime
 }
 
-// StrayImages lists the images in containerd's default namespace, where ctr puts them unless told otherwise.
-func (r Reader) StrayImages(ctx context.Context, runtime facts.Runtime) []string {
-	ctr := r.FS.Which("ctr")
-	if runtime.Kind != facts.Containerd || ctr == "" {
-		return nil
+// proxyInEffect reads the process's environment. It names the unit's file as the source if that agrees.
+func (r Reader) proxyInEffect(pid int, configured facts.Fact[facts.Proxy]) facts.Fact[facts.Proxy] {
+	variables, file := proc.Environment(r.FS, pid)
+	if !file.OK() {
+		return configured
 	}
-	output, _ := proc.Output(ctx, ctr, "--address", runtime.Socket, "--namespace", "default", "images", "list", "--quiet")
-	return strings.Fields(string(output))
+	running := proc.PublicProxy(variables)
+	if configured.Value.HTTP == running.HTTP && configured.Value.HTTPS == running.HTTPS {
+		running.Source = configured.Value.Source
+	}
+	return facts.Known(running)
 }
 
+// shellProxy is the proxy of a login, which a systemd unit does not inherit.
 func (r Reader) shellProxy() facts.Proxy {
 	data, _ := r.FS.Batch(1).Read("/etc/environment")
 	variables := conf.EnvSettings("/etc/environment", data)
-	if r.Live() {
+	if r.FS.Live() {
 		for _, pair := range os.Environ() {
 			name, value, _ := strings.Cut(pair, "=")
 			variables = append(variables, facts.Setting{Name: name, Value: value, Source: "this shell"})
@@ -140,34 +154,45 @@ func (r Reader) shellProxy() facts.Proxy {
 	return proc.PublicProxy(variables)
 }
 
-// runtimeProgram returns the installed runtime with its version.
-func (r Reader) runtimeProgram(ctx context.Context, path, socket string) facts.Program {
-	if r.Live() && proc.RunsBinary(listener(ctx, socket), path) {
-		if conn, err := cri.Dial(socket); err == nil {
-			defer conn.Close()
-			brief, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
-			defer cancel()
-			if reply, err := runtimeapi.NewRuntimeServiceClient(conn).Version(brief, &runtimeapi.VersionRequest{}); err == nil {
-				return facts.Program{Path: path, Version: reply.GetRuntimeVersion()}
-			}
+// containerdProgram returns the version of the installed binary. If that very file is running, it is asked
+// over its socket, which is quicker than starting it again.
+func (r Reader) containerdProgram(ctx context.Context, path, socket string) facts.Program {
+	if r.FS.Live() && proc.RunsBinary(socketOwner(ctx, socket), path) {
+		if version, err := runningVersion(ctx, socket); err == nil {
+			return facts.Program{Path: path, Version: version}
 		}
 	}
 	return proc.DaemonVersion(ctx, r.FS, path, "containerd")
 }
 
-// listener returns the process behind a socket, or 0.
-func listener(ctx context.Context, socket string) (pid int) {
+func runningVersion(ctx context.Context, socket string) (string, error) {
+	conn, err := cri.Dial(socket)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
+	defer cancel()
+	reply, err := runtimeapi.NewRuntimeServiceClient(conn).Version(ctx, &runtimeapi.VersionRequest{})
+	return reply.GetRuntimeVersion(), err
+}
+
+// socketOwner returns the process that listens on a socket, or 0.
+func socketOwner(ctx context.Context, socket string) int {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 	if err != nil {
 		return 0
 	}
 	defer conn.Close()
-	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
-		_ = raw.Control(func(descriptor uintptr) { // without an answer the process stays unknown
-			if peer, err := unix.GetsockoptUcred(int(descriptor), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-				pid = int(peer.Pid)
-			}
-		})
+	raw, err := conn.(*net.UnixConn).SyscallConn()
+	if err != nil {
+		return 0
 	}
+	pid := 0
+	_ = raw.Control(func(descriptor uintptr) { // without an answer the process stays unknown
+		if peer, err := unix.GetsockoptUcred(int(descriptor), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+			pid = int(peer.Pid)
+		}
+	})
 	return pid
 }

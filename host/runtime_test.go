@@ -103,7 +103,7 @@ func TestFilesThatGoTogetherShareALimit(t *testing.T) {
 	if files := systemd.ReadService(r.FS, "a.service").Files; len(files) != 3 || !files[1].OK() || files[2].State != facts.Failed {
 		t.Errorf("got %+v", files)
 	}
-	if hosts := r.Resolver().Hosts; hosts.State != facts.Failed {
+	if hosts := r.resolver().Hosts; hosts.State != facts.Failed {
 		t.Errorf("got %+v", hosts.Outcome)
 	}
 }

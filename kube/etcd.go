@@ -10,8 +10,8 @@ import (
 	"kdoctor/internal/sys/task"
 )
 
-// Etcd asks the local member about its cluster, or tries the external servers that the API server names.
-func (r Reader) Etcd(ctx context.Context, node *facts.Node) facts.Etcd {
+// etcd asks the local member about its cluster, or tries the external servers that the API server names.
+func (r reader) etcd(ctx context.Context, node *facts.Node) facts.Etcd {
 	local := node.Manifest(facts.EtcdServer) != nil
 	if !local && node.Manifest(facts.APIServer) == nil {
 		return facts.Etcd{}

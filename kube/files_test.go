@@ -7,14 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"kdoctor/host"
 	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/rootfs"
 )
 
 // below makes a root. A text that starts with "->" makes a symlink.
-func below(t *testing.T, files map[string]string) Reader {
+func below(t *testing.T, files map[string]string) reader {
 	root := t.TempDir()
 	for path, text := range files {
 		err := os.MkdirAll(filepath.Dir(root+path), 0o755)
@@ -27,7 +26,7 @@ func below(t *testing.T, files map[string]string) Reader {
 			t.Fatal(err)
 		}
 	}
-	return Reader{host.Reader{FS: rootfs.FS{Root: root}}}
+	return reader{FS: rootfs.FS{Root: root}}
 }
 
 func TestAParsersErrorQuotesNoSecret(t *testing.T) {
@@ -59,16 +58,16 @@ func TestLargeStraysDoNotDisplaceAManifest(t *testing.T) {
 }
 
 func TestAKubeconfigIsHeldToTheLimitsOfYAML(t *testing.T) {
-	if k := kubeconfig.Load(below(t, map[string]string{"/k": "a: [" + strings.Repeat("a,", 60_000) + "]"}), kubeconfig.Source{Paths: []string{"/k"}}); !strings.Contains(k.Facts.Error, "items") {
+	if k := kubeconfig.Load(below(t, map[string]string{"/k": "a: [" + strings.Repeat("a,", 60_000) + "]"}).FS, kubeconfig.Source{Paths: []string{"/k"}}); !strings.Contains(k.Facts.Error, "items") {
 		t.Errorf("got %+v", k.Facts)
 	}
 }
 
-func TestTheKubeletEntersNoLinkedFolderOfDropIns(t *testing.T) {
+func TestTheKubeletEntersNoLinkedDirectoryOfDropIns(t *testing.T) {
 	kubelet := below(t, map[string]string{
 		kubeletUnit: "[Service]\nExecStart=/k --config-dir=/d", "/d/again": "->/d", "/d/z": "->/off", "/off/a.conf": kubeletConfig + "maxPods: 1",
 		"/d/sub/a.conf": kubeletConfig + "maxPods: 2\nx: " + strings.Repeat("{a: ", 100) + "1" + strings.Repeat("}", 100),
-	}).Kubelet(t.Context())
+	}).kubelet(t.Context())
 	if len(kubelet.ConfigFiles) != 2 || kubelet.Settings.Value("maxPods") != "2" || strings.Contains(fmt.Sprint(kubelet.Settings), "x.a.a") {
 		t.Errorf("got %+v", kubelet)
 	}
@@ -79,7 +78,7 @@ func TestAPluginIsFoundBesideItsKubeconfig(t *testing.T) {
 		k := kubeconfig.Load(below(t, map[string]string{
 			"/first":    "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c, cluster: {server: a}}]",
 			"/k/second": "users: [{name: u, user: {exec: {command: " + command + "}}}]",
-		}), kubeconfig.Source{Paths: []string{"/first", "/k/second"}})
+		}).FS, kubeconfig.Source{Paths: []string{"/first", "/k/second"}})
 		if k.User.Exec.Command != want || k.UserFile.Path != "/k/second" {
 			t.Errorf("%s became %s, from %s", command, k.User.Exec.Command, k.UserFile.Path)
 		}

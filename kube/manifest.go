@@ -19,9 +19,12 @@ import (
 	"kdoctor/internal/sys/task"
 )
 
-// Manifests reads every file that the kubelet would load. If its folder holds no control plane
+// maxManifestMebibytes bounds all manifests together.
+const maxManifestMebibytes = 12
+
+// manifests reads every file that the kubelet would load. If its directory has no control plane
 // while kubeadm's does, kubeadm's is read instead, so that the mismatch can be reported.
-func (r Reader) Manifests(staticPodPath string) (facts.File, []facts.Manifest) {
+func (r reader) manifests(staticPodPath string) (facts.File, []facts.Manifest) {
 	dir, manifests := r.manifestsIn(cmp.Or(staticPodPath, facts.ManifestDir))
 	isControlPlane := func(m facts.Manifest) bool { return facts.IsControlPlane(m.Component) }
 	if dir.Path != facts.ManifestDir && !slices.ContainsFunc(manifests, isControlPlane) {
@@ -32,36 +35,45 @@ func (r Reader) Manifests(staticPodPath string) (facts.File, []facts.Manifest) {
 	return dir, manifests
 }
 
-func (r Reader) manifestsIn(dir string) (facts.File, []facts.Manifest) {
-	dir = filepath.Clean(dir)
-	paths, folder := r.FS.List(dir)
-	if single := r.FS.Stat(dir); single.OK() && single.Mode.IsRegular() {
-		paths, folder = []string{dir}, single
+func (r reader) manifestsIn(path string) (facts.File, []facts.Manifest) {
+	path = filepath.Clean(path)
+	paths, dir := r.FS.List(path)
+	if file := r.FS.Stat(path); file.OK() && file.Mode.IsRegular() { // staticPodPath may name a single file
+		paths = []string{path}
+		dir = file
 	}
 	manifests := task.Map(r.manifestFiles(paths), r.manifest)
+
+	// Of several files that define one pod, the kubelet runs the last in alphabetical order.
 	winners := map[string]int{}
 	for i, manifest := range manifests {
-		if pod := manifest.Namespace + "/" + manifest.Name; manifest.OK() {
-			if earlier, ok := winners[pod]; ok {
-				manifests[earlier].Shadowed = true
-			}
-			winners[pod] = i
+		if !manifest.OK() {
+			continue
 		}
+		pod := manifest.Namespace + "/" + manifest.Name
+		if earlier, ok := winners[pod]; ok {
+			manifests[earlier].Shadowed = true
+		}
+		winners[pod] = i
 	}
-	return folder, manifests
+	return dir, manifests
 }
 
 // manifestFiles admits the smallest files first, so that large strays never displace the control plane.
-func (r Reader) manifestFiles(paths []string) []facts.File {
+func (r reader) manifestFiles(paths []string) []facts.File {
 	var files []facts.File
 	for _, path := range paths {
 		name := filepath.Base(path)
-		if file := r.FS.Stat(path); name[0] != '.' && (!file.Mode.IsDir() || componentOfFile(name) != "") {
+		if name[0] == '.' { // the only files that the kubelet skips
+			continue
+		}
+		// It skips directories too, but one in the place of a component's manifest is worth a finding.
+		if file := r.FS.Stat(path); !file.Mode.IsDir() || componentOfFile(name) != "" {
 			files = append(files, file)
 		}
 	}
 	slices.SortStableFunc(files, func(a, b facts.File) int { return cmp.Compare(a.Size, b.Size) })
-	batch := r.FS.Batch(12)
+	batch := r.FS.Batch(maxManifestMebibytes)
 	for i := range files {
 		batch.Admit(&files[i])
 	}
@@ -78,64 +90,68 @@ func componentOfFile(name string) string {
 	return ""
 }
 
-func (r Reader) manifest(file facts.File) facts.Manifest {
+func (r reader) manifest(file facts.File) facts.Manifest {
 	var data []byte
 	path := file.Path
-	if file.State != facts.Failed {
+	if file.State != facts.Failed { // else it was not admitted
 		data, file = r.FS.Read(path)
 	}
+	// Of a broken file, only its name tells which component is missing.
 	manifest := facts.Manifest{File: file, Component: componentOfFile(filepath.Base(path))}
 	if !file.OK() {
 		return manifest
 	}
 	var pod corev1.Pod
 	manifest.UnknownKeys, manifest.Outcome = conf.DecodeKind(path, data, &pod, "v1", "Pod")
-	positions := conf.ParseYAML(data)
-	if fault := invalidPod(&pod); manifest.OK() && fault.problem != "" {
-		manifest.Outcome = facts.Outcome{State: facts.Invalid, Error: redact.Line(fault.problem), ErrorLine: positions.Line(fault.where...)}
-	}
 	if !manifest.OK() {
 		return manifest
 	}
-	encoded, _ := pod.Marshal()
-	manifest.Digest = fmt.Sprintf("%.8x", sha256.Sum256(encoded))
-	manifest.Name, manifest.Namespace = pod.Name, cmp.Or(pod.Namespace, "default")
-	index, component := mainContainer(&pod)
-	container := pod.Spec.Containers[index]
-	manifest.Component, manifest.Container, manifest.References = component, container.Name, apiReferences(&pod)
-	for _, each := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		manifest.Images = append(manifest.Images, redact.Line(each.Image))
+	positions := conf.ParseYAML(data)
+	if fault := validatePod(&pod); fault.problem != "" {
+		line := positions.Line(fault.where...)
+		manifest.Outcome = facts.Outcome{State: facts.Invalid, Error: redact.Line(fault.problem), ErrorLine: line}
+		return manifest
 	}
-	at := []string{"spec", "containers", strconv.Itoa(index)}
-	manifest.Flags = conf.Flags(commandWords(path, container, positions, at))
-	manifest.Mounts = r.mounts(&pod, container, positions)
-	for _, flag := range manifest.Flags {
-		if !namesFileToRead(flag) {
-			continue
-		}
-		if last, _ := manifest.Flags.Get(flag.Name); last == flag {
-			manifest.Paths = append(manifest.Paths, r.follow(manifest.Mounts, flag))
-		}
-	}
-	var variables facts.Settings
-	for i, variable := range container.Env {
-		line := positions.Line(append(at, "env", strconv.Itoa(i))...)
-		variables = append(variables, facts.Setting{Name: variable.Name, Value: variable.Value, Source: path, Line: line})
-	}
-	manifest.Proxy, manifest.HealthURL = proc.PublicProxy(variables), probeURL(container, cmp.Or(container.LivenessProbe, container.StartupProbe))
-	manifest.StartupURL = probeURL(container, container.StartupProbe)
+	r.describePod(&manifest, &pod, positions)
 	return manifest
 }
 
-func commandWords(path string, container corev1.Container, positions conf.YAML, at []string) facts.Settings {
-	var words facts.Settings
-	for i, list := range [][]string{container.Command, container.Args} {
-		for j, word := range list {
-			line := positions.Line(append(at, []string{"command", "args"}[i], strconv.Itoa(j))...)
-			words = append(words, facts.Setting{Value: word, Source: path, Line: line})
-		}
+func (r reader) describePod(manifest *facts.Manifest, pod *corev1.Pod, positions conf.YAML) {
+	encoded, _ := pod.Marshal() // what was decoded always encodes
+	manifest.Digest = fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+	manifest.Name = pod.Name
+	manifest.Namespace = cmp.Or(pod.Namespace, "default")
+	manifest.References = apiReferences(pod)
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		manifest.Images = append(manifest.Images, redact.Line(container.Image))
 	}
-	return words
+
+	index, component := mainContainer(pod)
+	container := pod.Spec.Containers[index]
+	// at places an item of one of the container's lists in the file.
+	at := func(list string, item int, name, value string) facts.Setting {
+		line := positions.Line("spec", "containers", strconv.Itoa(index), list, strconv.Itoa(item))
+		return facts.Setting{Name: name, Value: value, Source: manifest.Path, Line: line}
+	}
+	var words, variables facts.Settings
+	for i, word := range container.Command {
+		words = append(words, at("command", i, "", word))
+	}
+	for i, word := range container.Args {
+		words = append(words, at("args", i, "", word))
+	}
+	for i, variable := range container.Env {
+		variables = append(variables, at("env", i, variable.Name, variable.Value))
+	}
+
+	manifest.Component = component
+	manifest.Container = container.Name
+	manifest.Flags = conf.Flags(words)
+	manifest.Mounts = r.mounts(pod, container, positions)
+	manifest.Paths = r.filesNamedBy(manifest.Flags, manifest.Mounts)
+	manifest.Proxy = proc.PublicProxy(variables)
+	manifest.HealthURL = probeURL(container, cmp.Or(container.LivenessProbe, container.StartupProbe))
+	manifest.StartupURL = probeURL(container, container.StartupProbe)
 }
 
 // mainContainer finds the container that runs a part of the control plane, and names that part.
@@ -153,6 +169,7 @@ func mainContainer(pod *corev1.Pod) (index int, component string) {
 	return 0, pod.Name
 }
 
+// apiReferences names the kinds of API objects that a pod refers to, which a static pod may not.
 func apiReferences(pod *corev1.Pod) []string {
 	var found []string
 	note := func(present bool, kind string) {
@@ -180,6 +197,7 @@ func apiReferences(pod *corev1.Pod) []string {
 	return found
 }
 
+// probeURL returns "" for a probe without a host: that goes to the pod's own address.
 func probeURL(container corev1.Container, probe *corev1.Probe) string {
 	if probe == nil || probe.HTTPGet == nil || probe.HTTPGet.Host == "" {
 		return ""
@@ -194,6 +212,7 @@ func probeURL(container corev1.Container, probe *corev1.Probe) string {
 	return redact.Line(scheme + "://" + hostPort(probe.HTTPGet.Host, port) + "/" + strings.TrimPrefix(probe.HTTPGet.Path, "/"))
 }
 
+// hostPort turns an address to listen on into one to dial.
 func hostPort(address, port string) string {
 	if ip := net.ParseIP(address); ip != nil && ip.IsUnspecified() {
 		address = "127.0.0.1"

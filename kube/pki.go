@@ -15,112 +15,151 @@ import (
 	"kdoctor/internal/sys/task"
 )
 
-// PKI reads the certificates that the kubelet and the static pods are told to use.
-func (r Reader) PKI(node *facts.Node) []facts.KeyPair {
-	etcdClients := node.FlagPath(facts.EtcdServer, "trusted-ca-file")
-	if etcdClients == "" {
-		etcdClients = node.FlagPath(facts.APIServer, "etcd-cafile")
-	}
-	var pairs []facts.KeyPair
-	add := func(user string, source facts.Setting, certPath, keyPath, caPath string) {
-		if i := slices.IndexFunc(pairs, func(p facts.KeyPair) bool { return p.Path == certPath }); i >= 0 {
-			if !slices.Contains(pairs[i].UsedBy, user) {
-				pairs[i].UsedBy = append(pairs[i].UsedBy, user)
-			}
-		} else if certPath != "" {
-			pairs = append(pairs, facts.KeyPair{File: facts.File{Path: certPath}, Key: facts.File{Path: keyPath}, CAPath: caPath, UsedBy: []string{user}, Source: source})
-		}
-	}
-	for _, use := range []struct{ component, cert, key, ca string }{
-		{facts.ControllerManager, "cluster-signing-cert-file", "cluster-signing-key-file", ""},
-		{facts.APIServer, "client-ca-file", "", ""},
-		{facts.APIServer, "requestheader-client-ca-file", "", ""},
-		{facts.APIServer, "etcd-cafile", "", ""},
-		{facts.EtcdServer, "trusted-ca-file", "", ""},
-		{facts.APIServer, "tls-cert-file", "tls-private-key-file", node.ClusterCAPath()},
-		{facts.APIServer, "kubelet-client-certificate", "kubelet-client-key", node.ClusterCAPath()},
-		{facts.APIServer, "etcd-certfile", "etcd-keyfile", etcdClients},
-		{facts.APIServer, "proxy-client-cert-file", "proxy-client-key-file", node.FlagPath(facts.APIServer, "requestheader-client-ca-file")},
-		{facts.EtcdServer, "cert-file", "key-file", node.FlagPath(facts.APIServer, "etcd-cafile")},
-		{facts.EtcdServer, "peer-cert-file", "peer-key-file", node.FlagPath(facts.EtcdServer, "peer-trusted-ca-file")},
-		{facts.Scheduler, "tls-cert-file", "tls-private-key-file", ""},
-		{facts.ControllerManager, "tls-cert-file", "tls-private-key-file", ""},
-	} {
-		if manifest := node.Manifest(use.component); manifest != nil {
-			source, _ := manifest.Flags.Get(use.cert)
-			add(use.component, source, node.FlagPath(use.component, use.cert), node.FlagPath(use.component, use.key), use.ca)
-		}
-	}
-	if check := filepath.Dir(etcdClients) + "/healthcheck-client"; etcdClients != "" && r.FS.Stat(check+".crt").OK() {
-		add("kubeadm", facts.Setting{}, check+".crt", check+".key", etcdClients)
-	}
-	settings := node.Kubelet.Settings
-	if source, ok := settings.Get("authentication.x509.clientCAFile"); ok {
-		add(facts.KubeletName, source, source.Value, "", "")
-	}
-	if source, ok := settings.Get("tlsCertFile"); ok {
-		add(facts.KubeletName, source, source.Value, settings.Value("tlsPrivateKeyFile"), "")
-	}
-	// The kubelet prefers this store to the certificate in its kubeconfig.
-	if store := settings.Value("cert-dir") + "/kubelet-client-current.pem"; r.FS.Stat(store).OK() {
-		add(facts.KubeletName, facts.Setting{}, store, store, node.ClusterCAPath())
-	}
-	if store := settings.Value("cert-dir") + "/kubelet-server-current.pem"; settings.Value("serverTLSBootstrap") == "true" && r.FS.Stat(store).OK() {
-		add(facts.KubeletName, facts.Setting{}, store, store, "")
-	}
-	return task.Map(pairs, func(named facts.KeyPair) facts.KeyPair {
-		pair := r.KeyPair(named.Path, named.Key.Path, named.CAPath)
-		pair.UsedBy, pair.Source = named.UsedBy, named.Source
-		return pair
-	})
+// certificateUse is a certificate that something on the node is told to use.
+type certificateUse struct {
+	cert, key, ca string // paths on the host; the key and the CA may be unknown
+	source        facts.Setting
+	users         []string
 }
 
-// KeyPair reads a certificate, and checks it against its key and its CA where those are named.
-func (r Reader) KeyPair(certPath, keyPath, caPath string) facts.KeyPair {
-	certData, certFile := r.FS.Read(certPath)
+// certificateUses holds each certificate once, as its first user names it.
+type certificateUses []certificateUse
+
+func (all *certificateUses) add(user string, use certificateUse) {
+	if use.cert == "" {
+		return
+	}
+	i := slices.IndexFunc(*all, func(known certificateUse) bool { return known.cert == use.cert })
+	if i < 0 {
+		i = len(*all)
+		*all = append(*all, use)
+	}
+	if known := &(*all)[i]; !slices.Contains(known.users, user) {
+		known.users = append(known.users, user)
+	}
+}
+
+// pki reads the certificates that the kubelet and the static pods are told to use.
+func (r reader) pki(node *facts.Node) []facts.KeyPair {
+	var uses certificateUses
+	r.addStaticPodCertificates(&uses, node)
+	r.addKubeletCertificates(&uses, node)
+	return task.Map(uses, r.keyPair)
+}
+
+func (r reader) addStaticPodCertificates(uses *certificateUses, node *facts.Node) {
+	add := func(component, certFlag, keyFlag, ca string) {
+		manifest := node.Manifest(component)
+		if manifest == nil {
+			return
+		}
+		source, _ := manifest.Flags.Get(certFlag)
+		cert := node.FlagPath(component, certFlag)
+		key := node.FlagPath(component, keyFlag)
+		uses.add(component, certificateUse{cert: cert, key: key, ca: ca, source: source})
+	}
+	// A certificate is checked against the CA that the other end of its connection trusts.
+	clusterCA := node.ClusterCAPath()
+	frontProxyCA := node.FlagPath(facts.APIServer, "requestheader-client-ca-file")
+	etcdServerCA := node.FlagPath(facts.APIServer, "etcd-cafile")
+	etcdPeerCA := node.FlagPath(facts.EtcdServer, "peer-trusted-ca-file")
+	etcdClientCA := node.FlagPath(facts.EtcdServer, "trusted-ca-file")
+	if etcdClientCA == "" { // external etcd
+		etcdClientCA = etcdServerCA
+	}
+
+	// The controller-manager comes first, since only it names the cluster CA's key.
+	add(facts.ControllerManager, "cluster-signing-cert-file", "cluster-signing-key-file", "")
+	add(facts.APIServer, "client-ca-file", "", "")
+	add(facts.APIServer, "requestheader-client-ca-file", "", "")
+	add(facts.APIServer, "etcd-cafile", "", "")
+	add(facts.EtcdServer, "trusted-ca-file", "", "")
+	add(facts.APIServer, "tls-cert-file", "tls-private-key-file", clusterCA)
+	add(facts.APIServer, "kubelet-client-certificate", "kubelet-client-key", clusterCA)
+	add(facts.APIServer, "etcd-certfile", "etcd-keyfile", etcdClientCA)
+	add(facts.APIServer, "proxy-client-cert-file", "proxy-client-key-file", frontProxyCA)
+	add(facts.EtcdServer, "cert-file", "key-file", etcdServerCA)
+	add(facts.EtcdServer, "peer-cert-file", "peer-key-file", etcdPeerCA)
+	add(facts.Scheduler, "tls-cert-file", "tls-private-key-file", "")
+	add(facts.ControllerManager, "tls-cert-file", "tls-private-key-file", "")
+
+	// No flag names this one, but it expires with the rest.
+	healthcheck := filepath.Dir(etcdClientCA) + "/healthcheck-client"
+	if etcdClientCA != "" && r.FS.Stat(healthcheck+".crt").OK() {
+		uses.add("kubeadm", certificateUse{cert: healthcheck + ".crt", key: healthcheck + ".key", ca: etcdClientCA})
+	}
+}
+
+func (r reader) addKubeletCertificates(uses *certificateUses, node *facts.Node) {
+	settings := node.Kubelet.Settings
+	if source, ok := settings.Get("authentication.x509.clientCAFile"); ok {
+		uses.add(facts.KubeletName, certificateUse{cert: source.Value, source: source})
+	}
+	if source, ok := settings.Get("tlsCertFile"); ok {
+		key := settings.Value("tlsPrivateKeyFile")
+		uses.add(facts.KubeletName, certificateUse{cert: source.Value, key: key, source: source})
+	}
+	// The kubelet prefers this store to the certificate in its kubeconfig.
+	clientStore := settings.Value("cert-dir") + "/kubelet-client-current.pem"
+	if r.FS.Stat(clientStore).OK() {
+		uses.add(facts.KubeletName, certificateUse{cert: clientStore, key: clientStore, ca: node.ClusterCAPath()})
+	}
+	serverStore := settings.Value("cert-dir") + "/kubelet-server-current.pem"
+	if settings.Value("serverTLSBootstrap") == "true" && r.FS.Stat(serverStore).OK() {
+		uses.add(facts.KubeletName, certificateUse{cert: serverStore, key: serverStore})
+	}
+}
+
+// keyPair reads a certificate, and checks it against its key and its CA where those are known.
+func (r reader) keyPair(use certificateUse) facts.KeyPair {
+	certData, certFile := r.FS.Read(use.cert)
 	var keyData []byte
 	var keyFile facts.File
-	if keyPath != "" {
-		keyData, keyFile = r.FS.Read(keyPath)
+	if use.key != "" {
+		keyData, keyFile = r.FS.Read(use.key)
 	}
 	pair, _ := kubeconfig.DescribePair(certData, certFile, keyData, keyFile)
-	kubeconfig.AddIssuer(r.FS, &pair, certData, caPath)
+	kubeconfig.AddIssuer(r.FS, &pair, certData, use.ca)
+	pair.UsedBy = use.users
+	pair.Source = use.source
 	return pair
 }
 
-// Authorities returns the certificates in a CA file.
-func (r Reader) Authorities(path string) []facts.Certificate {
-	data, _ := r.FS.Read(path)
-	return kubeconfig.DescribeAll(kubeconfig.ParseCertificates(data))
-}
-
-// SigningKeyFits reports whether the API server can verify the service account tokens that it signs.
-func (r Reader) SigningKeyFits(node *facts.Node) facts.Fact[bool] {
+// signingKeyFits reports whether the API server can verify the service account tokens that it signs.
+func (r reader) signingKeyFits(node *facts.Node) facts.Fact[bool] {
 	data, _ := r.FS.Read(node.FlagPath(facts.APIServer, "service-account-signing-key-file"))
 	private, err := keyutil.ParsePrivateKeyPEM(data)
 	signer, ok := private.(crypto.Signer)
 	if err != nil || !ok {
 		return facts.Fact[bool]{}
 	}
-	manifest := node.Manifest(facts.APIServer)
-	var fits facts.Fact[bool]
-	for _, flag := range manifest.Flags {
+	keys := r.verificationKeys(node.Manifest(facts.APIServer))
+	if len(keys) == 0 {
+		return facts.Fact[bool]{}
+	}
+	return facts.Known(slices.ContainsFunc(keys, func(key any) bool {
+		public, ok := key.(interface{ Equal(crypto.PublicKey) bool })
+		return ok && public.Equal(signer.Public())
+	}))
+}
+
+// verificationKeys reads every --service-account-key-file: the flag is repeated during a key rotation.
+func (r reader) verificationKeys(apiServer *facts.Manifest) []any {
+	var all []any
+	for _, flag := range apiServer.Flags {
 		if flag.Name != "service-account-key-file" {
 			continue
 		}
-		path, _ := facts.HostPath(manifest.Mounts, flag.Value)
+		path, _ := facts.HostPath(apiServer.Mounts, flag.Value)
 		data, _ := r.FS.Read(path)
-		keys, _ := keyutil.ParsePublicKeysPEM(data)
-		for _, key := range keys {
-			public, ok := key.(interface{ Equal(crypto.PublicKey) bool })
-			fits = facts.Known(fits.Value || ok && public.Equal(signer.Public()))
-		}
+		keys, _ := keyutil.ParsePublicKeysPEM(data) // a missing file is a finding of its own
+		all = append(all, keys...)
 	}
-	return fits
+	return all
 }
 
-// SigningKey returns a hash of the public keys with which the API server verifies tokens, or "".
-func (r Reader) SigningKey(node *facts.Node) string {
+// signingKeyHash lets control planes be compared by the key with which they verify tokens. It may be "".
+func (r reader) signingKeyHash(node *facts.Node) string {
 	data, _ := r.FS.Read(node.FlagPath(facts.APIServer, "service-account-key-file"))
 	keys, err := keyutil.ParsePublicKeysPEM(data)
 	if err != nil {

@@ -4,123 +4,84 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
+	"strings"
+	"time"
 
 	"kdoctor/internal/client/apiserver"
-	"kdoctor/internal/client/kubeconfig"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/collect"
 	"kdoctor/internal/sys/probe"
 	"kdoctor/kube"
 )
-
-// connection is a client, or the reason why there is none.
-type connection struct {
-	client  *apiserver.Client
-	outcome facts.Outcome
-	err     error
-}
-
-func (g *gatherer) connectIfWanted(ctx context.Context, base files) (link connection) {
-	if g.reader.Live() && (base.node.Initialized() || g.Credentials.Explicit()) {
-		link = g.connect(ctx, base)
-	}
-	return link
-}
-
-func (g *gatherer) readCluster(ctx context.Context, node *facts.Node, link connection) facts.Cluster {
-	if link.client == nil {
-		cluster := facts.Cluster{Access: facts.Missing[facts.Access](link.outcome), OffMachine: errors.Is(link.err, probe.ErrOffMachine)}
-		if failure, ok := errors.AsType[*apiserver.ConnectError](link.err); ok {
-			cluster.AttemptedServer = failure.Server
-		}
-		return cluster
-	}
-	scope := apiserver.Scope{Taken: g.snapshot.Taken, AllPods: g.AllPods}
-	if node.Initialized() {
-		scope.Node, scope.Serving = node.Name, node.Kubelet.Settings.Value("serverTLSBootstrap") == "true"
-	}
-	return kube.Cluster(ctx, link.client, scope)
-}
-
-func (g *gatherer) connect(ctx context.Context, base files) connection {
-	candidates, why := g.Credentials.Candidates(g.reader.FS, &base.node, base.kubeconfigs)
-	if len(candidates) == 0 {
-		return connection{outcome: why}
-	}
-	client, err := apiserver.Connect(ctx, g.reader.Dialer, candidates)
-	if err != nil {
-		return connection{outcome: facts.Outcome{State: facts.Failed, Error: err.Error()}, err: err}
-	}
-	client.Access.Chosen = g.Credentials.Explicit()
-	return connection{client: client, outcome: facts.Outcome{State: facts.OK}}
-}
 
 // Connect returns a client for the cluster that a snapshot with these options would read, or the
 // reason why there is none.
 func Connect(ctx context.Context, options Options) (*apiserver.Client, facts.Outcome) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(options.Timeout, DefaultTimeout))
 	defer cancel()
-	g := &gatherer{Options: options, reader: options.Reader()}
-	if options.Credentials.Explicit() {
-		link := g.connect(ctx, files{})
-		return link.client, link.outcome
+	target := options.target()
+	var files kube.Files
+	if !options.Credentials.Explicit() {
+		files = readFiles(ctx, target, options)
 	}
-	link := g.connect(ctx, g.readFiles(ctx, func() facts.Kubelet { return g.readKubelet(ctx) }))
-	return link.client, link.outcome
+	client, unread := connect(ctx, target, options.Credentials, &files)
+	if client == nil {
+		return nil, unread.Access.Outcome
+	}
+	return client, facts.Outcome{State: facts.OK}
 }
 
-// tryServices sends a DNS query and a TCP connection through the Services' addresses.
-func (g *gatherer) tryServices(ctx context.Context, node *facts.Node, cluster facts.Cluster) (probes [2]facts.Probe) {
-	// Without kube-proxy's rules, such a packet would leave by the default route.
-	own := cluster.Node(node.Name)
-	if own == nil || !node.Initialized() || facts.NodeCondition(own, corev1.NodeReady).Status != corev1.ConditionTrue {
-		return probes
+// connect returns a client, or else all that can be said of a cluster that was not reached.
+func connect(
+	ctx context.Context, target collect.Target, flags apiserver.KubeconfigFlags, files *kube.Files,
+) (*apiserver.Client, facts.Cluster) {
+	var unread facts.Cluster
+	candidates, whyNone := flags.Candidates(target.FS, &files.Node, files.Kubeconfigs)
+	if len(candidates) == 0 {
+		unread.Access.Outcome = whyNone
+		return nil, unread
 	}
-	toAPI := start(g.tasks, "the cluster's Services", func() facts.Probe {
-		if len(cluster.APIAddresses) == 0 {
-			return facts.Probe{}
+	client, err := apiserver.Connect(ctx, target.Dialer, candidates)
+	if err != nil {
+		unread.Access.Outcome = facts.Outcome{State: facts.Failed, Error: err.Error()}
+		unread.OffMachine = errors.Is(err, probe.ErrOffMachine)
+		if failure, ok := errors.AsType[*apiserver.ConnectError](err); ok {
+			unread.AttemptedServer = failure.Server
 		}
-		return g.reader.Dialer.TCP(ctx, net.JoinHostPort(cluster.APIAddresses[0], "443"))
-	})
-	serving := slices.ContainsFunc(cluster.Pods.Value, func(pod corev1.Pod) bool { return facts.IsCoreDNS(&pod) && !facts.Stuck(&pod) })
-	if len(cluster.DNSService.Value) > 0 && serving {
-		name := "kubernetes.default.svc." + cmp.Or(node.Kubelet.Settings.Value("clusterDomain"), "cluster.local")
-		probes[0], _ = g.reader.Dialer.DNS(ctx, cluster.DNSService.Value[0], name)
+		return nil, unread
 	}
-	probes[1] = toAPI.get()
-	return probes
+	client.Access.Chosen = flags.Explicit()
+	return client, unread
 }
 
-// tryServers tries the addresses that kube-proxy and joining nodes are given, unless the cluster
-// was just read through them.
-func (g *gatherer) tryServers(ctx context.Context, base files, cluster facts.Cluster) map[string]facts.Probe {
-	i := slices.IndexFunc(base.kubeconfigs, func(k kubeconfig.Kubeconfig) bool { return k.Facts.CA.OK() && k.Trusts(base.node.ClusterCA) })
-	if i < 0 || g.Credentials.Explicit() {
-		return nil
-	}
-	// The address comes from the API, so it is shown no credentials.
-	anonymous := kubeconfig.Kubeconfig{Facts: facts.Kubeconfig{CA: base.kubeconfigs[i].Facts.CA, Credentials: facts.ByPlugin}}
-	anonymous.Cluster.CertificateAuthorityData = base.kubeconfigs[i].Cluster.CertificateAuthorityData
-	tries := map[string]*future[facts.Probe]{}
-	for _, configMap := range []string{facts.ClusterInfo, facts.KubeProxyConfig} {
-		if server := cluster.Setting(configMap, "server"); server != "" && server != cluster.Access.Value.Server && tries[server] == nil {
-			tries[server] = start(g.tasks, "the API server", func() facts.Probe {
-				return kubeconfig.Verify(ctx, g.reader.Dialer, anonymous, kubeconfig.WithScheme(server))
-			})
+func startCluster(
+	ctx context.Context, run *collect.Run, options Options, files *kube.Files, taken time.Time,
+) *collect.Result[facts.Cluster] {
+	node := &files.Node
+	return collect.Start(run, "the API server", func() facts.Cluster {
+		// Before init or join there is no cluster, unless the user names one.
+		hasCluster := node.Initialized() || options.Credentials.Explicit()
+		if !run.FS.Live() || !hasCluster {
+			return facts.Cluster{}
 		}
-	}
-	probes := map[string]facts.Probe{}
-	for server, try := range tries {
-		probes[server] = try.get()
-	}
-	return probes
+		client, unread := connect(ctx, run.Target, options.Credentials, files)
+		if client == nil {
+			return unread
+		}
+		scope := apiserver.Scope{Taken: taken, AllPods: options.AllPods}
+		if node.Initialized() {
+			scope.Node = node.Name
+			scope.Serving = node.Kubelet.Settings.Value("serverTLSBootstrap") == "true"
+		}
+		return kube.Cluster(ctx, client, scope)
+	}).Store(func(s *facts.Snapshot, cluster facts.Cluster) { s.Cluster = cluster })
 }
 
-// NodeFiles reads only the kubelet's settings and the files that they lead to.
-func NodeFiles(ctx context.Context, options Options) *facts.Node {
-	g := &gatherer{Options: options, reader: options.Reader()}
-	return new(g.readFiles(ctx, func() facts.Kubelet { return g.reader.Kubelet(ctx) }).node)
+func startPeers(ctx context.Context, run *collect.Run, peers []string) {
+	for _, peer := range peers {
+		name, address, _ := strings.Cut(peer, "=")
+		collect.Start(run, "other nodes", func() facts.Peer {
+			return facts.Peer{Node: name, Probe: run.Dialer.TCP(ctx, address)}
+		}).Store(func(s *facts.Snapshot, peer facts.Peer) { s.Node.Peers = append(s.Node.Peers, peer) })
+	}
 }

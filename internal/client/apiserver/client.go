@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -81,7 +82,9 @@ func send(ctx context.Context, request *rest.Request, into runtime.Object) ([]by
 		return nil, err
 	}
 	if into != nil {
-		return nil, result.Into(into)
+		if err := result.Into(into); err != nil {
+			return nil, fmt.Errorf("the response is not an API server's: %w", err)
+		}
 	}
 	return result.Raw()
 }

@@ -12,3 +12,10 @@ type Scope struct {
 	Namespace string    // limits AllPods
 	Pod       string    // one pod in Namespace, in any state
 }
+
+// JoinRequest holds the arguments of kubeadm join, which name a cluster that this machine is not part of yet.
+type JoinRequest struct {
+	Endpoint string
+	Token    string
+	CAHashes []string
+}

@@ -12,9 +12,10 @@ import (
 	"kdoctor/internal/sys/rootfs"
 )
 
-func DescribePair(certData []byte, certFile facts.File, keyData []byte, keyFile facts.File) (pair facts.KeyPair, usable *tls.Certificate) {
-	pair = facts.KeyPair{File: certFile, Key: keyFile}
-	chain := ParseCertificates(certData)
+// DescribePair returns the public facts of a certificate and its key, and the two for use in TLS if they fit.
+func DescribePair(cert []byte, certFile facts.File, key []byte, keyFile facts.File) (facts.KeyPair, *tls.Certificate) {
+	pair := facts.KeyPair{File: certFile, Key: keyFile}
+	chain := ParseCertificates(cert)
 	if len(chain) == 0 {
 		if pair.OK() {
 			pair.Outcome = facts.Outcome{State: facts.Invalid, Error: "holds no PEM certificate"}
@@ -22,32 +23,40 @@ func DescribePair(certData []byte, certFile facts.File, keyData []byte, keyFile 
 		return pair, nil
 	}
 	pair.Certificate = probe.Describe(chain[0])
-	if keyFile.OK() {
-		parsed, err := tls.X509KeyPair(certData, keyData)
-		if pair.KeyMatches = facts.Known(err == nil); err == nil {
-			usable = &parsed
-		} else if !strings.Contains(err.Error(), "does not match") {
-			pair.Key.Outcome, pair.KeyMatches = facts.Outcome{State: facts.Invalid, Error: "holds no usable private key"}, facts.Fact[bool]{}
-		}
+	if !keyFile.OK() {
+		return pair, nil
 	}
-	return pair, usable
+	usable, err := tls.X509KeyPair(cert, key)
+	switch {
+	case err == nil:
+		pair.KeyMatches = facts.Known(true)
+		return pair, &usable
+	case strings.Contains(err.Error(), "does not match"): // crypto/tls has no typed error for it
+		pair.KeyMatches = facts.Known(false)
+	default:
+		pair.Key.Outcome = facts.Outcome{State: facts.Invalid, Error: "holds no usable private key"}
+	}
+	return pair, nil
 }
 
-func AddIssuer(fs rootfs.FS, pair *facts.KeyPair, certData []byte, caPath string) {
+// AddIssuer notes whether the CA at caPath signed a certificate, and whether its key is here to sign another.
+func AddIssuer(fs rootfs.FS, pair *facts.KeyPair, cert []byte, caPath string) {
 	if caPath == "" || !pair.OK() {
 		return
 	}
-	caData, _ := fs.Read(caPath)
-	pair.CAPath, pair.CAKey = caPath, fs.Stat(strings.TrimSuffix(caPath, ".crt")+".key").OK()
-	if roots := ParseCertificates(caData); len(roots) > 0 {
-		pair.Chains = facts.Known(chains(ParseCertificates(certData), roots))
+	pair.CAPath = caPath
+	pair.CAKey = fs.Stat(strings.TrimSuffix(caPath, ".crt") + ".key").OK()
+	ca, _ := fs.Read(caPath)
+	if roots := ParseCertificates(ca); len(roots) > 0 {
+		pair.Chains = facts.Known(chains(ParseCertificates(cert), roots))
 	}
 }
 
-// chains follows signatures only. Dates are judged apart, against the snapshot's clock.
+// chains follows signatures only. Dates are checked apart, against the snapshot's clock.
 func chains(chain, roots []*x509.Certificate) bool {
 	for i, cert := range chain {
-		if slices.ContainsFunc(roots, func(root *x509.Certificate) bool { return cert.Equal(root) || cert.CheckSignatureFrom(root) == nil }) {
+		vouches := func(root *x509.Certificate) bool { return cert.Equal(root) || cert.CheckSignatureFrom(root) == nil }
+		if slices.ContainsFunc(roots, vouches) {
 			return true
 		}
 		if i+1 == len(chain) || cert.CheckSignatureFrom(chain[i+1]) != nil {
@@ -57,16 +66,21 @@ func chains(chain, roots []*x509.Certificate) bool {
 	return false
 }
 
+// ParseCertificates skips what is no certificate, such as the key in the kubelet's store.
 func ParseCertificates(data []byte) []*x509.Certificate {
 	var found []*x509.Certificate
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if cert, err := x509.ParseCertificate(block.Bytes); block.Type == "CERTIFICATE" && err == nil {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
 			found = append(found, cert)
 		}
 	}
 	return found
 }
 
+// DescribeAll returns the public facts of certificates.
 func DescribeAll(certs []*x509.Certificate) []facts.Certificate {
 	var described []facts.Certificate
 	for _, cert := range certs {

@@ -1,3 +1,4 @@
+// Package kubeconfig reads kubeconfigs as their clients do, with the line behind each problem, and tries them.
 package kubeconfig
 
 import (
@@ -11,10 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/sys/rootfs"
@@ -28,13 +27,14 @@ type Kubeconfig struct {
 	Cluster   clientapi.Cluster  // with the files that it names read in
 	User      clientapi.AuthInfo // likewise
 	UserFile  facts.File         // that defines User, as it was when it was read
+	KeyPair   *tls.Certificate   // nil without a client certificate that fits its key
 
-	KeyPair *tls.Certificate
+	anonymous bool
 }
 
 // Source says where to read a kubeconfig.
 type Source struct {
-	Paths    []string // merged as kubectl does: the first to define a name wins
+	Paths    []string // merged as kubectl does
 	Context  string
 	Mounts   []facts.Mount // of the container that reads it
 	ClientCA string        // the file against which the API server checks client certificates
@@ -42,13 +42,13 @@ type Source struct {
 
 // Load reads the chosen context, or else the current one.
 func Load(fs rootfs.FS, source Source) Kubeconfig {
-	config := loadKubeconfig(fs, source.Paths)
+	config := merge(fs, source.Paths)
 	return selectContext(fs, config, cmp.Or(source.Context, config.CurrentContext), source)
 }
 
 // LoadContexts reads every context, the current one first.
 func LoadContexts(fs rootfs.FS, source Source) []Kubeconfig {
-	config := loadKubeconfig(fs, source.Paths)
+	config := merge(fs, source.Paths)
 	contexts := []Kubeconfig{selectContext(fs, config, config.CurrentContext, source)}
 	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
 		if name != config.CurrentContext {
@@ -58,71 +58,12 @@ func LoadContexts(fs rootfs.FS, source Source) []Kubeconfig {
 	return contexts
 }
 
-// loaded is several kubeconfigs, merged.
-type loaded struct {
-	*clientapi.Config
-	files     map[string]facts.File
-	first     facts.File // or the one that is broken
-	empty     bool
-	positions conf.YAML // in the first; parsed once, since it may have hundreds of contexts
-}
-
-func loadKubeconfig(fs rootfs.FS, paths []string) loaded {
-	merged := loaded{Config: clientapi.NewConfig(), files: map[string]facts.File{}}
-	for _, path := range paths {
-		data, file := fs.Read(path)
-		config, err := Decode(data)
-		if err != nil {
-			if _, file.Outcome = conf.Decode(path, data, new(map[string]any)); file.OK() {
-				file.Outcome = conf.Invalid(err)
-			}
-			return loaded{Config: merged.Config, first: file}
-		}
-		if !merged.first.Exists() {
-			merged.first, merged.empty, merged.positions = file, strings.TrimSpace(string(data)) == "", conf.ParseYAML(data)
-		}
-		if _, again := merged.files[path]; again {
-			continue
-		}
-		merged.files[path] = file
-		merged.CurrentContext = cmp.Or(merged.CurrentContext, config.CurrentContext)
-		for _, cluster := range config.Clusters {
-			cluster.LocationOfOrigin = path
-		}
-		for _, user := range config.AuthInfos {
-			user.LocationOfOrigin = path
-			if user.Exec != nil && strings.Contains(user.Exec.Command, "/") { // as client-go: never from the working folder
-				user.Exec.Command = rootfs.Absolute(filepath.Dir(path), user.Exec.Command)
-			}
-		}
-		addMissing(merged.Clusters, config.Clusters)
-		addMissing(merged.AuthInfos, config.AuthInfos)
-		addMissing(merged.Contexts, config.Contexts)
-	}
-	return merged
-}
-
-// Decode reads a kubeconfig as client-go does, unless that would cost too much.
-func Decode(data []byte) (*clientapi.Config, error) {
-	if err := conf.YAMLLimit(data); err != nil {
-		return nil, err
-	}
-	return clientcmd.Load(data)
-}
-
-func addMissing[V any](into, from map[string]V) {
-	for name, value := range from {
-		if _, ok := into[name]; !ok {
-			into[name] = value
-		}
-	}
-}
-
-func selectContext(fs rootfs.FS, config loaded, name string, source Source) Kubeconfig {
+func selectContext(fs rootfs.FS, config merged, name string, source Source) Kubeconfig {
 	file, positions := config.first, config.positions
 	k := Kubeconfig{Facts: facts.Kubeconfig{File: file, Contexts: len(config.Contexts)}, Context: name}
 	invalid := func(line int, format string, args ...any) Kubeconfig {
-		k.Facts.Outcome = facts.Outcome{State: facts.Invalid, Error: redact.Line(fmt.Sprintf(format, args...)), ErrorLine: line}
+		problem := redact.Line(fmt.Sprintf(format, args...))
+		k.Facts.Outcome = facts.Outcome{State: facts.Invalid, Error: problem, ErrorLine: line}
 		return k
 	}
 	context := config.Contexts[name]
@@ -136,18 +77,25 @@ func selectContext(fs rootfs.FS, config loaded, name string, source Source) Kube
 	case context == nil:
 		return invalid(positions.Line("current-context"), "there is no context %q", name)
 	case config.Clusters[context.Cluster] == nil:
-		return invalid(positions.Line("contexts", positions.IndexByName("contexts", name)), "there is no cluster %q", context.Cluster)
+		line := positions.Line("contexts", positions.IndexByName("contexts", name))
+		return invalid(line, "there is no cluster %q", context.Cluster)
 	}
-	k.Cluster, k.Namespace = *config.Clusters[context.Cluster], context.Namespace
+
+	k.Namespace = context.Namespace
+	k.Cluster = *config.Clusters[context.Cluster]
 	line := positions.Line("clusters", positions.IndexByName("clusters", context.Cluster), "cluster", "server")
 	k.Facts.Server = facts.Setting{Name: "server", Value: redact.Line(k.Cluster.Server), Source: file.Path, Line: line}
-	if k.Cluster.Server = WithScheme(k.Cluster.Server); k.Cluster.Server == "" {
+	k.Cluster.Server = WithScheme(k.Cluster.Server)
+	if k.Cluster.Server == "" {
 		return invalid(line, "server %q is not a URL", k.Facts.Server.Value)
 	}
 	if user := config.AuthInfos[context.AuthInfo]; user != nil {
-		k.User, k.UserFile = *user, config.files[user.LocationOfOrigin]
+		k.User = *user
+		k.UserFile = config.files[user.LocationOfOrigin]
 	}
-	readCredentials(fs, &k, source)
+	data := dataReader{fs: fs, mounts: source.Mounts, kubeconfig: file}
+	k.readCA(data)
+	k.readCredentials(data, source.ClientCA)
 	return k
 }
 
@@ -156,45 +104,62 @@ func WithScheme(server string) string {
 	if !strings.Contains(server, "://") {
 		server = "https://" + server
 	}
-	if parsed, err := url.Parse(server); err != nil || parsed.Hostname() == "" || !strings.HasPrefix(parsed.Scheme, "http") {
+	parsed, err := url.Parse(server)
+	if err != nil || parsed.Hostname() == "" || !strings.HasPrefix(parsed.Scheme, "http") {
 		return ""
 	}
 	return strings.TrimSuffix(server, "/")
 }
 
-func readCredentials(fs rootfs.FS, k *Kubeconfig, source Source) {
-	read := func(origin string, inline []byte, path string) ([]byte, facts.File) {
-		if len(inline) > 0 || path == "" {
-			return inline, k.Facts.File
-		}
-		onHost, _ := facts.HostPath(source.Mounts, rootfs.Absolute(filepath.Dir(origin), path))
-		return fs.Read(onHost)
+// dataReader reads the values that a kubeconfig may hold inline or name by a path.
+type dataReader struct {
+	fs         rootfs.FS
+	mounts     []facts.Mount
+	kubeconfig facts.File
+}
+
+// read also returns the file that the value is in. A relative path starts at origin's directory.
+func (d dataReader) read(origin string, inline []byte, path string) ([]byte, facts.File) {
+	if len(inline) > 0 || path == "" {
+		return inline, d.kubeconfig
 	}
-	var caFile, certFile, keyFile facts.File
-	k.Cluster.CertificateAuthorityData, caFile = read(k.Cluster.LocationOfOrigin, k.Cluster.CertificateAuthorityData, k.Cluster.CertificateAuthority)
-	authorities := ParseCertificates(k.Cluster.CertificateAuthorityData)
+	onHost, _ := facts.HostPath(d.mounts, rootfs.Absolute(filepath.Dir(origin), path))
+	return d.fs.Read(onHost)
+}
+
+func (k *Kubeconfig) readCA(data dataReader) {
+	cluster := &k.Cluster
+	pem, file := data.read(cluster.LocationOfOrigin, cluster.CertificateAuthorityData, cluster.CertificateAuthority)
+	cluster.CertificateAuthorityData = pem
+	authorities := ParseCertificates(pem)
 	switch {
-	case !caFile.OK():
-		k.Facts.CA.Outcome = facts.Outcome{State: caFile.State, Error: caFile.Path + ": " + cmp.Or(caFile.Error, "does not exist")}
+	case !file.OK():
+		problem := file.Path + ": " + cmp.Or(file.Error, "does not exist")
+		k.Facts.CA.Outcome = facts.Outcome{State: file.State, Error: problem}
 	case len(authorities) > 0:
 		k.Facts.CA = facts.Known(DescribeAll(authorities))
-	case len(k.Cluster.CertificateAuthorityData) > 0:
+	case len(pem) > 0:
 		k.Facts.CA.Outcome = facts.Outcome{State: facts.Invalid, Error: "the certificate authority is not a PEM certificate"}
 	}
+}
+
+func (k *Kubeconfig) readCredentials(data dataReader, clientCA string) {
 	user := &k.User
 	if user.Token == "" && user.TokenFile != "" {
-		token, _ := read(user.LocationOfOrigin, nil, user.TokenFile)
+		token, _ := data.read(user.LocationOfOrigin, nil, user.TokenFile)
 		user.Token = strings.TrimSpace(string(token))
 	}
 	switch {
 	case len(user.ClientCertificateData) > 0 || user.ClientCertificate != "":
 		k.Facts.Credentials = facts.ByCertificate
-		user.ClientCertificateData, certFile = read(user.LocationOfOrigin, user.ClientCertificateData, user.ClientCertificate)
-		user.ClientKeyData, keyFile = read(user.LocationOfOrigin, user.ClientKeyData, user.ClientKey)
-		var pair facts.KeyPair
-		pair, k.KeyPair = DescribePair(user.ClientCertificateData, certFile, user.ClientKeyData, keyFile)
-		AddIssuer(fs, &pair, user.ClientCertificateData, source.ClientCA)
+		cert, certFile := data.read(user.LocationOfOrigin, user.ClientCertificateData, user.ClientCertificate)
+		key, keyFile := data.read(user.LocationOfOrigin, user.ClientKeyData, user.ClientKey)
+		user.ClientCertificateData = cert
+		user.ClientKeyData = key
+		pair, usable := DescribePair(cert, certFile, key, keyFile)
+		AddIssuer(data.fs, &pair, cert, clientCA)
 		k.Facts.ClientCert = &pair
+		k.KeyPair = usable
 	case user.Token != "":
 		k.Facts.Credentials = facts.ByToken
 	case user.Exec != nil || user.AuthProvider != nil:
@@ -207,6 +172,16 @@ func (k Kubeconfig) Trusts(authorities []facts.Certificate) bool {
 	return facts.ShareKey(k.Facts.CA.Value, authorities)
 }
 
+// Anonymous returns a kubeconfig with the same CA and nothing else. Being refused is no failure of it.
+func (k Kubeconfig) Anonymous() Kubeconfig {
+	return Kubeconfig{
+		Facts:     facts.Kubeconfig{CA: k.Facts.CA},
+		Cluster:   clientapi.Cluster{CertificateAuthorityData: k.Cluster.CertificateAuthorityData},
+		anonymous: true,
+	}
+}
+
+// TLSConfig returns what client-go would connect with.
 func (k Kubeconfig) TLSConfig() *tls.Config {
 	config := &tls.Config{ServerName: k.Cluster.TLSServerName, InsecureSkipVerify: k.Cluster.InsecureSkipTLSVerify}
 	if len(k.Cluster.CertificateAuthorityData) > 0 {

@@ -10,43 +10,60 @@ import (
 	"kdoctor/internal/sys/task"
 )
 
-// OfNode reads the kubeconfig in effect for each of the node's consumers.
+// use is a client of the API on this node, and the kubeconfig that it reads.
+type use struct {
+	client   string
+	path     string
+	owner    string         // the login, for a user's own file
+	manifest facts.Manifest // for a static pod
+}
+
+// OfNode reads the kubeconfig in effect for each client of the API on a node.
 func OfNode(fs rootfs.FS, node *facts.Node) []Kubeconfig {
-	type use struct {
-		consumer, path, owner string
-		manifest              facts.Manifest
-	}
-	var uses []use
-	for _, component := range node.Components {
-		if component.Kubeconfig != nil && component.Kubeconfig.Mounted && component.Kubeconfig.Host.Path != "" {
-			uses = append(uses, use{consumer: component.Name, path: component.Kubeconfig.Host.Path, manifest: *node.Manifest(component.Name)})
-		}
-	}
-	path := node.Kubelet.Settings.Value("kubeconfig")
-	if !fs.Stat(path).Exists() && node.Kubelet.Bootstrap.OK() {
-		path = node.Kubelet.Bootstrap.Path
-	}
-	uses = append(uses, use{consumer: facts.KubeletName, path: path})
-	for _, consumer := range []string{facts.Admin, facts.SuperAdmin} {
-		path := facts.KubernetesDir + "/" + consumer + ".conf"
-		if fs.Stat(path).Exists() || consumer == facts.Admin && node.Role == facts.RoleControlPlane {
-			uses = append(uses, use{consumer: consumer, path: path})
-		}
-	}
-	if login := Login(); fs.Live() && login != nil && node.Role == facts.RoleControlPlane {
-		uses = append(uses, use{consumer: facts.LoginUser, path: filepath.Join(login.HomeDir, ".kube", "config"), owner: login.Username})
-	}
-	return task.Map(uses, func(u use) Kubeconfig {
+	return task.Map(usesOn(fs, node), func(u use) Kubeconfig {
 		k := Load(fs, Source{Paths: []string{u.path}, Mounts: u.manifest.Mounts, ClientCA: node.ClusterCAPath()})
-		k.Facts.Client, k.Facts.Owner = u.consumer, u.owner
+		k.Facts.Client = u.client
+		k.Facts.Owner = u.owner
+		// --master overrides the server in the file.
 		if master, ok := u.manifest.Flags.Get("master"); ok && master.Value != "" {
-			k.Facts.Server, k.Cluster.Server = master, WithScheme(master.Value)
+			k.Facts.Server = master
+			k.Cluster.Server = WithScheme(master.Value)
 		}
 		return k
 	})
 }
 
-// Login returns the person at the keyboard: whoever ran sudo, or else the current user.
+func usesOn(fs rootfs.FS, node *facts.Node) []use {
+	var uses []use
+	for _, component := range node.Components {
+		if file := component.Kubeconfig; file != nil && file.Mounted && file.Host.Path != "" {
+			uses = append(uses, use{client: component.Name, path: file.Host.Path, manifest: *node.Manifest(component.Name)})
+		}
+	}
+
+	// Until it has its own certificate, the kubelet uses the bootstrap kubeconfig.
+	kubeletPath := node.Kubelet.Settings.Value("kubeconfig")
+	if !fs.Stat(kubeletPath).Exists() && node.Kubelet.Bootstrap.OK() {
+		kubeletPath = node.Kubelet.Bootstrap.Path
+	}
+	uses = append(uses, use{client: facts.KubeletName, path: kubeletPath})
+
+	// Every control plane should have admin.conf. Only the first has super-admin.conf, and may lock it away.
+	controlPlane := node.Role == facts.RoleControlPlane
+	if path := facts.KubernetesDir + "/admin.conf"; controlPlane || fs.Stat(path).Exists() {
+		uses = append(uses, use{client: facts.Admin, path: path})
+	}
+	if path := facts.KubernetesDir + "/super-admin.conf"; fs.Stat(path).Exists() {
+		uses = append(uses, use{client: facts.SuperAdmin, path: path})
+	}
+	if login := Login(); login != nil && controlPlane && fs.Live() {
+		path := filepath.Join(login.HomeDir, ".kube", "config")
+		uses = append(uses, use{client: facts.LoginUser, path: path, owner: login.Username})
+	}
+	return uses
+}
+
+// Login returns the person at the keyboard: whoever ran sudo, or else the current user. It may be nil.
 func Login() *user.User {
 	if name := os.Getenv("SUDO_USER"); name != "" && os.Geteuid() == 0 {
 		if login, err := user.Lookup(name); err == nil {

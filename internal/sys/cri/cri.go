@@ -1,3 +1,4 @@
+// Package cri connects to a container runtime.
 package cri
 
 import (
@@ -16,6 +17,7 @@ func Dial(socket string) (*grpc.ClientConn, error) {
 		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(16<<20)))
 }
 
+// OutcomeOf classifies the result of a call.
 func OutcomeOf(err error) facts.Outcome {
 	switch {
 	case err == nil:

@@ -1,3 +1,4 @@
+// Package proc looks at processes and runs programs.
 package proc
 
 import (
@@ -15,8 +16,10 @@ import (
 
 const clockTick = 10 * time.Millisecond // USER_HZ is 100 on every architecture
 
+// StartTime returns when a process started by today's clock, even if that was set since, or the zero time.
 func StartTime(fs rootfs.FS, pid int) time.Time {
 	stat := fs.Text(fmt.Sprintf("/proc/%d/stat", pid))
+	// The program's name, in parentheses, may hold spaces. The start time is the 20th field after it.
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	var uptime unix.Timespec
 	if len(fields) < 20 || unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
@@ -26,6 +29,7 @@ func StartTime(fs rootfs.FS, pid int) time.Time {
 	return time.Now().Add(time.Duration(ticks)*clockTick - time.Duration(uptime.Nano())).UTC()
 }
 
+// Pids lists the processes.
 func Pids() []int {
 	entries, _ := os.ReadDir("/proc")
 	var found []int
@@ -60,6 +64,7 @@ func Arguments(fs rootfs.FS, pid int) facts.Settings {
 	return words
 }
 
+// Environment returns the variables of a running process. They may hold secrets.
 func Environment(fs rootfs.FS, pid int) (facts.Settings, facts.File) {
 	data, file := fs.Read(fmt.Sprintf("/proc/%d/environ", pid))
 	var variables facts.Settings

@@ -24,7 +24,7 @@ func ProgramVersion(ctx context.Context, fs rootfs.FS, nameOrPath string, versio
 	}
 	output, _ := Output(ctx, program.Path, versionArgs...)
 	for word := range strings.FieldsSeq(string(output)) {
-		if number := strings.TrimPrefix(word, "v"); strings.Contains(number, ".") && number[0] >= '0' && number[0] <= '9' {
+		if number := strings.TrimPrefix(word, "v"); strings.Contains(number, ".") && isDigit(number[0]) {
 			program.Version = word
 			break
 		}
@@ -32,12 +32,14 @@ func ProgramVersion(ctx context.Context, fs rootfs.FS, nameOrPath string, versio
 	return program
 }
 
-// IsNamed allows for a version after the name, as in kubelet-v1.34.3.
+// IsNamed reports whether path is the program of that name. It allows for a version after the name, as in kubelet-v1.34.3.
 func IsNamed(path, name string) bool {
 	rest, ok := strings.CutPrefix(filepath.Base(path), name)
 	rest = strings.TrimLeft(rest, "-_.v")
-	return ok && (rest == "" || rest[0] >= '0' && rest[0] <= '9')
+	return ok && (rest == "" || isDigit(rest[0]))
 }
+
+func isDigit(c byte) bool { return c >= '0' && c <= '9' }
 
 // DaemonVersion asks a service's binary for its version. A wrapper is never run: it would answer for
 // itself, or drop the flag and start the daemon.
@@ -49,7 +51,6 @@ func DaemonVersion(ctx context.Context, fs rootfs.FS, path, name string) facts.P
 }
 
 // RunsBinary reports whether a process runs the very file at path, which an upgrade would have replaced.
-// Its word on its version then saves starting a large binary.
 func RunsBinary(pid int, path string) bool {
 	running, err := os.Stat(fmt.Sprintf("/proc/%d/exe", pid))
 	installed, pathErr := os.Stat(path)

@@ -9,13 +9,18 @@ import (
 
 // ProxyOf reads proxy variables as Go does: upper case beats lower case. It keeps passwords.
 func ProxyOf(variables facts.Settings) facts.Proxy {
-	var proxy facts.Proxy
-	for name, into := range map[string]*string{"HTTP_PROXY": &proxy.HTTP, "HTTPS_PROXY": &proxy.HTTPS, "NO_PROXY": &proxy.NoProxy} {
+	get := func(name string) facts.Setting {
 		setting, _ := variables.Get(name)
 		if setting.Value == "" {
 			setting, _ = variables.Get(strings.ToLower(name))
 		}
-		if *into = setting.Value; setting.Value != "" && (proxy.Source == "" || name == "HTTPS_PROXY") {
+		return setting
+	}
+	http, https, noProxy := get("HTTP_PROXY"), get("HTTPS_PROXY"), get("NO_PROXY")
+	proxy := facts.Proxy{HTTP: http.Value, HTTPS: https.Value, NoProxy: noProxy.Value}
+	// Registries use HTTPS, so the place that sets that one is named first.
+	for _, setting := range []facts.Setting{https, http, noProxy} {
+		if setting.Value != "" && proxy.Source == "" {
 			proxy.Source = setting.Source
 		}
 	}
@@ -25,16 +30,20 @@ func ProxyOf(variables facts.Settings) facts.Proxy {
 // PublicProxy returns the proxy that variables name, without its password.
 func PublicProxy(variables facts.Settings) facts.Proxy {
 	proxy := ProxyOf(variables)
-	for _, address := range []*string{&proxy.HTTP, &proxy.HTTPS} {
-		if at := strings.LastIndexByte(*address, '@'); at >= 0 {
-			scheme, _, found := strings.Cut((*address)[:at], "://")
-			if !found {
-				scheme = "http"
-			}
-			*address = scheme + "://" + (*address)[at+1:]
-		}
-		*address = redact.Line(*address)
-	}
+	proxy.HTTP = withoutLogin(proxy.HTTP)
+	proxy.HTTPS = withoutLogin(proxy.HTTPS)
 	proxy.NoProxy = redact.Secrets(proxy.NoProxy) // a misplaced quote puts the other variables here
 	return proxy
+}
+
+// withoutLogin does not parse the address, since an unescaped password makes it no URL.
+func withoutLogin(address string) string {
+	if at := strings.LastIndexByte(address, '@'); at >= 0 {
+		scheme, _, found := strings.Cut(address[:at], "://")
+		if !found {
+			scheme = "http"
+		}
+		address = scheme + "://" + address[at+1:]
+	}
+	return redact.Line(address)
 }

@@ -13,7 +13,10 @@ import (
 	"github.com/godbus/dbus/v5"
 )
 
-const systemdName = "org.freedesktop.systemd1"
+const (
+	systemdName = "org.freedesktop.systemd1"
+	getProperty = "org.freedesktop.DBus.Properties.Get"
+)
 
 // Connect connects to systemd.
 func Connect(ctx context.Context) (*systemd.Conn, error) {
@@ -21,7 +24,7 @@ func Connect(ctx context.Context) (*systemd.Conn, error) {
 }
 
 // Bus is one plain connection to systemd, for all questions of a check. Accepting a connection keeps
-// systemd busy for longer than answering does, and that of Systemd is two.
+// systemd busy for longer than answering does, and Connect makes two.
 type Bus struct {
 	ready chan struct{}
 	conn  *dbus.Conn
@@ -44,7 +47,7 @@ func OpenBus(ctx context.Context) *Bus {
 }
 
 // unitProperties names what it wants, since systemd reads many files to answer GetAll.
-func (b *Bus) unitProperties(ctx context.Context, name string) (properties map[string]any, err error) {
+func (b *Bus) unitProperties(ctx context.Context, name string) (map[string]any, error) {
 	select {
 	case <-b.ready:
 	case <-ctx.Done():
@@ -55,20 +58,24 @@ func (b *Bus) unitProperties(ctx context.Context, name string) (properties map[s
 	}
 	unit := b.conn.Object(systemdName, dbus.ObjectPath("/org/freedesktop/systemd1/unit/"+systemd.PathBusEscape(name)))
 	calls := map[string]*dbus.Call{}
-	for kind, names := range map[string][]string{
-		"Unit": {"LoadState", "ActiveState", "SubState", "UnitFileState", "NeedDaemonReload"}, "Service": {"NRestarts", "ExecMainStatus", "MainPID"},
-	} {
-		for _, property := range names {
-			if kind == "Unit" || strings.HasSuffix(name, ".service") {
-				calls[property] = unit.GoWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, nil, systemdName+"."+kind, property)
-			}
+	ask := func(kind string, properties ...string) {
+		for _, property := range properties {
+			calls[property] = unit.GoWithContext(ctx, getProperty, 0, nil, systemdName+"."+kind, property)
 		}
 	}
-	properties = map[string]any{}
+	ask("Unit", "LoadState", "ActiveState", "SubState", "UnitFileState", "NeedDaemonReload")
+	if strings.HasSuffix(name, ".service") {
+		ask("Service", "NRestarts", "ExecMainStatus", "MainPID")
+	}
+
+	properties := map[string]any{}
 	for property, call := range calls {
 		var value any
 		err := (<-call.Done).Store(&value)
-		if _, refused := errors.AsType[dbus.Error](err); err != nil && (!refused || property != "NRestarts") { // new in systemd 235
+		if _, refused := errors.AsType[dbus.Error](err); refused && property == "NRestarts" { // new in systemd 235
+			continue
+		}
+		if err != nil {
 			return nil, err
 		}
 		properties[property] = value
@@ -90,11 +97,11 @@ func dialSystemd(ctx context.Context) (*dbus.Conn, error) {
 // answersPing asks repeatedly, since systemd can leave a call that arrives together with the end of
 // the handshake unread until more comes.
 func answersPing(ctx context.Context, conn *dbus.Conn) bool {
-	for patience := 5 * time.Millisecond; ctx.Err() == nil; patience *= 2 {
+	for interval := 5 * time.Millisecond; ctx.Err() == nil; interval *= 2 {
 		select {
 		case <-conn.Object(systemdName, "/").GoWithContext(ctx, "org.freedesktop.DBus.Peer.Ping", 0, nil).Done:
 			return conn.Connected()
-		case <-time.After(patience):
+		case <-time.After(interval):
 		}
 	}
 	return false

@@ -12,15 +12,18 @@ import (
 	"kdoctor/internal/sys/rootfs"
 )
 
-// Journal returns the log of a unit's running process, and of the last one that ended since boot.
-func Journal(ctx context.Context, fs rootfs.FS, state facts.Unit) (current, ended facts.Log) {
+// Journal returns the log of a unit's running process, and of the last one that exited since boot.
+func Journal(ctx context.Context, fs rootfs.FS, state facts.Unit) (running, exited facts.Log) {
 	journalctl := fs.Which("journalctl")
 	if journalctl == "" || state.Name == "" {
-		return current, ended
+		return running, exited
 	}
-	output, _ := proc.Output(ctx, journalctl, "--quiet", "--no-pager", "--all", "--lines=400", "--output=short-unix", "--no-hostname", "_SYSTEMD_UNIT="+state.Name)
+	// --unit would add what systemd itself says about the unit.
+	output, _ := proc.Output(ctx, journalctl,
+		"--quiet", "--no-pager", "--all", "--lines=400", "--output=short-unix", "--no-hostname", "_SYSTEMD_UNIT="+state.Name)
 	booted := proc.StartTime(fs, 1)
-	runs, lastEnded := map[string][]facts.LogLine{}, ""
+	runs := map[string][]facts.LogLine{} // by process ID
+	lastExited := ""
 	for line := range strings.Lines(string(output)) { // SECONDS.MICROS NAME[PID]: MESSAGE
 		head, message, _ := strings.Cut(line, "]: ")
 		stamp, process, _ := strings.Cut(head, " ")
@@ -31,9 +34,9 @@ func Journal(ctx context.Context, fs rootfs.FS, state facts.Unit) (current, ende
 		}
 		runs[pid] = append(runs[pid], facts.LogLine{Time: time.UnixMicro(micros).UTC(), Text: message})
 		if pid != strconv.Itoa(state.PID) {
-			lastEnded = pid
+			lastExited = pid
 		}
 	}
 	source := "journalctl -u " + strings.TrimSuffix(state.Name, ".service")
-	return logs.Notable(source, runs[strconv.Itoa(state.PID)]), logs.Notable(source, runs[lastEnded])
+	return logs.Notable(source, runs[strconv.Itoa(state.PID)]), logs.Notable(source, runs[lastExited])
 }

@@ -14,10 +14,12 @@ import (
 	"kdoctor/internal/sys/rootfs"
 )
 
+// Dirs returns where systemd looks for a kind of file, the highest priority first.
 func Dirs(name string) []string {
 	return []string{"/etc/" + name, "/run/" + name, "/usr/local/lib/" + name, "/usr/lib/" + name, "/lib/" + name}
 }
 
+// Masked reports whether a unit is forbidden to start.
 func Masked(fs rootfs.FS, name string) bool {
 	return fs.Stat("/etc/systemd/system/"+name).Link == os.DevNull
 }
@@ -41,31 +43,22 @@ type Service struct {
 func ReadService(fs rootfs.FS, name string) Service {
 	var service Service
 	var settings facts.Settings
-	var paths, dropInDirs, forAllServices []string
-	for _, dir := range Dirs("systemd/system") {
-		if path := dir + "/" + name; len(paths) == 0 && fs.Stat(path).Exists() && fs.Stat(path).Link != os.DevNull {
-			paths = append(paths, path)
-		}
-		dropInDirs = append(dropInDirs, dir+"/"+name+".d")
-		forAllServices = append(forAllServices, dir+"/service.d")
-	}
+	batch := fs.Batch(1)
+	paths := unitPaths(fs, name)
 	if len(paths) == 0 {
 		return service
 	}
-	batch := fs.Batch(1)
-	for _, path := range append(paths, fs.Layered(append(dropInDirs, forAllServices...)...)...) {
+	for _, path := range paths {
 		data, file := batch.Read(path)
 		service.Files = append(service.Files, file)
 		settings = append(settings, conf.UnitSettings(path, data)...)
 	}
-	short := strings.TrimSuffix(name, ".service")
-	hostname, _ := fs.Read("/proc/sys/kernel/hostname")
-	specifiers := map[byte]string{'n': name, 'N': short, 'p': short, 't': "/run", 'E': "/etc", 'S': "/var/lib", 'h': "/root", 'H': strings.TrimSpace(string(hostname))}
-	service.Service = conf.ResolveService(settings, specifiers, func(pattern string, optional bool) (variables facts.Settings) {
+	readEnvironment := func(pattern string, optional bool) facts.Settings {
 		paths := []string{pattern}
 		if strings.ContainsAny(pattern, "*?[") {
 			paths = fs.Glob(pattern)
 		}
+		var variables facts.Settings
 		for _, path := range paths {
 			data, file := batch.Read(path)
 			service.EnvironmentFiles = append(service.EnvironmentFiles, path)
@@ -75,8 +68,42 @@ func ReadService(fs rootfs.FS, name string) Service {
 			variables = append(variables, conf.EnvSettings(path, data)...)
 		}
 		return variables
-	})
+	}
+	service.Service = conf.ResolveService(settings, specifiers(fs, name), readEnvironment)
 	return service
+}
+
+// unitPaths returns a unit's file and then its drop-ins, or nothing if there is no such unit. It looks
+// past a mask, to the file that would count once the unit is unmasked.
+func unitPaths(fs rootfs.FS, name string) []string {
+	var paths, dropInDirs, forAllServices []string
+	for _, dir := range Dirs("systemd/system") {
+		path := dir + "/" + name
+		if file := fs.Stat(path); len(paths) == 0 && file.Exists() && file.Link != os.DevNull {
+			paths = []string{path}
+		}
+		dropInDirs = append(dropInDirs, path+".d")
+		forAllServices = append(forAllServices, dir+"/service.d")
+	}
+	if len(paths) == 0 {
+		return nil
+	}
+	return append(paths, fs.Layered(append(dropInDirs, forAllServices...)...)...)
+}
+
+// specifiers returns the values of %n and the like for a system service; see systemd.unit(5).
+func specifiers(fs rootfs.FS, name string) map[byte]string {
+	short := strings.TrimSuffix(name, ".service")
+	return map[byte]string{
+		'n': name,
+		'N': short,
+		'p': short,
+		't': "/run",
+		'E': "/etc",
+		'S': "/var/lib",
+		'h': "/root",
+		'H': fs.Text("/proc/sys/kernel/hostname"),
+	}
 }
 
 // ProgramOf returns the binary that a service runs, which env or a script may stand in front of.
@@ -86,12 +113,13 @@ func ProgramOf(fs rootfs.FS, service Service, name string) string {
 		return fs.Which(name)
 	}
 	first := service.Command[0].Value
-	if !strings.Contains(first, "/") { // systemd searches the usual folders
+	if !strings.Contains(first, "/") { // systemd searches the usual directories
 		first = fs.Which(first)
 	}
 	if first == "" || !fs.Stat(first).OK() {
 		return ""
-	} else if proc.IsNamed(first, name) {
+	}
+	if proc.IsNamed(first, name) {
 		return first
 	}
 	for _, word := range service.Command[1:] {

@@ -1,3 +1,4 @@
+// Package systemd reads units: their state over D-Bus, their files as systemd does, and their journal.
 package systemd
 
 import (
@@ -18,22 +19,27 @@ func UnitState(ctx context.Context, fs rootfs.FS, bus *Bus, name string) facts.F
 		return facts.Missing[facts.Unit](facts.Outcome{State: facts.Absent, Error: "this machine does not run systemd"})
 	}
 	if bus == nil {
-		var hangUp context.CancelFunc
-		ctx, hangUp = context.WithCancel(ctx)
+		connected, hangUp := context.WithCancel(ctx)
 		defer hangUp()
-		bus = OpenBus(ctx)
+		bus = OpenBus(connected)
 	}
 	properties, err := bus.unitProperties(ctx, name)
 	if ctx.Err() != nil {
 		return facts.Missing[facts.Unit](facts.Outcome{State: facts.TimedOut, Error: "systemd did not answer over D-Bus"})
-	} else if err != nil {
+	}
+	if err != nil {
 		return facts.Missing[facts.Unit](facts.Outcome{State: facts.Failed, Error: "D-Bus: " + redact.Line(err.Error())})
 	}
 	state := facts.Unit{
-		Name: name, Load: property[string](properties, "LoadState"), Active: property[string](properties, "ActiveState"),
-		Sub: property[string](properties, "SubState"), Enabled: property[string](properties, "UnitFileState"),
-		Restarts: int(property[uint32](properties, "NRestarts")), ExitStatus: int(property[int32](properties, "ExecMainStatus")),
-		PID: int(property[uint32](properties, "MainPID")), NeedsReload: property[bool](properties, "NeedDaemonReload"),
+		Name:        name,
+		Load:        property[string](properties, "LoadState"),
+		Active:      property[string](properties, "ActiveState"),
+		Sub:         property[string](properties, "SubState"),
+		Enabled:     property[string](properties, "UnitFileState"),
+		Restarts:    int(property[uint32](properties, "NRestarts")),
+		ExitStatus:  int(property[int32](properties, "ExecMainStatus")),
+		PID:         int(property[uint32](properties, "MainPID")),
+		NeedsReload: property[bool](properties, "NeedDaemonReload"),
 	}
 	if state.PID != 0 {
 		state.Started = proc.StartTime(fs, state.PID)

@@ -1,0 +1,41 @@
+package gather
+
+import (
+	"time"
+
+	"kdoctor/host"
+	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/sys/collect"
+	"kdoctor/internal/sys/probe"
+	"kdoctor/internal/sys/rootfs"
+)
+
+// DefaultTimeout is the time within which a snapshot is ready, whatever does not answer.
+const DefaultTimeout = 5 * time.Second
+
+// Options says what to read.
+type Options struct {
+	Root          string // read only files, below this directory
+	NoNetwork     bool
+	Timeout       time.Duration
+	Credentials   apiserver.KubeconfigFlags
+	KubeadmConfig string // the file that the user is about to give to kubeadm
+	Join          apiserver.JoinRequest
+	Peers         []string // NAME=HOST:PORT
+	AllPods       bool
+	Waiting       func(collectors []string) // told now and then what is still being read
+}
+
+// FS returns the files of the machine that the options name.
+func (o Options) FS() rootfs.FS { return rootfs.FS{Root: o.Root} }
+
+// Dialer returns a dialer that obeys NoNetwork.
+func (o Options) Dialer() probe.Dialer {
+	dialer := probe.Dialer{LocalOnly: o.NoNetwork}
+	if o.NoNetwork { // asking a nameserver would be network traffic too
+		dialer.Hosts = host.Machine(collect.Target{FS: o.FS()}).Resolver.Hosts.Value
+	}
+	return dialer
+}
+
+func (o Options) target() collect.Target { return collect.Target{FS: o.FS(), Dialer: o.Dialer()} }
