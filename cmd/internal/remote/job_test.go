@@ -39,6 +39,7 @@ func podWith(status string) http.HandlerFunc {
 }
 
 func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
 	var chosen http.HandlerFunc
 	usual := reply(http.StatusOK, "{}")
 	switch {
@@ -83,10 +84,10 @@ func (c *cluster) examine(ctx context.Context, t *testing.T) error {
 func TestAJobIsRemovedHoweverItEnds(t *testing.T) {
 	for want, c := range map[string]*cluster{
 		"<nil>":                {log: reply(http.StatusOK, aSnapshot+"\na late line on stderr\n")},
-		"HTTP 504":             {created: reply(http.StatusGatewayTimeout, "")},
+		"in the time allotted": {created: reply(http.StatusGatewayTimeout, "")},
 		"cannot get the image": {list: podWith(`{"containerStatuses":[{"state":{"waiting":{"reason":"ErrImagePull"}}}]}`)},
-		"pods is forbidden":    {list: reply(http.StatusForbidden, `{"message":"pods is forbidden"}`)},
-		"no route":             {log: reply(http.StatusInternalServerError, `{"message":"no route"}`)},
+		"pods is forbidden":    {list: reply(http.StatusForbidden, `{"kind":"Status","apiVersion":"v1","status":"Failure","code":403,"message":"pods is forbidden"}`)},
+		"no route":             {log: reply(http.StatusInternalServerError, `{"kind":"Status","apiVersion":"v1","status":"Failure","message":"no route"}`)},
 		"failed: no chroot":    {list: podWith(`{"phase":"Failed"}`), log: reply(http.StatusOK, "no chroot\n")},
 		"Pod was rejected":     {list: podWith(`{"phase":"Failed","message":"Pod was rejected"}`), log: reply(http.StatusBadRequest, "")},
 	} {
