@@ -121,7 +121,8 @@ func (c *controlPlane) startAPIServer() {
 	c.until("the API server", 10*time.Minute, func() bool {
 		// There is no client until the server has written its certificate.
 		if c.client == nil {
-			c.client, _ = gather.Connect(context.Background(), gather.Options{Credentials: apiserver.KubeconfigFlags{Kubeconfig: c.kubeconfig}})
+			options := gather.Options{Credentials: apiserver.KubeconfigFlags{Kubeconfig: c.kubeconfig}}
+			c.client, _ = gather.Connect(context.Background(), options)
 			return false
 		}
 		err := c.call(context.Background(), http.MethodGet, "/readyz", nil)
