@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"kdoctor/checks/internal/check"
-	"kdoctor/checks/internal/controlplane"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -51,7 +50,7 @@ func suspectControlPlanes(findings []finding.Finding, members []*check.Member) {
 func isAboutRemoteServer(f finding.Finding) bool {
 	return f.ID == checkid.APIEndpoint ||
 		f.ID == checkid.APIReachable ||
-		slices.Contains(f.Aliases, controlplane.Elsewhere)
+		slices.Contains(f.Aliases, check.AliasRemoteAPIServer)
 }
 
 // dialed reports whether a finding is about a URL that leads to the member's API server.

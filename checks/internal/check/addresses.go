@@ -35,8 +35,8 @@ func (v *View) clusterCIDR(key, component, flag string) facts.Setting {
 	return setting
 }
 
-// ApiServiceAddress returns the ClusterIP of the kubernetes Service, the first address of the service CIDR, or "".
-func (v *View) ApiServiceAddress() string {
+// APIServiceAddress returns the ClusterIP of the kubernetes Service, the first address of the service CIDR, or "".
+func (v *View) APIServiceAddress() string {
 	cidrs := ParsePrefixes(v.ServiceCIDR().Value)
 	if len(cidrs) == 0 {
 		return ""

@@ -21,6 +21,8 @@ type Check struct {
 
 	// Needs lists the conditions under which Run is called.
 	Needs Needs
+	// ReachesCluster marks a check without NeedsAPI whose failure matters on a workstation too.
+	ReachesCluster bool
 	// Run checks one node. Returning no finding is a pass, with Title as its summary.
 	Run func(*View) []finding.Finding
 	// Compare checks several nodes against one another. It is called only with --nodes or --all-nodes.
@@ -43,15 +45,11 @@ func (c Check) Evaluate(v *View) (findings []finding.Finding) {
 
 	// Nobody has said that this machine is to become a node, so what it lacks breaks nothing.
 	notANode := v.Node.Stage == facts.StageNotANode && v.Intent == facts.Intent{}
-	if notANode && !c.aboutCluster() {
+	aboutCluster := c.Needs.Has(NeedsAPI) || c.ReachesCluster
+	if notANode && !aboutCluster {
 		downgradeFailures(findings)
 	}
 	return findings
-}
-
-// aboutCluster reports whether a failure matters even on a machine that is not a node, such as a workstation.
-func (c Check) aboutCluster() bool {
-	return c.Needs.Has(NeedsAPI) || c.ID == checkid.APIReachable
 }
 
 func downgradeFailures(findings []finding.Finding) {

@@ -58,8 +58,8 @@ func usesRoutes(addon string) bool {
 	return slices.Contains([]string{"calico", "canal", "cilium", "antrea", "kindnet", "kube-ovn"}, addon)
 }
 
-// NeedsIt returns the evidence that this pod network needs bridged traffic to pass through iptables, if it does.
-func (n PodNetwork) NeedsIt() []finding.Evidence {
+// BridgeEvidence returns the evidence that this pod network needs bridged traffic to pass through iptables, if it does.
+func (n PodNetwork) BridgeEvidence() []finding.Evidence {
 	if !n.Bridged {
 		return nil
 	}

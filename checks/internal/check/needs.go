@@ -50,7 +50,7 @@ func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
 		return Skip("", "Neither kubeadm init nor join has run here"), false
 	case c.Needs.Has(NeedsControlPlane) && v.Node.Role != facts.RoleControlPlane:
 		return Skip("", "This node is not a control plane node"), false
-	case c.Needs.Has(NeedsAPI) && v.ApiOffLimits():
+	case c.Needs.Has(NeedsAPI) && v.APIOffLimits():
 		return Skip("", "The API server is on another machine, and --no-network is set"), false
 	case c.Needs.Has(NeedsAPI) && !v.Cluster.Access.OK():
 		return Unknown("", "Needs the API server").Because(finding.Any(checkid.APIReachable)), false

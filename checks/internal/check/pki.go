@@ -8,8 +8,8 @@ import (
 	"kdoctor/internal/finding"
 )
 
-// Backdated is how long before its creation Kubernetes makes a certificate valid, to allow for clock skew.
-const Backdated = 5 * time.Minute
+// CertificateBackdate is how long before its creation Kubernetes makes a certificate valid, to allow for clock skew.
+const CertificateBackdate = 5 * time.Minute
 
 const subjectCertificates = "the certificates"
 
@@ -21,9 +21,9 @@ func (v *View) KeyPairs() []facts.KeyPair {
 	return v.Node.KeyPairs()
 }
 
-// WithoutPKI returns an unknown finding if kdoctor may not read the files that name the certificates, or else nil.
+// UnknownIfPKIDenied returns an unknown finding if kdoctor may not read the files that name the certificates, or else nil.
 // It keeps a check that has found no certificate from passing for that reason.
-func (v *View) WithoutPKI() []finding.Finding {
+func (v *View) UnknownIfPKIDenied() []finding.Finding {
 	manifestDenied := func(manifest facts.Manifest) bool { return manifest.State == facts.Denied }
 	kubeconfigDenied := func(kubeconfig facts.Kubeconfig) bool { return kubeconfig.State == facts.Denied }
 	denied := slices.ContainsFunc(v.Node.Manifests, manifestDenied) ||

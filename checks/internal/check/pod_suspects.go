@@ -36,7 +36,7 @@ func (v *View) SuspectsOf(d pods.Diagnosis) []finding.Ref {
 		onEachNode = pullSuspects(d.Pod)
 	case mayLackAPIAccess(d):
 		onEachNode = slices.Concat(containerSuspects(d), apiAccessSuspects(d.Pod))
-		if address := v.ApiServiceAddress(); address != "" {
+		if address := v.APIServiceAddress(); address != "" {
 			suspects = finding.About(address, checkid.PKISANs)
 		}
 	default:
@@ -97,7 +97,7 @@ func containerSuspects(d pods.Diagnosis) []finding.Ref {
 func apiAccessSuspects(pod *corev1.Pod) []finding.Ref {
 	suspects := slices.Concat(
 		finding.Any(checkid.NetworkServices, checkid.KubeProxyServer),
-		finding.About(Tokens, checkid.PKIKey),
+		finding.About(AliasServiceAccountTokens, checkid.PKIKey),
 	)
 	if !pod.Spec.HostNetwork {
 		suspects = append(suspects, NoPodTraffic()...)

@@ -51,7 +51,7 @@ func NotWorking(component string) []finding.Ref {
 func NodeIsDown() []finding.Ref {
 	return slices.Concat(
 		finding.Any(checkid.KubeletUnit, checkid.KubeletName, checkid.RuntimeCRI, checkid.NodeIdentity),
-		finding.About(NoArguments, checkid.KubeletFlags),
+		finding.About(SubjectKubeadmDropIn, checkid.KubeletFlags),
 		NoAPIAccess(facts.KubeletName),
 	)
 }
@@ -64,7 +64,7 @@ func NoSandboxes() []finding.Ref {
 			checkid.RuntimeCRI, checkid.RuntimeCgroupDriver, checkid.RuntimeSandboxImage,
 			checkid.HostDisk,
 		),
-		finding.About(NoResolverFile, checkid.KubeletResolvConf),
+		finding.About(AliasNoResolvConf, checkid.KubeletResolvConf),
 		finding.About(facts.EveryPod, checkid.ImagePresent, checkid.ImageNamespace),
 	)
 }
@@ -85,12 +85,12 @@ func NoPodTraffic() []finding.Ref {
 			checkid.NetworkRoute, checkid.NetworkServices,
 			checkid.KubeProxyReady, checkid.KubeProxyServer,
 		),
-		finding.About(FromPods, checkid.FirewallPorts),
+		finding.About(AliasFromPods, checkid.FirewallPorts),
 		NoPodNetwork(),
 	)
 }
 
 // AgentOn refers to what keeps the CNI plugin's pod on a node from working.
 func AgentOn(node string) []finding.Ref {
-	return slices.Concat(finding.About(node, checkid.CNIPods), finding.About(EveryNode, checkid.CNIPods))
+	return slices.Concat(finding.About(node, checkid.CNIPods), finding.About(AliasEveryNode, checkid.CNIPods))
 }

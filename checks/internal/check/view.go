@@ -30,8 +30,8 @@ func NewView(snapshot *facts.Snapshot) *View {
 // Name returns the name under which this machine's findings are reported.
 func (v *View) Name() string { return cmp.Or(v.Label, v.Node.Name, unnamedNode) }
 
-// ApiOffLimits reports whether the API server was not contacted because --no-network forbids it.
-func (v *View) ApiOffLimits() bool {
+// APIOffLimits reports whether the API server was not contacted because --no-network forbids it.
+func (v *View) APIOffLimits() bool {
 	return v.NoNetwork && !v.Cluster.Access.OK() && v.Cluster.OffMachine
 }
 

@@ -36,13 +36,14 @@ func apiServerStartedWithin(v *check.View, period time.Duration) bool {
 	return v.RecentByNodeClock(period, v.StartedAt(facts.APIServer))
 }
 
-// ApiReachable reports whether kdoctor could read the cluster. All checks that need the API depend on it.
-func ApiReachable() check.Check {
+// APIReachable reports whether kdoctor could read the cluster. All checks that need the API depend on it.
+func APIReachable() check.Check {
 	return check.Check{
-		ID:    checkid.APIReachable,
-		Title: "The cluster can be read",
-		Needs: check.NeedsLive,
-		Run:   checkAPIReachable,
+		ID:             checkid.APIReachable,
+		ReachesCluster: true,
+		Title:          "The cluster can be read",
+		Needs:          check.NeedsLive,
+		Run:            checkAPIReachable,
 		Description: `The checks of nodes, taints and pods need the API. When it is down, kubectl says "The connection
 			to the server HOST:6443 was refused". On a node, kdoctor uses only credentials for that node's own cluster:
 			from $KUBECONFIG or ~/.kube/config, then admin.conf, super-admin.conf and kubelet.conf.`,
@@ -59,7 +60,7 @@ func checkAPIReachable(v *check.View) []finding.Finding {
 		return check.Single(check.Pass(server, "Read from %s with %s", server, access.Value.Kubeconfig))
 	case access.State == facts.NotCollected && !v.Node.Initialized():
 		return check.Single(check.Skip("", "Neither kubeadm init nor join has run here"))
-	case v.ApiOffLimits():
+	case v.APIOffLimits():
 		return check.Single(check.Skip("", "The API server is on another machine, and --no-network is set"))
 	}
 
@@ -86,8 +87,8 @@ func checkAPIReachable(v *check.View) []finding.Finding {
 	return check.Single(f)
 }
 
-// ApiEndpoint finds a load balancer or virtual IP that does not work although this node's API server does.
-func ApiEndpoint() check.Check {
+// APIEndpoint finds a load balancer or virtual IP that does not work although this node's API server does.
+func APIEndpoint() check.Check {
 	return check.Check{
 		ID:    checkid.APIEndpoint,
 		Title: "The control plane endpoint reaches an API server",
@@ -105,7 +106,7 @@ func checkEndpoint(v *check.View) []finding.Finding {
 	admin := v.Node.Kubeconfig(facts.Admin)
 	probed := admin != nil && admin.OK() && admin.Probe.Result != facts.NotProbed
 	if !probed || bypassesEndpoint(v, admin.Server.Value) {
-		return check.OrDefault(v.WithoutPKI(), check.Skip("", "There is no control plane endpoint to test"))
+		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "There is no control plane endpoint to test"))
 	}
 	server := admin.Server.Value
 	local := v.Node.LocalAPIServer()
@@ -153,8 +154,8 @@ func isSharedEndpoint(v *check.View, server string) bool {
 	return !v.Cluster.Settings[facts.KubeadmConfigMap].OK() && len(agreeing) > 1
 }
 
-// ApiKubeVIP finds the deadlock between kube-vip and kubeadm init over the permissions of admin.conf.
-func ApiKubeVIP() check.Check {
+// APIKubeVIP finds the deadlock between kube-vip and kubeadm init over the permissions of admin.conf.
+func APIKubeVIP() check.Check {
 	return check.Check{
 		ID:    checkid.APIKubeVIP,
 		Title: "kube-vip is allowed to take its lease",

@@ -97,7 +97,7 @@ func explainNoContainer(v *check.View, f finding.Finding, manifest facts.Manifes
 		Because(
 			check.NoSandboxes(),
 			finding.Any(checkid.ManifestFolder, checkid.KubeletName),
-			finding.About(check.NoArguments, checkid.KubeletFlags),
+			finding.About(check.SubjectKubeadmDropIn, checkid.KubeletFlags),
 			finding.About(name, checkid.ImagePresent, checkid.ImageNamespace),
 		).
 		StartingIf(onlyDelayed && (v.JustStarted() || manifestJustChanged(v, manifest)))

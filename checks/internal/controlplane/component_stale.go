@@ -160,7 +160,7 @@ func (c staleClient) hasReissuedCertificate() bool {
 	if c.kubeconfig == nil || c.kubeconfig.ClientCert == nil {
 		return false
 	}
-	issued := c.kubeconfig.ClientCert.Certificate.NotBefore.Add(check.Backdated)
+	issued := c.kubeconfig.ClientCert.Certificate.NotBefore.Add(check.CertificateBackdate)
 	return issued.After(c.started.Add(reissueMargin))
 }
 

@@ -43,7 +43,7 @@ func EtcdEndpoint() check.Check {
 func checkEtcdEndpoint(v *check.View) []finding.Finding {
 	apiServer := v.Node.Manifest(facts.APIServer)
 	if apiServer == nil {
-		return check.OrDefault(v.WithoutPKI(), check.Skip("", "The API server's manifest could not be used"))
+		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "The API server's manifest could not be used"))
 	}
 	servers, _ := apiServer.Flags.Get("etcd-servers")
 	etcd := v.Node.Manifest(facts.EtcdServer)
@@ -141,7 +141,7 @@ func EtcdMembers() check.Check {
 
 func checkEtcdMembers(v *check.View) []finding.Finding {
 	if v.Node.Manifest(facts.EtcdServer) == nil {
-		return check.OrDefault(v.WithoutPKI(), check.Skip("", "etcd does not run on this node"))
+		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "etcd does not run on this node"))
 	}
 	members := v.Node.Etcd.Members
 	if !members.OK() {

@@ -45,7 +45,7 @@ func checkKubeconfigGroups(
 		findings = append(findings, f)
 	}
 	if len(findings) == 0 {
-		return v.WithoutPKI()
+		return v.UnknownIfPKIDenied()
 	}
 	return findings
 }
@@ -174,7 +174,7 @@ func explainBadKubeconfig(v *check.View, k facts.Kubeconfig) finding.Finding {
 		Advise("%s", badKubeconfigAdvice(v, k)).
 		Because(
 			finding.About(k.Client, checkid.ManifestDuplicate),
-			finding.About(check.HalfWay, checkid.InitPhases),
+			finding.About(check.AliasInitBeforeKubelet, checkid.InitPhases),
 		)
 }
 

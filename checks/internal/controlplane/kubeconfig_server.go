@@ -12,9 +12,6 @@ import (
 	"kdoctor/internal/finding/remedy"
 )
 
-// Elsewhere is the alias of a finding whose cause may be on a control plane that was not examined.
-const Elsewhere = "another machine's API server"
-
 // KubeconfigServer finds kubeconfigs whose server does not answer, or has a certificate with wrong names or dates.
 func KubeconfigServer() check.Check {
 	return check.Check{
@@ -67,7 +64,7 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 	f := failedServer(v, server, group)
 	if first.Probe.Result == facts.CertificateExpired {
 		f.Summary = "The certificate of the API server at " + server + " has expired or is not yet valid"
-		return f.WithAliases(Elsewhere).
+		return f.WithAliases(check.AliasRemoteAPIServer).
 			Because(
 				finding.Any(checkid.HostClock),
 				finding.About(facts.APIServer, checkid.PKIExpiry, checkid.ComponentStale),
@@ -102,7 +99,7 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 	for _, k := range group {
 		fix.Actions = append(fix.Actions, remedy.SetServer{Consumer: k.Client})
 	}
-	return f.WithAliases(Elsewhere).WithFix(fix)
+	return f.WithAliases(check.AliasRemoteAPIServer).WithFix(fix)
 }
 
 // failedServer starts the finding about a server, with the places that name it as evidence.
@@ -124,7 +121,7 @@ func failedServer(v *check.View, server string, group []facts.Kubeconfig) findin
 		finding.About(check.HostOf(server), checkid.NetworkAddress, checkid.PKISANs),
 		finding.About(server, checkid.APIEndpoint),
 		finding.About(group[0].Client, checkid.ManifestDuplicate),
-		finding.About(otherPort, checkid.ManifestFlags),
+		finding.About(check.AliasOtherPort, checkid.ManifestFlags),
 	)
 }
 

@@ -36,8 +36,8 @@ func Leads(v *check.View, name string) bool {
 	return lease.HeldAt(v.Cluster.ServerTime) && strings.HasPrefix(lease.Holder, v.Node.Machine.Hostname+"_")
 }
 
-// ControlPlaneLease finds a cluster in which no scheduler or no controller-manager is the leader.
-func ControlPlaneLease() check.Check {
+// Lease finds a cluster in which no scheduler or no controller-manager is the leader.
+func Lease() check.Check {
 	return check.Check{
 		ID:    checkid.ControlPlaneLease,
 		Title: "The scheduler and the controller-manager each have a leader",

@@ -58,8 +58,8 @@ func healthySinceEdit(v *check.View, manifest facts.Manifest) bool {
 	return v.ComponentWorks(name) && v.StartedAt(name).After(manifest.Changed.Add(margin))
 }
 
-// ManifestFolder finds a kubelet whose staticPodPath is not the directory with the manifests.
-func ManifestFolder() check.Check {
+// ManifestDirectory finds a kubelet whose staticPodPath is not the directory with the manifests.
+func ManifestDirectory() check.Check {
 	return check.Check{
 		ID:    checkid.ManifestFolder,
 		Title: "The kubelet reads the directory with the control plane's manifests",
@@ -100,7 +100,7 @@ func checkManifestDir(v *check.View) []finding.Finding {
 		WithEvidence(v.Misspelled("staticPodPath")...).
 		Evidencef(dir.Path, "contains %s", manifests).
 		Advise("Set staticPodPath: %s, and restart the kubelet.", dir.Path).
-		Because(finding.About(check.NoArguments, checkid.KubeletFlags)).
+		Because(finding.About(check.SubjectKubeadmDropIn, checkid.KubeletFlags)).
 		WithFix(remedy.OptIn("Point the kubelet at "+dir.Path, setPath))
 	return check.Single(f)
 }
@@ -228,7 +228,7 @@ func checkMissingManifests(v *check.View) []finding.Finding {
 	f := check.Fail(strings.Join(missing, ","), "There is no manifest for %s", check.JoinNames(names)).
 		WithAliases(missing...).
 		Evidencef(dir.Path, "has no file that defines %s", check.JoinNames(missing)).
-		Because(finding.About(check.HalfWay, checkid.InitPhases), finding.Any(checkid.ManifestFolder)).
+		Because(finding.About(check.AliasInitBeforeKubelet, checkid.InitPhases), finding.Any(checkid.ManifestFolder)).
 		Advise("If it was moved, move it back. Otherwise: kubeadm init phase %s --config YOUR-CONFIG",
 			manifestPhase(missing))
 	return check.Single(f)

@@ -10,9 +10,6 @@ import (
 	"kdoctor/internal/finding/remedy"
 )
 
-// otherPort is the alias of an API server that has moved away from its clients.
-const otherPort = "another port"
-
 // ManifestFlags finds flags that a component does not have, and flags with which the API server fails its probes.
 func ManifestFlags() check.Check {
 	return check.Check{
@@ -66,7 +63,7 @@ func checkProbeFlags(v *check.View, manifest facts.Manifest) []finding.Finding {
 		f := badFlags(manifest, "The API server listens on a different port than its probes use").
 			SettingEvidencef(port, "--secure-port=%s", port.Value).
 			Evidencef(manifest.HealthURL, "is the URL of its probes").
-			WithAliases(otherPort).
+			WithAliases(check.AliasOtherPort).
 			Advise("Revert the flag, or change the port in the probes and in every kubeconfig too.")
 		return check.Single(f)
 	}

@@ -8,8 +8,8 @@ import (
 	"kdoctor/internal/pods"
 )
 
-// ControlPlanePods finds control plane pods on other nodes that are not ready, through their mirror pods.
-func ControlPlanePods() check.Check {
+// MirrorPods finds control plane pods on other nodes that are not ready, through their mirror pods.
+func MirrorPods() check.Check {
 	return check.Check{
 		ID:    checkid.ControlPlanePods,
 		Title: "The control plane's pods on other nodes are ready",

@@ -16,8 +16,8 @@ func breaksAnyClient(v *check.View, pair facts.KeyPair, file facts.File) bool {
 	return slices.ContainsFunc(pair.UsedBy, func(client string) bool { return breaksClient(v, client, file) })
 }
 
-// PkiFiles finds certificates and keys that are missing or do not parse.
-func PkiFiles() check.Check {
+// PKIFiles finds certificates and keys that are missing or do not parse.
+func PKIFiles() check.Check {
 	return check.Check{
 		ID:          checkid.PKIFiles,
 		Title:       "Certificates and keys can be read",
@@ -70,8 +70,8 @@ func explainPKIFile(v *check.View, pair facts.KeyPair, file facts.File) finding.
 		"kubeadm init phase certs can reissue a leaf certificate; a CA can only be restored from a backup.")
 }
 
-// PkiKey finds a private key that does not match its certificate, or an sa.key that does not match sa.pub.
-func PkiKey() check.Check {
+// PKIKey finds a private key that does not match its certificate, or an sa.key that does not match sa.pub.
+func PKIKey() check.Check {
 	return check.Check{
 		ID:    checkid.PKIKey,
 		Title: "Each private key matches its certificate",
@@ -86,7 +86,7 @@ func PkiKey() check.Check {
 }
 
 func checkKeys(v *check.View) []finding.Finding {
-	findings := v.WithoutPKI()
+	findings := v.UnknownIfPKIDenied()
 	for _, pair := range v.KeyPairs() {
 		if !pair.KeyMatches.OK() || pair.KeyMatches.Value {
 			continue
@@ -102,7 +102,7 @@ func checkKeys(v *check.View) []finding.Finding {
 	if matches := v.Node.SigningKeyFits; matches.OK() && !matches.Value {
 		key := v.Node.FlagPath(facts.APIServer, "service-account-signing-key-file")
 		f := check.Fail(key, "The API server cannot verify the service account tokens that it signs").
-			WithAliases(facts.ControllerManager, check.Tokens).
+			WithAliases(facts.ControllerManager, check.AliasServiceAccountTokens).
 			Evidencef(key, "matches no --service-account-key-file").
 			Advise("Restore sa.key and sa.pub as a pair. They are the same on all control planes.")
 		findings = append(findings, f)
@@ -110,8 +110,8 @@ func checkKeys(v *check.View) []finding.Finding {
 	return findings
 }
 
-// PkiChain finds certificates that are not signed by the CA that the other side of their connection trusts.
-func PkiChain() check.Check {
+// PKIChain finds certificates that are not signed by the CA that the other side of their connection trusts.
+func PKIChain() check.Check {
 	return check.Check{
 		ID:    checkid.PKIChain,
 		Title: "Each certificate is signed by the CA that its peer trusts",
@@ -134,7 +134,7 @@ func checkChains(v *check.View) []finding.Finding {
 			pairsByCA[pair.CAPath] = append(pairsByCA[pair.CAPath], pair)
 		}
 	}
-	findings := v.WithoutPKI()
+	findings := v.UnknownIfPKIDenied()
 	for _, ca := range check.Distinct(authorities) {
 		findings = append(findings, checkSignedBy(v, ca, pairsByCA[ca])...)
 	}
@@ -175,8 +175,8 @@ func isAcceptedByRemoteServer(v *check.View, pair facts.KeyPair) bool {
 	return usesPair && k.Probe.OK() && v.Node.Role != facts.RoleControlPlane
 }
 
-// PkiNames finds names and addresses of the API server that are not among its certificate's SANs.
-func PkiNames() check.Check {
+// PKISANs finds names and addresses of the API server that are not among its certificate's SANs.
+func PKISANs() check.Check {
 	return check.Check{
 		ID:    checkid.PKISANs,
 		Title: "The API server's certificate is valid for its addresses",
@@ -195,7 +195,7 @@ func checkSANs(v *check.View) []finding.Finding {
 	path := v.Node.FlagPath(facts.APIServer, "tls-cert-file")
 	i := slices.IndexFunc(v.Node.PKI, func(pair facts.KeyPair) bool { return pair.Path == path && pair.OK() })
 	if i < 0 {
-		return check.OrDefault(v.WithoutPKI(), check.Skip("", "The API server's certificate could not be read"))
+		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "The API server's certificate could not be read"))
 	}
 	pair := v.Node.PKI[i]
 	sans := pair.Certificate.Names
@@ -227,7 +227,7 @@ func requiredSANs(v *check.View) []string {
 	names := []string{
 		check.HostOf(v.Node.LocalAPIServer()),
 		check.HostOf(controlPlaneEndpoint(v)),
-		v.ApiServiceAddress(),
+		v.APIServiceAddress(),
 	}
 	// If another server works for admin.conf, it is the file that is wrong, and kubeconfig.server says so.
 	admin := v.Node.Kubeconfig(facts.Admin)

@@ -20,8 +20,8 @@ const (
 	expiryNotice = 30 * 24 * time.Hour
 )
 
-// PkiExpiry finds certificates that have expired or soon will.
-func PkiExpiry() check.Check {
+// PKIExpiry finds certificates that have expired or soon will.
+func PKIExpiry() check.Check {
 	return check.Check{
 		ID:    checkid.PKIExpiry,
 		Title: "No certificate has expired or is about to",
@@ -38,7 +38,7 @@ func PkiExpiry() check.Check {
 }
 
 func checkExpiry(v *check.View) []finding.Finding {
-	findings := v.WithoutPKI()
+	findings := v.UnknownIfPKIDenied()
 	pairs := check.Filter(v.KeyPairs(), func(pair facts.KeyPair) bool {
 		// The kubelet rotates these itself, as long as they have not expired.
 		rotates := strings.Contains(pair.Path, "-current.pem") && timeLeft(v, pair) > 0

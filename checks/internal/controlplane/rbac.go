@@ -16,8 +16,8 @@ import (
 // clusterAdmins is the name of both admin.conf's group and the ClusterRoleBinding that gives it cluster-admin.
 const clusterAdmins = "kubeadm:cluster-admins"
 
-// RbacClusterAdmins finds an admin.conf that authenticates, but is not a cluster administrator.
-func RbacClusterAdmins() check.Check {
+// RBACClusterAdmins finds an admin.conf that authenticates, but is not a cluster administrator.
+func RBACClusterAdmins() check.Check {
 	return check.Check{
 		ID:    checkid.RBACClusterAdmins,
 		Title: "admin.conf has cluster-admin permissions",
@@ -35,7 +35,7 @@ func RbacClusterAdmins() check.Check {
 func checkClusterAdmins(v *check.View) []finding.Finding {
 	admin := v.Node.Kubeconfig(facts.Admin)
 	if admin == nil || !admin.ClusterAdmin.OK() {
-		return check.OrDefault(v.WithoutPKI(), check.Skip("", "admin.conf does not reach the API server"))
+		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "admin.conf does not reach the API server"))
 	}
 	if admin.ClusterAdmin.Value {
 		return nil
@@ -63,13 +63,13 @@ func checkClusterAdmins(v *check.View) []finding.Finding {
 	return check.Single(f)
 }
 
-// RbacScheduler finds default permissions that the scheduler lacks.
-func RbacScheduler() check.Check {
+// RBACScheduler finds default permissions that the scheduler lacks.
+func RBACScheduler() check.Check {
 	return permissionsCheck(checkid.RBACScheduler, facts.Scheduler)
 }
 
-// RbacControllerManager finds default permissions that the controller-manager lacks.
-func RbacControllerManager() check.Check {
+// RBACControllerManager finds default permissions that the controller-manager lacks.
+func RBACControllerManager() check.Check {
 	return permissionsCheck(checkid.RBACControllerManager, facts.ControllerManager)
 }
 

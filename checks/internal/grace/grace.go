@@ -9,6 +9,7 @@ const (
 	Boot             = 90 * time.Second // systemd, the runtime, the kubelet and the static pods start one after another
 	DaemonStart      = 90 * time.Second // the kubelet, the runtime or the API server started, and all pods depend on it
 	CRIListen        = 10 * time.Second // the runtime is active before its CRI service listens
+	CNIReload        = 2 * time.Second  // the runtime loads a CNI configuration, after a change or its own start
 	KubeletHealth    = 30 * time.Second // the kubelet is active before /healthz answers
 	KubeletReconnect = 30 * time.Second // systemd restarts a kubelet that exited while the runtime was down
 	KubeletCrashLoop = 45 * time.Second // a kubelet that runs now, but exited this recently, is still crash-looping

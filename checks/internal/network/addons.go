@@ -48,8 +48,8 @@ func workloadWithoutPods(v *check.View, displayName string, workload facts.Workl
 			workload.Namespace, strings.ToLower(workload.Kind), workload.Name).
 		Because(
 			check.NotWorking(facts.ControllerManager),
-			finding.About(check.Tokens, checkid.PKIKey),
-			finding.About(check.Unregistered, checkid.NodeReady),
+			finding.About(check.AliasServiceAccountTokens, checkid.PKIKey),
+			finding.About(check.AliasUnregistered, checkid.NodeReady),
 		)
 	if workload.Failure != "" { // its controller has already tried, so waiting will not help
 		return f.Evidencef(source, "%s", workload.Failure)

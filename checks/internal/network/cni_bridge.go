@@ -8,8 +8,8 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
-// CniBridge checks that the bridge which pods are attached to has an address in this node's pod CIDR.
-func CniBridge() check.Check {
+// CNIBridge checks that the bridge which pods are attached to has an address in this node's pod CIDR.
+func CNIBridge() check.Check {
 	return check.Check{
 		ID:    checkid.CNIBridge,
 		Title: "The CNI bridge has an address in the node's pod CIDR",

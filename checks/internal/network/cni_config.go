@@ -16,8 +16,8 @@ import (
 	"kdoctor/internal/pods"
 )
 
-// CniConfig checks that the CNI configuration which the runtime picks is valid, and belongs to this cluster.
-func CniConfig() check.Check {
+// CNIConfig checks that the CNI configuration which the runtime picks is valid, and belongs to this cluster.
+func CNIConfig() check.Check {
 	return check.Check{
 		ID:    checkid.CNIConfig,
 		Title: "A CNI plugin is configured",
@@ -213,7 +213,7 @@ func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
 		advice += " that uses the pod CIDR " + podCIDR
 	}
 	f = f.Advise("%s.", advice).
-		WithAliases(check.NoAddon)
+		WithAliases(check.AliasNoCNIPlugin)
 
 	// Tigera's operator installs Calico, so if it is stuck, no DaemonSet appears.
 	for _, diagnosis := range v.Diagnoses {

@@ -5,20 +5,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
 
-// cniReloadTime is how long the runtime may take to load a CNI configuration, after a change or its own start.
-const cniReloadTime = 2 * time.Second
-
-// CniLoaded checks that the runtime uses the CNI configuration that is on disk now.
-func CniLoaded() check.Check {
+// CNILoaded checks that the runtime uses the CNI configuration that is on disk now.
+func CNILoaded() check.Check {
 	return check.Check{
 		ID:    checkid.CNILoaded,
 		Title: "The runtime has loaded the CNI configuration that is on disk",
@@ -70,5 +67,5 @@ func configNotLoaded(v *check.View, active *facts.CNIConfig) finding.Finding {
 		Advise("Restart %s.", name).
 		WithFix(remedy.Repair("Restart "+name+", so that it loads the file", v.RestartRuntime())).
 		Because(suspects).
-		StartingIf(v.RecentByNodeClock(cniReloadTime, active.Changed, runtime.Unit.Value.Started))
+		StartingIf(v.RecentByNodeClock(grace.CNIReload, active.Changed, runtime.Unit.Value.Started))
 }

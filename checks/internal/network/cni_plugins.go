@@ -10,8 +10,8 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
-// CniPlugins checks that the runtime can find each binary that the active CNI configuration calls.
-func CniPlugins() check.Check {
+// CNIPlugins checks that the runtime can find each binary that the active CNI configuration calls.
+func CNIPlugins() check.Check {
 	return check.Check{
 		ID:    checkid.CNIPlugins,
 		Title: "The runtime finds every CNI plugin binary that it needs",

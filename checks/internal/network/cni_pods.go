@@ -10,8 +10,8 @@ import (
 	"kdoctor/internal/pods"
 )
 
-// CniPods checks the DaemonSets and pods of the CNI plugin's agent.
-func CniPods() check.Check {
+// CNIPods checks the DaemonSets and pods of the CNI plugin's agent.
+func CNIPods() check.Check {
 	return check.Check{
 		ID:    checkid.CNIPods,
 		Title: "The CNI plugin's pods are ready",
@@ -43,7 +43,7 @@ func checkCNIPods(v *check.View) []finding.Finding {
 			continue
 		}
 		f := workloadWithoutPods(v, agent.Name, agent).
-			WithAliases(facts.NetworkAddon(agent.Name), check.EveryNode)
+			WithAliases(facts.NetworkAddon(agent.Name), check.AliasEveryNode)
 		findings = append(findings, f)
 	}
 	if len(v.Addons()) == 0 {

@@ -22,8 +22,8 @@ const (
 	clusterDNS = "clusterDNS"
 )
 
-// CorednsReady checks CoreDNS's Deployment and pods.
-func CorednsReady() check.Check {
+// CoreDNSReady checks CoreDNS's Deployment and pods.
+func CoreDNSReady() check.Check {
 	return check.Check{
 		ID:    checkid.CoreDNSReady,
 		Title: "CoreDNS is ready",
@@ -111,8 +111,8 @@ func hasOtherDNSServer(v *check.View) bool {
 	})
 }
 
-// DnsService checks that the DNS server which the kubelet gives to pods is the cluster's, and that it answers.
-func DnsService() check.Check {
+// DNSService checks that the DNS server which the kubelet gives to pods is the cluster's, and that it answers.
+func DNSService() check.Check {
 	return check.Check{
 		ID:    checkid.DNSService,
 		Title: "Cluster DNS answers at the address that pods are given",
@@ -175,7 +175,7 @@ func wrongClusterDNS(v *check.View, setting facts.Setting) finding.Finding {
 		WithEvidence(v.Misspelled(clusterDNS)...).
 		Evidencef("Service kube-system/kube-dns", "has the cluster IP %s", check.JoinNames(serviceIPs)).
 		Advise("Set clusterDNS to %s, restart the kubelet and recreate the pods.", serviceIPs[0]).
-		Because(finding.About(check.NoArguments, checkid.KubeletFlags))
+		Because(finding.About(check.SubjectKubeadmDropIn, checkid.KubeletFlags))
 	if len(check.SplitList(setting.Value)) != 1 { // the fix only replaces the first entry of the list
 		return f
 	}

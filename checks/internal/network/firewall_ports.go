@@ -93,7 +93,7 @@ func withBlockedPort(
 		WithAliases(strconv.Itoa(port.number), port.String())
 	// The only UDP port is the tunnel that carries pod traffic between nodes.
 	if fromPod || port.protocol == packetfilter.UDP {
-		f = f.WithAliases(check.FromPods)
+		f = f.WithAliases(check.AliasFromPods)
 	}
 	if fromPod || port.critical {
 		f.Status = finding.Fail

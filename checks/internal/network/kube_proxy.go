@@ -74,7 +74,7 @@ func checkKubeProxyServer(v *check.View) []finding.Finding {
 		return check.Single(check.Fail(subjectAPI, "kube-proxy cannot use the API server").
 			WithEvidence(kubeProxyLog(apiError)...).
 			Advise("On a control-plane node, check the server in the kube-proxy ConfigMap.").
-			Because(finding.About(check.Tokens, checkid.PKIKey)))
+			Because(finding.About(check.AliasServiceAccountTokens, checkid.PKIKey)))
 	}
 	return nil
 }

@@ -17,8 +17,8 @@ import (
 // subjectNoPodCIDR is the subject of the finding about a Node without spec.podCIDR.
 const subjectNoPodCIDR = "podCIDR"
 
-// CniRange checks the pod CIDR against the service CIDR, the node's network and the CNI plugin's own settings.
-func CniRange() check.Check {
+// CNIRange checks the pod CIDR against the service CIDR, the node's network and the CNI plugin's own settings.
+func CNIRange() check.Check {
 	return check.Check{
 		ID:    checkid.CNIRange,
 		Title: "The pod CIDR is set, consistent, and overlaps nothing",

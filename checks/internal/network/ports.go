@@ -30,8 +30,8 @@ const (
 // subjectListeners is the subject when the listening sockets cannot be read. Otherwise it is the port.
 const subjectListeners = "the listening sockets"
 
-// NetworkPorts checks that no other program listens on a port that a component has to bind.
-func NetworkPorts() check.Check {
+// Ports checks that no other program listens on a port that a component has to bind.
+func Ports() check.Check {
 	return check.Check{
 		ID:    checkid.NetworkPorts,
 		Title: "No other program uses the ports that Kubernetes needs",

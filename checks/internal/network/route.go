@@ -16,8 +16,8 @@ const (
 	subjectRoutes       = "the routes"
 )
 
-// NetworkRoute checks for a default route, or at least a route that covers the service CIDR.
-func NetworkRoute() check.Check {
+// Route checks for a default route, or at least a route that covers the service CIDR.
+func Route() check.Check {
 	return check.Check{
 		ID:    checkid.NetworkRoute,
 		Title: "There is a default route",

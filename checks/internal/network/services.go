@@ -7,8 +7,8 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
-// NetworkServices checks that a Service's cluster IP can be reached from this node.
-func NetworkServices() check.Check {
+// Services checks that a Service's cluster IP can be reached from this node.
+func Services() check.Check {
 	return check.Check{
 		ID:    checkid.NetworkServices,
 		Title: "Service IPs work on this node",

@@ -74,7 +74,7 @@ func clockSkew(v *check.View, serverTime time.Time) finding.Finding {
 	if skew > 0 {
 		direction = "ahead of"
 	}
-	return check.FailIf(skew.Abs() > check.Backdated, subjectClock,
+	return check.FailIf(skew.Abs() > check.CertificateBackdate, subjectClock,
 		"The clock is %s %s the API server's", check.FormatDuration(skew), direction).
 		Evidencef("this machine", "%s", check.FormatTime(v.Taken)).
 		Evidencef("the API server", "%s", check.FormatTime(serverTime)).

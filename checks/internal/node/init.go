@@ -70,7 +70,7 @@ func InitPhases() check.Check {
 func checkInitPhases(v *check.View) []finding.Finding {
 	if stoppedBeforeKubelet(v) {
 		f := check.Fail(subjectInit, "kubeadm init stopped before it started the kubelet").
-			WithAliases(check.HalfWay).
+			WithAliases(check.AliasInitBeforeKubelet).
 			WithEvidence(check.FileEvidence(v.Node.Kubelet.ConfigFiles[0])).
 			Evidencef(facts.KubernetesDir, "contains control-plane files, but etcd has never run").
 			Advise("Run kubeadm init again with --ignore-preflight-errors for the manifests that exist, " +

@@ -59,7 +59,7 @@ func missingDropIn(v *check.View) finding.Finding {
 	kubelet := v.Node.Kubelet
 	_, runsWithFlags := kubelet.RunningFlags.Get("kubeconfig")
 	lastFile := kubelet.UnitFiles[len(kubelet.UnitFiles)-1]
-	return check.FailIf(!runsWithFlags, check.NoArguments, "The kubelet is started without kubeadm's flags").
+	return check.FailIf(!runsWithFlags, check.SubjectKubeadmDropIn, "The kubelet is started without kubeadm's flags").
 		Evidencef(lastFile.Path, "does not pass --kubeconfig").
 		Advise("Restore kubelet.service.d/10-kubeadm.conf from the kubeadm package, " +
 			"then run systemctl daemon-reload and restart the kubelet.")
@@ -146,7 +146,7 @@ func unusableConfigFile(v *check.View, file facts.File) finding.Finding {
 	}
 	f := check.FailIf(!v.KubeletWorks(), file.Path, "The kubelet's configuration %s", check.DescribeFileError(file)).
 		WithEvidence(check.FileEvidence(file)).
-		Because(finding.About(check.HalfWay, checkid.InitPhases))
+		Because(finding.About(check.AliasInitBeforeKubelet, checkid.InitPhases))
 	if file.Exists() {
 		return f.Advise("Fix it, then restart the kubelet.")
 	}

@@ -31,7 +31,7 @@ func checkKubeletName(v *check.View) []finding.Finding {
 	name := v.Node.Name
 	certName, certPath := v.CertifiedName()
 	if certName == "" || name == "" {
-		return check.OrDefault(v.WithoutPKI(), check.Skip("", "The kubelet has no node client certificate"))
+		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "The kubelet has no node client certificate"))
 	}
 	if certName == name {
 		return check.Single(check.Pass(certName, "The node name and the kubelet's certificate both say %s", certName))
@@ -58,8 +58,8 @@ func checkKubeletName(v *check.View) []finding.Finding {
 	return check.Single(f)
 }
 
-// NodeIdentity checks that no two machines share a Node, and that no two Nodes share an address.
-func NodeIdentity() check.Check {
+// Identity checks that no two machines share a Node, and that no two Nodes share an address.
+func Identity() check.Check {
 	return check.Check{
 		ID:    checkid.NodeIdentity,
 		Title: "Every Node is one machine, with its own IP address",

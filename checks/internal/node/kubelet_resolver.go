@@ -57,7 +57,7 @@ func checkPodNameservers(v *check.View) finding.Finding {
 		return check.Fail(file.Path,
 			"The resolv.conf that the kubelet gives to pods %s", check.DescribeFileError(file.File)).
 			WithEvidence(check.FileEvidence(file.File)).
-			WithAliases(check.NoResolverFile)
+			WithAliases(check.AliasNoResolvConf)
 	}
 
 	// A Corefile that names its own upstream servers does not use the file.

@@ -66,7 +66,7 @@ func netfilterNotLoaded(v *check.View) finding.Finding {
 	network := v.PodNetwork()
 	f := check.FailIf(network.Bridged, brNetfilter, "br_netfilter is not loaded").
 		Evidencef("/proc/sys/net/bridge", "does not exist").
-		WithEvidence(network.NeedsIt()...)
+		WithEvidence(network.BridgeEvidence()...)
 	if module.Unavailable {
 		return f.Evidencef("/lib/modules/"+v.Node.Machine.KernelRelease, "has no such module").
 			Advise("Install this kernel's extra modules, or reboot into the kernel that is installed.")
@@ -128,5 +128,5 @@ func checkBridgeSysctls(v *check.View) []finding.Finding {
 		remedy.SetSysctl{Key: bridgeIPv4, Value: "1"},
 		remedy.SetSysctl{Key: bridgeIPv6, Value: "1"},
 	)
-	return check.Single(f.WithEvidence(network.NeedsIt()...).WithFix(fix))
+	return check.Single(f.WithEvidence(network.BridgeEvidence()...).WithFix(fix))
 }

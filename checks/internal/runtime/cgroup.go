@@ -18,8 +18,8 @@ const (
 	driverCgroupfs = "cgroupfs"
 )
 
-// RuntimeCgroupDriver checks that the kubelet and the runtime use the same cgroup driver.
-func RuntimeCgroupDriver() check.Check {
+// CgroupDriver checks that the kubelet and the runtime use the same cgroup driver.
+func CgroupDriver() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeCgroupDriver,
 		Title: "The kubelet and the runtime use the same cgroup driver",
@@ -120,7 +120,7 @@ func driverMismatch(v *check.View, drivers cgroupDrivers) finding.Finding {
 	return f.SettingEvidencef(drivers.kubelet, "cgroupDriver: %s", drivers.kubelet.Value).
 		WithEvidence(v.Misspelled("cgroupDriver")...).
 		WithEvidence(v.RuntimeSetting(facts.SystemdCgroup)...).
-		Because(finding.About(check.NoArguments, checkid.KubeletFlags))
+		Because(finding.About(check.SubjectKubeadmDropIn, checkid.KubeletFlags))
 }
 
 // withDriverFix chooses which side to change. On a running node it prefers systemd, as kubeadm does.

@@ -18,8 +18,8 @@ const (
 	legacyRuntimeType = "io.containerd.runtime.v1.linux"
 )
 
-// RuntimeConfig checks that the runtime can load its configuration, and that containerd's CRI plugin is on.
-func RuntimeConfig() check.Check {
+// Config checks that the runtime can load its configuration, and that containerd's CRI plugin is on.
+func Config() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeConfig,
 		Title: "The runtime's configuration is valid, and CRI is enabled",

@@ -13,8 +13,8 @@ import (
 // subjectDefaultNamespace is containerd's namespace "default".
 const subjectDefaultNamespace = "default"
 
-// RuntimeSandboxImage reports a sandbox image that cannot be pulled, if another on the node can replace it.
-func RuntimeSandboxImage() check.Check {
+// SandboxImage reports a sandbox image that cannot be pulled, if another on the node can replace it.
+func SandboxImage() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeSandboxImage,
 		Title: "The runtime can get its sandbox image",

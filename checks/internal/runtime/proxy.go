@@ -24,8 +24,8 @@ const (
 	serviceSuffix = ".svc"
 )
 
-// RuntimeProxy checks that the runtime's NO_PROXY covers the cluster's own addresses.
-func RuntimeProxy() check.Check {
+// Proxy checks that the runtime's NO_PROXY covers the cluster's own addresses.
+func Proxy() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeProxy,
 		Title: "The runtime's NO_PROXY covers the cluster's own addresses",

@@ -9,8 +9,8 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
-// DnsResolver checks that the host's nameservers resolve the registries that the node uses.
-func DnsResolver() check.Check {
+// DNSResolver checks that the host's nameservers resolve the registries that the node uses.
+func DNSResolver() check.Check {
 	return check.Check{
 		ID:    checkid.DNSResolver,
 		Title: "The machine can resolve its registries",

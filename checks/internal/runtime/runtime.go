@@ -13,8 +13,8 @@ import (
 	"kdoctor/internal/release"
 )
 
-// RuntimeUnit checks that the container runtime is installed, running and enabled.
-func RuntimeUnit() check.Check {
+// Unit checks that the container runtime is installed, running and enabled.
+func Unit() check.Check {
 	return check.Check{
 		ID:          checkid.RuntimeUnit,
 		Title:       "The container runtime is running, and starts at boot",
@@ -72,8 +72,8 @@ func endpointEvidence(v *check.View) []finding.Evidence {
 	return finding.Finding{}.SettingEvidencef(setting, "the kubelet uses %s", setting.Value).Evidence
 }
 
-// RuntimeCRI checks that the runtime serves CRI v1 on the socket that the kubelet uses.
-func RuntimeCRI() check.Check {
+// CRI checks that the runtime serves CRI v1 on the socket that the kubelet uses.
+func CRI() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeCRI,
 		Title: "The runtime responds over CRI",
@@ -166,8 +166,8 @@ func criUnavailable(v *check.View) finding.Finding {
 		StartingIf(v.RecentByNodeClock(grace.CRIListen, runtime.Unit.Value.Started))
 }
 
-// RuntimeSockets checks that kubeadm can detect a single runtime, or is told which one to use.
-func RuntimeSockets() check.Check {
+// Sockets checks that kubeadm can detect a single runtime, or is told which one to use.
+func Sockets() check.Check {
 	return check.Check{
 		ID:    checkid.RuntimeSockets,
 		Title: "kubeadm can tell which runtime to use",

@@ -73,7 +73,7 @@ func unregistered(v *check.View) finding.Finding {
 	restart := remedy.RestartUnit{Name: "kubelet.service"}
 	starting := v.RecentByNodeClock(grace.NodeRegistration, kubelet.Unit.Value.Started, v.StartedAt(facts.APIServer))
 	return check.Fail(v.Node.Name, "This machine is not registered as a node").
-		WithAliases(check.Unregistered).
+		WithAliases(check.AliasUnregistered).
 		Evidencef("the API", "has no Node named %s", v.Node.Name).
 		WithEvidence(check.LogEvidence(kubelet.Log.Source, logLine)...).
 		Advise("A kubelet registers only when it starts. If the Node was deleted, restart the kubelet.").
@@ -107,7 +107,7 @@ func notReady(v *check.View, node *corev1.Node) finding.Finding {
 	if check.MentionsAny(condition.Message, "cni", "network plugin", "networkready") {
 		f = f.Because(finding.On(machine, finding.Any(checkid.CNIConfig, checkid.CNILoaded)), check.AgentOn(node.Name))
 		if !local {
-			f = f.Because(finding.About(check.NoAddon, checkid.CNIConfig))
+			f = f.Because(finding.About(check.AliasNoCNIPlugin, checkid.CNIConfig))
 		}
 		// The condition lags behind the runtime, and a new node waits for the CNI plugin's agent.
 		conditionIsStale := local && v.NetworkReady()

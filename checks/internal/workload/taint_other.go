@@ -44,7 +44,7 @@ func checkOtherTaint(v *check.View, taint nodeTaint) finding.Finding {
 	// Such a taint is often a CNI plugin's, like Cilium's agent-not-ready, and goes once its agent is up.
 	if facts.OwnerOfTaint(taint.key).Controller {
 		return f.Advise("Fix the controller that owns the taint. Removing it by hand skips that controller's work.").
-			Because(finding.Any(checkid.CNIPods), finding.About(check.NoAddon, checkid.CNIConfig))
+			Because(finding.Any(checkid.CNIPods), finding.About(check.AliasNoCNIPlugin, checkid.CNIConfig))
 	}
 	return f.Advise("Tolerate it (kdoctor why -n kube-system shows how), or remove it: kubectl taint node %s %s-",
 		taint.nodes[0], redact.Quote(taint.key))
