@@ -80,7 +80,7 @@ func sandboxFailure(v *check.View, node string, diagnosis pods.Diagnosis) findin
 	// Without a nameserver, Go's resolver tries these two addresses, and reports only the last.
 	if check.MentionsAny(check.DiagnosisMessage(diagnosis), "on [::1]:53", "on 127.0.0.1:53") {
 		f = f.Evidencef("that address",
-			"usually means that %s's /etc/resolv.conf names no nameserver; IPv6 is not at fault", node)
+			"usually means that %s's /etc/resolv.conf has no nameserver; IPv6 is not at fault", node)
 	}
 	if node == v.Node.Name && v.Node.Initialized() {
 		return f.Advise("The error comes from the container runtime. kdoctor found no cause for it on this node.").
