@@ -21,6 +21,12 @@ func FatalLogLine(log facts.Log, exited time.Time) facts.LogLine {
 			return line
 		}
 	}
+	// A leader exits on losing its lease, and its canceled watches log errors of their own after that.
+	if !exited.IsZero() {
+		if line := FindLogLine(log, exited.Add(-lastMoments), "leaderelection lost", "leader election lost"); line.Text != "" {
+			return line
+		}
+	}
 	for _, line := range slices.Backward(log.Lines) {
 		atExit := exited.IsZero() || exited.Sub(line.Time) < lastMoments
 		if atExit && line.Level != facts.LogWarning {
