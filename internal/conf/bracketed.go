@@ -1,21 +1,26 @@
 package conf
 
-import "bytes"
+import (
+	"bytes"
+)
 
 // Lists in brackets have the same commas and comments in YAML, JSON and TOML.
 
 // nextToken skips blanks and comments.
 func nextToken(data []byte, at int) int {
-	for at = skip(data, at, blanks); at < len(data) && data[at] == '#'; {
+	at = skip(data, at, blanks)
+	for at < len(data) && data[at] == '#' {
 		at = skip(data, lineEnd(data, at), blanks)
 	}
 	return at
 }
 
+// startsLine reports whether only indentation comes before an offset on its line.
 func startsLine(data []byte, at int) bool {
 	return skip(data, lineStart(data, at), " \t") == at
 }
 
+// endsLine reports whether only blanks or a comment follow an offset on its line.
 func endsLine(data []byte, at int) bool {
 	return nextToken(data, at) >= lineEnd(data, at)
 }
@@ -23,41 +28,47 @@ func endsLine(data []byte, at int) bool {
 // withoutItem removes the item between start and end, with one comma. An item that has its lines
 // to itself takes them along. previousEnd is where the item before it ends, or 0.
 func withoutItem(data []byte, previousEnd, start, end int) []byte {
-	comma, last := nextToken(data, end), false
-	switch {
-	case comma == len(data) || data[comma] != ',':
-		last = true
-	case comma < lineEnd(data, end):
+	comma := nextToken(data, end)
+	hasComma := comma < len(data) && data[comma] == ','
+	if hasComma && comma < lineEnd(data, end) {
 		end = comma + 1
-	default:
+	} else if hasComma { // it is on a later line
 		data = splice(data, comma, comma+1, "")
 	}
+
 	switch {
 	case startsLine(data, start) && endsLine(data, end):
 		_, end = lineSpan(data, LineAt(data, end))
 		start = lineStart(data, start)
-	case !last && !endsLine(data, end):
+	case hasComma && !endsLine(data, end):
 		end = skip(data, end, " \t")
 	case !startsLine(data, start):
 		start = len(bytes.TrimRight(data[:start], " \t"))
 	}
 	data = splice(data, start, end, "")
-	if comma = nextToken(data, previousEnd); last && previousEnd > 0 && comma < start {
-		data = splice(data, comma, comma+1, "")
+	if hasComma || previousEnd <= 0 {
+		return data
+	}
+
+	// The item was the last, and JSON allows no comma after the one that is last now.
+	if previousComma := nextToken(data, previousEnd); previousComma < start {
+		data = splice(data, previousComma, previousComma+1, "")
 	}
 	return data
 }
 
 // withItemAfter adds an item after the one between start and end, on a new line if that has its own.
 func withItemAfter(data []byte, start, end int, text string) []byte {
-	indent := indentOf(data, LineAt(data, start))
-	after := skip(data, end, " \t")
-	switch {
-	case !startsLine(data, start):
-	case endsLine(data, end):
-		return splice(InsertLines(data, LineAt(data, end), indent+text), end, end, ",")
-	case data[after] == ',' && endsLine(data, after+1):
-		return InsertLines(data, LineAt(data, end), indent+text+",")
+	if startsLine(data, start) {
+		line := indentOf(data, LineAt(data, start)) + text
+		if endsLine(data, end) {
+			edited := InsertLines(data, LineAt(data, end), line)
+			return splice(edited, end, end, ",")
+		}
+		after := skip(data, end, " \t")
+		if data[after] == ',' && endsLine(data, after+1) {
+			return InsertLines(data, LineAt(data, end), line+",")
+		}
 	}
 	return splice(data, end, end, ", "+text)
 }

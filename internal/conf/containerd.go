@@ -21,7 +21,7 @@ func CRIPlugins(version int) (runtime, images string) {
 }
 
 // ContainerdKey returns where a setting is written in a config version, for a runtime handler.
-// For the plugin folders it returns bin_dir; the list bin_dirs sits beside it.
+// For the plugin directories it returns bin_dir; the list bin_dirs sits beside it.
 func ContainerdKey(version int, setting, handler string) []string {
 	runtime, images := CRIPlugins(version)
 	handlerTable := []string{"plugins", runtime, "containerd", "runtimes", handler}
@@ -50,16 +50,27 @@ func ContainerdKey(version int, setting, handler string) []string {
 }
 
 // TableInEffect returns the config version in whose table a file's setting counts. containerd 2
-// always reads the newest tables, and copies the older ones into them unless the file has its highest version.
-// docs are the files that it copies together.
+// always reads the newest tables, and copies the older ones into them unless the file has its
+// highest version. docs are the files that it copies together.
 func TableInEffect(docs []TOML, containerd string, version int, setting, handler string) int {
-	own := min(version, 3)
+	own := min(version, 3) // later config versions have the tables of version 3
 	if release.Major(containerd) < 2 {
 		return own
 	}
-	has := func(key ...string) bool {
-		return slices.ContainsFunc(docs, func(doc TOML) bool { return doc.Get(key...) != nil })
+	for _, table := range tablesByPrecedence(containerd, version, setting) {
+		if tableDefines(docs, table, setting, handler) {
+			return table
+		}
 	}
+	// If there is a table "cri", containerd renames it over that of version 2.
+	if own == 1 && !anyHasKey(docs, "plugins", "cri") {
+		return 2
+	}
+	return own
+}
+
+// tablesByPrecedence lists the config versions whose tables containerd 2 reads, the winner first.
+func tablesByPrecedence(containerd string, version int, setting string) []int {
 	tables := []int{3}
 	if version < release.HighestConfigVersion(containerd) {
 		tables = append(tables, 2)
@@ -67,29 +78,32 @@ func TableInEffect(docs []TOML, containerd string, version int, setting, handler
 	if version == 1 {
 		tables = append(tables, 1)
 	}
-	if setting == facts.SandboxImage || setting == facts.RegistryConfigPath || setting == facts.CNIBinDirs {
-		slices.Reverse(tables) // for these the copy overwrites
+	switch setting {
+	case facts.SandboxImage, facts.RegistryConfigPath, facts.CNIBinDirs:
+		slices.Reverse(tables) // for these, the copy of an older table overwrites the newer
 	}
-	for _, table := range tables {
-		key := ContainerdKey(table, setting, handler)
-		switch setting { // handlers and registries are copied all or none
-		case facts.SystemdCgroup, facts.RuntimeType:
-			key = key[:4]
-		case facts.RegistryConfigPath:
-			key = key[:3]
-		case facts.CNIBinDirs:
-			if table == 3 && !has(key...) {
-				key[len(key)-1] = facts.CNIBinDirs
-			}
+	return tables
+}
+
+// tableDefines reports whether the table of a config version decides a setting. containerd copies
+// all runtime handlers or none, and likewise the registry settings.
+func tableDefines(docs []TOML, table int, setting, handler string) bool {
+	key := ContainerdKey(table, setting, handler)
+	switch setting {
+	case facts.SystemdCgroup, facts.RuntimeType:
+		key = key[:4] // plugins.PLUGIN.containerd.runtimes
+	case facts.RegistryConfigPath:
+		key = key[:3] // plugins.PLUGIN.registry
+	case facts.CNIBinDirs:
+		if table == 3 && !anyHasKey(docs, key...) {
+			key[len(key)-1] = facts.CNIBinDirs // the list bin_dirs, in place of bin_dir
 		}
-		if has(key...) {
-			return table
-		}
 	}
-	if own == 1 && !has("plugins", "cri") { // a table of that name would be renamed over the newer one
-		return 2
-	}
-	return own
+	return anyHasKey(docs, key...)
+}
+
+func anyHasKey(docs []TOML, key ...string) bool {
+	return slices.ContainsFunc(docs, func(doc TOML) bool { return doc.Get(key...) != nil })
 }
 
 // CgroupOption returns the spelling of SystemdCgroup that takes effect among runc's options, or "".

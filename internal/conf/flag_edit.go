@@ -18,37 +18,70 @@ func RemoveFlagText(data []byte, line int, flag string) ([]byte, error) {
 
 // ReplaceFlagText puts a word in the place of a flag and its value.
 func ReplaceFlagText(data []byte, line int, flag, word string) ([]byte, error) {
-	start, _ := lineSpan(data, line)
-	end := len(data)
-	if settings := flagSettings(data); len(settings) > 0 && settings[len(settings)-1].Line > line {
-		next := slices.IndexFunc(settings, func(s facts.Setting) bool { return s.Line > line })
-		end, _ = lineSpan(data, settings[next].Line)
-	}
-	const value = `(?:\\"[^"]*\\"|[^\s"'\\]+)`
-	pattern := regexp.MustCompile(`([ \t]+|[="'\n])--` + regexp.QuoteMeta(flag) +
-		`(?:=(?:"[^"\n]+"|'[^'\n]+'|` + value + `)?|[ \t]+[^-\s"'\\$][^\s"'\\]*)?([ \t]+|["'\r\n\\]|$)`)
+	start, end := settingSpan(data, line)
+	pattern := flagPattern(flag)
 	err := fmt.Errorf("line %d does not hold --%s", line, flag)
+	// The pattern only proposes places. Parsing the result tells which one is the flag in effect.
 	for {
-		match := pattern.FindSubmatchIndex(data[start:end])
-		if match == nil {
+		indexes := pattern.FindSubmatchIndex(data[start:end])
+		if indexes == nil {
 			return nil, err
 		}
-		if edited := replaceMatch(data, start, match, word); replacesFlag(data, edited, line, flag, word) {
+		match := flagMatch{
+			before: start + indexes[2],
+			start:  start + indexes[3],
+			end:    start + indexes[4],
+			after:  start + indexes[5],
+		}
+		edited := match.replace(data, word)
+		if replacesFlag(data, edited, line, flag, word) {
 			return edited, nil
 		}
-		start, err = start+match[3], errUnusualForm
+		start = match.start
+		err = errUnusualForm
 	}
 }
 
-func replaceMatch(data []byte, start int, match []int, word string) []byte {
+// settingSpan returns where a line starts, and where the next setting after it does.
+func settingSpan(data []byte, line int) (start, end int) {
+	start, _ = lineSpan(data, line)
+	for _, setting := range flagSettings(data) {
+		if setting.Line > line {
+			end, _ = lineSpan(data, setting.Line)
+			return start, end
+		}
+	}
+	return start, len(data)
+}
+
+// flagPattern matches --flag, --flag=value or --flag value. Its two groups are the separators.
+func flagPattern(flag string) *regexp.Regexp {
+	const (
+		before        = `([ \t]+|[="'\n])`
+		joinedValue   = `=(?:"[^"\n]+"|'[^'\n]+'|\\"[^"]*\\"|[^\s"'\\]+)?`
+		separateValue = `[ \t]+[^-\s"'\\$][^\s"'\\]*`
+		value         = `(?:` + joinedValue + `|` + separateValue + `)?`
+		after         = `([ \t]+|["'\r\n\\]|$)`
+	)
+	return regexp.MustCompile(before + `--` + regexp.QuoteMeta(flag) + value + after)
+}
+
+// flagMatch locates a flag with its value in a file.
+type flagMatch struct {
+	start, end    int
+	before, after int // the same span with the separator on each side
+}
+
+// replace puts word in the place of the flag. Without a word, the blanks on one side go too.
+func (m flagMatch) replace(data []byte, word string) []byte {
 	if word != "" {
-		return splice(data, start+match[3], start+match[4], word)
+		return splice(data, m.start, m.end, word)
 	}
-	if before := data[start+match[2]]; before == ' ' || before == '\t' {
-		return splice(data, start+match[2], start+match[4], "")
+	if isBlank(data[m.before]) {
+		return splice(data, m.before, m.end, "")
 	}
-	after := string(data[start+match[4] : start+match[5]])
-	return splice(data, start+match[3], start+match[5], strings.TrimLeft(after, " \t"))
+	separator := string(data[m.end:m.after])
+	return splice(data, m.start, m.after, strings.TrimLeft(separator, " \t"))
 }
 
 // AddFlagText appends a word to a variable of an environment file, defining it if need be.
@@ -60,15 +93,17 @@ func AddFlagText(data []byte, variable, word string) ([]byte, error) {
 		}
 	}
 	if last == nil {
-		return confirmedAddition(data, AppendLines(data, variable+`="`+word+`"`), variable, word)
+		edited := AppendLines(data, variable+`="`+word+`"`)
+		return confirmedAddition(data, edited, variable, word)
 	}
 	raw := strings.TrimRight(string(data[last.start:last.end]), " \t\r")
 	at := last.start + len(raw)
-	if trimmed := strings.TrimSpace(raw); len(trimmed) > 1 && strings.Contains(`"'`, trimmed[:1]) {
+	trimmed := strings.TrimSpace(raw)
+	if len(trimmed) > 1 && isQuote(trimmed[0]) {
 		if trimmed[0] != raw[len(raw)-1] {
 			return nil, errors.New(variable + " is only partly quoted")
 		}
-		at--
+		at-- // inside the closing quote
 	}
 	if last.Value != "" {
 		word = " " + word
@@ -93,7 +128,8 @@ func arguments(setting facts.Setting) []string {
 	var words []string
 	for _, variable := range Words(setting.Value) {
 		name, value, _ := strings.Cut(variable, "=")
-		words = append(append(words, "$"+name), Words(value)...)
+		words = append(words, "$"+name)
+		words = append(words, Words(value)...)
 	}
 	return words
 }
@@ -101,7 +137,8 @@ func arguments(setting facts.Setting) []string {
 // replacesFlag reports whether an edit does nothing but put word in the place of the last use of
 // a flag in the setting on a line. The last use is the one in effect.
 func replacesFlag(original, edited []byte, line int, flag, word string) bool {
-	before, after := flagSettings(original), flagSettings(edited)
+	before := flagSettings(original)
+	after := flagSettings(edited)
 	i := slices.IndexFunc(before, func(s facts.Setting) bool { return s.Line == line })
 	if i < 0 || len(after) != len(before) {
 		return false
@@ -113,21 +150,27 @@ func replacesFlag(original, edited []byte, line int, flag, word string) bool {
 			continue
 		}
 		end := at + 1
+		// The next word is the flag's value, unless it is another flag or a variable.
 		if !joined && end < len(words) && strings.IndexAny(words[end], "-$") != 0 {
 			end++
 		}
-		before[i].Value = after[i].Value
-		return slices.Equal(before, after) && slices.Equal(slices.Replace(words, at, end, Words(word)...), arguments(after[i]))
+		want := slices.Replace(words, at, end, Words(word)...)
+		before[i].Value = after[i].Value // all but this value must be unchanged
+		return slices.Equal(before, after) && slices.Equal(want, arguments(after[i]))
 	}
 	return false
 }
 
 // confirmedAddition returns edited only if all that changed is one more word in a variable.
 func confirmedAddition(original, edited []byte, variable, word string) ([]byte, error) {
-	before, after := EnvSettings("", original), EnvSettings("", edited)
+	before := EnvSettings("", original)
+	after := EnvSettings("", edited)
+	want := append(Words(before.Value(variable)), Words(word)...)
+	if !slices.Equal(want, Words(after.Value(variable))) {
+		return nil, errUnusualForm
+	}
 	isVariable := func(s facts.Setting) bool { return s.Name == variable }
-	if !slices.Equal(Words(after.Value(variable)), append(Words(before.Value(variable)), Words(word)...)) ||
-		!slices.Equal(slices.DeleteFunc(before, isVariable), slices.DeleteFunc(after, isVariable)) {
+	if !slices.Equal(slices.DeleteFunc(before, isVariable), slices.DeleteFunc(after, isVariable)) {
 		return nil, errUnusualForm
 	}
 	return edited, nil

@@ -24,6 +24,7 @@ func Flags(words facts.Settings) facts.Settings {
 			}
 		}
 		flag.Name = strings.ReplaceAll(name, "_", "-")
+		// A secret is recognized by its name, so the value is redacted together with it.
 		_, flag.Value, _ = strings.Cut(redact.Secrets(flag.Name+"="+value), "=")
 		flag.Name = redact.Line(flag.Name)
 		flags = append(flags, flag)

@@ -17,21 +17,28 @@ func KubeadmSettings(source string, data []byte) facts.Settings {
 
 // NamedSettings returns the named values of a YAML or JSON document.
 func NamedSettings(source string, data []byte, names ...string) facts.Settings {
-	return slices.DeleteFunc(Flatten(source, data), func(s facts.Setting) bool { return !slices.Contains(names, s.Name) })
+	return slices.DeleteFunc(Flatten(source, data), func(s facts.Setting) bool {
+		return !slices.Contains(names, s.Name)
+	})
 }
 
+// PublicKubeadmSettings keeps the settings of a kubeadm document that checks use. It is an allow
+// list, because the same documents can contain tokens and keys.
 func PublicKubeadmSettings(all facts.Settings, kind string) facts.Settings {
+	prefixes := []string{
+		"localAPIEndpoint.", "networking.", "controlPlaneEndpoint", "kubernetesVersion", "imageRepository",
+		"nodeRegistration.name", "nodeRegistration.criSocket", "apiServer.certSANs",
+		"etcd.local.dataDir", "etcd.external.endpoints",
+		"kubelet.fail", "kubelet.cgroupDriver", "kubelet.resolvConf", "kubelet.protectKernelDefaults",
+	}
 	var kept facts.Settings
 	for _, setting := range all {
+		// A JoinConfiguration has localAPIEndpoint below controlPlane.
 		setting.Name = strings.TrimPrefix(setting.Name, "controlPlane.")
 		if kind == "KubeletConfiguration" {
 			setting.Name = "kubelet." + setting.Name
 		}
-		for _, prefix := range []string{
-			"localAPIEndpoint.", "networking.", "controlPlaneEndpoint", "kubernetesVersion", "imageRepository",
-			"nodeRegistration.name", "nodeRegistration.criSocket", "apiServer.certSANs", "etcd.local.dataDir", "etcd.external.endpoints",
-			"kubelet.fail", "kubelet.cgroupDriver", "kubelet.resolvConf", "kubelet.protectKernelDefaults",
-		} {
+		for _, prefix := range prefixes {
 			if strings.HasPrefix(setting.Name, prefix) {
 				kept = append(kept, setting)
 			}
@@ -49,23 +56,33 @@ func Flatten(source string, data []byte) facts.Settings {
 	}
 	positions := ParseYAML(data)
 	var settings facts.Settings
-	const deepest, longest = 16, 512 // far beyond any setting; each name repeats the keys above it
-	var walk func(path []string, value any)
-	walk = func(path []string, value any) {
-		if table, ok := value.(map[string]any); ok {
-			for _, key := range slices.Sorted(maps.Keys(table)) {
-				if len(path) < deepest && len(key) <= longest {
-					walk(append(slices.Clip(path), key), table[key])
-				}
-			}
-		} else if value != nil {
-			name := redact.Line(strings.Join(path, "."))
-			_, text, _ := strings.Cut(redact.Line(name+"="+scalarText(value)), "=")
-			settings = append(settings, facts.Setting{Name: name, Value: text, Source: source, Line: positions.Line(path...)})
+	walkLeaves(nil, tree, func(path []string, value any) {
+		name := redact.Line(strings.Join(path, "."))
+		// A secret is recognized by its name, so the value is redacted together with it.
+		_, text, _ := strings.Cut(redact.Line(name+"="+scalarText(value)), "=")
+		line := positions.Line(path...)
+		settings = append(settings, facts.Setting{Name: name, Value: text, Source: source, Line: line})
+	})
+	return settings
+}
+
+// walkLeaves visits each value that is neither a mapping nor null, sorted by path.
+func walkLeaves(path []string, value any, visit func(path []string, value any)) {
+	// Each name repeats the keys above it, so both are bounded, far beyond any real setting.
+	const maxDepth, maxKeyLength = 16, 512
+	if value == nil {
+		return
+	}
+	mapping, isMapping := value.(map[string]any)
+	if !isMapping {
+		visit(path, value)
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(mapping)) {
+		if len(path) < maxDepth && len(key) <= maxKeyLength {
+			walkLeaves(append(slices.Clip(path), key), mapping[key], visit)
 		}
 	}
-	walk(nil, tree)
-	return settings
 }
 
 func scalarText(value any) string {

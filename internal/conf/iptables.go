@@ -14,12 +14,15 @@ func IptablesChains(data []byte) []facts.Chain {
 	index := map[string]int{}
 	for _, line := range Lines(data) {
 		words := Words(line)
+		if len(words) < 2 {
+			continue
+		}
 		switch {
-		case len(words) < 2:
 		case strings.HasPrefix(words[0], ":"):
 			chain := facts.Chain{Backend: "iptables", Family: "ip", Table: "filter", Name: words[0][1:]}
-			if words[1] != "-" {
-				chain.Hook, chain.Policy = strings.ToLower(chain.Name), strings.ToLower(words[1])
+			if words[1] != "-" { // only a built-in chain has a policy
+				chain.Hook = strings.ToLower(chain.Name)
+				chain.Policy = strings.ToLower(words[1])
 			}
 			index[chain.Name] = len(chains)
 			chains = append(chains, chain)
@@ -35,44 +38,80 @@ func IptablesChains(data []byte) []facts.Chain {
 	return chains
 }
 
+// iptablesRule parses the options of one rule. An option that it does not know makes the rule opaque.
 func iptablesRule(words []string, chains map[string]int) facts.Rule {
-	fields := map[string]string{
-		"-p": "protocol", "-s": "saddr", "-d": "daddr", "-i": "iifname", "-o": "oifname", "--dport": "dport",
-		"--dports": "dport", "--state": "state", "--ctstate": "state", "--dst-type": "daddr-type",
-	}
 	var rule facts.Rule
-	for i := 0; i < len(words); i += 2 {
-		negated := words[i] == "!"
+	for len(words) > 0 {
+		negated := words[0] == "!"
 		if negated {
-			i++
+			words = words[1:]
 		}
-		if i+1 >= len(words) {
+		if len(words) < 2 {
 			rule.Opaque = true
 			break
 		}
-		switch option, value := words[i], words[i+1]; {
-		case option == "-j" || option == "-g":
-			if _, isChain := chains[value]; isChain {
-				rule.Verdict, rule.Target = map[string]string{"-j": "jump", "-g": "goto"}[option], value
-			} else if slices.Contains([]string{"ACCEPT", "DROP", "REJECT", "RETURN"}, value) {
-				rule.Verdict = strings.ToLower(value)
-			}
-			return rule
-		case fields[option] != "":
-			if fields[option] == "state" || fields[option] == "daddr-type" {
-				value = strings.ToLower(value)
-			}
-			value = strings.NewReplacer(":", "-", "+", "*").Replace(value)
-			rule.Matches = append(rule.Matches, facts.Match{Field: fields[option], Values: strings.Split(value, ","), Negated: negated})
-		case option == "--mark" && !negated:
-			rule.Matches = append(rule.Matches, facts.Match{Field: "mark", Values: []string{value}})
-		case option != "-m" && option != "--comment":
-			rule.Opaque = true
-			for i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") && words[i+1] != "!" {
-				i++
-			}
-			i-- // it has any number of values, or none
+		option, value, rest := words[0], words[1], words[2:]
+		if option == "-j" || option == "-g" {
+			rule.Verdict, rule.Target = iptablesVerdict(option, value, chains)
+			break // what follows are the target's own options
 		}
+		if match, known := iptablesMatch(option, value, negated); known {
+			rule.Matches = append(rule.Matches, match)
+		} else if option != "-m" && option != "--comment" {
+			rule.Opaque = true
+			rest = skipIptablesValues(words[1:])
+		}
+		words = rest
 	}
 	return rule
+}
+
+// iptablesVerdict reads the target of -j or -g. A target such as LOG gives no verdict.
+func iptablesVerdict(option, target string, chains map[string]int) (verdict, chain string) {
+	_, isChain := chains[target]
+	switch {
+	case isChain && option == "-g":
+		return "goto", target
+	case isChain:
+		return "jump", target
+	case slices.Contains([]string{"ACCEPT", "DROP", "REJECT", "RETURN"}, target):
+		return strings.ToLower(target), ""
+	}
+	return "", ""
+}
+
+// iptablesMatch translates an option into the notation of nftables.
+func iptablesMatch(option, value string, negated bool) (match facts.Match, known bool) {
+	if option == "--mark" && !negated {
+		return facts.Match{Field: "mark", Values: []string{value}}, true
+	}
+	fields := map[string]string{
+		"-p":         "protocol",
+		"-s":         "saddr",
+		"-d":         "daddr",
+		"-i":         "iifname",
+		"-o":         "oifname",
+		"--dport":    "dport",
+		"--dports":   "dport",
+		"--state":    "state",
+		"--ctstate":  "state",
+		"--dst-type": "daddr-type",
+	}
+	field, known := fields[option]
+	if !known {
+		return facts.Match{}, false
+	}
+	if field == "state" || field == "daddr-type" {
+		value = strings.ToLower(value)
+	}
+	value = strings.NewReplacer(":", "-", "+", "*").Replace(value) // port ranges and interface wildcards
+	return facts.Match{Field: field, Values: strings.Split(value, ","), Negated: negated}, true
+}
+
+// skipIptablesValues skips the values of an unknown option, which may have any number, or none.
+func skipIptablesValues(words []string) []string {
+	for len(words) > 0 && !strings.HasPrefix(words[0], "-") && words[0] != "!" {
+		words = words[1:]
+	}
+	return words
 }

@@ -27,17 +27,23 @@ func YAMLLimit(data []byte) error {
 	if tooComplex(data) {
 		return errTooManyItems
 	}
+	mayHaveAliases := bytes.IndexByte(data, '&') >= 0 && bytes.IndexByte(data, '*') >= 0
+	if !mayHaveAliases {
+		return nil
+	}
 	var document yaml.Node
-	if bytes.IndexByte(data, '&') >= 0 && bytes.IndexByte(data, '*') >= 0 && yaml.Unmarshal(data, &document) == nil && repeatsTooMuch(&document) {
+	if yaml.Unmarshal(data, &document) == nil && repeatsTooMuch(&document) {
 		return errors.New("has aliases that refer to themselves or repeat too much")
 	}
 	return nil
 }
 
+// tooComplex estimates the number of nodes from the characters that can start one, without parsing.
 func tooComplex(data []byte) bool {
 	marks := count(data, "\n", "\r", "\u0085", "\u2028", "\u2029", ",", "[", "{") - count(data, "\r\n")
-	// Lists and keys nest within one line too. The zero is that of UTF-16.
-	return max(marks, count(data, "- ", "-\t", "-\x00", "? ", "?\t", "?\x00")) > maxMarks
+	// Lists and keys can also nest within one line. In UTF-16 a zero byte follows the indicator.
+	nested := count(data, "- ", "-\t", "-\x00", "? ", "?\t", "?\x00")
+	return max(marks, nested) > maxMarks
 }
 
 func count(data []byte, marks ...string) (total int) {
@@ -47,12 +53,14 @@ func count(data []byte, marks ...string) (total int) {
 	return total
 }
 
+// repeatsTooMuch reports whether expanding the aliases would add more than maxRepeated bytes.
 func repeatsTooMuch(root *yaml.Node) bool {
 	left := maxRepeated
 	var exceeds func(node *yaml.Node, repeated bool) bool
 	exceeds = func(node *yaml.Node, repeated bool) bool {
 		if repeated {
-			if left -= nodeCost + len(node.Value); left < 0 {
+			left -= nodeCost + len(node.Value)
+			if left < 0 {
 				return true
 			}
 		}

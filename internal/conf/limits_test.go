@@ -12,7 +12,8 @@ func TestCostlyYAMLIsRefusedBeforeItIsDecoded(t *testing.T) {
 		"lists within a line":   strings.Repeat(strings.Repeat("- ", 1000)+"a\n", 60),
 		"carriage returns":      strings.Repeat("a: 1\r", 60_000),
 	} {
-		if _, outcome := Decode("", []byte(text), new(any)); outcome.OK() || YAMLLimit([]byte(text)) == nil || ParseYAML([]byte(text)).Line("absent") != 0 {
+		_, outcome := Decode("", []byte(text), new(any))
+		if outcome.OK() || YAMLLimit([]byte(text)) == nil || ParseYAML([]byte(text)).Line("absent") != 0 {
 			t.Errorf("%s: %+v", name, outcome)
 		}
 	}

@@ -16,6 +16,15 @@ import (
 
 const bom = "\xef\xbb\xbf"
 
+func isBlank(c byte) bool { return c == ' ' || c == '\t' }
+
+func isQuote(c byte) bool { return c == '"' || c == '\'' }
+
+// isComment recognizes a comment in systemd's formats. The line must be trimmed.
+func isComment(line string) bool {
+	return strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";")
+}
+
 // HasBOM reports whether a file starts with a byte order mark.
 func HasBOM(data []byte) bool { return bytes.HasPrefix(data, []byte(bom)) }
 
@@ -35,8 +44,12 @@ func Lines(data []byte) iter.Seq2[int, string] {
 // Invalid turns a parser's error into an outcome, with the line if the message names one.
 func Invalid(err error) facts.Outcome {
 	message := err.Error()
-	for _, noise := range []string{"error converting YAML to JSON: ", "error unmarshaling JSON: ", "while decoding JSON: ", "json: "} {
-		message = strings.ReplaceAll(message, noise, "")
+	// Kubernetes decodes YAML by way of JSON, which says nothing to the author of the file.
+	wrappers := []string{
+		"error converting YAML to JSON: ", "error unmarshaling JSON: ", "while decoding JSON: ", "json: ",
+	}
+	for _, wrapper := range wrappers {
+		message = strings.ReplaceAll(message, wrapper, "")
 	}
 	outcome := facts.Outcome{State: facts.Invalid, Error: redact.Line(message)}
 	if match := regexp.MustCompile(`\bline (\d+)`).FindStringSubmatch(message); match != nil {
@@ -50,6 +63,7 @@ func LineAt(data []byte, offset int) int {
 	return 1 + bytes.Count(data[:min(offset, len(data))], []byte("\n"))
 }
 
+// newline returns the line end that a file uses.
 func newline(data []byte) string {
 	if bytes.Contains(data, []byte("\r\n")) {
 		return "\r\n"
@@ -60,7 +74,8 @@ func newline(data []byte) string {
 // lineSpan returns where a line starts and where the next one does.
 func lineSpan(data []byte, number int) (start, next int) {
 	for line := range bytes.Lines(data) {
-		if number--; number == 0 {
+		number--
+		if number == 0 {
 			return start, start + len(line)
 		}
 		start += len(line)
@@ -70,10 +85,11 @@ func lineSpan(data []byte, number int) (start, next int) {
 
 // lineStart returns where the line that holds an offset starts, after any BOM.
 func lineStart(data []byte, at int) int {
-	if start := bytes.LastIndexByte(data[:at], '\n') + 1; start > 0 || !HasBOM(data[:at]) {
-		return start
+	start := bytes.LastIndexByte(data[:at], '\n') + 1
+	if start == 0 && HasBOM(data[:at]) {
+		return len(bom)
 	}
-	return len(bom)
+	return start
 }
 
 // lineEnd returns where the line that holds an offset ends, before its line end.
@@ -84,6 +100,7 @@ func lineEnd(data []byte, at int) int {
 	return len(data)
 }
 
+// skip returns the first offset from at on that has none of the characters.
 func skip(data []byte, at int, characters string) int {
 	return len(data) - len(bytes.TrimLeft(data[min(at, len(data)):], characters))
 }
@@ -94,6 +111,7 @@ func withoutLines(data []byte, start, end int) []byte {
 	return splice(data, lineStart(data, start), next, "")
 }
 
+// splice returns a copy with text in the place of the bytes from start to end.
 func splice(data []byte, start, end int, text string) []byte {
 	return slices.Concat(data[:start], []byte(text), data[end:])
 }
@@ -104,6 +122,7 @@ func InsertLines(data []byte, after int, lines ...string) []byte {
 	at := len(data) - len(bytes.TrimPrefix(data, []byte(bom)))
 	if after > 0 {
 		_, at = lineSpan(data, after)
+		// A file without a final newline stays without one.
 		if at == len(data) && at > 0 && data[at-1] != '\n' {
 			return splice(data, at, at, eol+strings.Join(lines, eol))
 		}

@@ -14,8 +14,9 @@ func wantSoundRules(t *testing.T, chains []facts.Chain) {
 	t.Helper()
 	for _, chain := range chains {
 		for _, rule := range chain.Rules {
-			if !slices.Contains([]string{"", "accept", "drop", "reject", "return", "jump", "goto"}, rule.Verdict) || strings.ContainsAny(rule.Text, "\r\n") ||
-				slices.ContainsFunc(rule.Matches, func(m facts.Match) bool { return m.Field == "" }) {
+			verdicts := []string{"", "accept", "drop", "reject", "return", "jump", "goto"}
+			lacksField := slices.ContainsFunc(rule.Matches, func(m facts.Match) bool { return m.Field == "" })
+			if !slices.Contains(verdicts, rule.Verdict) || strings.ContainsAny(rule.Text, "\r\n") || lacksField {
 				t.Fatalf("got %+v", rule)
 			}
 		}
@@ -62,10 +63,13 @@ func FuzzIptablesUnknownOptions(f *testing.F) {
 }
 
 func FuzzNftChains(f *testing.F) {
-	const head = `{"nftables":[{"set":{"name":"p","elem":[22,{"range":[80,90]},{"elem":{"val":1}}]}},{"chain":{"family":"inet","table":"f","name":"c","type":"filter","hook":"input","policy":"drop"}},{"rule":{"chain":"c","expr":[`
+	const head = `{"nftables":[{"set":{"name":"p","elem":[22,{"range":[80,90]},{"elem":{"val":1}}]}},` +
+		`{"chain":{"family":"inet","table":"f","name":"c","type":"filter","hook":"input","policy":"drop"}},` +
+		`{"rule":{"chain":"c","expr":[`
 	for _, statements := range []string{
 		`{"match":{"op":"==","left":{"payload":{"protocol":"tcp","field":"dport"}},"right":"@p"}},{"counter":null},{"accept":null}`,
-		`{"match":{"op":"!=","left":{"payload":{"protocol":"ip","field":"saddr"}},"right":{"prefix":{"addr":"10.0.0.0","len":8}}}},{"jump":{"target":"c"}}`,
+		`{"match":{"op":"!=","left":{"payload":{"protocol":"ip","field":"saddr"}},` +
+			`"right":{"prefix":{"addr":"10.0.0.0","len":8}}}},{"jump":{"target":"c"}}`,
 		`{"vmap":{"key":{"ct":{"key":"state"}},"data":{"set":[["invalid",{"drop":null}],["new",{"goto":{"target":"c"}}]]}}}`,
 		`{"vmap":{"data":{"set":[[1,{"vmap":{"data":{"set":[]}}}]]}}}`,
 	} {

@@ -24,7 +24,11 @@ const maxCommand = 256 << 10
 
 // ResolveService applies a unit's settings. read returns the variables of an EnvironmentFile=.
 // A valid specifier that specifiers lacks stays as it is written.
-func ResolveService(settings facts.Settings, specifiers map[byte]string, read func(path string, optional bool) facts.Settings) Service {
+func ResolveService(
+	settings facts.Settings,
+	specifiers map[byte]string,
+	read func(path string, optional bool) facts.Settings,
+) Service {
 	var service Service
 	service.noteMisplaced(settings)
 	for _, line := range UnitList(settings, "Service.Environment") {
@@ -32,7 +36,8 @@ func ResolveService(settings facts.Settings, specifiers map[byte]string, read fu
 	}
 	for _, line := range UnitList(settings, "Service.EnvironmentFile") {
 		path, _ := expandSpecifiers(line.Value, specifiers)
-		for _, variable := range read(strings.CutPrefix(path, "-")) {
+		path, optional := strings.CutPrefix(path, "-")
+		for _, variable := range read(path, optional) {
 			service.setFromFile(variable)
 		}
 	}
@@ -48,21 +53,30 @@ func ResolveService(settings facts.Settings, specifiers map[byte]string, read fu
 	return service
 }
 
+// ignore records that systemd skips a line, and why. It never quotes the value, which may be a secret.
 func (s *Service) ignore(at facts.Setting, why string) {
-	if ignored := (facts.Setting{Value: why, Source: at.Source, Line: at.Line}); len(s.Ignored) < maxIgnored && !slices.Contains(s.Ignored, ignored) {
+	ignored := facts.Setting{Value: why, Source: at.Source, Line: at.Line}
+	if len(s.Ignored) < maxIgnored && !slices.Contains(s.Ignored, ignored) {
 		s.Ignored = append(s.Ignored, ignored)
 	}
 }
 
+// noteMisplaced records the lines that are meant for the service, but are in the wrong section or case.
 func (s *Service) noteMisplaced(settings facts.Settings) {
 	for _, setting := range settings {
 		section, key, _ := strings.Cut(setting.Name, ".")
 		if section == "Service" && strings.HasPrefix(key, "--") {
-			s.ignore(setting, "this flag continues nothing: the line above must end in a backslash, with no space after it")
+			s.ignore(setting,
+				"this flag continues nothing: the line above must end in a backslash, with no space after it")
+		}
+		if strings.HasPrefix(section, "X-") { // systemd leaves such sections to other programs
+			continue
 		}
 		for _, known := range []string{"Environment", "EnvironmentFile", "ExecStart"} {
+			if !strings.EqualFold(key, known) {
+				continue
+			}
 			switch {
-			case !strings.EqualFold(key, known) || strings.HasPrefix(section, "X-"):
 			case section != "Service":
 				s.ignore(setting, known+"= counts only below a line that reads [Service]")
 			case key != known:
@@ -72,33 +86,41 @@ func (s *Service) noteMisplaced(settings facts.Settings) {
 	}
 }
 
+// setFromUnit applies one Environment= line.
 func (s *Service) setFromUnit(line facts.Setting, specifiers map[byte]string) {
-	words, whole := split(line.Value, true)
-	remark := false // systemd knows no comment after a value, but nothing is lost when it skips the words
+	words, complete := split(line.Value, true)
+	// systemd has no comments after a value. It skips those words as invalid, which does no harm.
+	inComment := false
 	for _, word := range words {
-		remark = remark || strings.HasPrefix(word, "#")
+		inComment = inComment || strings.HasPrefix(word, "#")
 		word, resolved := expandSpecifiers(word, specifiers)
 		name, value, assigns := strings.Cut(word, "=")
+		valid := assigns && isVariableName(name)
+		if inComment && !valid {
+			continue
+		}
 		switch {
-		case remark && (!assigns || !isVariableName(name)):
-		case !assigns || !isVariableName(name):
+		case !valid:
 			s.ignore(line, `a space ends the value: put quotes around the whole "NAME=value"`)
 		case !resolved:
 			s.ignore(line, name+" holds a % that is no specifier: write %% for a percent sign")
 		default:
-			s.Environment = append(s.Environment, facts.Setting{Name: name, Value: value, Source: line.Source, Line: line.Line})
+			variable := facts.Setting{Name: name, Value: value, Source: line.Source, Line: line.Line}
+			s.Environment = append(s.Environment, variable)
 		}
 	}
-	if !whole && !remark {
+	if !complete && !inComment {
 		s.ignore(line, "a quote is not closed, or a backslash is no known escape")
 	}
 }
 
+// setFromFile applies one assignment of an EnvironmentFile=.
 func (s *Service) setFromFile(variable facts.Setting) {
 	switch name := variable.Name; {
 	case isVariableName(name):
 		s.Environment = append(s.Environment, variable)
 	case strings.HasPrefix(name, bom+"#"):
+		return // the byte order mark spoils only a comment
 	case strings.HasPrefix(name, bom):
 		s.ignore(variable, "a byte order mark is read as part of the name: save the file without one")
 	case strings.HasPrefix(name, "export "):
@@ -109,14 +131,17 @@ func (s *Service) setFromFile(variable facts.Setting) {
 }
 
 func isVariableName(name string) bool {
-	return name != "" && !unicode.IsDigit(rune(name[0])) && !strings.ContainsFunc(name, func(r rune) bool { return r != '_' && !isAlphanumeric(r) })
+	if name == "" || unicode.IsDigit(rune(name[0])) {
+		return false
+	}
+	return !strings.ContainsFunc(name, func(r rune) bool { return r != '_' && !isAlphanumeric(r) })
 }
 
 func isAlphanumeric(r rune) bool {
 	return r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r))
 }
 
-// expandSpecifiers replaces %n and its like. A digit or letter that is no specifier spoils the word.
+// expandSpecifiers replaces specifiers such as %n. It fails on a digit or letter that is no specifier.
 func expandSpecifiers(word string, specifiers map[byte]string) (expanded string, ok bool) {
 	const valid = "aAbBcCdDEfgGhHiIjJlLmMnNopPqrRsStTuUvVwWyY"
 	var out []byte
@@ -140,37 +165,56 @@ func expandSpecifiers(word string, specifiers map[byte]string) (expanded string,
 	return string(out), true
 }
 
+// expandCommand sets the command from an ExecStart= line.
 func (s *Service) expandCommand(execStart facts.Setting, specifiers map[byte]string) {
-	reference := regexp.MustCompile(`\$\$|\$\{\w+\}`)
-	text := strings.TrimLeft(execStart.Value, "-@+!:")
-	words, whole := split(text, true)
-	if !whole { // here systemd lets an unknown escape pass
+	text := strings.TrimLeft(execStart.Value, "-@+!:") // systemd's special executable prefixes
+	words, complete := split(text, true)
+	if !complete { // in a command, systemd accepts an unknown escape
 		words = Words(text)
 	}
-	left := maxCommand
-	valueOf := func(name string) facts.Setting {
-		variable, _ := s.Environment.Get(name)
-		if left -= len(variable.Value); left < 0 {
-			variable.Value = ""
-		}
-		return variable
-	}
+	variables := variableExpander{environment: s.Environment, remaining: maxCommand}
 	for _, word := range words {
 		word, _ = expandSpecifiers(word, specifiers)
-		origin, values := execStart, []string{word}
-		if name, ok := strings.CutPrefix(word, "$"); ok && strings.IndexAny(name, "{$") != 0 {
-			origin = valueOf(name)
-			values = Words(origin.Value)
+		// $NAME as a whole word is split into words. ${NAME} is not, and $$ is a dollar sign.
+		name, hasDollar := strings.CutPrefix(word, "$")
+		if hasDollar && strings.IndexAny(name, "{$") != 0 {
+			variable := variables.lookUp(name)
+			s.addArguments(variable, Words(variable.Value)...)
 		} else {
-			values[0] = reference.ReplaceAllStringFunc(word, func(found string) string {
-				if found == "$$" {
-					return "$"
-				}
-				return valueOf(found[2 : len(found)-1]).Value
-			})
-		}
-		for _, value := range values {
-			s.Command = append(s.Command, facts.Setting{Value: value, Source: origin.Source, Line: origin.Line})
+			s.addArguments(execStart, variables.expand(word))
 		}
 	}
+}
+
+func (s *Service) addArguments(origin facts.Setting, words ...string) {
+	for _, word := range words {
+		s.Command = append(s.Command, facts.Setting{Value: word, Source: origin.Source, Line: origin.Line})
+	}
+}
+
+// variableExpander gives the values of variables until they add up to too many bytes.
+type variableExpander struct {
+	environment facts.Settings
+	remaining   int
+}
+
+var variableReference = regexp.MustCompile(`\$\$|\$\{\w+\}`)
+
+func (e *variableExpander) lookUp(name string) facts.Setting {
+	variable, _ := e.environment.Get(name)
+	e.remaining -= len(variable.Value)
+	if e.remaining < 0 {
+		variable.Value = ""
+	}
+	return variable
+}
+
+// expand replaces ${NAME} and $$ within a word.
+func (e *variableExpander) expand(word string) string {
+	return variableReference.ReplaceAllStringFunc(word, func(reference string) string {
+		if reference == "$$" {
+			return "$"
+		}
+		return e.lookUp(strings.Trim(reference, "${}")).Value
+	})
 }

@@ -31,9 +31,11 @@ func TestWhatSystemdSkipsIsReportedWithItsLine(t *testing.T) {
 		{file: "A=x\n--secret=1", want: "x", why: "several lines", line: 2},
 	} {
 		settings := UnitSettings("unit", []byte(test.unit+"\n[Service]\nEnvironmentFile=/file"))
-		service := ResolveService(settings, map[byte]string{'n': "a.service"}, func(path string, _ bool) facts.Settings { return EnvSettings(path, []byte(test.file)) })
+		read := func(path string, _ bool) facts.Settings { return EnvSettings(path, []byte(test.file)) }
+		service := ResolveService(settings, map[byte]string{'n': "a.service"}, read)
 		ignored, _ := service.Ignored.Get("")
-		if service.Environment.Value("A") != test.want || ignored.Line != test.line || !strings.Contains(ignored.Value, test.why) || strings.Contains(ignored.Value, "secret") {
+		reported := ignored.Line == test.line && strings.Contains(ignored.Value, test.why)
+		if service.Environment.Value("A") != test.want || !reported || strings.Contains(ignored.Value, "secret") {
 			t.Errorf("%q and %q gave %+v", test.unit, test.file, service)
 		}
 	}
@@ -54,7 +56,8 @@ ExecStart=/k $A \
 ExecReload=/bin/kill -s HUP $MAINPID
 `
 	const file = "# B=\nB=\"--three=3 \\\n--four=4 \\\n\n  --five=a=b \"\nC=\nD=''\nPATH=/bin:/sbin"
-	service := ResolveService(UnitSettings("unit", []byte(unit)), nil, func(path string, _ bool) facts.Settings { return EnvSettings(path, []byte(file)) })
+	read := func(path string, _ bool) facts.Settings { return EnvSettings(path, []byte(file)) }
+	service := ResolveService(UnitSettings("unit", []byte(unit)), nil, read)
 	if flags := Flags(service.Command); len(service.Ignored) > 0 || len(flags) != 7 || flags.Value("root") != "/var" {
 		t.Errorf("got %+v", service)
 	}

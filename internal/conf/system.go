@@ -16,7 +16,7 @@ func Sysctls(source string, data []byte) facts.Settings {
 	var settings facts.Settings
 	for number, line := range Lines(data) {
 		line = strings.TrimSpace(line)
-		if line == "" || line[0] == '#' || line[0] == ';' {
+		if line == "" || isComment(line) {
 			continue
 		}
 		key, value, assigns := strings.Cut(line, "=")
@@ -26,8 +26,10 @@ func Sysctls(source string, data []byte) facts.Settings {
 			}
 			value = "-"
 		}
-		key = strings.ReplaceAll(strings.TrimLeft(strings.TrimSpace(key), "-/"), "/", ".")
-		settings = append(settings, facts.Setting{Name: key, Value: strings.TrimSpace(value), Source: source, Line: number})
+		key = strings.TrimLeft(strings.TrimSpace(key), "-/") // a leading dash only silences errors
+		key = strings.ReplaceAll(key, "/", ".")
+		value = strings.TrimSpace(value)
+		settings = append(settings, facts.Setting{Name: key, Value: value, Source: source, Line: number})
 	}
 	return settings
 }
@@ -46,24 +48,42 @@ func SysctlAssignments(all facts.Settings, key string, aliases ...string) facts.
 			if named[name] || !strings.ContainsAny(setting.Name, "*?[") {
 				return setting.Name == name
 			}
-			ok, _ := path.Match(strings.ReplaceAll(setting.Name, ".", "/"), strings.ReplaceAll(name, ".", "/"))
-			return ok
+			return matchesSysctlGlob(setting.Name, name)
 		})
-		// The kernel takes the first word, and only a number.
-		if words := strings.Fields(setting.Value); matches && len(words) > 0 && strings.Trim(words[0], "-0123456789") == "" && words[0] != "-" {
-			setting.Value = words[0]
+		number, isNumber := sysctlNumber(setting.Value)
+		if matches && isNumber {
+			setting.Value = number
 			found = append(found, setting)
 		}
 	}
 	return found
 }
 
+// matchesSysctlGlob matches names as paths, so that a star stops at a dot.
+func matchesSysctlGlob(glob, name string) bool {
+	matches, _ := path.Match(strings.ReplaceAll(glob, ".", "/"), strings.ReplaceAll(name, ".", "/"))
+	return matches
+}
+
+// sysctlNumber returns what the kernel takes of a value: the first word, and only a number.
+func sysctlNumber(value string) (number string, ok bool) {
+	number = firstWord(value)
+	return number, number != "" && number != "-" && strings.Trim(number, "-0123456789") == ""
+}
+
+func firstWord(text string) string {
+	words := strings.Fields(text)
+	if len(words) == 0 {
+		return ""
+	}
+	return words[0]
+}
+
 // SetSysctlLine changes the value on one line of a sysctl file.
 func SetSysctlLine(data []byte, number int, value string) []byte {
 	return EditLine(data, number, func(line string) string {
 		key, old, _ := strings.Cut(line, "=")
-		first, _, _ := strings.Cut(strings.Join(strings.Fields(old), " "), " ")
-		return key + "=" + strings.Replace(old, first, value, 1)
+		return key + "=" + strings.Replace(old, firstWord(old), value, 1)
 	})
 }
 
@@ -78,7 +98,9 @@ func Nameservers(source string, data []byte) (valid, malformed facts.Settings) {
 		if len(fields) > 1 {
 			setting.Value = fields[1]
 		}
-		if _, err := netip.ParseAddr(setting.Value); err == nil && fields[0] == "nameserver" {
+		_, err := netip.ParseAddr(setting.Value)
+		// After a byte order mark, the resolver does not recognize the keyword.
+		if err == nil && fields[0] == "nameserver" {
 			valid = append(valid, setting)
 		} else {
 			malformed = append(malformed, setting)
@@ -115,19 +137,23 @@ func FstabSwap(source string, data []byte) facts.Settings {
 		if len(fields) < 3 || fields[0][0] == '#' || fields[2] != "swap" {
 			continue
 		}
-		automatic := true
-		if len(fields) > 3 {
-			for option := range strings.SplitSeq(fields[3], ",") {
-				if option == "auto" || option == "noauto" {
-					automatic = option == "auto"
-				}
-			}
+		if len(fields) > 3 && isNoauto(fields[3]) {
+			continue
 		}
-		if automatic {
-			areas = append(areas, facts.Setting{Name: "swap", Value: fields[0], Source: source, Line: number})
-		}
+		areas = append(areas, facts.Setting{Name: "swap", Value: fields[0], Source: source, Line: number})
 	}
 	return areas
+}
+
+// isNoauto reads a list of mount options, in which the last of auto and noauto wins.
+func isNoauto(options string) bool {
+	noauto := false
+	for option := range strings.SplitSeq(options, ",") {
+		if option == "auto" || option == "noauto" {
+			noauto = option == "noauto"
+		}
+	}
+	return noauto
 }
 
 // fstabFields keeps a carriage return in the last field, as systemd does.
@@ -139,19 +165,26 @@ func fstabFields(line string) []string {
 // systemd turns on the disk's swap partitions by itself when fstab names none.
 func DisableFstabSwap(data []byte) []byte {
 	for _, area := range FstabSwap("", data) {
-		data = EditLine(data, area.Line, func(line string) string {
-			fields, end, rest := fstabFields(line), 0, ""
-			if _, next := lineSpan(data, area.Line); len(fields) < 5 && bytes.HasSuffix(bytes.TrimSuffix(data[:next], []byte("\n")), []byte("\r")) {
-				rest = " 0 0" // or the option would end in a carriage return
-			}
-			if len(fields) < 4 {
-				return line + " noauto" + rest
-			}
-			for _, field := range fields[:4] {
-				end += strings.Index(line[end:], field) + len(field)
-			}
-			return line[:end] + ",noauto" + line[end:] + rest
-		})
+		_, next := lineSpan(data, area.Line)
+		endsInCR := bytes.HasSuffix(bytes.TrimSuffix(data[:next], []byte("\n")), []byte("\r"))
+		data = EditLine(data, area.Line, func(line string) string { return withNoauto(line, endsInCR) })
 	}
 	return data
+}
+
+// withNoauto adds noauto to the options of an fstab line, which are its fourth field.
+func withNoauto(line string, endsInCR bool) string {
+	fields := fstabFields(line)
+	padding := ""
+	if endsInCR && len(fields) < 5 {
+		padding = " 0 0" // or the carriage return would be read as part of the option
+	}
+	if len(fields) < 4 {
+		return line + " noauto" + padding
+	}
+	end := 0
+	for _, field := range fields[:4] {
+		end += strings.Index(line[end:], field) + len(field)
+	}
+	return line[:end] + ",noauto" + line[end:] + padding
 }

@@ -12,14 +12,16 @@ import (
 )
 
 func FuzzSysctls(f *testing.F) {
-	seed(f, "# k8s\nnet.ipv4.ip_forward\t=\t0\n; off\n-net/bridge/bridge-nf-call-iptables=1 \nnet.ipv4.conf.*.rp_filter = 2\n-net.ipv4.conf.lo.rp_filter\nvm.x =\n")
+	seed(f, "# k8s\nnet.ipv4.ip_forward\t=\t0\n; off\n-net/bridge/bridge-nf-call-iptables=1 \n"+
+		"net.ipv4.conf.*.rp_filter = 2\n-net.ipv4.conf.lo.rp_filter\nvm.x =\n")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		settings := wantSound(t, data, Sysctls)
 		for i, setting := range settings {
 			if setting.Value == "-" {
 				continue
 			}
-			if _, err := strconv.ParseUint(setting.Value, 10, 32); err == nil && !slices.Contains(SysctlAssignments(settings, setting.Name), setting) {
+			_, err := strconv.ParseUint(setting.Value, 10, 32)
+			if err == nil && !slices.Contains(SysctlAssignments(settings, setting.Name), setting) {
 				t.Fatalf("%+v of %q does not assign its own key", setting, data)
 			}
 			edited, want := SetSysctlLine(data, setting.Line, "7"), slices.Clone(settings)
@@ -31,7 +33,8 @@ func FuzzSysctls(f *testing.F) {
 }
 
 func FuzzNameservers(f *testing.F) {
-	seed(f, "nameserver 192.0.2.53 # lab\n; old\n#nameserver 192.0.2.1\nsearch a.example\n\tnameserver\tfe80::1%eth0\nnameserver dns.example\nnameserver\n")
+	seed(f, "nameserver 192.0.2.53 # lab\n; old\n#nameserver 192.0.2.1\nsearch a.example\n"+
+		"\tnameserver\tfe80::1%eth0\nnameserver dns.example\nnameserver\n")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		valid := func(source string, data []byte) facts.Settings { found, _ := Nameservers(source, data); return found }
 		wantSound(t, data, func(source string, data []byte) facts.Settings { _, found := Nameservers(source, data); return found })
@@ -52,7 +55,9 @@ func FuzzHosts(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, entry := range wantSound(t, data, Hosts) {
 			line, _, _ := strings.Cut(textOfLine(t, data, entry.Line), "#")
-			if _, err := netip.ParseAddr(entry.Value); err != nil || !strings.HasPrefix(strings.TrimSpace(line), entry.Value) || !strings.Contains(strings.ToLower(line), entry.Name) {
+			_, err := netip.ParseAddr(entry.Value)
+			startsWithAddress := err == nil && strings.HasPrefix(strings.TrimSpace(line), entry.Value)
+			if !startsWithAddress || !strings.Contains(strings.ToLower(line), entry.Name) {
 				t.Fatalf("%q gave %+v", data, entry)
 			}
 		}
@@ -60,7 +65,8 @@ func FuzzHosts(f *testing.F) {
 }
 
 func FuzzFstab(f *testing.F) {
-	seed(f, "# <fs>\nUUID=1 / ext4 defaults 0 1\n/swap.img\tnone\tswap\tsw\t0 0\n#/old none swap sw\n/a\\040b swap swap\nLABEL=s none swap noauto,auto 0 0 # c\n/off none swap noauto\n")
+	seed(f, "# <fs>\nUUID=1 / ext4 defaults 0 1\n/swap.img\tnone\tswap\tsw\t0 0\n#/old none swap sw\n"+
+		"/a\\040b swap swap\nLABEL=s none swap noauto,auto 0 0 # c\n/off none swap noauto\n")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		// Not wantSound: systemd reads a carriage return as part of the last field.
 		for _, area := range FstabSwap("", data) {

@@ -14,7 +14,8 @@ import (
 
 func tomlFiles() []string {
 	return asSaved(
-		"version = 2 # new\n\n[plugins.\"io.containerd.grpc.v1.cri\"]\n\t# pinned\n\tsandbox_image = 'pause:3.9'\n  [plugins.'io.containerd.grpc.v1.cri'.options]\n    SystemdCgroup   = false\n",
+		"version = 2 # new\n\n[plugins.\"io.containerd.grpc.v1.cri\"]\n\t# pinned\n\tsandbox_image = 'pause:3.9'\n"+
+			"  [plugins.'io.containerd.grpc.v1.cri'.options]\n    SystemdCgroup   = false\n",
 		"disabled_plugins = [\n  \"cri\", # it's Docker's default\n  # slow\n  \"zfs\",\n]\nimports = [\"a\", 'b']\n",
 		"plugins = {cri = {}, opt = { path = \"/opt\", on = true }}\n",
 		"plugins.cri.on = true\ntext = \"\"\"\na\"\"\"\n[[hosts]]\nname = 1\n",
@@ -56,14 +57,20 @@ func FuzzTOMLPositions(f *testing.F) {
 			}
 			return
 		}
-		windows, comparable := withCRLF(data)
+		windows, onlyUnix := withCRLF(data)
 		twin, err := ParseTOML(windows)
-		for _, key := range doc.Keys() {
+		for _, entry := range doc.entries {
+			if entry.table {
+				continue
+			}
+			key := entry.path
 			if !strings.ContainsAny(textOfLine(t, data, doc.Line(key...)), "=[") {
 				t.Fatalf("line %d of %q does not define %q", doc.Line(key...), data, key)
 			}
-			if comparable && (err != nil || twin.Line(key...) != doc.Line(key...) ||
-				strings.ReplaceAll(fmt.Sprint(twin.Strings(key...)), "\r", "") != strings.ReplaceAll(fmt.Sprint(doc.Strings(key...)), "\r", "")) {
+			lineAndValue := func(doc TOML) string {
+				return strings.ReplaceAll(fmt.Sprint(doc.Line(key...), doc.Strings(key...)), "\r", "")
+			}
+			if onlyUnix && (err != nil || lineAndValue(twin) != lineAndValue(doc)) {
 				t.Fatalf("%q of %q differs with CRLF: %v", key, data, err)
 			}
 		}
@@ -76,8 +83,6 @@ func FuzzSetTOML(f *testing.F) {
 			f.Add([]byte(file), i, "registry.k8s.io/pause:3.10")
 		}
 	}
-	// TOML 1.1 allows these, and so does our parser, but containerd's does not.
-	tooNew := regexp.MustCompile(`,\s*}|\\[xe]`)
 	f.Fuzz(func(t *testing.T, data []byte, choice uint8, text string) {
 		doc, err := ParseTOML(data)
 		if err != nil || !utf8.ValidString(text) {
@@ -97,28 +102,50 @@ func FuzzSetTOML(f *testing.F) {
 			if err != nil || bytes.Equal(edited, data) {
 				continue
 			}
-			after, err := ParseTOML(edited)
-			if texts, ok := value.([]string); ok {
-				items := []any{}
-				for _, text := range texts {
-					items = append(items, text)
-				}
-				value = items
-			}
-			if err != nil || !reflect.DeepEqual(after.Get(at.path...), value) || !reflect.DeepEqual(with(doc.Tree, at.path, value), with(after.Tree, at.path, value)) {
-				t.Fatalf("setting %q to %v made %q of %q: %v", at.path, value, edited, data, err)
-			}
+			wantOnlyValueChanged(t, doc, edited, at.path, value)
 			wantFormKept(t, data, edited)
-			if tooNew.Match(edited) && !tooNew.Match(data) && !strings.ContainsAny(text+fmt.Sprint(value), `\}`) {
-				t.Fatalf("%q became TOML 1.1: %q", data, edited)
-			}
-			for line, comment := range tomlComments(data) {
-				alone := strings.TrimSpace(textOfLine(t, data, line)) == comment
-				_, isList := at.value.([]any)
-				if value != nil && (alone || !isList) && !bytes.Contains(edited, []byte(comment)) {
-					t.Fatalf("%q lost %q: %q", data, comment, edited)
-				}
+			wantNoNewerSyntax(t, data, edited, text+fmt.Sprint(value))
+			if value != nil {
+				wantTOMLCommentsKept(t, data, edited, at.value)
 			}
 		}
 	})
+}
+
+func wantOnlyValueChanged(t *testing.T, before TOML, edited []byte, path []string, value any) {
+	t.Helper()
+	if texts, ok := value.([]string); ok {
+		items := []any{}
+		for _, text := range texts {
+			items = append(items, text)
+		}
+		value = items
+	}
+	after, err := ParseTOML(edited)
+	if err != nil || !reflect.DeepEqual(after.Get(path...), value) {
+		t.Fatalf("setting %q to %v gave %q: %v", path, value, edited, err)
+	}
+	wantSame(t, "the other values", with(before.Tree, path, value), with(after.Tree, path, value))
+}
+
+// onlyTOML11 matches what TOML 1.1 allows, and so does our parser, but containerd's does not.
+var onlyTOML11 = regexp.MustCompile(`,\s*}|\\[xe]`)
+
+func wantNoNewerSyntax(t *testing.T, data, edited []byte, written string) {
+	t.Helper()
+	if onlyTOML11.Match(edited) && !onlyTOML11.Match(data) && !strings.ContainsAny(written, `\}`) {
+		t.Fatalf("%q became TOML 1.1: %q", data, edited)
+	}
+}
+
+// wantTOMLCommentsKept allows the edit of a list to drop comments that share a line with something.
+func wantTOMLCommentsKept(t *testing.T, data, edited []byte, oldValue any) {
+	t.Helper()
+	_, isList := oldValue.([]any)
+	for line, comment := range tomlComments(data) {
+		alone := strings.TrimSpace(textOfLine(t, data, line)) == comment
+		if (alone || !isList) && !bytes.Contains(edited, []byte(comment)) {
+			t.Fatalf("%q lost %q: %q", data, comment, edited)
+		}
+	}
 }

@@ -1,39 +1,52 @@
 package conf
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
 	"kdoctor/internal/facts"
 )
 
+// maxSectionName bounds a section's name, which the name of each of its settings repeats.
+const maxSectionName = 256
+
 // UnitSettings parses a systemd unit or drop-in. Names are Section.Key.
 // go-systemd's parser is not used because it keeps no line numbers.
 func UnitSettings(source string, data []byte) facts.Settings {
-	var settings facts.Settings
-	var pending []byte
-	section, first := "", 0
-	for number, line := range Lines(append(data[:len(data):len(data)], "\n\n"...)) {
+	var (
+		settings  facts.Settings
+		section   string
+		continued []byte // the lines so far that ended in a backslash
+		firstLine int
+	)
+	// The added empty line ends a continuation that is still open at the end of the file.
+	for number, line := range Lines(append(slices.Clip(data), "\n\n"...)) {
 		// A backslash continues a line only as its very last character, and if it is not escaped.
 		line = strings.TrimSuffix(line, "\r")
-		continues := (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
+		backslashes := len(line) - len(strings.TrimRight(line, `\`))
 		line = strings.TrimSpace(strings.TrimPrefix(line, bom))
-		if strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";") {
+		if isComment(line) {
 			continue
 		}
-		if len(pending) == 0 {
-			first = number
+		if len(continued) == 0 {
+			firstLine = number
 		}
-		if continues {
-			pending = append(append(pending, line[:len(line)-1]...), ' ')
+		if backslashes%2 == 1 {
+			continued = append(continued, line[:len(line)-1]+" "...)
 			continue
 		}
-		line, pending = string(pending)+line, nil
+		line = string(continued) + line
+		continued = nil
 		if strings.HasPrefix(line, "[") {
-			section = strings.Trim(line[:min(len(line), 256)], "[]") // each name below repeats it
+			section = strings.Trim(line[:min(len(line), maxSectionName)], "[]")
 		} else if key, value, ok := strings.Cut(line, "="); ok {
-			name := section + "." + strings.TrimSpace(key)
-			settings = append(settings, facts.Setting{Name: name, Value: strings.TrimSpace(value), Source: source, Line: first})
+			settings = append(settings, facts.Setting{
+				Name:   section + "." + strings.TrimSpace(key),
+				Value:  strings.TrimSpace(value),
+				Source: source,
+				Line:   firstLine,
+			})
 		}
 	}
 	return settings
@@ -43,11 +56,12 @@ func UnitSettings(source string, data []byte) facts.Settings {
 func UnitList(settings facts.Settings, name string) facts.Settings {
 	var list facts.Settings
 	for _, setting := range settings {
-		switch {
-		case setting.Name != name:
-		case setting.Value == "":
+		if setting.Name != name {
+			continue
+		}
+		if setting.Value == "" {
 			list = nil
-		default:
+		} else {
 			list = append(list, setting)
 		}
 	}
@@ -60,40 +74,74 @@ func Words(text string) []string {
 	return words
 }
 
-// split is Words. In a unit's own lines a backslash starts one of C's escapes, and the words end
-// before one with an unknown escape or an open quote.
-func split(text string, inUnit bool) (words []string, whole bool) {
-	var word []byte
-	var quote byte
-	started := false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\' && inUnit && i+1 < len(text) && text[i+1] != '"' && text[i+1] != '\'':
-			char, _, rest, err := strconv.UnquoteChar(text[i:], 0)
-			if text[i+1] == 's' {
-				char, rest = ' ', text[i+2:]
-			} else if err != nil {
-				return words, false
-			}
-			word, started, i = append(word, string(char)...), true, len(text)-len(rest)-1
-		case c == '\\' && i+1 < len(text):
-			i++
-			word, started = append(word, text[i]), true
-		case quote != 0 && c == quote:
-			quote = 0
-		case quote == 0 && (c == '"' || c == '\''):
-			quote, started = c, true
-		case quote == 0 && strings.IndexByte(" \t\r\n", c) >= 0:
-			if started {
-				words = append(words, string(word))
-			}
-			word, started = nil, false
-		default:
-			word, started = append(word, c), true
+// split is Words with a choice of rules. In a unit's own lines a backslash starts a C escape, and
+// a word with an unknown escape or an open quote is dropped with all that follows it.
+func split(text string, inUnit bool) (words []string, complete bool) {
+	var scanner wordScanner
+	for text != "" {
+		if text[0] != '\\' || len(text) == 1 {
+			scanner.read(text[0])
+			text = text[1:]
+			continue
 		}
+		char, rest, known := unescape(text, inUnit)
+		if !known {
+			return scanner.words, false
+		}
+		scanner.add(char)
+		text = rest
 	}
-	if started && (quote == 0 || !inUnit) {
-		words = append(words, string(word))
+	complete = scanner.quote == 0
+	if complete || !inUnit {
+		scanner.endWord()
 	}
-	return words, quote == 0
+	return scanner.words, complete
+}
+
+// unescape reads the escape at the start of text: a backslash and at least one more byte.
+func unescape(text string, inUnit bool) (char, rest string, known bool) {
+	if !inUnit || isQuote(text[1]) {
+		return text[1:2], text[2:], true
+	}
+	if text[1] == 's' { // systemd's addition to the escapes of C
+		return " ", text[2:], true
+	}
+	value, _, rest, err := strconv.UnquoteChar(text, 0)
+	return string(value), rest, err == nil
+}
+
+// wordScanner splits text into words, byte by byte.
+type wordScanner struct {
+	words  []string
+	word   []byte
+	inWord bool // also while word is empty, as in ""
+	quote  byte // the quote that is open, or 0
+}
+
+func (s *wordScanner) read(c byte) {
+	switch {
+	case s.quote != 0 && c == s.quote:
+		s.quote = 0
+	case s.quote == 0 && isQuote(c):
+		s.quote = c
+		s.inWord = true
+	case s.quote == 0 && strings.IndexByte(blanks, c) >= 0:
+		s.endWord()
+	default:
+		s.word = append(s.word, c)
+		s.inWord = true
+	}
+}
+
+func (s *wordScanner) add(text string) {
+	s.word = append(s.word, text...)
+	s.inWord = true
+}
+
+func (s *wordScanner) endWord() {
+	if s.inWord {
+		s.words = append(s.words, string(s.word))
+	}
+	s.word = nil
+	s.inWord = false
 }

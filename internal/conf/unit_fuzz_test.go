@@ -11,7 +11,8 @@ import (
 
 func unitFiles() []string {
 	return []string{
-		"# drop-in\n[Service]\nEnvironment=\"A=--old=x --v=2\" B=--b\nExecStart=\nExecStart=-/usr/bin/kubelet $A ${B} \\\n\t--old y \\\n# off\n  --z='a b'\n",
+		"# drop-in\n[Service]\nEnvironment=\"A=--old=x --v=2\" B=--b\nExecStart=\n" +
+			"ExecStart=-/usr/bin/kubelet $A ${B} \\\n\t--old y \\\n# off\n  --z='a b'\n",
 		"[Unit]\n; why\nAfter = a.service\n\n[Service]\nExecStart=/k --old $A --old=2\n",
 	}
 }
@@ -31,8 +32,9 @@ func FuzzUnitSettings(f *testing.F) {
 		settings := wantSound(t, data, UnitSettings)
 		wantSame(t, "with a final newline", settings, UnitSettings("file", append(bytes.Clone(data), '\n')))
 		for _, setting := range settings {
-			if slices.ContainsFunc(UnitList(settings, setting.Name), func(s facts.Setting) bool { return s.Value == "" || s.Name != setting.Name }) {
-				t.Fatalf("%q lists a stranger under %s", data, setting.Name)
+			misplaced := func(s facts.Setting) bool { return s.Value == "" || s.Name != setting.Name }
+			if slices.ContainsFunc(UnitList(settings, setting.Name), misplaced) {
+				t.Fatalf("%q lists an empty or foreign setting under %s", data, setting.Name)
 			}
 		}
 		service := ResolveService(settings, nil, func(string, bool) facts.Settings { return EnvSettings("file", data) })
@@ -96,34 +98,41 @@ func FuzzFlags(f *testing.F) {
 func FuzzReplaceFlagText(f *testing.F) {
 	seed(f, append(unitFiles(), envFiles()...)...)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		before := flagSettings(data)
-		for i, setting := range before[:min(8, len(before))] {
-			for _, word := range []string{"", "--old=new"} {
-				edited, err := ReplaceFlagText(data, setting.Line, "old", word)
-				if err != nil {
-					continue
-				}
-				wantFormKept(t, data, edited)
-				want, after := arguments(setting), flagSettings(edited)
-				at := len(want) - 1 // the last one is in effect
-				for at >= 0 && !strings.HasPrefix(want[at]+"=", "--old=") {
-					at--
-				}
-				if at < 0 || len(after) != len(before) {
-					t.Fatalf("%q became %q", data, edited)
-				}
-				end := at + 1
-				if want[at] == "--old" && end < len(want) && strings.IndexAny(want[end], "-$") != 0 {
-					end++
-				}
-				if !slices.Equal(slices.Replace(want, at, end, Words(word)...), arguments(after[i])) {
-					t.Fatalf("line %d of %q became %q", setting.Line, data, edited)
-				}
-				after[i].Value = setting.Value
-				wantSame(t, "the other settings", before, after)
-			}
+		for i := range min(8, len(flagSettings(data))) {
+			wantFlagReplaced(t, data, i, "")
+			wantFlagReplaced(t, data, i, "--old=new")
 		}
 	})
+}
+
+// wantFlagReplaced replaces --old in the setting with that index. The edit may be refused.
+func wantFlagReplaced(t *testing.T, data []byte, index int, word string) {
+	t.Helper()
+	before := flagSettings(data)
+	setting := before[index]
+	edited, err := ReplaceFlagText(data, setting.Line, "old", word)
+	if err != nil {
+		return
+	}
+	wantFormKept(t, data, edited)
+	want := arguments(setting)
+	after := flagSettings(edited)
+	at := len(want) - 1 // the last one is in effect
+	for at >= 0 && !strings.HasPrefix(want[at]+"=", "--old=") {
+		at--
+	}
+	if at < 0 || len(after) != len(before) {
+		t.Fatalf("%q became %q", data, edited)
+	}
+	end := at + 1
+	if want[at] == "--old" && end < len(want) && strings.IndexAny(want[end], "-$") != 0 {
+		end++
+	}
+	if !slices.Equal(slices.Replace(want, at, end, Words(word)...), arguments(after[index])) {
+		t.Fatalf("line %d of %q became %q", setting.Line, data, edited)
+	}
+	after[index].Value = setting.Value
+	wantSame(t, "the other settings", before, after)
 }
 
 func FuzzAddFlagText(f *testing.F) {

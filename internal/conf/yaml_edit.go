@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	yaml "gopkg.in/yaml.v3"
 	kyaml "sigs.k8s.io/yaml"
 )
 
+// errUnusualForm refuses an edit that cannot be shown to change only what was intended.
 var errUnusualForm = errors.New("is written in a form that kdoctor cannot change without touching something else")
 
 // SetYAML sets the string or boolean at a path. The last key is added if it is missing.
@@ -31,7 +31,8 @@ func SetYAML(data []byte, path []string, value any) ([]byte, error) {
 		return nil, fmt.Errorf("has more than one value in %s", strings.Join(path, "."))
 	case node != nil:
 		edits = replacements(data, node, value)
-		if parent.Kind == yaml.MappingNode && !slices.Contains(parent.Content, node) { // it is merged in, and others may share it
+		// Others may share a value that is merged in with <<. A key of the mapping's own overrides it.
+		if parent.Kind == yaml.MappingNode && !slices.Contains(parent.Content, node) {
 			edits = append(edits, withKey(data, parent, path[last], value))
 		}
 	case parent == nil || parent.Kind != yaml.MappingNode:
@@ -42,6 +43,7 @@ func SetYAML(data []byte, path []string, value any) ([]byte, error) {
 	return confirmed(data, edits, path, func(any) any { return value })
 }
 
+// withKey adds an entry at the end of a mapping.
 func withKey(data []byte, mapping *yaml.Node, key string, value any) []byte {
 	if mapping.Style&yaml.FlowStyle != 0 {
 		return insertInFlow(data, mapping, quoted(key)+": "+scalar(value, yaml.DoubleQuotedStyle))
@@ -51,16 +53,19 @@ func withKey(data []byte, mapping *yaml.Node, key string, value any) []byte {
 
 // replacements proposes ways to write a value in the place of a scalar, its own style first.
 func replacements(data []byte, node *yaml.Node, value any) (edits [][]byte) {
-	start, end := nodeStart(data, node), nodeEnd(data, node)
-	before, after := "", ""
+	start := nodeStart(data, node)
+	end := nodeEnd(data, node)
+	var before, after string
 	switch {
 	case isEmpty(node):
 		before = " "
 	case node.Style&blockStyle != 0:
 		header := data[start:lineEnd(data, start)]
 		after = string(bytes.TrimLeft(header, "|>+-0123456789")) // its comment
-		if text := skip(data, start+len(header), blanks); text < end && !strings.ContainsAny(fmt.Sprint(value), "\r\n") {
-			edits = append(edits, splice(data, text, end, fmt.Sprint(value)))
+		textStart := skip(data, start+len(header), blanks)
+		text := fmt.Sprint(value)
+		if textStart < end && !strings.ContainsAny(text, "\r\n") {
+			edits = append(edits, splice(data, textStart, end, text))
 		}
 	}
 	for _, style := range []yaml.Style{node.Style, yaml.DoubleQuotedStyle} {
@@ -99,7 +104,7 @@ func AppendYAML(data []byte, path []string, item any) ([]byte, error) {
 	return confirmed(data, [][]byte{edited}, path, func(old any) any {
 		items, _ := old.([]any)
 		var added any
-		_ = json.Unmarshal(asJSON, &added) // it was marshalled just above
+		_ = json.Unmarshal(asJSON, &added) // it was marshaled just above
 		return append(items, added)
 	})
 }
@@ -107,40 +112,49 @@ func AppendYAML(data []byte, path []string, item any) ([]byte, error) {
 // RemoveYAMLItem removes a scalar from the list at a path.
 func RemoveYAMLItem(data []byte, path []string, index int) ([]byte, error) {
 	_, list := ParseYAML(data).find(path...)
-	if list == nil || list.Kind != yaml.SequenceNode || index < 0 || index >= len(list.Content) {
+	isList := list != nil && list.Kind == yaml.SequenceNode
+	if !isList || index < 0 || index >= len(list.Content) {
 		return nil, fmt.Errorf("has no item %d in %s", index, strings.Join(path, "."))
 	}
 	item := list.Content[index]
 	if !hasTruePositions(data) || isCollection(item) {
 		return nil, errUnusualForm
 	}
-	start, end, previousEnd := offsetOf(data, item), nodeEnd(data, item), 0
-	if bytes.Contains(data[start:nodeStart(data, item)], []byte("#")) {
+	// A comment between the item's anchor or tag and its value would be lost.
+	if bytes.Contains(data[offsetOf(data, item):nodeStart(data, item)], []byte("#")) {
 		return nil, errUnusualForm
 	}
-	if index > 0 {
-		previousEnd = nodeEnd(data, list.Content[index-1])
-	}
-	var edited []byte
-	if list.Style&yaml.FlowStyle != 0 {
-		edited = withoutItem(data, min(previousEnd, start), start, end)
-	} else {
-		dash := nodeStart(data, list)
-		if index > 0 {
-			dash = nextToken(data, previousEnd)
-		}
-		edited = withoutLines(data, start, end)
-		if dash < lineStart(data, start) {
-			edited = withoutDash(edited, dash)
-		}
-	}
+	edited := withoutListItem(data, list, index)
 	return confirmed(data, [][]byte{edited}, path, func(old any) any {
 		items, _ := old.([]any)
-		if len(items) <= index || len(items) == 1 && list.Style&yaml.FlowStyle == 0 {
+		becomesNull := len(items) == 1 && list.Style&yaml.FlowStyle == 0 // a block list cannot be empty
+		if becomesNull || len(items) <= index {
 			return nil
 		}
 		return slices.Delete(items, index, index+1)
 	})
+}
+
+// withoutListItem removes an item with its comma or its dash.
+func withoutListItem(data []byte, list *yaml.Node, index int) []byte {
+	start := offsetOf(data, list.Content[index])
+	end := nodeEnd(data, list.Content[index])
+	previousEnd := 0
+	if index > 0 {
+		previousEnd = nodeEnd(data, list.Content[index-1])
+	}
+	if list.Style&yaml.FlowStyle != 0 {
+		return withoutItem(data, min(previousEnd, start), start, end)
+	}
+	dash := nodeStart(data, list)
+	if index > 0 {
+		dash = nextToken(data, previousEnd)
+	}
+	edited := withoutLines(data, start, end)
+	if dash < lineStart(data, start) {
+		return withoutDash(edited, dash)
+	}
+	return edited
 }
 
 // withoutDash removes a dash that has a line to itself, but not a comment after it.
@@ -160,8 +174,11 @@ func confirmed(original []byte, edits [][]byte, path []string, change func(old a
 	want = changed(want, path, change)
 	for _, edited := range edits {
 		var got any
-		// Kubernetes reads a file that starts with a brace as JSON, so YAML is not enough there.
-		if kyaml.Unmarshal(edited, &got) == nil && reflect.DeepEqual(want, got) && (isJSON(edited) || !isJSON(original)) {
+		if kyaml.Unmarshal(edited, &got) != nil || !reflect.DeepEqual(want, got) {
+			continue
+		}
+		// Kubernetes reads a file that starts with a brace as JSON, so valid YAML is not enough there.
+		if isJSON(edited) || !isJSON(original) {
 			return edited, nil
 		}
 	}
@@ -170,6 +187,7 @@ func confirmed(original []byte, edits [][]byte, path []string, change func(old a
 
 func isJSON(data []byte) bool { return json.Valid(bytes.TrimPrefix(data, []byte(bom))) }
 
+// changed applies change to the value at a path of a decoded file.
 func changed(tree any, path []string, change func(any) any) any {
 	if len(path) == 0 {
 		return change(tree)
@@ -178,16 +196,16 @@ func changed(tree any, path []string, change func(any) any) any {
 	case map[string]any:
 		node[path[0]] = changed(node[path[0]], path[1:], change)
 	case []any:
-		if i, err := strconv.Atoi(path[0]); err == nil && i >= 0 && i < len(node) {
+		if i, ok := listIndex(path[0], len(node)); ok {
 			node[i] = changed(node[i], path[1:], change)
 		}
 	}
 	return tree
 }
 
+// scalar writes a value in a style, or in double quotes if that style would change its meaning.
 func scalar(value any, style yaml.Style) string {
 	text, isText := value.(string)
-	var plain any
 	switch {
 	case !isText:
 		return fmt.Sprint(value)
@@ -195,10 +213,17 @@ func scalar(value any, style yaml.Style) string {
 		return quoted(text)
 	case style&yaml.SingleQuotedStyle != 0:
 		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
-	case style&yaml.DoubleQuotedStyle != 0, kyaml.Unmarshal([]byte(text), &plain) != nil, plain != any(text):
+	case style&yaml.DoubleQuotedStyle != 0 || needsQuotes(text):
 		return quoted(text)
 	}
 	return text
+}
+
+// needsQuotes reports whether YAML would read text as something else, such as "true" or "a: b".
+func needsQuotes(text string) bool {
+	var decoded any
+	err := kyaml.Unmarshal([]byte(text), &decoded)
+	return err != nil || decoded != any(text)
 }
 
 // quoted uses only the escapes that YAML, JSON and TOML 1.0 share.
@@ -217,8 +242,9 @@ func insertInFlow(data []byte, flow *yaml.Node, text string) []byte {
 		open := min(nodeStart(data, flow)+1, len(data))
 		return splice(data, open, open, text)
 	}
-	first, last := flow.Content[count-1], flow.Content[count-1]
-	if flow.Kind == yaml.MappingNode {
+	last := flow.Content[count-1]
+	first := last
+	if flow.Kind == yaml.MappingNode { // the last entry starts with its key
 		first = flow.Content[count-2]
 	}
 	return withItemAfter(data, offsetOf(data, first), nodeEnd(data, last), text)

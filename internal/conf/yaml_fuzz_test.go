@@ -17,13 +17,16 @@ import (
 
 func yamlFiles() []string {
 	return asSaved(
-		"# by hand\nkind: Pod\nspec:\n  containers:\n  - command:\n    - kube-scheduler\n    # for the lab\n    - --leader-elect=true # one at a time\n    - '--v=2'\n    name: é\n  hostNetwork: true\n",
+		"# by hand\nkind: Pod\nspec:\n  containers:\n  - command:\n    - kube-scheduler\n    # for the lab\n"+
+			"    - --leader-elect=true # one at a time\n    - '--v=2'\n    name: é\n  hostNetwork: true\n",
 		"clusters:\n- cluster:\n    server: \"https://[2001:db8::1]:6443\"\t# v6\n    proxy-url:\n  name: k\n---\n# old\nclusters: []\n",
 		"command: [etcd, \"--name=a\", '--x'] # short\nargs: [\n  a, # first\n  b, # second\n]\nenv: {}\nports: []\n",
-		"{\n\t\"kind\": \"Pod\",\n\t\"command\": [\n\t\t\"etcd\",\n\t\t\"--name=a\"\n\t],\n\t\"port\": 1,\n\t\"volumes\": [{\"name\": null}]\n}\n",
+		"{\n\t\"kind\": \"Pod\",\n\t\"command\": [\n\t\t\"etcd\",\n\t\t\"--name=a\"\n\t],\n"+
+			"\t\"port\": 1,\n\t\"volumes\": [{\"name\": null}]\n}\n",
 		`{"command":["a","b"],"spec":{}}`+"\n",
 		"base: &base\n  server: &s !!str x\nother:\n  <<: *base\n  list: &l\n    - *s\n    - y\nsame: *l\n",
-		"---\ndata: >- # wrapped\n  QUJD\n  REVG\nscript: |\n  # text\n  run\nargs:\n  - --a=1\n    more\n  - >-\n    --b=2\n  -\n    \"c\n    d\"\n...\n",
+		"---\ndata: >- # wrapped\n  QUJD\n  REVG\nscript: |\n  # text\n  run\n"+
+			"args:\n  - --a=1\n    more\n  - >-\n    --b=2\n  -\n    \"c\n    d\"\n...\n",
 	)
 }
 
@@ -185,7 +188,7 @@ func FuzzYAMLPositions(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		doc := ParseYAML(data)
 		tree, _ := decoded(data)
-		windows, comparable := withCRLF(data)
+		windows, onlyUnix := withCRLF(data)
 		twin := ParseYAML(windows)
 		for _, at := range places(tree) {
 			line := doc.Line(at.path...)
@@ -195,7 +198,7 @@ func FuzzYAMLPositions(f *testing.F) {
 			if line > yamlLines(data) && at.value != nil {
 				t.Fatalf("%q has no line %d for %q", data, line, at.path)
 			}
-			if comparable && (twin.Line(at.path...) != line || twin.Scalar(at.path...) != doc.Scalar(at.path...)) {
+			if onlyUnix && (twin.Line(at.path...) != line || twin.Scalar(at.path...) != doc.Scalar(at.path...)) {
 				t.Fatalf("%q of %q differs with CRLF", at.path, data)
 			}
 			if list, ok := at.value.([]any); ok && doc.Len(at.path...) != len(list) {

@@ -18,10 +18,13 @@ const (
 // in UTF-16, nor after one of the rare characters that only YAML takes for a line end.
 func hasTruePositions(data []byte) bool {
 	data = bytes.TrimSuffix(data, []byte("\r")) // nothing follows it that could be misplaced
-	return utf8.Valid(data) && !bytes.ContainsAny(data, "\u0085\u2028\u2029") &&
-		bytes.Count(data, []byte("\r")) == bytes.Count(data, []byte("\r\n")) && bytes.LastIndex(data, []byte(bom)) <= 0
+	hasLoneCR := count(data, "\r") != count(data, "\r\n")
+	hasRareLineEnd := hasLoneCR || bytes.ContainsAny(data, "\u0085\u2028\u2029")
+	hasInnerBOM := bytes.LastIndex(data, []byte(bom)) > 0
+	return utf8.Valid(data) && !hasRareLineEnd && !hasInnerBOM
 }
 
+// offsetOf converts a node's line and column, which counts characters, to a byte offset.
 func offsetOf(data []byte, node *yaml.Node) int {
 	at, next := lineSpan(data, node.Line)
 	if at == 0 && HasBOM(data) {
@@ -42,14 +45,16 @@ func nodeStart(data []byte, node *yaml.Node) int {
 		if length < 0 {
 			return len(data)
 		}
-		if at += length; isEmpty(node) && nextToken(data, at) >= lineEnd(data, at) {
-			break
+		at += length
+		if isEmpty(node) && endsLine(data, at) {
+			break // the next token belongs to another node
 		}
 		at = nextToken(data, at)
 	}
 	return at
 }
 
+// isEmpty reports whether a value is left out, as in "key:".
 func isEmpty(node *yaml.Node) bool {
 	return node.Kind == yaml.ScalarNode && node.Value == "" && node.Style&(quotedStyle|blockStyle) == 0
 }
@@ -58,23 +63,14 @@ func isCollection(node *yaml.Node) bool {
 	return node.Kind == yaml.MappingNode || node.Kind == yaml.SequenceNode
 }
 
+// nodeEnd returns the offset after a node's last byte. The parser records only where nodes start.
 func nodeEnd(data []byte, node *yaml.Node) int {
 	at := nodeStart(data, node)
 	switch {
 	case node.Alias != nil:
 		return min(at+1+len(node.Value), len(data))
 	case isCollection(node):
-		bracketed := node.Style&yaml.FlowStyle != 0 && (len(node.Content) == 0 || at != offsetOf(data, node.Content[0]))
-		if at++; len(node.Content) > 0 {
-			at = nodeEnd(data, node.Content[len(node.Content)-1])
-		}
-		if !bracketed {
-			return at
-		}
-		if at = nextToken(data, at); at < len(data) && data[at] == ',' {
-			at = nextToken(data, at+1)
-		}
-		return min(at+1, len(data))
+		return collectionEnd(data, node, at)
 	case node.Style&quotedStyle != 0:
 		return quotedEnd(data, at)
 	case node.Style&blockStyle != 0:
@@ -87,12 +83,33 @@ func nodeEnd(data []byte, node *yaml.Node) int {
 	return at
 }
 
+func collectionEnd(data []byte, node *yaml.Node, start int) int {
+	end := start + 1
+	bracketed := node.Style&yaml.FlowStyle != 0
+	if len(node.Content) > 0 {
+		end = nodeEnd(data, node.Content[len(node.Content)-1])
+		// The mapping in [a: b] has the flow style, but no braces: it starts with its key.
+		bracketed = bracketed && start != offsetOf(data, node.Content[0])
+	}
+	if !bracketed {
+		return end
+	}
+	bracket := nextToken(data, end)
+	if bracket < len(data) && data[bracket] == ',' {
+		bracket = nextToken(data, bracket+1)
+	}
+	return min(bracket+1, len(data))
+}
+
+// quotedEnd returns the offset after the quote that closes the one at start.
 func quotedEnd(data []byte, start int) int {
 	for at := start + 1; at < len(data); at++ {
-		switch {
-		case data[start] == '"' && data[at] == '\\', bytes.HasPrefix(data[at:], []byte("''")) && data[start] == '\'':
+		quote := data[start]
+		backslashEscape := quote == '"' && data[at] == '\\'
+		doubledQuote := quote == '\'' && bytes.HasPrefix(data[at:], []byte("''"))
+		if backslashEscape || doubledQuote {
 			at++
-		case data[at] == data[start]:
+		} else if data[at] == quote {
 			return at + 1
 		}
 	}

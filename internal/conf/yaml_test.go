@@ -15,7 +15,8 @@ func TestAFileThatStartsWithABraceIsReadAsKubernetesDoes(t *testing.T) {
 	}
 	const head = `{"apiVersion": "v1", "kind": "Pod"`
 	for _, text := range asSaved(
-		head+"}\n", head+",\n}\n", "\n"+head+"}\n# note\n", "# note\n"+head+",}\n", "{apiVersion: v1, kind: Pod}\n", "---\n{apiVersion: v1, kind: Pod}\n",
+		head+"}\n", head+",\n}\n", "\n"+head+"}\n# note\n", "# note\n"+head+",}\n",
+		"{apiVersion: v1, kind: Pod}\n", "---\n{apiVersion: v1, kind: Pod}\n",
 		head+`, "metadata": {"name": "\ud83d\ude00\/"}}`, "\t"+head+"}\n",
 	) {
 		_, err := runtime.Decode(serializer.NewCodecFactory(scheme).UniversalDeserializer(), []byte(text))
