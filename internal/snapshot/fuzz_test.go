@@ -3,6 +3,7 @@ package snapshot
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"strings"
 	"testing"
 )
@@ -23,7 +24,8 @@ func FuzzDecode(f *testing.F) {
 		"cluster": {"nodes": {"state": "ok", "value": [{"metadata": {"name": "w1"}, "status": {"capacity": {"cpu": "2"}}}]}}}
 }
 `
-	for _, form := range []string{file, "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n"), file[:90], file + file, `{"formatVersion":2,"snapshot":1}`} {
+	windows := "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n")
+	for _, form := range []string{file, windows, file[:90], file + file, `{"formatVersion":2,"snapshot":1}`} {
 		f.Add([]byte(form))
 		f.Add(compressed([]byte(form)))
 	}
@@ -50,7 +52,7 @@ func FuzzDecode(f *testing.F) {
 				t.Fatalf("%s was read back as %s", once, twice)
 			}
 		}
-		if _, err := Decode(bytes.NewReader(once[:len(once)-2])); err == nil || !strings.Contains(err.Error(), "truncated") {
+		if _, err := Decode(bytes.NewReader(once[:len(once)-2])); !errors.Is(err, errTruncated) {
 			t.Fatalf("a cut file gave %v", err)
 		}
 	})

@@ -11,39 +11,52 @@ import (
 	"kdoctor/internal/facts"
 )
 
-// renaming gives each private name a neutral one.
-type renaming map[string]string
+// aliases maps each private name, in lower case, to a neutral one.
+type aliases map[string]string
 
-// add takes names, also with a port.
-func (r renaming) add(kind string, names ...string) {
+// add gives each new name an alias such as node1. A name may have a port or a wildcard.
+func (a aliases) add(kind string, names ...string) {
 	for _, name := range names {
-		if name = strings.ToLower(strings.Trim(name, "*. ")); strings.Count(name, ":") == 1 {
+		name = strings.ToLower(strings.Trim(name, "*. "))
+		if strings.Count(name, ":") == 1 { // more colons make an IPv6 address
 			name, _, _ = strings.Cut(name, ":")
 		}
-		if _, notAddress := netip.ParseAddr(name); notAddress == nil || name == "" || r[name] != "" || strings.ContainsAny(name, "[/") || isCommon(name) {
+		if a[name] != "" || !isPrivateName(name) {
 			continue
 		}
-		number := strconv.Itoa(len(r) + 1)
-		if strings.Contains(name, "_") { // a name that no node may have stays one
-			number = "_" + number
+		alias := kind
+		if strings.Contains(name, "_") { // an invalid node name stays invalid
+			alias += "_"
 		}
-		if r[name] = kind + number; strings.Contains(name, ".") {
-			r[name] += ".example"
+		alias += strconv.Itoa(len(a) + 1)
+		if strings.Contains(name, ".") {
+			alias += ".example"
 		}
+		a[name] = alias
 	}
+}
+
+// isPrivateName reports whether a name needs an alias. Addresses and CIDRs are scrambled instead.
+func isPrivateName(name string) bool {
+	_, err := netip.ParseAddr(name)
+	isAddress := err == nil || strings.ContainsAny(name, "[/")
+	return name != "" && !isAddress && !isCommon(name)
 }
 
 // isCommon reports whether a name is the same on everybody's cluster.
 func isCommon(name string) bool {
-	public := []string{"k8s.io", "kubernetes.io", "docker.io", "quay.io", "ghcr.io", "gcr.io", "cluster.local", "svc"}
+	suffixes := []string{"k8s.io", "kubernetes.io", "docker.io", "quay.io", "ghcr.io", "gcr.io", "cluster.local", "svc"}
+	prefixes := []string{"localhost", "kubernetes", "ip6-"}
 	return name == "root" ||
-		slices.ContainsFunc(public, func(end string) bool { return strings.HasSuffix(name, end) }) ||
-		slices.ContainsFunc([]string{"localhost", "kubernetes", "ip6-"}, func(start string) bool { return strings.HasPrefix(name, start) })
+		slices.ContainsFunc(suffixes, func(end string) bool { return strings.HasSuffix(name, end) }) ||
+		slices.ContainsFunc(prefixes, func(start string) bool { return strings.HasPrefix(name, start) })
 }
 
-// aliases finds names in the fields that hold them, and in the URLs, lookups and images of any text.
-func aliases(s *facts.Snapshot, text string) renaming {
-	names, node := renaming{}, &s.Node
+// findAliases finds names in the fields meant for them, and in the URLs, DNS errors and images of
+// any text. asJSON is the snapshot, encoded.
+func findAliases(s *facts.Snapshot, asJSON string) aliases {
+	names := aliases{}
+	node := &s.Node
 	names.add("node", node.Name, node.Machine.Hostname)
 	for _, other := range s.Cluster.Nodes.Value {
 		names.add("node", other.Name)
@@ -63,11 +76,19 @@ func aliases(s *facts.Snapshot, text string) renaming {
 	for _, k := range node.Kubeconfigs {
 		names.add("user", k.Owner)
 	}
-	for _, pattern := range []string{
-		`system:node:([\w.-]+)`, `https?://([\w.-]+)`, `lookup ([\w.-]+) on`, `image\\*"?:? ?\\*"([\w-]+\.[\w.:-]+)/`, `"(?:host|registry)":"([\w.:-]+)"`,
-		`"names":\[([^\]]*)\]`, `"noProxy":"([^"]*)"`, `(?:controlPlaneEndpoint|certSANs)","value":"([^"]*)"`,
-	} {
-		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+	// The group of each pattern is a name, or a list of names with commas.
+	patterns := []string{
+		`system:node:([\w.-]+)`,
+		`https?://([\w.-]+)`,
+		`lookup ([\w.-]+) on`,                   // Go's DNS errors
+		`image\\*"?:? ?\\*"([\w-]+\.[\w.:-]+)/`, // an image's registry, in a field or quoted in a log
+		`"(?:host|registry)":"([\w.:-]+)"`,
+		`"names":\[([^\]]*)\]`, // a certificate's SANs
+		`"noProxy":"([^"]*)"`,
+		`(?:controlPlaneEndpoint|certSANs)","value":"([^"]*)"`,
+	}
+	for _, pattern := range patterns {
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(asJSON, -1) {
 			names.add("host", strings.Split(strings.ReplaceAll(match[1], `"`, ""), ",")...)
 		}
 	}

@@ -19,8 +19,12 @@ const (
 	FormatVersion = 1
 	// MaxSize is far above a snapshot of a cluster with 5,000 nodes.
 	MaxSize = 64 << 20
+
+	gzipMagic     = "\x1f\x8b"
+	byteOrderMark = "\xef\xbb\xbf"
 )
 
+// envelope is the top level of the file.
 type envelope struct {
 	FormatVersion int             `json:"formatVersion"`
 	Kdoctor       string          `json:"kdoctor"`
@@ -29,45 +33,52 @@ type envelope struct {
 
 // Encode returns a snapshot as a file. version is kdoctor's own.
 func Encode(snapshot *facts.Snapshot, version string) ([]byte, error) {
-	data, err := json.Marshal(envelope{FormatVersion, version, snapshot})
-	// JSON lets DEL and the C1 controls through, and a terminal obeys the latter.
+	data, err := json.Marshal(envelope{FormatVersion: FormatVersion, Kdoctor: version, Snapshot: snapshot})
+	if err != nil {
+		return nil, err
+	}
+	return append(escapeControls(data), '\n'), nil
+}
+
+// escapeControls escapes DEL and the C1 controls. JSON allows them in a string, but a terminal
+// that shows the file would obey the latter.
+func escapeControls(data []byte) []byte {
+	if !bytes.ContainsFunc(data, unicode.IsControl) {
+		return data
+	}
 	var pairs []string
 	for control := rune(0x7f); control <= 0x9f; control++ {
 		pairs = append(pairs, string(control), fmt.Sprintf(`\u%04x`, control))
 	}
-	if bytes.ContainsFunc(data, unicode.IsControl) {
-		data = []byte(strings.NewReplacer(pairs...).Replace(string(data)))
-	}
-	return append(data, '\n'), err
+	return []byte(strings.NewReplacer(pairs...).Replace(string(data)))
 }
+
+var errTruncated = errors.New("the file is truncated")
 
 // Decode reads a file, also one that was compressed with gzip.
 func Decode(reader io.Reader) (*facts.Snapshot, error) {
-	data, err := io.ReadAll(io.LimitReader(reader, MaxSize+1))
-	if err == nil && bytes.HasPrefix(data, []byte("\x1f\x8b")) {
-		if reader, err = gzip.NewReader(bytes.NewReader(data)); err == nil {
-			data, err = io.ReadAll(io.LimitReader(reader, MaxSize+1))
-		}
-	}
-	size := len(data)
-	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")))
+	data, err := readUncompressed(reader)
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, errors.New("the file is truncated")
+		return nil, errTruncated
 	case err != nil:
 		return nil, err
-	case size > MaxSize:
+	case len(data) > MaxSize:
 		return nil, fmt.Errorf("the file is larger than %d MiB, which no snapshot is", MaxSize>>20)
-	case len(data) == 0:
+	}
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(byteOrderMark)))
+	if len(data) == 0 {
 		return nil, errors.New("the file is empty")
 	}
+
 	var file envelope
 	err = json.Unmarshal(data, &file) // fills in the version even if a later field does not fit
 	switch {
 	case file.FormatVersion > FormatVersion:
-		return nil, fmt.Errorf("the snapshot has format version %d, and this kdoctor reads up to %d: use a newer one", file.FormatVersion, FormatVersion)
-	case err != nil && err.Error() == "unexpected end of JSON input":
-		return nil, errors.New("the file is truncated")
+		return nil, fmt.Errorf("the snapshot has format version %d, and this kdoctor reads up to %d: use a newer one",
+			file.FormatVersion, FormatVersion)
+	case err != nil && isTruncatedJSON(data):
+		return nil, errTruncated
 	case err != nil:
 		return nil, fmt.Errorf("this is not a kdoctor snapshot: %w", err)
 	case file.FormatVersion < 1 || file.Snapshot == nil || file.Snapshot.Taken.IsZero():
@@ -75,4 +86,23 @@ func Decode(reader io.Reader) (*facts.Snapshot, error) {
 	}
 	migrate(file.Snapshot)
 	return file.Snapshot, nil
+}
+
+// readUncompressed reads up to one byte more than MaxSize, so that the caller can tell a larger file.
+func readUncompressed(reader io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(reader, MaxSize+1))
+	if err != nil || !bytes.HasPrefix(data, []byte(gzipMagic)) {
+		return data, err
+	}
+	uncompressed, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(uncompressed, MaxSize+1))
+}
+
+// isTruncatedJSON uses a Decoder, because json.Unmarshal has no distinct error for input that ends early.
+func isTruncatedJSON(data []byte) bool {
+	err := json.NewDecoder(bytes.NewReader(data)).Decode(new(json.RawMessage))
+	return errors.Is(err, io.ErrUnexpectedEOF)
 }

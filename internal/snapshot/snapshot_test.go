@@ -2,6 +2,8 @@ package snapshot
 
 import (
 	"bytes"
+	"errors"
+	"strings"
 	"testing"
 	"time"
 	"unicode"
@@ -17,5 +19,21 @@ func TestASnapshotHoldsNoControlCharacter(t *testing.T) {
 	}
 	if read, err := Decode(bytes.NewReader(data)); err != nil || read.Node.Name != name {
 		t.Errorf("got %+v, %v", read, err)
+	}
+}
+
+func TestOnlyAFileThatEndsEarlyIsCalledTruncated(t *testing.T) {
+	const whole = `{"formatVersion":1,"snapshot":{"taken":"2026-01-02T03:04:05Z","privileged":true}}`
+	for _, file := range [][]byte{[]byte(whole), compressed([]byte(whole))} {
+		for length := len(gzipMagic); length < len(file); length++ {
+			if _, err := Decode(bytes.NewReader(file[:length])); !errors.Is(err, errTruncated) {
+				t.Errorf("%q gave %v", file[:length], err)
+			}
+		}
+	}
+	for _, file := range []string{`{"formatVersion":1]`, whole + "{", "apiVersion: v1", `{"formatVersion":"1"}`} {
+		if _, err := Decode(strings.NewReader(file)); err == nil || errors.Is(err, errTruncated) {
+			t.Errorf("%q gave %v", file, err)
+		}
 	}
 }
