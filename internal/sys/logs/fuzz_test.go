@@ -42,7 +42,8 @@ func FuzzNotable(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		log := Notable("", linesOf(text))
 		wantShowable(t, log)
-		if len(log.Lines) > 2*keptLines || !slices.IsSortedFunc(log.Lines, func(a, b facts.LogLine) int { return a.Time.Compare(b.Time) }) {
+		byTime := func(a, b facts.LogLine) int { return a.Time.Compare(b.Time) }
+		if len(log.Lines) > 2*keptLines || !slices.IsSortedFunc(log.Lines, byTime) {
 			t.Fatalf("%q gave %+v", text, log)
 		}
 		if windows := Notable("", linesOf(strings.ReplaceAll(text, "\n", "\r\n"))); !slices.Equal(log.Lines, windows.Lines) {

@@ -2,7 +2,6 @@
 package logs
 
 import (
-	"encoding/json"
 	"io"
 	"slices"
 	"strings"
@@ -14,7 +13,9 @@ import (
 )
 
 const (
+	// tailBytes is how much is read from the end of a container's log.
 	tailBytes = 96 << 10
+	// keptLines bounds the notable lines of a log. Fatal lines may take as many again.
 	keptLines = 30
 )
 
@@ -30,13 +31,17 @@ func Container(fs rootfs.FS, path string) facts.Log {
 	return Notable(path, criLines(string(tail)))
 }
 
+// criLines parses lines of the form "TIME STREAM TAG TEXT". It skips others, such as a first line
+// that was cut.
 func criLines(text string) []facts.LogLine {
 	var lines []facts.LogLine
 	for line := range strings.Lines(text) {
-		if fields := strings.SplitN(line, " ", 4); len(fields) == 4 {
-			if when, err := time.Parse(time.RFC3339Nano, fields[0]); err == nil {
-				lines = append(lines, facts.LogLine{Time: when.UTC(), Text: fields[3]})
-			}
+		fields := strings.SplitN(line, " ", 4)
+		if len(fields) < 4 {
+			continue
+		}
+		if when, err := time.Parse(time.RFC3339Nano, fields[0]); err == nil {
+			lines = append(lines, facts.LogLine{Time: when.UTC(), Text: fields[3]})
 		}
 	}
 	return lines
@@ -44,21 +49,26 @@ func criLines(text string) []facts.LogLine {
 
 // Notable keeps the latest of each kind of warning, error and plain line, without secrets.
 func Notable(source string, lines []facts.LogLine) facts.Log {
+	lines = joinKlogValues(lines)
+	texts := make([]string, len(lines))
+	for i, line := range lines {
+		texts[i] = line.Text
+	}
+	maskKeys(texts)
+
 	log := facts.Log{Source: source}
 	seen := map[string]bool{}
-	lines = joined(lines)
-	maskKeys(len(lines), func(i int) *string { return &lines[i].Text })
-	for _, line := range slices.Backward(lines) {
-		if line.Level, line.Text = classify(strings.TrimRight(line.Text, "\r\n")); line.Level == "" {
+	for i, line := range slices.Backward(lines) {
+		line.Level, line.Text = classify(strings.TrimRight(texts[i], "\r\n"))
+		if line.Level == "" {
 			continue
 		}
-		kind := strings.Map(func(r rune) rune {
-			if r >= '0' && r <= '9' {
-				return -1
-			}
-			return r
-		}, line.Text)
-		if seen[kind] || len(log.Lines) >= keptLines && line.Level != facts.LogFatal || len(log.Lines) >= 2*keptLines {
+		limit := keptLines
+		if line.Level == facts.LogFatal {
+			limit = 2 * keptLines
+		}
+		kind := withoutDigits(line.Text) // repeats differ in times, ports and counters
+		if seen[kind] || len(log.Lines) >= limit {
 			continue
 		}
 		seen[kind] = true
@@ -69,109 +79,38 @@ func Notable(source string, lines []facts.LogLine) facts.Log {
 	return log
 }
 
-// maskKeys empties each line that is the inside of a private key, or masks its end if a logger has
-// put something before it. A tail may lack the key's first line, so the shape counts too.
-func maskKeys(count int, line func(int) *string) {
-	const base64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
-	const marker = "PRIVATE KEY-----"
-	open := false
-	for i := range count {
-		text := strings.TrimSpace(*line(i))
-		if strings.Contains(text, marker) {
-			open = strings.LastIndex(text, "-----BEGIN") > strings.LastIndex(text, "-----END")
-			continue
+func withoutDigits(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r >= '0' && r <= '9' {
+			return -1
 		}
-		prefix := strings.TrimRight(text, base64)
-		word := text[len(prefix):]
-		full := len(word) >= 64 && len(word) <= 76 && word != strings.ToLower(word) && word != strings.ToUpper(word) // no digest in hex
-		last := i+1 < count && strings.Contains(*line(i + 1), marker) && !strings.Contains(*line(i + 1), "-----BEGIN")
-		switch {
-		case prefix == "" && (open || full || last):
-			*line(i) = ""
-		case word != "" && (full || last):
-			*line(i) = (*line(i))[:strings.LastIndex(*line(i), word)] + redact.Mask
-		}
-	}
+		return r
+	}, text)
 }
 
-// joined puts a value that klog spread over several lines, between "=<" and " >", back on one.
-func joined(lines []facts.LogLine) []facts.LogLine {
-	const longest = 4 << 10
-	var whole []facts.LogLine
-	open := false
+// joinKlogValues puts a value that klog spread over several lines, between "=<" and " >", back on one.
+func joinKlogValues(lines []facts.LogLine) []facts.LogLine {
+	const maxLength = 4 << 10
+	var joined []facts.LogLine
+	inValue := false
 	for _, line := range lines {
 		text := strings.TrimRight(line.Text, "\r\n")
-		if continues := text != "" && (text[0] == '\t' || text[0] == ' ' || text[0] == '>'); open && continues {
-			last := &whole[len(whole)-1]
-			if open = !strings.HasPrefix(strings.TrimSpace(text), ">"); open && len(last.Text) < longest {
-				last.Text += strings.TrimSpace(text) + " "
+		if inValue && hasAnyPrefix(text, "\t", " ", ">") {
+			text = strings.TrimSpace(text)
+			inValue = !strings.HasPrefix(text, ">")
+			last := &joined[len(joined)-1]
+			if inValue && len(last.Text) < maxLength {
+				last.Text += text + " "
 			}
 			continue
 		}
-		if line.Text, open = strings.CutSuffix(text, "=<"); open {
+		line.Text, inValue = strings.CutSuffix(text, "=<")
+		if inValue {
 			line.Text += "="
 		}
-		whole = append(whole, line)
+		joined = append(joined, line)
 	}
-	return whole
-}
-
-func classify(text string) (facts.LogLevel, string) {
-	switch {
-	case strings.TrimSpace(text) == "", isFiller(text):
-		return "", ""
-	case len(text) > 30 && strings.Contains("IWEF", text[:1]) && text[5] == ' ' && text[8] == ':': // klog
-		_, message, _ := strings.Cut(text, "] ")
-		if text[0] == 'E' && strings.HasPrefix(message, `"command failed"`) {
-			return facts.LogFatal, message
-		}
-		return level(text[:1]), message
-	case text[0] == '{':
-		return classifyJSON(text)
-	case strings.HasPrefix(text, "time="):
-		_, rest, _ := strings.Cut(text, " level=")
-		name, message, _ := strings.Cut(rest, " ")
-		return level(name), strings.TrimPrefix(message, "msg=")
-	case text[0] == '[' && strings.Contains(text, "] "):
-		name, message, _ := strings.Cut(text[1:], "] ")
-		return level(name), message
-	case strings.HasPrefix(text, "Error: "), strings.HasPrefix(text, "panic: "), strings.HasPrefix(text, "fatal error: "),
-		strings.HasPrefix(text, "flag provided but not defined"):
-		return facts.LogFatal, text
-	}
-	return facts.LogPlain, text
-}
-
-// isFiller recognises usage text, stack traces and deprecation notices.
-func isFiller(text string) bool {
-	return text[0] == ' ' || text[0] == '\t' || strings.HasSuffix(text, ":") || strings.HasPrefix(text, "Flag --") ||
-		strings.HasPrefix(text, "created by ") || strings.HasSuffix(text, ")") && !strings.Contains(strings.SplitN(text, "(", 2)[0], " ")
-}
-
-func classifyJSON(text string) (facts.LogLevel, string) {
-	if strings.HasPrefix(text, `{"level":"info"`) {
-		return "", ""
-	}
-	var entry struct{ Level, Msg, Error, Err string }
-	if json.Unmarshal([]byte(text), &entry) != nil {
-		return facts.LogPlain, text
-	}
-	if entry.Level == "" && entry.Err != "" { // Kubernetes' JSON format has no level
-		entry.Level = "error"
-	}
-	return level(entry.Level), strings.TrimSuffix(entry.Msg+": "+entry.Error+entry.Err, ": ")
-}
-
-func level(name string) facts.LogLevel {
-	switch strings.ToLower(name) {
-	case "w", "warn", "warning":
-		return facts.LogWarning
-	case "e", "error":
-		return facts.LogError
-	case "f", "fatal", "panic":
-		return facts.LogFatal
-	}
-	return ""
+	return joined
 }
 
 // Tail keeps the last lines of a program whose format is not known, and any fatal line before them.
@@ -179,7 +118,7 @@ func Tail(source, text string) facts.Log {
 	const kept = 5
 	log := facts.Log{Source: source}
 	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
-	maskKeys(len(lines), func(i int) *string { return &lines[i] })
+	maskKeys(lines)
 	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 	for i, line := range lines {
 		level, message := classify(line)

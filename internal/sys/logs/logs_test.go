@@ -16,7 +16,8 @@ func TestATailThatStartsInsideAKeyShowsNoneOfIt(t *testing.T) {
 		full + `\n` + full + `\nHunter2=\n` + end + `\n"}`,
 	} {
 		text += "\nKilled\n" + digest
-		if got := fmt.Sprint(Notable("", linesOf(text)), Tail("", text)); strings.Contains(got, "Hunter2") || strings.Count(got, "Killed") != 2 || strings.Count(got, digest) != 2 {
+		got := fmt.Sprint(Notable("", linesOf(text)), Tail("", text))
+		if strings.Contains(got, "Hunter2") || strings.Count(got, "Killed") != 2 || strings.Count(got, digest) != 2 {
 			t.Errorf("%q gave %s", text, got)
 		}
 	}

@@ -15,12 +15,14 @@ import (
 func (d Dialer) DNS(ctx context.Context, server, name string) (facts.Probe, []string) {
 	probe := facts.Probe{Target: server, Result: facts.NoSuchHost, Detail: "no address"}
 	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
-		reply, err := d.exchange(ctx, net.JoinHostPort(server, "53"), new(dns.Msg).SetQuestion(dns.Fqdn(name), kind))
+		question := new(dns.Msg).SetQuestion(dns.Fqdn(name), kind)
+		reply, err := d.exchange(ctx, net.JoinHostPort(server, "53"), question)
 		if err != nil {
 			return Classify(server, err), nil
 		}
 		if reply.Rcode != dns.RcodeSuccess {
-			if probe.Detail = "answers " + dns.RcodeToString[reply.Rcode]; reply.Rcode != dns.RcodeNameError {
+			probe.Detail = "answers " + dns.RcodeToString[reply.Rcode]
+			if reply.Rcode != dns.RcodeNameError { // NXDOMAIN comes from a server that works
 				probe.Result = facts.Unhealthy
 			}
 			return probe, nil
@@ -33,21 +35,19 @@ func (d Dialer) DNS(ctx context.Context, server, name string) (facts.Probe, []st
 }
 
 // exchange repeats the question each second on one socket, so that neither a lost packet nor a
-// slow reply counts as silence.
+// slow reply counts as a timeout.
 func (d Dialer) exchange(ctx context.Context, address string, question *dns.Msg) (*dns.Msg, error) {
 	socket, err := d.DialContext(ctx, "udp", address)
 	if err != nil {
 		return nil, err
 	}
 	defer socket.Close()
-	defer context.AfterFunc(ctx, func() { socket.Close() })()
+	stop := context.AfterFunc(ctx, func() { socket.Close() }) // interrupts a read
+	defer stop()
+
 	conn := &dns.Conn{Conn: socket, UDPSize: dns.DefaultMsgSize}
 	for ctx.Err() == nil {
-		var reply *dns.Msg
-		_ = socket.SetDeadline(time.Now().Add(time.Second)) // a closed socket fails just below
-		if err = conn.WriteMsg(question); err == nil {
-			reply, err = conn.ReadMsg()
-		}
+		reply, err := askOnce(conn, question)
 		if err == nil && reply.Id == question.Id {
 			return reply, nil
 		}
@@ -56,6 +56,15 @@ func (d Dialer) exchange(ctx context.Context, address string, question *dns.Msg)
 		}
 	}
 	return nil, ctx.Err()
+}
+
+// askOnce sends a question, and waits a second for a reply.
+func askOnce(conn *dns.Conn, question *dns.Msg) (*dns.Msg, error) {
+	_ = conn.SetDeadline(time.Now().Add(time.Second)) // a closed socket fails just below
+	if err := conn.WriteMsg(question); err != nil {
+		return nil, err
+	}
+	return conn.ReadMsg()
 }
 
 func addressesIn(reply *dns.Msg) []string {

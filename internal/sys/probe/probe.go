@@ -45,6 +45,8 @@ func (d Dialer) DialContext(ctx context.Context, network, address string) (net.C
 	return new(net.Dialer).DialContext(ctx, network, address)
 }
 
+// isOwn reports whether host is an address of this machine. A name is not: to resolve it would
+// send a DNS query.
 func isOwn(host string) bool {
 	addr, err := netip.ParseAddr(host)
 	if err != nil {
@@ -72,6 +74,9 @@ func (d Dialer) TCP(ctx context.Context, address string) facts.Probe {
 func (d Dialer) Transport(config *tls.Config) *http.Transport {
 	return &http.Transport{DialContext: d.DialContext, TLSClientConfig: config, DisableKeepAlives: true}
 }
+
+// maxBody bounds what is read of an HTTP response.
+const maxBody = 256 << 10
 
 // Reply is the start of an HTTP response.
 type Reply struct {
@@ -102,20 +107,23 @@ func HTTP(ctx context.Context, transport http.RoundTripper, ask Request) (facts.
 		return Classify(ask.URL, err), Reply{}
 	}
 	defer response.Body.Close()
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 256<<10))
-	return Classify(ask.URL, nil), Reply{response.StatusCode, response.Header, string(body)}
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxBody))
+	return Classify(ask.URL, nil), Reply{Status: response.StatusCode, Header: response.Header, Body: string(body)}
 }
 
 // Health asks a health endpoint as the kubelet does: it sends no credentials and trusts any certificate.
 func (d Dialer) Health(ctx context.Context, address string) facts.Probe {
-	result, reply := HTTP(ctx, d.Transport(&tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384}}), Request{URL: address})
-	if !result.OK() || reply.Status < 400 {
+	transport := d.Transport(&tls.Config{InsecureSkipVerify: true})
+	result, reply := HTTP(ctx, transport, Request{URL: address})
+	if !result.OK() || reply.Status < http.StatusBadRequest {
 		return result
 	}
-	result.Result, result.Detail = facts.Unhealthy, fmt.Sprintf("HTTP %d", reply.Status)
+	result.Result = facts.Unhealthy
+	result.Detail = fmt.Sprintf("HTTP %d", reply.Status)
 	if reply.Status == http.StatusUnauthorized || reply.Status == http.StatusForbidden {
 		result.Result = facts.Unauthorized
 	}
+	// Kubernetes marks each failed health check with [-]; etcd answers in JSON.
 	for line := range strings.Lines(reply.Body) {
 		if strings.HasPrefix(line, "[-]") || strings.HasPrefix(line, `{"health"`) {
 			result.Detail += " " + strings.TrimSuffix(strings.TrimSpace(line), ": reason withheld")
@@ -132,16 +140,18 @@ func Classify(target string, err error) facts.Probe {
 		return probe
 	}
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		err = urlErr.Err
+		err = urlErr.Err // without the URL, which is the target
 	}
-	probe.Result, probe.Detail = facts.Broken, redact.Line(err.Error())
+	probe.Result = facts.Broken
+	probe.Detail = redact.Line(err.Error())
+
 	_, isDNS := errors.AsType[*net.DNSError](err)
 	netErr, isNet := errors.AsType[net.Error](err)
 	verification, isTLS := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(err, ErrOffMachine):
 		probe.Result = facts.NotProbed
-	case isDNS:
+	case isDNS: // before timeouts, since a lookup can time out too
 		probe.Result = facts.NoSuchHost
 	case errors.Is(err, syscall.ECONNREFUSED):
 		probe.Result, probe.Detail = facts.Refused, "connection refused"
@@ -152,7 +162,8 @@ func Classify(target string, err error) facts.Probe {
 	case errors.Is(err, context.DeadlineExceeded), isNet && netErr.Timeout():
 		probe.Result, probe.Detail = facts.Timeout, "no answer"
 	case isTLS:
-		probe.Result, probe.Detail = certificateFault(verification.Err), redact.Line(verification.Err.Error())
+		probe.Result = certificateFault(verification.Err)
+		probe.Detail = redact.Line(verification.Err.Error())
 		if len(verification.UnverifiedCertificates) > 0 {
 			probe.Peer = new(Describe(verification.UnverifiedCertificates[0]))
 		}
@@ -160,6 +171,7 @@ func Classify(target string, err error) facts.Probe {
 	return probe
 }
 
+// certificateFault classifies a failed verification. x509.Expired also means "not yet valid".
 func certificateFault(err error) facts.Result {
 	if _, ok := errors.AsType[x509.HostnameError](err); ok {
 		return facts.WrongName
@@ -175,8 +187,13 @@ func certificateFault(err error) facts.Result {
 func Describe(cert *x509.Certificate) facts.Certificate {
 	sum := sha256.Sum256(cert.RawSubjectPublicKeyInfo)
 	described := facts.Certificate{
-		CommonName: cert.Subject.CommonName, Groups: cert.Subject.Organization, Issuer: cert.Issuer.CommonName,
-		Fingerprint: hex.EncodeToString(sum[:]), NotBefore: cert.NotBefore, NotAfter: cert.NotAfter, IsCA: cert.IsCA,
+		CommonName:  cert.Subject.CommonName,
+		Groups:      cert.Subject.Organization,
+		Issuer:      cert.Issuer.CommonName,
+		Fingerprint: hex.EncodeToString(sum[:]),
+		NotBefore:   cert.NotBefore,
+		NotAfter:    cert.NotAfter,
+		IsCA:        cert.IsCA,
 	}
 	described.Names = append(described.Names, cert.DNSNames...)
 	for _, ip := range cert.IPAddresses {

@@ -6,26 +6,30 @@ import (
 	"kdoctor/internal/facts"
 )
 
-// Batch reads files that are held together, such as a unit and its drop-ins, up to a size for all.
+// Batch reads files that are kept in memory together, such as a unit and its drop-ins, up to a size for all.
 // A limit for each alone would not bound the memory.
 type Batch struct {
-	fs          FS
-	limit, left int64
+	fs        FS
+	limitMiB  int64
+	remaining int64 // in bytes
 }
 
 // Batch starts a batch of so many MiB.
-func (f FS) Batch(mebibytes int64) *Batch { return &Batch{f, mebibytes, mebibytes << 20} }
+func (f FS) Batch(mebibytes int64) *Batch {
+	return &Batch{fs: f, limitMiB: mebibytes, remaining: mebibytes << 20}
+}
 
-// Admit counts a file in, or else marks it as failed. What Read refuses anyway is not counted.
+// Admit counts a file in, or else marks it as failed.
 func (b *Batch) Admit(file *facts.File) bool {
-	switch {
-	case !file.Mode.IsRegular() || file.Size > MaxFileSize:
-	case file.Size > b.left:
-		file.Outcome = facts.Outcome{State: facts.Failed, Error: fmt.Sprintf("is not read: with the files that go with it, it is larger than %d MiB", b.limit)}
-		return false
-	default:
-		b.left -= file.Size
+	if !file.Mode.IsRegular() || file.Size > MaxFileSize {
+		return true // Read refuses it with a better reason, so it costs nothing
 	}
+	if file.Size > b.remaining {
+		message := fmt.Sprintf("is not read: with the files that go with it, it is larger than %d MiB", b.limitMiB)
+		file.Outcome = facts.Outcome{State: facts.Failed, Error: message}
+		return false
+	}
+	b.remaining -= file.Size
 	return true
 }
 

@@ -7,16 +7,24 @@ import (
 	"kdoctor/internal/facts"
 )
 
-// Disk measures the file system that holds path, or would hold it.
-func Disk(fs FS, signal, path string) (facts.Disk, bool) {
+// Disk measures the file system that path is on, or would be on once it is created.
+func Disk(_ FS, signal, path string) (facts.Disk, bool) {
 	var stat syscall.Statfs_t
-	for dir := path; syscall.Statfs(dir+"/", &stat) != nil; dir = dir[:strings.LastIndexByte(dir, '/')] {
-		if !strings.Contains(dir, "/") {
+	dir := path
+	for syscall.Statfs(dir+"/", &stat) != nil {
+		slash := strings.LastIndexByte(dir, '/')
+		if slash < 0 {
 			return facts.Disk{}, false
 		}
+		dir = dir[:slash]
 	}
-	return facts.Disk{
-		Signal: signal, Path: path, Bytes: int64(stat.Blocks) * stat.Bsize, FreeBytes: int64(stat.Bavail) * stat.Bsize,
-		Inodes: int64(stat.Files), FreeInodes: int64(stat.Ffree),
-	}, stat.Blocks > 0
+	disk := facts.Disk{
+		Signal:     signal,
+		Path:       path,
+		Bytes:      int64(stat.Blocks) * stat.Bsize,
+		FreeBytes:  int64(stat.Bavail) * stat.Bsize,
+		Inodes:     int64(stat.Files),
+		FreeInodes: int64(stat.Ffree),
+	}
+	return disk, stat.Blocks > 0
 }
