@@ -10,64 +10,72 @@ import (
 	"kdoctor/internal/facts"
 )
 
+// proxyRefusal matches a proxy's answer to CONNECT, of which Go's client keeps only the words after the status code.
+var proxyRefusal = regexp.MustCompile(`(Head|Get) \\?"https://[^"]*": [A-Z][a-z]`)
+
+// pullError is one way in which a pull fails.
+type pullError struct {
+	reason      Reason
+	description string
+	substrings  []string // of the runtime's message, in lower case
+}
+
+// pullErrors is in order of precedence: a failed lookup also says "dial tcp", and a missing platform "not found".
+func pullErrors() []pullError {
+	return []pullError{{
+		reason:      PullProxy,
+		description: "the proxy fails",
+		substrings:  []string{"proxyconnect", "proxy authentication required", ": bad gateway"},
+	}, {
+		reason:      PullDNS,
+		description: "the registry's name does not resolve",
+		substrings:  []string{": lookup ", "no such host"},
+	}, {
+		reason:      PullTLS,
+		description: "TLS to the registry fails",
+		substrings:  []string{"x509:", "tls:", "http response to https client"},
+	}, {
+		reason:      RateLimit,
+		description: "the registry's rate limit is reached",
+		substrings:  []string{"toomanyrequests", "too many requests", "rate limit"},
+	}, {
+		reason:      Architecture,
+		description: "it is not built for the node's processor",
+		substrings:  []string{"no match for platform", "no matching manifest", "no image found in"},
+	}, {
+		reason:      NeedsLogin,
+		description: "the registry wants credentials, or hides that the repository does not exist",
+		substrings: []string{
+			"unauthorized", "access denied", "authorization failed", "no basic auth", "403 forbidden",
+			"authentication required", "denied:",
+		},
+	}, {
+		reason:      NoSuchImage,
+		description: "the registry has no such repository or tag",
+		substrings:  []string{"not found", "manifest unknown", "name unknown"},
+	}, {
+		reason:      PullNetwork,
+		description: "the registry cannot be reached",
+		substrings:  []string{"dial tcp", "timeout", "connection reset", "deadline exceeded", ": eof"},
+	}}
+}
+
 // ClassifyPull tells the failures to pull an image apart by the runtime's message.
-func ClassifyPull(message string) (Reason, string) {
-	// Of a proxy's refusal, Go's client keeps only the words after the status code.
-	if regexp.MustCompile(`(Head|Get) \\?"https://[^"]*": [A-Z][a-z]`).MatchString(message) {
+func ClassifyPull(message string) (reason Reason, description string) {
+	if proxyRefusal.MatchString(message) {
 		return PullProxy, "the proxy refuses the connection"
 	}
 	message = strings.ToLower(message)
-	for _, kind := range []struct {
-		reason Reason
-		why    string
-		signs  []string
-	}{
-		{PullProxy, "the proxy fails", []string{"proxyconnect", "proxy authentication required", ": bad gateway"}},
-		{PullDNS, "the registry's name does not resolve", []string{": lookup ", "no such host"}},
-		{PullTLS, "TLS to the registry fails", []string{"x509:", "tls:", "http response to https client"}},
-		{RateLimit, "the registry's rate limit is reached", []string{"toomanyrequests", "too many requests", "rate limit"}},
-		{Architecture, "it is not built for the node's processor", []string{"no match for platform", "no matching manifest", "no image found in"}},
-		{NeedsLogin, "the registry wants credentials, or hides that the repository does not exist", []string{
-			"unauthorized", "access denied", "authorization failed", "no basic auth", "403 forbidden", "authentication required", "denied:",
-		}},
-		{NoSuchImage, "the registry has no such repository or tag", []string{"not found", "manifest unknown", "name unknown"}},
-		{PullNetwork, "the registry cannot be reached", []string{"dial tcp", "timeout", "connection reset", "deadline exceeded", ": eof"}},
-	} {
-		if slices.ContainsFunc(kind.signs, func(sign string) bool { return strings.Contains(message, sign) }) {
-			return kind.reason, kind.why
+	for _, known := range pullErrors() {
+		if containsAny(message, known.substrings...) {
+			return known.reason, known.description
 		}
 	}
 	return PullOther, "the pull fails"
 }
 
-func (e *explainer) pullFailure(c Diagnosis, status *corev1.ContainerStatus) Diagnosis {
-	waiting, source := status.State.Waiting, "Pod/"+c.Pod.Name
-	switch waiting.Reason {
-	case "InvalidImageName":
-		return c.is(BadImageName, "has an image name that is not valid").see(source, waiting.Message).advise("Correct the name.")
-	case "ErrImageNeverPull":
-		return c.is(NoSuchImage, "needs %s, which is not on its node", status.Image).see(source, waiting.Message).
-			advise("Import it on %s (with containerd: ctr -n k8s.io images import), or change imagePullPolicy.", c.Pod.Spec.NodeName)
-	}
-	message := waiting.Message
-	for _, event := range e.events[string(c.Pod.UID)] { // before 1.32 a back-off drops the cause from the status
-		if known, _ := ClassifyPull(message); known == PullOther && strings.HasPrefix(event.Message, "Failed to pull image") {
-			message, source = event.Message, "event of "+source
-		}
-	}
-	reason, why := ClassifyPull(message)
-	c = c.is(reason, "cannot pull %s: %s", status.Image, why).see(source, Innermost(message))
-	switch reason {
-	case NeedsLogin:
-		return e.credentials(c)
-	case NoSuchImage:
-		return c.advise("Correct the image's name or tag, or push it.")
-	case RateLimit:
-		return c.advise("Wait, log in through imagePullSecrets, or use a mirror.")
-	case Architecture:
-		return c.advise("Use an image for the node's architecture, or select nodes by kubernetes.io/arch.")
-	}
-	return c.onNode()
+func containsAny(text string, substrings ...string) bool {
+	return slices.ContainsFunc(substrings, func(substring string) bool { return strings.Contains(text, substring) })
 }
 
 // Innermost drops the layers of a runtime's error that only repeat the image's name.
@@ -75,27 +83,87 @@ func Innermost(message string) string {
 	if _, rest, ok := strings.Cut(message, "failed to resolve image: "); ok {
 		return rest
 	}
-	for _, wrapper := range []string{"failed to resolve reference", "failed to pull and unpack image", "failed to setup network for sandbox"} {
-		if i := strings.LastIndex(message, wrapper); i >= 0 {
-			if _, rest, ok := strings.Cut(message[i:], `": `); ok {
-				return rest
-			}
+	wrappers := []string{
+		"failed to resolve reference",
+		"failed to pull and unpack image",
+		"failed to setup network for sandbox",
+	}
+	for _, wrapper := range wrappers {
+		start := strings.LastIndex(message, wrapper)
+		if start < 0 {
+			continue
+		}
+		if _, rest, ok := strings.Cut(message[start:], `": `); ok {
+			return rest
 		}
 	}
 	return message
 }
 
-func (e *explainer) credentials(c Diagnosis) Diagnosis {
-	namespace := c.Pod.Namespace
-	if len(c.Pod.Spec.ImagePullSecrets) == 0 {
-		return c.see("Pod/"+c.Pod.Name, "has no imagePullSecrets").
-			advise("Check the name. If the image is private, run `kubectl -n %s create secret docker-registry` and name the Secret in imagePullSecrets.", namespace)
+// pullFailure explains a container that is waiting for its image.
+func (e *explainer) pullFailure(d Diagnosis, status *corev1.ContainerStatus) Diagnosis {
+	waiting := status.State.Waiting
+	switch waiting.Reason {
+	case "InvalidImageName":
+		return d.withReason(BadImageName, "has an image name that is not valid").
+			withPodEvidence(waiting.Message).
+			advise("Correct the name.")
+	case "ErrImageNeverPull":
+		return d.withReason(NoSuchImage, "needs %s, which is not on its node", status.Image).
+			withPodEvidence(waiting.Message).
+			advise("Import it on %s (with containerd: ctr -n k8s.io images import), or change imagePullPolicy.",
+				d.Pod.Spec.NodeName)
 	}
-	for _, secret := range c.Pod.Spec.ImagePullSecrets {
+
+	source, message := e.pullMessage(d.Pod, waiting.Message)
+	reason, description := ClassifyPull(message)
+	d = d.withReason(reason, "cannot pull %s: %s", status.Image, description).
+		withEvidence(source, Innermost(message))
+	switch reason {
+	case NeedsLogin:
+		return e.adviseOnCredentials(d)
+	case NoSuchImage:
+		return d.advise("Correct the image's name or tag, or push it.")
+	case RateLimit:
+		return d.advise("Wait, log in through imagePullSecrets, or use a mirror.")
+	case Architecture:
+		return d.advise("Use an image for the node's architecture, or select nodes by kubernetes.io/arch.")
+	default:
+		return d.adviseNodeCheck()
+	}
+}
+
+// pullMessage finds the message that says why a pull failed. Before Kubernetes 1.32, a back-off drops
+// the cause from the container's status, and only an event still has it.
+func (e *explainer) pullMessage(pod *corev1.Pod, statusMessage string) (source, message string) {
+	source = "Pod/" + pod.Name
+	message = statusMessage
+	for _, event := range e.events[string(pod.UID)] {
+		if reason, _ := ClassifyPull(message); reason != PullOther {
+			break
+		}
+		if strings.HasPrefix(event.Message, "Failed to pull image") {
+			source = "event of " + source
+			message = event.Message
+		}
+	}
+	return source, message
+}
+
+// adviseOnCredentials tells a pull secret that is not configured, one that is missing and one that is rejected apart.
+func (e *explainer) adviseOnCredentials(d Diagnosis) Diagnosis {
+	namespace := d.Pod.Namespace
+	if len(d.Pod.Spec.ImagePullSecrets) == 0 {
+		return d.withPodEvidence("has no imagePullSecrets").
+			advise("Check the name. If the image is private, run `kubectl -n %s create secret docker-registry` "+
+				"and name the Secret in imagePullSecrets.", namespace)
+	}
+	for _, secret := range d.Pod.Spec.ImagePullSecrets {
 		if e.cluster.PullSecrets[namespace+"/"+secret.Name].State == facts.Absent {
-			return c.see("Pod/"+c.Pod.Name, "imagePullSecrets names the Secret "+secret.Name+", which does not exist").
+			return d.withPodEvidence("imagePullSecrets names the Secret "+secret.Name+", which does not exist").
 				advise("Create that Secret in namespace %s with `kubectl create secret docker-registry`.", namespace)
 		}
 	}
-	return c.advise("The registry does not accept what imagePullSecrets holds. Check the Secret's server, user and password.")
+	return d.advise("The registry does not accept what imagePullSecrets holds. " +
+		"Check the Secret's server, user and password.")
 }

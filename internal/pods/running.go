@@ -1,11 +1,9 @@
 package pods
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,68 +11,133 @@ import (
 	"kdoctor/internal/redact"
 )
 
-// eventLag is how far a repeated event can be behind: after a burst, the kubelet sends one in five minutes.
-const eventLag = 15 * time.Minute
+// The reasons of the kubelet's events.
+const (
+	eventSandboxFailed   = "FailedCreatePodSandBox"
+	eventMountFailed     = "FailedMount"
+	eventAttachFailed    = "FailedAttachVolume"
+	eventNetworkNotReady = "NetworkNotReady"
+	eventProbeFailed     = "Unhealthy"
+)
 
 // notRunning explains a pod that has a node.
-func (e *explainer) notRunning(c Diagnosis) Diagnosis {
-	pod, node := c.Pod, c.Pod.Spec.NodeName
-	source := "Pod/" + pod.Name
-	if known := e.nodes[node]; known != nil && facts.NodeCondition(known, corev1.NodeReady).Status == corev1.ConditionUnknown {
-		return c.is(NodeDown, "is on a node that has stopped reporting").see("Node/"+node, facts.NodeCondition(known, corev1.NodeReady).Message).onNode()
-	} else if known == nil && e.cluster.Nodes.OK() && !e.cluster.Access.Value.KubeletCredentials {
-		return c.is(NodeDown, "is bound to a node that does not exist").see(source, "nodeName: "+node).advise("Correct nodeName, or leave it out for the scheduler to fill in.")
+func (e *explainer) notRunning(d Diagnosis) Diagnosis {
+	pod := d.Pod
+	if down, ok := e.nodeDown(d); ok {
+		return down
 	}
 	if status := facts.Pulling(pod); status != nil {
-		return e.pullFailure(c, status)
+		return e.pullFailure(d, status)
 	}
 	if status := facts.Waiting(pod, "CreateContainerConfigError"); status != nil {
-		if c = c.see(source, status.State.Waiting.Message); strings.Contains(status.State.Waiting.Message, "not found") || strings.Contains(status.State.Waiting.Message, "find key") {
-			return c.missingInput()
-		}
-		return c.is(CannotStart, "has a container that the kubelet refuses to create").advise("Correct the setting that the message names.")
+		return configError(d, status.State.Waiting.Message)
 	}
 	if status := facts.Waiting(pod, "CreateContainerError", "RunContainerError"); status != nil {
-		return c.is(CannotStart, "has a container that cannot be started").see(source, status.State.Waiting.Message).advise("Check the container's command, mounts and user.")
+		return cannotStart(d.withPodEvidence(status.State.Waiting.Message))
 	}
-	event, running := e.latest(pod, "FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "NetworkNotReady"), slices.ContainsFunc(
-		slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
+
+	// If the kubelet has failed to set up the pod since the last exit, that is what holds it up now.
+	event := e.latestEvent(pod, eventSandboxFailed, eventMountFailed, eventAttachFailed, eventNetworkNotReady)
 	if status := facts.Crashing(pod); status != nil && !event.Last.After(facts.LastExit(status).FinishedAt.Time) {
-		return e.crashed(c, status)
+		return e.crashed(d, status)
 	}
-	switch quoted := c.see("event of "+source, event.Message); {
-	case running && pod.Status.Phase == corev1.PodPending:
-		return c.is(Creating, "is still running an init container").advise("%s", logsCommand(pod, "--all-containers"))
-	case running:
-		return c.is(NotReady, "runs, but is not ready").see("event of "+source, e.latest(pod, "Unhealthy").Message).advise("%s", logsCommand(pod, "--all-containers"))
-	case event.Reason == "NetworkNotReady":
-		return quoted.is(NoNetwork, "waits for its node's pod network").onNode()
-	case event.Reason == "FailedCreatePodSandBox" && (strings.Contains(event.Message, "sandbox image") || strings.Contains(event.Message, "failed to pull image")):
-		_, why := ClassifyPull(event.Message)
-		return quoted.is(SandboxImage, "cannot start, since its node cannot pull the sandbox image: %s", why).onNode()
-	case event.Reason == "FailedCreatePodSandBox" && strings.Contains(event.Message, "network"):
-		return quoted.is(Sandbox, "cannot start, since the CNI plugin fails to set up its network").onNode()
-	case event.Reason == "FailedCreatePodSandBox":
-		return quoted.is(Sandbox, "cannot start, since the runtime fails to create its sandbox").onNode()
-	case strings.HasSuffix(event.Message, "not found") && (strings.Contains(event.Message, `configmap "`) || strings.Contains(event.Message, `secret "`)):
-		return quoted.missingInput()
-	case event.Reason != "":
-		return quoted.is(Mount, "cannot mount a volume").advise("Provide the volume, or correct its definition in the pod.")
-	case !e.cluster.Events.OK() && e.cluster.Events.State != facts.NotCollected:
-		c = c.see("events", "could not be read: "+e.cluster.Events.Error)
+	if hasRunningContainer(pod) {
+		return e.notReady(d)
 	}
-	return c.is(Creating, "has not started yet").onNode()
+	if event.Reason != "" {
+		return setupFailure(d, event)
+	}
+	if events := e.cluster.Events; !events.OK() && events.State != facts.NotCollected {
+		d = d.withEvidence("events", "could not be read: "+events.Error)
+	}
+	return d.withReason(Creating, "has not started yet").adviseNodeCheck()
 }
 
-func (c Diagnosis) onNode() Diagnosis {
-	return c.advise("Run `sudo kdoctor check` on %s.", c.Pod.Spec.NodeName)
+// nodeDown explains a pod whose node is missing or silent, so that no kubelet updates its status.
+func (e *explainer) nodeDown(d Diagnosis) (Diagnosis, bool) {
+	name := d.Pod.Spec.NodeName
+	node := e.nodes[name]
+	if node == nil {
+		allNodesListed := e.cluster.Nodes.OK() && !e.cluster.Access.Value.KubeletCredentials
+		if !allNodesListed {
+			return d, false
+		}
+		return d.withReason(NodeDown, "is bound to a node that does not exist").
+			withPodEvidence("nodeName: " + name).
+			advise("Correct nodeName, or leave it out for the scheduler to fill in."), true
+	}
+	ready := facts.NodeCondition(node, corev1.NodeReady)
+	if ready.Status != corev1.ConditionUnknown {
+		return d, false
+	}
+	return d.withReason(NodeDown, "is on a node that has stopped reporting").
+		withEvidence("Node/"+name, ready.Message).
+		adviseNodeCheck(), true
 }
 
-func (c Diagnosis) missingInput() Diagnosis {
-	return c.is(MissingInput, "needs a ConfigMap or Secret that is missing").advise("Create it in namespace %s, or correct the name in the pod.", c.Pod.Namespace)
+// configError explains a container that waits with CreateContainerConfigError.
+func configError(d Diagnosis, message string) Diagnosis {
+	d = d.withPodEvidence(message)
+	if containsAny(message, "not found", "find key") {
+		return missingInput(d)
+	}
+	return d.withReason(CannotStart, "has a container that the kubelet refuses to create").
+		advise("Correct the setting that the message names.")
 }
 
-func (e *explainer) latest(pod *corev1.Pod, reasons ...string) facts.Event {
+func cannotStart(d Diagnosis) Diagnosis {
+	return d.withReason(CannotStart, "has a container that cannot be started").
+		advise("Check the container's command, mounts and user.")
+}
+
+func missingInput(d Diagnosis) Diagnosis {
+	return d.withReason(MissingInput, "needs a ConfigMap or Secret that is missing").
+		advise("Create it in namespace %s, or correct the name in the pod.", d.Pod.Namespace)
+}
+
+func hasRunningContainer(pod *corev1.Pod) bool {
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	return slices.ContainsFunc(statuses, func(status corev1.ContainerStatus) bool { return status.State.Running != nil })
+}
+
+// notReady explains a pod in which a container is running.
+func (e *explainer) notReady(d Diagnosis) Diagnosis {
+	d = d.adviseLogs("--all-containers")
+	if d.Pod.Status.Phase == corev1.PodPending {
+		return d.withReason(Creating, "is still running an init container")
+	}
+	return d.withReason(NotReady, "runs, but is not ready").
+		withEvent(e.latestEvent(d.Pod, eventProbeFailed))
+}
+
+// setupFailure explains a pod from an event about its sandbox, network or volumes.
+func setupFailure(d Diagnosis, event facts.Event) Diagnosis {
+	d = d.withEvent(event)
+	switch {
+	case event.Reason == eventNetworkNotReady:
+		return d.withReason(NoNetwork, "waits for its node's pod network").adviseNodeCheck()
+	case event.Reason == eventSandboxFailed:
+		return sandboxFailure(d, event.Message).adviseNodeCheck()
+	case strings.HasSuffix(event.Message, "not found") && containsAny(event.Message, `configmap "`, `secret "`):
+		return missingInput(d)
+	}
+	return d.withReason(Mount, "cannot mount a volume").
+		advise("Provide the volume, or correct its definition in the pod.")
+}
+
+func sandboxFailure(d Diagnosis, message string) Diagnosis {
+	switch {
+	case containsAny(message, "sandbox image", "failed to pull image"):
+		_, description := ClassifyPull(message)
+		return d.withReason(SandboxImage, "cannot start, since its node cannot pull the sandbox image: %s", description)
+	case strings.Contains(message, "network"):
+		return d.withReason(Sandbox, "cannot start, since the CNI plugin fails to set up its network")
+	}
+	return d.withReason(Sandbox, "cannot start, since the runtime fails to create its sandbox")
+}
+
+// latestEvent returns the pod's newest event with one of the reasons, or the zero Event.
+func (e *explainer) latestEvent(pod *corev1.Pod, reasons ...string) facts.Event {
 	for _, event := range slices.Backward(e.events[string(pod.UID)]) {
 		// The kubelet's summary of a mount timeout follows, and hides, the event with the cause.
 		if slices.Contains(reasons, event.Reason) && !strings.HasPrefix(event.Message, "Unable to attach or mount") {
@@ -84,71 +147,10 @@ func (e *explainer) latest(pod *corev1.Pod, reasons ...string) facts.Event {
 	return facts.Event{}
 }
 
-func (e *explainer) crashed(c Diagnosis, status *corev1.ContainerStatus) Diagnosis {
-	exit := facts.LastExit(status)
-	detail := fmt.Sprintf("container %s exited with code %d (%s); restarts: %d", status.Name, exit.ExitCode, exit.Reason, status.RestartCount)
-	c = c.see("Pod/"+c.Pod.Name, strings.TrimSuffix(detail+": "+exit.Message, ": "))
-	log, read := e.cluster.Logs[facts.LogKey(c.Pod, status.Name)]
-	for _, line := range log.Lines {
-		c = c.see("its log", line.Text)
-	}
-	if c.Since = exit.FinishedAt.Time; !read {
-		c = c.advise("%s", logsCommand(c.Pod, "--previous -c "+status.Name))
-	}
-	text := fmt.Sprint(c.Evidence)
-	switch {
-	case exit.Reason == "OOMKilled":
-		limit := "no limit of its own, so the node ran out"
-		for _, container := range slices.Concat(c.Pod.Spec.InitContainers, c.Pod.Spec.Containers) {
-			if memory := container.Resources.Limits.Memory(); container.Name == status.Name && !memory.IsZero() {
-				limit = "a limit of " + memory.String()
-			}
-		}
-		return c.is(OutOfMemory, "is killed for lack of memory").advise("Container %s has %s. Give it more, or make it use less.", status.Name, limit)
-	case strings.Contains(text, "exec format error"):
-		return c.is(Architecture, "has an image built for another processor").advise("Use an image for the node's architecture.")
-	case exit.Reason == "StartError":
-		return c.is(CannotStart, "has a container that cannot be started").advise("Check the container's command, mounts and user.")
-	}
-	return e.ended(c, status.Name, exit)
+func (d Diagnosis) adviseLogs(flags string) Diagnosis {
+	return d.advise("Read its log: %s", logsCommand(d.Pod, flags))
 }
 
-// ended tells a program that gave up from one that was stopped.
-func (e *explainer) ended(c Diagnosis, container string, exit *corev1.ContainerStateTerminated) Diagnosis {
-	const killed, terminated = 128 + 9, 128 + 15
-	probe := e.failedProbe(c.Pod, container, exit.StartedAt.Time)
-	if probe.Message != "" {
-		c = c.see("event of Pod/"+c.Pod.Name, probe.Message)
-	}
-	switch code := exit.ExitCode; {
-	case probe.Message != "" && (code == 0 || code == killed || code == terminated):
-		return c.is(Crash, "keeps being restarted, since its %s probe fails", strings.ToLower(strings.Fields(probe.Message)[0])).
-			advise("Correct the probe, or give the program more time with a startup probe.")
-	case code == 0:
-		return c.is(Crash, "keeps ending without an error").advise("Its command must keep running; for work that ends, use a Job.")
-	case code == killed:
-		return c.is(Crash, "keeps being killed (exit code %d)", code).
-			advise("The usual cause is lack of memory, which the runtime does not always report. Run `journalctl -k -g oom` on %s.", c.Pod.Spec.NodeName)
-	}
-	c.Advice = cmp.Or(c.Advice, "Its log says why it ends.")
-	return c.is(Crash, "keeps crashing with exit code %d", exit.ExitCode)
-}
-
-// failedProbe returns a failure, since a time, of a probe over which the kubelet has stopped the container.
-func (e *explainer) failedProbe(pod *corev1.Pod, container string, since time.Time) facts.Event {
-	events := e.events[string(pod.UID)]
-	for _, event := range slices.Backward(events) {
-		kind, _, _ := strings.Cut(strings.ToLower(event.Message), " ")
-		stopped := func(other facts.Event) bool {
-			return strings.HasPrefix(other.Message, "Container "+container+" failed "+kind+" probe")
-		}
-		if event.Reason == "Unhealthy" && !event.Last.Before(since.Add(-eventLag)) && slices.ContainsFunc(events, stopped) {
-			return event
-		}
-	}
-	return facts.Event{}
-}
-
-func logsCommand(pod *corev1.Pod, options string) string {
-	return fmt.Sprintf("Read its log: kubectl -n %s logs %s %s", redact.Quote(pod.Namespace), redact.Quote(pod.Name), options)
+func logsCommand(pod *corev1.Pod, flags string) string {
+	return fmt.Sprintf("kubectl -n %s logs %s %s", redact.Quote(pod.Namespace), redact.Quote(pod.Name), flags)
 }

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
 )
 
 // These are the volume binder's rules. Its own package would link every API group, which costs
@@ -17,14 +18,7 @@ const (
 	noProvisioner = "kubernetes.io/no-provisioner"
 )
 
-func valueOr[T any](value *T, fallback T) T {
-	if value == nil {
-		return fallback
-	}
-	return *value
-}
-
-// classOf prefers the annotation that older manifests use.
+// classOf returns the storage class of a claim or volume. It prefers the annotation that older manifests use.
 func classOf(meta *metav1.ObjectMeta, field string) string {
 	if class, ok := meta.Annotations[corev1.BetaStorageClassAnnotation]; ok {
 		return class
@@ -32,49 +26,77 @@ func classOf(meta *metav1.ObjectMeta, field string) string {
 	return field
 }
 
+func claimClass(claim *corev1.PersistentVolumeClaim) string {
+	return classOf(&claim.ObjectMeta, ptr.Deref(claim.Spec.StorageClassName, ""))
+}
+
+// reachable reports whether a node meets a volume's node affinity. The binder looks only at the node's labels.
 func reachable(volume *corev1.PersistentVolume, node *nodeState) bool {
 	affinity := volume.Spec.NodeAffinity
 	if affinity == nil || affinity.Required == nil {
 		return true
 	}
-	matches, _ := helpers.MatchNodeSelectorTerms(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node.Labels}}, affinity.Required)
+	labelsOnly := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node.Labels}}
+	matches, _ := helpers.MatchNodeSelectorTerms(labelsOnly, affinity.Required)
 	return matches
 }
 
-// candidates returns the volumes of a class that the claim could be bound to. One that is reserved
+// candidateVolumes returns the volumes of a class that the claim could be bound to. One that is reserved
 // for the claim is its only choice.
-func candidates(claim *corev1.PersistentVolumeClaim, class string, volumes []corev1.PersistentVolume) (found []*corev1.PersistentVolume) {
+func candidateVolumes(
+	claim *corev1.PersistentVolumeClaim, class string, volumes []corev1.PersistentVolume,
+) []*corev1.PersistentVolume {
 	selector := labels.Everything()
 	if claim.Spec.Selector != nil {
-		var err error
-		if selector, err = metav1.LabelSelectorAsSelector(claim.Spec.Selector); err != nil {
+		parsed, err := metav1.LabelSelectorAsSelector(claim.Spec.Selector)
+		if err != nil {
 			return nil
 		}
+		selector = parsed
 	}
+	var found []*corev1.PersistentVolume
 	for i := range volumes {
 		volume := &volumes[i]
-		if classOf(&volume.ObjectMeta, volume.Spec.StorageClassName) != class || !serves(volume, claim) {
+		if classOf(&volume.ObjectMeta, volume.Spec.StorageClassName) != class || !satisfies(volume, claim) {
 			continue
 		}
-		if ref := volume.Spec.ClaimRef; ref != nil {
-			if ref.Namespace == claim.Namespace && ref.Name == claim.Name && (ref.UID == "" || ref.UID == claim.UID) {
-				return []*corev1.PersistentVolume{volume}
-			}
-			continue
+		if isReservedFor(volume, claim) {
+			return []*corev1.PersistentVolume{volume}
 		}
-		lacksMode := slices.ContainsFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool {
-			return !slices.Contains(volume.Spec.AccessModes, mode)
-		})
-		if volume.Status.Phase == corev1.VolumeAvailable && !lacksMode && selector.Matches(labels.Set(volume.Labels)) {
+		available := volume.Spec.ClaimRef == nil && volume.Status.Phase == corev1.VolumeAvailable
+		if available && hasAccessModes(volume, claim) && selector.Matches(labels.Set(volume.Labels)) {
 			found = append(found, volume)
 		}
 	}
 	return found
 }
 
-func serves(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
-	const usual = corev1.PersistentVolumeFilesystem
-	return volume.DeletionTimestamp == nil && volume.Spec.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) >= 0 &&
-		valueOr(volume.Spec.VolumeMode, usual) == valueOr(claim.Spec.VolumeMode, usual) &&
-		valueOr(volume.Spec.VolumeAttributesClassName, "") == valueOr(claim.Spec.VolumeAttributesClassName, "")
+// satisfies checks what even a reserved volume must meet.
+func satisfies(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
+	if volume.DeletionTimestamp != nil {
+		return false
+	}
+	const defaultMode = corev1.PersistentVolumeFilesystem
+	has, wants := &volume.Spec, &claim.Spec
+	largeEnough := has.Capacity.Storage().Cmp(*wants.Resources.Requests.Storage()) >= 0
+	sameMode := ptr.Deref(has.VolumeMode, defaultMode) == ptr.Deref(wants.VolumeMode, defaultMode)
+	sameAttributes := ptr.Deref(has.VolumeAttributesClassName, "") == ptr.Deref(wants.VolumeAttributesClassName, "")
+	return largeEnough && sameMode && sameAttributes
+}
+
+func isReservedFor(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
+	ref := volume.Spec.ClaimRef
+	if ref == nil || ref.Namespace != claim.Namespace || ref.Name != claim.Name {
+		return false
+	}
+	return ref.UID == "" || ref.UID == claim.UID
+}
+
+func hasAccessModes(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
+	for _, mode := range claim.Spec.AccessModes {
+		if !slices.Contains(volume.Spec.AccessModes, mode) {
+			return false
+		}
+	}
+	return true
 }

@@ -36,7 +36,7 @@ func TestVolumesThatAClaimMayTake(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"tier": "fast"}}, Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeAvailable},
 			Spec: corev1.PersistentVolumeSpec{StorageClassName: "local", AccessModes: once, Capacity: size("1Gi")},
 		}
-		if c.change(&v); len(candidates(claim, "local", []volume{v})) != c.want {
+		if c.change(&v); len(candidateVolumes(claim, "local", []volume{v})) != c.want {
 			t.Errorf("%s: want %d candidates", name, c.want)
 		}
 	}

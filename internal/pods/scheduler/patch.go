@@ -8,16 +8,31 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 )
 
+// defaultTolerationSeconds is what the DefaultTolerationSeconds admission plugin gives every pod.
+const defaultTolerationSeconds = 300
+
+// toleration returns a toleration for this one taint.
 func toleration(taint corev1.Taint) corev1.Toleration {
+	operator := corev1.TolerationOpEqual
 	if taint.Value == "" {
-		return corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists, Effect: taint.Effect}
+		operator = corev1.TolerationOpExists
 	}
-	return corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpEqual, Value: taint.Value, Effect: taint.Effect}
+	return corev1.Toleration{Key: taint.Key, Operator: operator, Value: taint.Value, Effect: taint.Effect}
+}
+
+// tolerate returns the commands that add tolerations to the owning workload, or to the pod where
+// the owner's template cannot be changed. caveat tells the reader which pods that affects.
+func tolerate(pod *corev1.Pod, added []corev1.Toleration) (commands []string, caveat string) {
+	if hasPatchableOwner(pod) {
+		return tolerateInOwner(pod, added)
+	}
+	return tolerateInPod(pod, added)
 }
 
 // hasPatchableOwner reports whether kubectl's name for the owner's kind leads to the pod's template.
@@ -27,32 +42,41 @@ func hasPatchableOwner(pod *corev1.Pod) bool {
 	if ref == nil || len(validation.IsDNS1123Subdomain(ref.Name)) > 0 {
 		return false
 	}
-	_, ofRollout := pod.Labels["rollouts-pod-template-hash"] // Argo's ReplicaSet, whose template is a copy
-	return !ofRollout && slices.Contains([]string{"apps/v1 ReplicaSet", "apps/v1 DaemonSet", "apps/v1 StatefulSet", "v1 ReplicationController"}, ref.APIVersion+" "+ref.Kind)
+	// The template in the ReplicaSet of an Argo Rollout is only a copy.
+	if _, ofRollout := pod.Labels["rollouts-pod-template-hash"]; ofRollout {
+		return false
+	}
+	patchable := []string{"apps/v1 ReplicaSet", "apps/v1 DaemonSet", "apps/v1 StatefulSet", "v1 ReplicationController"}
+	return slices.Contains(patchable, ref.APIVersion+" "+ref.Kind)
 }
 
-// tolerate patches the owning workload, or the pod where the owner's template cannot be changed.
-// reach tells the reader which pods that affects.
-func tolerate(pod *corev1.Pod, added []corev1.Toleration) (commands []string, reach string) {
-	owner := facts.OwnerOf(pod)
-	if !hasPatchableOwner(pod) {
-		if owner.Kind != "Pod" {
-			reach = " (in this pod only; the others of its " + owner.Kind + " need the same entry in their template)"
-		}
-		var patch []map[string]any
-		for _, one := range added {
-			patch = append(patch, map[string]any{"op": "add", "path": "/spec/tolerations/-", "value": one})
-		}
-		if len(pod.Spec.Tolerations) == 0 {
-			patch = []map[string]any{{"op": "add", "path": "/spec/tolerations", "value": added}}
-		}
-		return []string{kubectl("-n", pod.Namespace, "patch", "pod", pod.Name, "--type=json", "-p", compact(patch))}, reach
+func tolerateInPod(pod *corev1.Pod, added []corev1.Toleration) (commands []string, caveat string) {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
 	}
+	var patch []operation
+	if len(pod.Spec.Tolerations) == 0 { // a JSON patch cannot append to a list that does not exist
+		patch = []operation{{Op: "add", Path: "/spec/tolerations", Value: added}}
+	} else {
+		for _, entry := range added {
+			patch = append(patch, operation{Op: "add", Path: "/spec/tolerations/-", Value: entry})
+		}
+	}
+	if kind := facts.OwnerOf(pod).Kind; kind != "Pod" {
+		caveat = " (in this pod only; the others of its " + kind + " need the same entry in their template)"
+	}
+	return []string{patchPod(pod, toJSON(patch))}, caveat
+}
+
+func tolerateInOwner(pod *corev1.Pod, added []corev1.Toleration) (commands []string, caveat string) {
 	// A patch replaces the whole list, so it repeats the pod's own entries, less those that admission adds.
-	own := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t corev1.Toleration) bool {
-		return (t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable) && t.TolerationSeconds != nil && *t.TolerationSeconds == 300
-	})
-	patch := `{"spec":{"template":{"spec":{"tolerations":` + compact(append(own, added...)) + `}}}}`
+	tolerations := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), isDefaultToleration)
+	tolerations = append(tolerations, added...)
+	patch := `{"spec":{"template":{"spec":{"tolerations":` + toJSON(tolerations) + `}}}}`
+
+	owner := facts.OwnerOf(pod)
 	commands = []string{kubectl("-n", pod.Namespace, "patch", strings.ToLower(owner.Kind), owner.Name, "-p", patch)}
 	if owner.Kind != "Deployment" && owner.Kind != "DaemonSet" { // the others do not replace a Pending pod
 		commands = append(commands, kubectl("-n", pod.Namespace, "delete", "pod", pod.Name))
@@ -63,11 +87,21 @@ func tolerate(pod *corev1.Pod, added []corev1.Toleration) (commands []string, re
 	return commands, " (this also restarts the " + owner.Kind + "'s running pods)"
 }
 
-func compact(value any) string {
+func isDefaultToleration(t corev1.Toleration) bool {
+	forNodeProblem := t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+	return forNodeProblem && ptr.Deref(t.TolerationSeconds, 0) == defaultTolerationSeconds
+}
+
+func toJSON(value any) string {
 	text, _ := json.Marshal(value)
 	return string(text)
 }
 
+func patchPod(pod *corev1.Pod, jsonPatch string) string {
+	return kubectl("-n", pod.Namespace, "patch", "pod", pod.Name, "--type=json", "-p", jsonPatch)
+}
+
+// kubectl returns a command line that can be pasted into a shell.
 func kubectl(args ...string) string {
 	command := "kubectl"
 	for _, arg := range args {

@@ -13,43 +13,60 @@ import (
 	"kdoctor/internal/facts"
 )
 
+const (
+	milliPerCPU = 1000
+	mebibyte    = 1 << 20
+	gibibyte    = 1 << 30
+)
+
+// resourceFilter models the NodeResourcesFit plugin.
 func resourceFilter(pod *corev1.Pod) filter {
 	requests := facts.Requests(pod)
 	names := slices.Sorted(maps.Keys(requests))
 	return func(node *nodeState) (blockers []Blocker) {
 		if node.free[string(corev1.ResourcePods)] < 1 {
-			blockers = append(blockers, Blocker{Kind: PodCount, word: func() string {
+			blockers = append(blockers, Blocker{Kind: PodCount, describe: func() string {
 				return fmt.Sprintf("too many pods: the limit of %d is reached", node.Status.Allocatable.Pods().Value())
 			}})
 		}
 		for _, name := range names {
-			wanted, free := requests[name], node.free[name]
-			if wanted <= free {
-				continue
+			if requests[name] > node.free[name] {
+				blockers = append(blockers, insufficient(node, name, requests[name]))
 			}
-			total := facts.Amount(node.Status.Allocatable, corev1.ResourceName(name))
-			if total == 0 {
-				blockers = append(blockers, Blocker{Kind: Resources, Key: "no " + name, absent: true, word: func() string {
-					return fmt.Sprintf("requests %s %s; the node offers none", amount(name, roundUp(name, wanted)), name)
-				}})
-				continue
-			}
-			blockers = append(blockers, Blocker{Kind: Resources, Key: name, short: wanted - free, word: func() string {
-				return fmt.Sprintf("requests %s %s; at most %s of %s is free", amount(name, roundUp(name, wanted)), name, amount(name, max(free, 0)), amount(name, total))
-			}})
 		}
 		return blockers
 	}
 }
 
-// lessResources says how much less a pod must request to fit the one node of a group that comes
+// insufficient is the blocker for a node that has less of a resource free than is requested.
+func insufficient(node *nodeState, resource string, requested int64) Blocker {
+	total := facts.Amount(node.Status.Allocatable, corev1.ResourceName(resource))
+	if total == 0 {
+		return Blocker{Kind: Resources, Key: missingKey + resource, absent: true, describe: func() string {
+			return fmt.Sprintf("requests %s %s; the node offers none", formatNeed(resource, requested), resource)
+		}}
+	}
+	free := node.free[resource]
+	return Blocker{Kind: Resources, Key: resource, shortfall: requested - free, describe: func() string {
+		return fmt.Sprintf("requests %s %s; at most %s of %s is free",
+			formatNeed(resource, requested), resource, formatAmount(resource, max(free, 0)), formatAmount(resource, total))
+	}}
+}
+
+// adviseOnResources says how much less a pod must request to fit the one node of a group that comes
 // closest. The group's own figures may each be from another node.
-func (m *Model) lessResources(pod *corev1.Pod, group Group) string {
+func (m *Model) adviseOnResources(pod *corev1.Pod, group Group) string {
 	requests := facts.Requests(pod)
-	lacking := slices.DeleteFunc(slices.Clone(group.Blockers), func(b Blocker) bool { return b.Kind != Resources || b.absent })
+	var scarce []string
+	for _, blocker := range group.Blockers {
+		if blocker.Kind == Resources && !blocker.absent {
+			scarce = append(scarce, blocker.Key)
+		}
+	}
+	// largestCut is the largest share of any request that the pod must give up to fit a node.
 	largestCut := func(node string) (share float64) {
-		for _, b := range lacking {
-			share = max(share, 1-float64(m.byName[node].free[b.Key])/float64(requests[b.Key]))
+		for _, resource := range scarce {
+			share = max(share, 1-float64(m.byName[node].free[resource])/float64(requests[resource]))
 		}
 		return share
 	}
@@ -58,8 +75,9 @@ func (m *Model) lessResources(pod *corev1.Pod, group Group) string {
 		return "make room on " + closest + ", or add a node"
 	}
 	var cuts []string
-	for _, b := range lacking {
-		cuts = append(cuts, amount(b.Key, roundUp(b.Key, requests[b.Key]-m.byName[closest].free[b.Key]))+" less "+b.Key)
+	for _, resource := range scarce {
+		excess := requests[resource] - m.byName[closest].free[resource]
+		cuts = append(cuts, formatNeed(resource, excess)+" less "+resource)
 	}
 	return "request " + strings.Join(cuts, " and ") + ", or make room on " + closest
 }
@@ -68,43 +86,59 @@ func inBytes(resource string) bool {
 	return resource == "memory" || resource == "ephemeral-storage" || strings.HasPrefix(resource, "hugepages-")
 }
 
-// roundUp keeps amount, which rounds down, from understating a need.
-func roundUp(resource string, value int64) int64 {
-	if rest := value % (1 << 20); inBytes(resource) && value > 1<<20 && rest > 0 {
-		return max(value, value-rest+1<<20) // the sum can overflow
+// formatNeed is like formatAmount, but rounds up, so that a need is not understated.
+func formatNeed(resource string, value int64) string {
+	rest := value % mebibyte
+	if inBytes(resource) && value > mebibyte && rest > 0 {
+		value = max(value, value-rest+mebibyte) // the sum can overflow
 	}
-	return value
+	return formatAmount(resource, value)
 }
 
-func amount(resource string, value int64) string {
+// formatAmount writes an amount as in a manifest. It rounds down to whole mebibytes.
+func formatAmount(resource string, value int64) string {
 	isBytes := inBytes(resource)
 	switch {
-	case resource == "cpu" && value%1000 == 0:
-		return strconv.FormatInt(value/1000, 10)
+	case resource == "cpu" && value%milliPerCPU == 0:
+		return strconv.FormatInt(value/milliPerCPU, 10)
 	case resource == "cpu":
 		return strconv.FormatInt(value, 10) + "m"
-	case isBytes && value > 0 && value%(1<<30) == 0:
-		return strconv.FormatInt(value>>30, 10) + "Gi"
-	case isBytes && value >= 1<<20:
-		return strconv.FormatInt(value>>20, 10) + "Mi"
+	case isBytes && value > 0 && value%gibibyte == 0:
+		return strconv.FormatInt(value/gibibyte, 10) + "Gi"
+	case isBytes && value >= mebibyte:
+		return strconv.FormatInt(value/mebibyte, 10) + "Mi"
 	}
 	return strconv.FormatInt(value, 10)
 }
 
+// portFilter models the NodePorts plugin.
 func portFilter(pod *corev1.Pod) filter {
 	wanted := facts.HostPorts(pod)
-	anyAddress := func(ip string) bool { return ip == "" || ip == "0.0.0.0" }
 	return func(node *nodeState) (blockers []Blocker) {
 		for _, port := range wanted {
-			protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
-			if slices.ContainsFunc(node.ports, func(used corev1.ContainerPort) bool {
-				return used.HostPort == port.HostPort && cmp.Or(used.Protocol, corev1.ProtocolTCP) == protocol &&
-					(anyAddress(used.HostIP) || anyAddress(port.HostIP) || used.HostIP == port.HostIP)
-			}) {
-				name := fmt.Sprintf("%d/%s", port.HostPort, protocol)
-				blockers = append(blockers, Blocker{Kind: HostPort, Key: name, Detail: "host port " + name + " is taken by another pod"})
+			if !slices.ContainsFunc(node.ports, func(used corev1.ContainerPort) bool { return portsConflict(used, port) }) {
+				continue
 			}
+			name := fmt.Sprintf("%d/%s", port.HostPort, protocolOf(port))
+			blockers = append(blockers, Blocker{
+				Kind:   HostPort,
+				Key:    name,
+				Detail: "host port " + name + " is taken by another pod",
+			})
 		}
 		return blockers
 	}
 }
+
+func portsConflict(a, b corev1.ContainerPort) bool {
+	if a.HostPort != b.HostPort || protocolOf(a) != protocolOf(b) {
+		return false
+	}
+	return isAnyAddress(a.HostIP) || isAnyAddress(b.HostIP) || a.HostIP == b.HostIP
+}
+
+func protocolOf(port corev1.ContainerPort) corev1.Protocol {
+	return cmp.Or(port.Protocol, corev1.ProtocolTCP)
+}
+
+func isAnyAddress(ip string) bool { return ip == "" || ip == "0.0.0.0" }

@@ -13,132 +13,101 @@ import (
 	"kdoctor/internal/facts"
 )
 
-// Kind names a sort of Blocker.
-type Kind string
-
-// The sorts of Blocker.
-const (
-	Taint        Kind = "taint"
-	Cordon       Kind = "cordon"
-	Selector     Kind = "node-selector"
-	NodeAffinity Kind = "node-affinity"
-	Resources    Kind = "resources"
-	PodCount     Kind = "pod-count"
-	HostPort     Kind = "host-port"
-	Volume       Kind = "volume"
-	PodAffinity  Kind = "pod-affinity"
-	AntiAffinity Kind = "pod-anti-affinity"
-	Spread       Kind = "topology-spread"
-	Gate         Kind = "scheduling-gate"
-	NoScheduler  Kind = "scheduler"
-	NoNodes      Kind = "no-nodes"
-)
-
-// Blocker is one reason why a pod cannot go to a node, or to any.
-type Blocker struct {
-	Kind   Kind   `json:"kind"`
-	Detail string `json:"detail"`
-
-	Key    string       `json:"-"` // with Kind, what makes two nodes alike
-	absent bool         // the node has none of a resource, so making room cannot help
-	Taint  corev1.Taint `json:"-"`
-	labels []string     // arguments of kubectl label that would remove it
-	short  int64        // how much of a resource is lacking
-	word   func() string
-}
-
-func (b Blocker) identity() string { return string(b.Kind) + " " + b.Key }
-
-// Group is the nodes that have the same blockers.
-type Group struct {
-	Nodes    []string  `json:"nodes"`
-	Blockers []Blocker `json:"blockers"`
-}
-
-// Verdict is why a pod has no node.
-type Verdict struct {
-	Everywhere []Blocker `json:"blockers,omitempty"` // of the pod itself
-	Groups     []Group   `json:"nodeGroups,omitempty"`
-	Fits       []string  `json:"fits,omitempty"` // nodes with no blocker of their own
-	Unknown    []string  `json:"unseen,omitempty"`
-	Changes    []Change  `json:"changes,omitempty"`
-}
-
-// Schedulable reports whether nothing was found against the pod.
-func (v Verdict) Schedulable() bool { return len(v.Everywhere) == 0 && len(v.Fits) > 0 }
-
 // Model is a cluster, with what its pods take from each node added up.
 type Model struct {
-	cluster    *facts.Cluster
-	nodes      []*nodeState
-	byName     map[string]*nodeState
-	repelling  []repellent
-	storage    storage
-	hasWorkers bool
-	judged     map[string]Verdict // by Template
+	cluster              *facts.Cluster
+	nodes                []*nodeState
+	byName               map[string]*nodeState
+	existingAntiAffinity []placedTerm
+	storage              storage
+	hasWorkers           bool
+	verdicts             map[string]Verdict // by Template
 }
 
+// nodeState is a node, and what its pods have left of it.
 type nodeState struct {
 	*corev1.Node
-	free  map[string]int64
-	ports []corev1.ContainerPort
+	free  map[string]int64       // by resource; negative if the node is overcommitted
+	ports []corev1.ContainerPort // the host ports in use
 }
+
+// filter returns what one plugin of the scheduler has against a node. It runs for each of thousands
+// of nodes, so it leaves costly messages to Blocker.describe.
+type filter func(*nodeState) []Blocker
 
 // NewModel prepares a cluster for any number of questions.
 func NewModel(cluster *facts.Cluster) *Model {
-	m := &Model{cluster: cluster, byName: map[string]*nodeState{}, judged: map[string]Verdict{}, storage: newStorage(&cluster.Scheduling), hasWorkers: len(facts.Workers(cluster.Nodes.Value)) > 0}
-	for i := range cluster.Nodes.Value {
-		node := &nodeState{Node: &cluster.Nodes.Value[i], free: map[string]int64{}}
-		for name := range node.Status.Allocatable {
-			node.free[string(name)] = facts.Amount(node.Status.Allocatable, name)
-		}
-		m.nodes, m.byName[node.Name] = append(m.nodes, node), node
+	m := &Model{
+		cluster:    cluster,
+		byName:     map[string]*nodeState{},
+		storage:    newStorage(&cluster.Scheduling),
+		hasWorkers: len(facts.Workers(cluster.Nodes.Value)) > 0,
+		verdicts:   map[string]Verdict{},
 	}
-	for _, placed := range cluster.Scheduling.Placed.Value {
-		for _, t := range newTerms(placed.Namespace, placed.AntiAffinity) {
-			m.repelling = append(m.repelling, repellent{t, placed.Nodes})
-		}
-		for name, count := range placed.Nodes {
-			if node := m.byName[name]; node != nil {
-				node.free[string(corev1.ResourcePods)] -= int64(count)
-				node.ports = append(node.ports, placed.HostPorts...)
-				for resource, amount := range placed.Requests {
-					node.free[resource] -= amount * int64(count)
-				}
-			}
-		}
+	for i := range cluster.Nodes.Value {
+		m.addNode(&cluster.Nodes.Value[i])
+	}
+	for i := range cluster.Scheduling.Placed.Value {
+		m.addPods(&cluster.Scheduling.Placed.Value[i])
 	}
 	return m
 }
 
-// filter returns what one part of the scheduler has against a node.
-type filter func(*nodeState) []Blocker
+func (m *Model) addNode(node *corev1.Node) {
+	state := &nodeState{Node: node, free: map[string]int64{}}
+	for name := range node.Status.Allocatable {
+		state.free[string(name)] = facts.Amount(node.Status.Allocatable, name)
+	}
+	m.nodes = append(m.nodes, state)
+	m.byName[node.Name] = state
+}
+
+// addPods accounts for a set of like pods that have nodes.
+func (m *Model) addPods(placed *facts.Placed) {
+	for _, t := range newTerms(placed.Namespace, placed.AntiAffinity) {
+		m.existingAntiAffinity = append(m.existingAntiAffinity, placedTerm{term: t, nodes: placed.Nodes})
+	}
+	for name, count := range placed.Nodes {
+		node := m.byName[name]
+		if node == nil {
+			continue
+		}
+		node.free[string(corev1.ResourcePods)] -= int64(count)
+		node.ports = append(node.ports, placed.HostPorts...)
+		for resource, amount := range placed.Requests {
+			node.free[resource] -= amount * int64(count)
+		}
+	}
+}
 
 // Explain finds all that keeps a pod off each node, and the smallest changes that would help.
 func (m *Model) Explain(pod *corev1.Pod) Verdict {
-	verdict := m.judgeOnce(pod)
+	verdict := m.evaluateCached(pod)
 	verdict.Everywhere = slices.Concat(gates(pod), m.schedulerBlockers(pod), verdict.Everywhere)
-	verdict.Unknown = slices.Concat(m.unseen(pod), verdict.Unknown)
+	verdict.Unknown = slices.Concat(m.unknowns(pod), verdict.Unknown)
 	verdict.Changes = m.changes(pod, verdict)
 	return verdict
 }
 
-// judgeOnce shares the work between pods that differ only in owner, or in claims that rule out no node.
-func (m *Model) judgeOnce(pod *corev1.Pod) Verdict {
-	var claims Verdict
-	nodes, volumes := m.candidates(pod), m.volumeFilter(pod, &claims)
-	if slices.ContainsFunc(nodes, func(node *nodeState) bool { return len(volumes(node)) > 0 }) {
-		return m.judge(pod, nodes)
+// evaluateCached shares the work between pods that differ only in owner, or in claims that rule out no node.
+func (m *Model) evaluateCached(pod *corev1.Pod) Verdict {
+	nodes := m.candidateNodes(pod)
+	var ofClaims Verdict
+	volumeFilter := m.volumeFilter(pod, &ofClaims)
+	if slices.ContainsFunc(nodes, func(node *nodeState) bool { return len(volumeFilter(node)) > 0 }) {
+		return m.evaluate(pod, nodes)
 	}
-	plain := *pod
-	plain.Spec.Volumes = nil
-	template := Template(&plain)
-	verdict, known := m.judged[template]
-	if !known {
-		verdict = m.judge(&plain, nodes)
-		m.judged[template] = verdict
+
+	withoutVolumes := *pod
+	withoutVolumes.Spec.Volumes = nil
+	template := Template(&withoutVolumes)
+	verdict, cached := m.verdicts[template]
+	if !cached {
+		verdict = m.evaluate(&withoutVolumes, nodes)
+		m.verdicts[template] = verdict
 	}
-	verdict.Everywhere, verdict.Unknown = slices.Concat(claims.Everywhere, verdict.Everywhere), claims.Unknown
+	verdict.Everywhere = slices.Concat(ofClaims.Everywhere, verdict.Everywhere)
+	verdict.Unknown = ofClaims.Unknown
 	return verdict
 }
 
@@ -153,144 +122,93 @@ func Template(pod *corev1.Pod) string {
 	return string(text)
 }
 
-func (m *Model) unseen(pod *corev1.Pod) (unseen []string) {
-	note := func(what string, outcome facts.Outcome) {
+// unknowns lists what the verdict depends on, and could not be read.
+func (m *Model) unknowns(pod *corev1.Pod) []string {
+	var unknowns []string
+	require := func(what string, outcome facts.Outcome) {
 		if !outcome.OK() {
-			unseen = append(unseen, what+": "+cmp.Or(outcome.Error, "not read"))
+			unknowns = append(unknowns, what+": "+cmp.Or(outcome.Error, "not read"))
 		}
 	}
 	if m.needsNamespaceLabels(pod) {
-		note("namespaces", m.cluster.Scheduling.Namespaces.Outcome)
+		require("namespaces", m.cluster.Scheduling.Namespaces.Outcome)
 	}
-	if note("nodes", m.cluster.Nodes.Outcome); m.cluster.Access.Value.KubeletCredentials {
-		unseen = append(unseen, "other nodes: a kubelet's credentials show only its own")
+	require("nodes", m.cluster.Nodes.Outcome)
+	if m.cluster.Access.Value.KubeletCredentials {
+		unknowns = append(unknowns, "other nodes: a kubelet's credentials show only its own")
 	}
-	note("other pods", m.cluster.Scheduling.Placed.Outcome)
-	return unseen
+	require("other pods", m.cluster.Scheduling.Placed.Outcome)
+	return unknowns
 }
 
-// candidates leaves out the other nodes for a pod that is tied to one by name, as a DaemonSet's are.
-func (m *Model) candidates(pod *corev1.Pod) []*nodeState {
-	if required := requiredNodes(pod); required != nil && len(required.NodeSelectorTerms) == 1 {
-		for _, r := range required.NodeSelectorTerms[0].MatchFields {
-			if r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 && m.byName[r.Values[0]] != nil {
-				return []*nodeState{m.byName[r.Values[0]]}
-			}
+// candidateNodes leaves out the other nodes for a pod that is tied to one by name, as a DaemonSet's are.
+func (m *Model) candidateNodes(pod *corev1.Pod) []*nodeState {
+	required := requiredNodes(pod)
+	if required == nil || len(required.NodeSelectorTerms) != 1 {
+		return m.nodes
+	}
+	for _, field := range required.NodeSelectorTerms[0].MatchFields {
+		if field.Operator != corev1.NodeSelectorOpIn || len(field.Values) != 1 {
+			continue
+		}
+		if node := m.byName[field.Values[0]]; node != nil {
+			return []*nodeState{node}
 		}
 	}
 	return m.nodes
 }
 
-func (m *Model) judge(pod *corev1.Pod, nodes []*nodeState) Verdict {
+// evaluate runs every filter on each of the nodes, and groups the nodes by their blockers.
+func (m *Model) evaluate(pod *corev1.Pod, nodes []*nodeState) Verdict {
 	var verdict Verdict
-	filters := []filter{taintFilter(pod), labelFilter(pod), resourceFilter(pod), portFilter(pod), m.volumeFilter(pod, &verdict), m.affinityFilter(pod), m.spreadFilter(pod)}
+	filters := []filter{
+		taintFilter(pod),
+		labelFilter(pod),
+		resourceFilter(pod),
+		portFilter(pod),
+		m.volumeFilter(pod, &verdict),
+		m.affinityFilter(pod),
+		m.spreadFilter(pod),
+	}
 	if m.cluster.Nodes.OK() && len(m.nodes) == 0 {
 		verdict.Everywhere = append(verdict.Everywhere, Blocker{Kind: NoNodes, Detail: "the cluster has no nodes"})
 	}
-	groups := map[string]int{}
+
+	groupIndex := map[string]int{}
+	// These two buffers are reused from node to node.
 	var blockers []Blocker
 	var key []byte
 	for _, node := range nodes {
-		blockers, key = blockers[:0], key[:0]
+		blockers = blockers[:0]
 		for _, apply := range filters {
 			blockers = append(blockers, apply(node)...)
 		}
-		for _, blocker := range blockers {
-			key = append(append(append(key, blocker.Kind...), blocker.Key...), 0)
-		}
-		i, seen := groups[string(key)]
-		switch {
-		case len(blockers) == 0:
+		if len(blockers) == 0 {
 			verdict.Fits = append(verdict.Fits, node.Name)
-		case !seen:
-			groups[string(key)] = len(verdict.Groups)
-			verdict.Groups = append(verdict.Groups, Group{Nodes: []string{node.Name}, Blockers: slices.Clone(blockers)})
-		default:
-			verdict.Groups[i].Nodes = append(verdict.Groups[i].Nodes, node.Name)
-			for j, blocker := range blockers { // a group shows the node that comes closest
-				if blocker.short < verdict.Groups[i].Blockers[j].short {
-					verdict.Groups[i].Blockers[j] = blocker
-				}
-			}
+			continue
 		}
-	}
-	for _, group := range verdict.Groups {
-		for j, blocker := range group.Blockers {
-			if blocker.word != nil { // worded only now, once for each group instead of each node
-				group.Blockers[j].Detail = blocker.word()
-			}
+		key = appendGroupKey(key[:0], blockers)
+		if i, ok := groupIndex[string(key)]; ok {
+			verdict.Groups[i].add(node.Name, blockers)
+			continue
 		}
+		groupIndex[string(key)] = len(verdict.Groups)
+		verdict.Groups = append(verdict.Groups, Group{Nodes: []string{node.Name}, Blockers: slices.Clone(blockers)})
 	}
-	slices.SortStableFunc(verdict.Groups, func(a, b Group) int { return cost(a) - cost(b) })
+
+	for i := range verdict.Groups {
+		verdict.Groups[i].fillDetails()
+	}
+	slices.SortStableFunc(verdict.Groups, func(a, b Group) int { return a.cost() - b.cost() })
 	return verdict
 }
 
-// cost ranks how much it takes, and how unwise it is, to put the pod on a group's nodes.
-func cost(group Group) int {
-	total := 0
-	for _, blocker := range group.Blockers {
-		switch {
-		case blocker.Kind == Taint && facts.OwnerOfTaint(blocker.Taint.Key).Controller:
-			total += 7
-		case blocker.Kind == Taint && facts.IsRoleTaint(blocker.Taint.Key):
-			total += 4
-		case blocker.Kind == Taint, blocker.Kind == Cordon, len(blocker.labels) > 0:
-			total += 3
-		case blocker.absent:
-			total += 6
-		default:
-			total += 5
-		}
+// appendGroupKey appends bytes that are equal for nodes with like blockers.
+func appendGroupKey(key []byte, blockers []Blocker) []byte {
+	for _, blocker := range blockers {
+		key = append(key, blocker.Kind...)
+		key = append(key, blocker.Key...)
+		key = append(key, 0)
 	}
-	return total
-}
-
-// Decisive returns the groups whose blockers do not include all those of another group. Only
-// these are worth removing.
-func (v Verdict) Decisive() []Group {
-	if len(v.Fits) > 0 {
-		return nil
-	}
-	var decisive []Group
-	var kept blockerSets
-	for _, group := range v.Groups { // cheapest first, so a subset comes before its supersets
-		var set []string
-		for _, blocker := range group.Blockers {
-			set = append(set, blocker.identity())
-		}
-		if slices.Sort(set); !kept.hasSubsetOf(set) {
-			kept.add(set)
-			decisive = append(decisive, group)
-		}
-	}
-	return decisive
-}
-
-// blockerSets is a trie of sorted sets. Comparing each pair would be too slow where every node is
-// a group of its own.
-type blockerSets struct {
-	ends bool
-	next map[string]*blockerSets
-}
-
-func (s *blockerSets) add(set []string) {
-	for _, member := range set {
-		if s.next == nil {
-			s.next = map[string]*blockerSets{}
-		}
-		if s.next[member] == nil {
-			s.next[member] = &blockerSets{}
-		}
-		s = s.next[member]
-	}
-	s.ends = true
-}
-
-func (s *blockerSets) hasSubsetOf(set []string) bool {
-	for i, member := range set {
-		if next := s.next[member]; next != nil && next.hasSubsetOf(set[i+1:]) {
-			return true
-		}
-	}
-	return s.ends
+	return key
 }

@@ -5,48 +5,82 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/facts"
 )
 
+// firstAttemptTimeout is how long a running scheduler may take to report on a new pod.
+const firstAttemptTimeout = 10 * time.Second
+
 func gates(pod *corev1.Pod) []Blocker {
 	var blockers []Blocker
 	for _, gate := range pod.Spec.SchedulingGates {
-		blockers = append(blockers, Blocker{Kind: Gate, Key: gate.Name, Detail: "scheduling gate " + gate.Name + " is set; whatever set it must remove it"})
+		blockers = append(blockers, Blocker{
+			Kind:   Gate,
+			Key:    gate.Name,
+			Detail: "scheduling gate " + gate.Name + " is set; whatever set it must remove it",
+		})
 	}
 	return blockers
 }
 
-// schedulerBlockers takes a pod that no scheduler has commented on as the sign that none serves it.
+// schedulerBlockers reports a pod whose scheduler is not running. The signs are an expired lease,
+// or that no scheduler has set the pod's PodScheduled condition.
 func (m *Model) schedulerBlockers(pod *corev1.Pod) []Blocker {
-	name, said := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName), facts.PodCondition(pod, corev1.PodScheduled)
-	fromGate := said.Reason == corev1.PodReasonSchedulingGated // the API server wrote that, and it outlasts the gate
-	var alive []string
+	name := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
+	blocked := func(detail string) []Blocker { return []Blocker{{Kind: NoScheduler, Key: name, Detail: detail}} }
+
+	var running []string
 	for _, lease := range m.cluster.Leases.Value {
 		holder := lease.Name
 		if holder == facts.Scheduler {
 			holder = corev1.DefaultSchedulerName
 		}
-		// A scheduler that has spoken since its lease ran out works without leader election.
-		spokeSince := !fromGate && !lease.Renewed.IsZero() && said.LastTransitionTime.Sub(lease.Renewed).Seconds() > float64(lease.Seconds+1)
-		switch held := lease.HeldAt(m.cluster.ServerTime); {
-		case held && (holder == name || strings.Contains(holder, "schedul") && !strings.Contains(holder, "deschedul")):
-			alive = append(alive, holder)
-		case holder == name && !spokeSince:
-			return []Blocker{{Kind: NoScheduler, Key: name, Detail: "no scheduler is alive: the " + lease.Name + " lease has expired"}}
+		held := lease.HeldAt(m.cluster.ServerTime)
+		switch {
+		case held && (holder == name || looksLikeScheduler(holder)):
+			running = append(running, holder)
+		case holder == name && !attemptedAfterExpiry(pod, lease):
+			return blocked("no scheduler is alive: the " + lease.Name + " lease has expired")
 		}
 	}
-	const patience = 10 // seconds
-	ignored := said.Status == "" && m.cluster.ServerTime.Sub(pod.CreationTimestamp.Time).Seconds() > patience
-	untouched := said.Status == "" || fromGate && len(pod.Spec.SchedulingGates) == 0
-	switch {
-	case name == corev1.DefaultSchedulerName && ignored:
-		return []Blocker{{Kind: NoScheduler, Key: name, Detail: "no scheduler has looked at the pod"}}
-	case name != corev1.DefaultSchedulerName && untouched && (ignored || !slices.Contains(alive, name)):
-		running := cmp.Or(strings.Join(alive, ", "), "none that could be seen")
-		return []Blocker{{Kind: NoScheduler, Key: name, Detail: fmt.Sprintf("no scheduler has taken up schedulerName %q; schedulers that hold a lease: %s", name, running)}}
+
+	hasCondition := facts.PodCondition(pod, corev1.PodScheduled).Status != ""
+	overdue := !hasCondition && m.cluster.ServerTime.Sub(pod.CreationTimestamp.Time) > firstAttemptTimeout
+	if name == corev1.DefaultSchedulerName {
+		if overdue {
+			return blocked("no scheduler has looked at the pod")
+		}
+		return nil
+	}
+	// A profile of another scheduler has no lease of its own, so a missing lease alone proves nothing.
+	neverAttempted := !hasCondition || (hasGatedCondition(pod) && len(pod.Spec.SchedulingGates) == 0)
+	if overdue || (neverAttempted && !slices.Contains(running, name)) {
+		holders := cmp.Or(strings.Join(running, ", "), "none that could be seen")
+		return blocked(fmt.Sprintf("no scheduler has taken up schedulerName %q; schedulers that hold a lease: %s", name, holders))
 	}
 	return nil
+}
+
+func looksLikeScheduler(lease string) bool {
+	return strings.Contains(lease, "schedul") && !strings.Contains(lease, "deschedul")
+}
+
+// hasGatedCondition reports whether PodScheduled is the API server's note about scheduling gates.
+// No scheduler wrote that, and it outlasts the gates.
+func hasGatedCondition(pod *corev1.Pod) bool {
+	return facts.PodCondition(pod, corev1.PodScheduled).Reason == corev1.PodReasonSchedulingGated
+}
+
+// attemptedAfterExpiry reports whether a scheduler has tried the pod since its lease ran out. Such
+// a scheduler works without leader election.
+func attemptedAfterExpiry(pod *corev1.Pod, lease facts.Lease) bool {
+	if hasGatedCondition(pod) || lease.Renewed.IsZero() {
+		return false
+	}
+	attempted := facts.PodCondition(pod, corev1.PodScheduled).LastTransitionTime
+	return attempted.Sub(lease.Renewed).Seconds() > float64(lease.Seconds+1)
 }

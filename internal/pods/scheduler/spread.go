@@ -8,55 +8,80 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/utils/ptr"
 )
 
+// constraint is a topology spread constraint, with the pods that it counts.
 type constraint struct {
 	corev1.TopologySpreadConstraint
-	pods        labels.Selector
-	counts      map[string]int
-	least, self int
+	pods      labels.Selector
+	counts    map[string]int // matching pods, by eligible domain
+	minCount  int            // the global minimum, from which skew is measured
+	selfMatch int            // 1 if the pod matches its own selector
 }
 
-func (c constraint) tooFewDomains() bool {
-	return c.MinDomains != nil && len(c.counts) < int(*c.MinDomains)
-}
-
+// spreadFilter models the PodTopologySpread plugin.
 func (m *Model) spreadFilter(pod *corev1.Pod) filter {
-	var constraints []constraint
+	var constraints []*constraint
 	for _, spec := range pod.Spec.TopologySpreadConstraints {
 		if spec.WhenUnsatisfiable == corev1.DoNotSchedule {
-			constraints = append(constraints, constraint{TopologySpreadConstraint: spec, pods: spreadSelector(pod, spec), counts: map[string]int{}})
+			constraints = append(constraints, &constraint{
+				TopologySpreadConstraint: spec,
+				pods:                     spreadSelector(pod, spec),
+				counts:                   map[string]int{},
+			})
 		}
 	}
-	for i := range constraints {
-		m.count(pod, &constraints[i], constraints)
+	for _, c := range constraints {
+		m.countDomains(pod, c, constraints)
 	}
 	return func(node *nodeState) (blockers []Blocker) {
 		for _, c := range constraints {
-			domain, ok := node.Labels[c.TopologyKey]
-			if !ok {
-				blockers = append(blockers, Blocker{Kind: Spread, Key: "no " + c.TopologyKey, word: func() string {
-					return "topology spread needs the node label " + c.TopologyKey + ", which is missing"
-				}})
-			} else if skew := c.counts[domain] + c.self - c.least; skew > int(c.MaxSkew) {
-				blockers = append(blockers, Blocker{Kind: Spread, Key: c.TopologyKey, short: int64(skew), word: func() string {
-					if c.tooFewDomains() {
-						return fmt.Sprintf("topology spread over %s: %s holds %d of {%s}, and maxSkew %d is the most while only %d of minDomains %d exist",
-							c.TopologyKey, domain, c.counts[domain], c.pods, c.MaxSkew, len(c.counts), *c.MinDomains)
-					}
-					return fmt.Sprintf("topology spread over %s: %s holds %d of {%s} and the emptiest %d, so the skew would be %d; maxSkew is %d",
-						c.TopologyKey, domain, c.counts[domain], c.pods, c.least, skew, c.MaxSkew)
-				}})
+			if blocker, blocked := c.check(node); blocked {
+				blockers = append(blockers, blocker)
 			}
 		}
 		return blockers
 	}
 }
 
+func (c *constraint) check(node *nodeState) (blocker Blocker, blocked bool) {
+	domain, labeled := node.Labels[c.TopologyKey]
+	if !labeled {
+		return Blocker{Kind: Spread, Key: missingKey + c.TopologyKey, describe: func() string {
+			return "topology spread needs the node label " + c.TopologyKey + ", which is missing"
+		}}, true
+	}
+	skew := c.counts[domain] + c.selfMatch - c.minCount
+	if skew <= int(c.MaxSkew) {
+		return Blocker{}, false
+	}
+	return Blocker{Kind: Spread, Key: c.TopologyKey, shortfall: int64(skew), describe: func() string {
+		return c.describeSkew(domain, skew)
+	}}, true
+}
+
+func (c *constraint) describeSkew(domain string, skew int) string {
+	count := fmt.Sprintf("topology spread over %s: %s holds %d of {%s}", c.TopologyKey, domain, c.counts[domain], c.pods)
+	if c.tooFewDomains() {
+		return fmt.Sprintf("%s, and maxSkew %d is the most while only %d of minDomains %d exist",
+			count, c.MaxSkew, len(c.counts), *c.MinDomains)
+	}
+	return fmt.Sprintf("%s and the emptiest %d, so the skew would be %d; maxSkew is %d", count, c.minCount, skew, c.MaxSkew)
+}
+
+func (c *constraint) tooFewDomains() bool {
+	return c.MinDomains != nil && len(c.counts) < int(*c.MinDomains)
+}
+
+// spreadSelector narrows the constraint's selector by the pod's own values of matchLabelKeys.
 func spreadSelector(pod *corev1.Pod, spec corev1.TopologySpreadConstraint) labels.Selector {
 	selector := selectorOf(spec.LabelSelector)
+	if spec.LabelSelector == nil {
+		return selector
+	}
 	for _, key := range spec.MatchLabelKeys {
-		if value, ok := pod.Labels[key]; ok && spec.LabelSelector != nil {
+		if value, ok := pod.Labels[key]; ok {
 			same, _ := labels.SelectorFromSet(labels.Set{key: value}).Requirements()
 			selector = selector.Add(same...)
 		}
@@ -64,31 +89,58 @@ func spreadSelector(pod *corev1.Pod, spec corev1.TopologySpreadConstraint) label
 	return selector
 }
 
-// count fills in how many matching pods each eligible domain holds.
-func (m *Model) count(pod *corev1.Pod, c *constraint, all []constraint) {
-	onNode := map[string]int{}
-	for _, placed := range m.cluster.Scheduling.Placed.Value {
-		if placed.Namespace == pod.Namespace && !placed.Terminating && !c.pods.Empty() && c.pods.Matches(labels.Set(placed.Labels)) {
-			for name, count := range placed.Nodes {
-				onNode[name] += count
-			}
-		}
-	}
+// countDomains fills in how many matching pods each eligible domain has.
+func (m *Model) countDomains(pod *corev1.Pod, c *constraint, all []*constraint) {
+	const honor, ignore = corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore
+	honorsAffinity := ptr.Deref(c.NodeAffinityPolicy, honor) == honor
+	honorsTaints := ptr.Deref(c.NodeTaintsPolicy, ignore) == honor
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
-	honoursAffinity := c.NodeAffinityPolicy == nil || *c.NodeAffinityPolicy == corev1.NodeInclusionPolicyHonor
-	honoursTaints := c.NodeTaintsPolicy != nil && *c.NodeTaintsPolicy == corev1.NodeInclusionPolicyHonor
+	onNode := m.countPods(pod.Namespace, c.pods)
 	for _, node := range m.nodes {
-		selected, _ := affinity.Match(node.Node)
-		tainted := slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return untolerated(pod, taint) })
-		unlabelled := slices.ContainsFunc(all, func(other constraint) bool { return !labels.Set(node.Labels).Has(other.TopologyKey) })
-		if !unlabelled && (selected || !honoursAffinity) && (!tainted || !honoursTaints) {
-			c.counts[node.Labels[c.TopologyKey]] += onNode[node.Name]
+		// The scheduler leaves out a node that lacks the label of any constraint, not only of this one.
+		if !hasTopologyLabels(node, all) {
+			continue
 		}
+		if selected, _ := affinity.Match(node.Node); honorsAffinity && !selected {
+			continue
+		}
+		if honorsTaints && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return untolerated(pod, t) }) {
+			continue
+		}
+		c.counts[node.Labels[c.TopologyKey]] += onNode[node.Name]
 	}
+	// With fewer domains than minDomains, the global minimum is 0.
 	if len(c.counts) > 0 && !c.tooFewDomains() {
-		c.least = slices.Min(slices.Collect(maps.Values(c.counts)))
+		c.minCount = slices.Min(slices.Collect(maps.Values(c.counts)))
 	}
 	if c.pods.Matches(labels.Set(pod.Labels)) {
-		c.self = 1
+		c.selfMatch = 1
 	}
+}
+
+// countPods returns the number of matching pods on each node. Like the scheduler, it counts no
+// terminating pod, and none at all for an empty selector.
+func (m *Model) countPods(namespace string, selector labels.Selector) map[string]int {
+	if selector.Empty() {
+		return nil
+	}
+	onNode := map[string]int{}
+	for _, placed := range m.cluster.Scheduling.Placed.Value {
+		if placed.Namespace != namespace || placed.Terminating || !selector.Matches(labels.Set(placed.Labels)) {
+			continue
+		}
+		for name, count := range placed.Nodes {
+			onNode[name] += count
+		}
+	}
+	return onNode
+}
+
+func hasTopologyLabels(node *nodeState, constraints []*constraint) bool {
+	for _, c := range constraints {
+		if _, ok := node.Labels[c.TopologyKey]; !ok {
+			return false
+		}
+	}
+	return true
 }

@@ -11,23 +11,32 @@ import (
 	"kdoctor/internal/facts"
 )
 
+// untolerated reports whether a taint keeps the pod off a node. PreferNoSchedule only lowers a node's score.
 func untolerated(pod *corev1.Pod, taint corev1.Taint) bool {
-	return taint.Effect != corev1.TaintEffectPreferNoSchedule && !helpers.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &taint, true)
+	if taint.Effect == corev1.TaintEffectPreferNoSchedule {
+		return false
+	}
+	const enableComparisonOperators = true
+	return !helpers.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &taint, enableComparisonOperators)
 }
 
+// taintFilter models the NodeUnschedulable and TaintToleration plugins.
 func taintFilter(pod *corev1.Pod) filter {
-	mindsCordon := untolerated(pod, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+	cordonTaint := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	blockedByCordon := untolerated(pod, cordonTaint)
 	return func(node *nodeState) (blockers []Blocker) {
-		if node.Spec.Unschedulable && mindsCordon {
+		if node.Spec.Unschedulable && blockedByCordon {
 			blockers = append(blockers, Blocker{Kind: Cordon, Detail: "cordoned"})
 		}
 		for _, taint := range node.Spec.Taints {
-			if untolerated(pod, taint) && (taint.Key != corev1.TaintNodeUnschedulable || !node.Spec.Unschedulable) {
-				text := taint.ToString()
-				blockers = append(blockers, Blocker{Kind: Taint, Key: text, Taint: taint, word: func() string {
-					return "taint " + text + " is not tolerated" + nearToleration(pod, taint)
-				}})
+			repeatsCordon := taint.Key == corev1.TaintNodeUnschedulable && node.Spec.Unschedulable
+			if repeatsCordon || !untolerated(pod, taint) {
+				continue
 			}
+			text := taint.ToString()
+			blockers = append(blockers, Blocker{Kind: Taint, Key: text, Taint: taint, describe: func() string {
+				return "taint " + text + " is not tolerated" + nearToleration(pod, taint)
+			}})
 		}
 		return blockers
 	}
@@ -39,10 +48,13 @@ func nearToleration(pod *corev1.Pod, taint corev1.Taint) string {
 		return ""
 	}
 	for _, t := range pod.Spec.Tolerations {
-		switch {
-		case t.Key == facts.MasterTaint && taint.Key == facts.ControlPlaneTaint:
+		if t.Key == facts.MasterTaint && taint.Key == facts.ControlPlaneTaint {
 			return "; the pod tolerates only the retired master taint"
-		case !strings.EqualFold(t.Key, taint.Key):
+		}
+		if !strings.EqualFold(t.Key, taint.Key) {
+			continue
+		}
+		switch {
 		case t.Key != taint.Key:
 			return "; the pod's toleration has the key " + t.Key + ", which differs only in case"
 		case t.Effect != "" && t.Effect != taint.Effect:
