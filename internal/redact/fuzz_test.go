@@ -94,3 +94,26 @@ func FuzzQuote(f *testing.F) {
 		}
 	})
 }
+
+func FuzzPrefiltersHideNoMatch(f *testing.F) {
+	for _, form := range secretForms() {
+		secret := fmt.Sprintf(form, planted)
+		f.Add(secret)
+		f.Add(strings.ToUpper(secret))
+		f.Add(strings.NewReplacer("s", "\u017f", "k", "\u212a").Replace(secret))
+	}
+	for _, text := range []string{
+		"duplicate name a in list: b", "invalid map key: a", "unsupported map key of type: a",
+		"unknown anchor 'a' referenced", "cannot decode !!str `a`", "--manifest-url-header=A: b", "pass=abcdef",
+		"auth: a", "api_key=a", "AccessKey: a", "private-key = 'a'", "--certificate-key=a",
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, r := range rules() {
+			if r.pattern().MatchString(text) && !r.mayMatch(foldCase(text)) {
+				t.Errorf("%s matches %q, but its prefilter rules that out", r.pattern(), text)
+			}
+		}
+	})
+}
