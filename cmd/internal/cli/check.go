@@ -14,6 +14,12 @@ import (
 	"kdoctor/internal/gather"
 )
 
+// pollInterval is the pause between the runs of --wait.
+const pollInterval = time.Second
+
+// subjectNotRoot is the subject of the finding that kdoctor is not running as root.
+const subjectNotRoot = "root"
+
 type checkOptions struct {
 	gather.Options
 	selection checks.Options
@@ -43,7 +49,7 @@ input, 3 nothing fails but something could not be examined.`,
 		},
 	}
 	a.outputFlag(command, report.Formats()...)
-	readingFlags(command, &options.Options)
+	collectionFlags(command, &options.Options)
 	flags := command.Flags()
 	flags.StringSliceVar(&options.selection.Skip, "skip", nil, "switch off these `checks` or groups")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "also show passes, and the symptoms' evidence")
@@ -58,49 +64,81 @@ input, 3 nothing fails but something could not be examined.`,
 	return command
 }
 
-func (a *app) check(ctx context.Context, options checkOptions) (err error) {
-	if err := errors.Join(known(slices.Concat(options.selection.Only, options.selection.Skip)...), validate(&options.Options), options.nodes.validate()); err != nil {
+func (a *app) check(ctx context.Context, options checkOptions) error {
+	err := errors.Join(
+		known(slices.Concat(options.selection.Only, options.selection.Skip)...),
+		validate(&options.Options),
+		options.nodes.validate(),
+	)
+	if err != nil {
 		return err
 	}
-	if options.from == "" {
-		if options.selection.Accepted, err = accepted(options.Root); err != nil {
+	live := options.from == ""
+	if live {
+		options.selection.Accepted, err = accepted(options.Root)
+		if err != nil {
 			return err
 		}
 	}
-	progress, started := &status{app: a}, time.Now()
-	options.Waiting = progress.readings
-	var result report.Report
-	for {
-		if result, err = a.examine(ctx, options, progress); err != nil {
-			progress.clear()
-			return err
-		}
-		a.exit = exitCode(result, options.strict)
-		awaited := slices.IndexFunc(result.Findings, func(f finding.Finding) bool {
-			return len(f.CausedBy) == 0 && (f.Status == finding.Fail || f.Starting || f.Status == finding.Unknown && f.Subject != "root" || f.IsProblem() && options.strict)
-		})
-		if awaited < 0 || time.Since(started) >= options.wait {
-			if awaited >= 0 && options.wait > 0 && a.exit == exitOK { // it never finished starting
-				a.exit = exitFailed
-			}
-			break
-		}
-		progress.show("Waiting: " + result.Findings[awaited].Summary)
-		select {
-		case <-ctx.Done():
-		case <-time.After(min(time.Second, options.wait-time.Since(started))):
-		}
+
+	started := time.Now()
+	result, err := a.checkUntilHealthy(ctx, options)
+	if err != nil {
+		return err
 	}
-	progress.clear()
-	if result.Notices, a.printed = a.notices, true; options.from == "" {
+	a.exit = exitCode(result, options)
+	result.Notices = a.notices
+	if live {
 		result.Took = time.Since(started)
 	}
+	a.printed = true
 	return result.Write(a.out, a.output, a.style())
 }
 
-func (a *app) examine(ctx context.Context, options checkOptions, progress *status) (report.Report, error) {
+// checkUntilHealthy repeats the checks for as long as --wait allows, and returns the last report.
+func (a *app) checkUntilHealthy(ctx context.Context, options checkOptions) (report.Report, error) {
+	progress := &status{app: a}
+	defer progress.clear()
+	options.Waiting = progress.waitingFor
+	deadline := time.Now().Add(options.wait)
+	for {
+		result, err := a.checkOnce(ctx, options, progress)
+		if err != nil {
+			return result, err
+		}
+		awaited := firstAwaited(result, options.strict)
+		remaining := time.Until(deadline)
+		if awaited == nil || remaining <= 0 {
+			return result, nil
+		}
+		progress.show("Waiting: " + awaited.Summary)
+		select {
+		case <-ctx.Done():
+		case <-time.After(min(pollInterval, remaining)):
+		}
+	}
+}
+
+// firstAwaited returns the first finding that keeps --wait going, or nil.
+func firstAwaited(result report.Report, strict bool) *finding.Finding {
+	for i, f := range result.Findings {
+		if len(f.CausedBy) > 0 {
+			continue
+		}
+		failing := f.Status == finding.Fail || (strict && f.IsProblem())
+		// No amount of waiting makes the user root.
+		mayBecomeKnown := f.Status == finding.Unknown && f.Subject != subjectNotRoot
+		if failing || f.Starting || mayBecomeKnown {
+			return &result.Findings[i]
+		}
+	}
+	return nil
+}
+
+// checkOnce checks several nodes, a snapshot file or this machine.
+func (a *app) checkOnce(ctx context.Context, options checkOptions, progress *status) (report.Report, error) {
 	if options.nodes.wanted() {
-		return a.examineNodes(ctx, options, progress)
+		return a.checkNodes(ctx, options, progress)
 	}
 	if options.from != "" {
 		loaded, err := loadSnapshot(options.from)
@@ -113,12 +151,14 @@ func (a *app) examine(ctx context.Context, options checkOptions, progress *statu
 	return report.New(taken, checks.Run(taken, options.selection)), ctx.Err()
 }
 
-func exitCode(result report.Report, strict bool) int {
+func exitCode(result report.Report, options checkOptions) int {
 	switch {
-	case result.Has(finding.Fail) || strict && result.Has(finding.Warn):
+	case result.Has(finding.Fail), options.strict && result.Has(finding.Warn):
 		return exitFailed
 	case result.Has(finding.Unknown):
 		return exitUnknown
+	case options.wait > 0 && firstAwaited(result, options.strict) != nil: // it never finished starting
+		return exitFailed
 	}
 	return exitOK
 }

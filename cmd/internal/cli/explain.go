@@ -21,15 +21,28 @@ func (a *app) explainCommand() *cobra.Command {
 			if err := known(names...); err != nil {
 				return err
 			}
-			var parts []string
-			for _, check := range checks.All() {
-				if len(names) == 0 {
-					parts = append(parts, fmt.Sprintf("%-25s %s", check.ID, check.Title))
-				} else if check.ID.In(names) {
-					parts = append(parts, report.Explanation(a.style(), string(check.ID), check.Title, check.Explanation()))
-				}
+			if len(names) == 0 {
+				return a.print(listChecks())
 			}
-			return a.print(strings.TrimSuffix(strings.Join(parts, "\n"), "\n") + "\n")
+			return a.print(explainChecks(names, a.style()))
 		},
 	}
+}
+
+func listChecks() string {
+	var list strings.Builder
+	for _, check := range checks.All() {
+		fmt.Fprintf(&list, "%-25s %s\n", check.ID, check.Title)
+	}
+	return list.String()
+}
+
+func explainChecks(names []string, style report.Style) string {
+	var pages []string
+	for _, check := range checks.All() {
+		if check.ID.In(names) {
+			pages = append(pages, report.Explanation(style, string(check.ID), check.Title, check.Explanation()))
+		}
+	}
+	return strings.Join(pages, "\n")
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +19,13 @@ import (
 	"kdoctor/internal/redact"
 )
 
+// The values of --via.
+const (
+	viaSSH        = "ssh"
+	viaKubernetes = "kubernetes"
+)
+
+// nodeOptions are the flags for checking several nodes at once.
 type nodeOptions struct {
 	names      []string
 	all        bool
@@ -31,8 +36,9 @@ func (o *nodeOptions) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringSliceVar(&o.names, "nodes", nil, "examine these `nodes` together, instead of this machine")
 	flags.BoolVar(&o.all, "all-nodes", false, "examine every node of the cluster")
-	flags.StringVar(&o.via, "via", "ssh", "how to reach them: ssh or kubernetes")
-	flags.StringVar(&o.image, "image", "localhost/kdoctor:"+strings.ReplaceAll(currentVersion(), "+", "-"), "with --via kubernetes: the `image`")
+	flags.StringVar(&o.via, "via", viaSSH, "how to reach them: ssh or kubernetes")
+	tag := strings.ReplaceAll(currentVersion(), "+", "-") // an image tag cannot contain "+"
+	flags.StringVar(&o.image, "image", "localhost/kdoctor:"+tag, "with --via kubernetes: the `image`")
 	for _, local := range []string{"from", "root", "config", "join", "no-network"} {
 		command.MarkFlagsMutuallyExclusive("nodes", "all-nodes", local)
 	}
@@ -46,83 +52,63 @@ func (o nodeOptions) validate() error {
 			return fmt.Errorf("--nodes: %q is not the name of a machine", name)
 		}
 	}
-	if o.via != "ssh" && (o.via != "kubernetes" || !o.wanted()) {
+	validVia := o.via == viaSSH || (o.via == viaKubernetes && o.wanted())
+	if !validVia {
 		return errors.New("--via is ssh or kubernetes, and goes with --nodes or --all-nodes")
 	}
 	return nil
 }
 
-func (a *app) examineNodes(ctx context.Context, options checkOptions, progress *status) (report.Report, error) {
+// checkNodes takes a snapshot on each of the selected nodes, and checks them together.
+func (a *app) checkNodes(ctx context.Context, options checkOptions, progress *status) (report.Report, error) {
 	client, outcome := gather.Connect(ctx, options.Options)
 	nodes := facts.Missing[[]corev1.Node](outcome)
-	if client != nil && client.Access.KubeletCredentials {
-		nodes.State, nodes.Error = facts.Denied, "a kubelet's credentials see only its own node"
-	} else if client != nil {
-		limited, cancel := context.WithTimeout(ctx, whyTimeout)
-		defer cancel()
-		nodes = client.Nodes(limited, "")
+	if client != nil {
+		nodes = remote.ListNodes(ctx, client, listTimeout)
 	}
-	if !nodes.OK() && (options.nodes.all || options.nodes.via != "ssh") {
+	// Only nodes that are named, and reached over ssh, can be checked without the API server.
+	needsAPI := options.nodes.all || options.nodes.via == viaKubernetes
+	if needsAPI && !nodes.OK() {
 		return report.Report{}, fmt.Errorf("the nodes cannot be listed (%s); name them with --nodes, over ssh", nodes.Error)
 	}
-	targets := targetsOf(ctx, options, client, nodes.Value)
-	if len(targets) == 0 {
-		return report.Report{}, errors.New("the cluster has no nodes")
-	}
-	var transport remote.Transport = remote.SSH{Timeout: options.Timeout}
-	if options.nodes.via != "ssh" {
-		transport = remote.Jobs{Client: client, Image: options.nodes.image, Timeout: options.Timeout}
-		a.say(fmt.Sprintf("Creating a Job in %s for each of %d nodes, from %s, on the host's network and with its files read-only. Each is removed afterwards.", remote.Namespace, len(targets), options.nodes.image))
-	}
-	var judged checks.MultiNode
-	result := report.Report{SchemaVersion: report.SchemaVersion, Taken: time.Now().UTC()}
-	remote.Each(ctx, transport, targets, func(awaited remote.Target, done int) {
-		progress.readings([]string{fmt.Sprintf("%s (%d of %d nodes done)", awaited.Name, done, len(targets))})
-	},
-		func(target remote.Target, taken *facts.Snapshot, err error) {
-			if err != nil {
-				judged.AddUnreachable(target.Name, redact.Line(err.Error()))
-				taken = &facts.Snapshot{Node: facts.Node{Name: target.Name, Role: facts.RoleNone, Stage: facts.StageNotANode}}
-			} else {
-				judged.Add(target.Name, taken)
-			}
-			result.Nodes = append(result.Nodes, report.New(taken, nil).Node)
-		})
-	result.Node, result.Findings = result.Nodes[0], judged.Run(options.selection)
-	return result, ctx.Err()
-}
 
-func targetsOf(ctx context.Context, options checkOptions, client *apiserver.Client, nodes []corev1.Node) []remote.Target {
-	var targets []remote.Target
-	addresses, apiPorts := map[string]string{}, map[string]string{}
 	names := options.nodes.names
-	for i, node := range nodes {
-		if address := facts.InternalIP(&nodes[i]); address.IsValid() {
-			addresses[node.Name] = address.String()
-		}
-		if options.nodes.all {
+	if options.nodes.all {
+		for _, node := range nodes.Value {
 			names = append(names, node.Name)
 		}
 	}
-	if len(nodes) > 0 {
-		ctx, cancel := context.WithTimeout(ctx, options.Timeout)
-		defer cancel()
-		// Without these, the API servers' ports are merely not tried.
-		_ = apiserver.List(ctx, client, apiserver.Pods("kube-system"), apiserver.Selector{Labels: "component=kube-apiserver"}, func(pod *corev1.Pod) {
-			if host, port, _ := net.SplitHostPort(pod.Annotations["kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"]); host == addresses[pod.Spec.NodeName] {
-				apiPorts[pod.Spec.NodeName] = port
-			}
-		})
+	if len(names) == 0 {
+		return report.Report{}, errors.New("the cluster has no nodes")
 	}
-	for i, name := range names {
-		if !options.nodes.all && slices.Contains(names[:i], name) {
-			continue
-		}
-		args := []string{"snapshot", "--file=-", "--timeout=" + options.Timeout.String()}
-		for _, peer := range remote.Peers(name[strings.LastIndexByte(name, '@')+1:], nodes, apiPorts) {
-			args = append(args, "--peer="+peer)
-		}
-		targets = append(targets, remote.Target{Name: name, Address: addresses[name], Args: args})
+	targets := remote.Targets(ctx, client, names, nodes.Value, options.Timeout)
+	transport := a.transport(options, client, len(targets))
+
+	var all checks.MultiNode
+	result := report.Report{SchemaVersion: report.SchemaVersion, Taken: time.Now().UTC()}
+	showProgress := func(awaited remote.Target, done int) {
+		progress.waitingFor([]string{fmt.Sprintf("%s (%d of %d nodes done)", awaited.Name, done, len(targets))})
 	}
-	return targets
+	remote.Each(ctx, transport, targets, showProgress, func(target remote.Target, taken *facts.Snapshot, err error) {
+		if err != nil {
+			all.AddUnreachable(target.Name, redact.Line(err.Error()))
+			result.Nodes = append(result.Nodes, report.UnreachableNode(target.Name))
+			return
+		}
+		all.Add(target.Name, taken)
+		result.Nodes = append(result.Nodes, report.NodeOf(taken))
+	})
+	result.Node = result.Nodes[0]
+	result.Findings = all.Run(options.selection)
+	return result, ctx.Err()
+}
+
+// transport returns the way to the nodes that --via names. Jobs change the cluster, so it announces them.
+func (a *app) transport(options checkOptions, client *apiserver.Client, nodeCount int) remote.Transport {
+	if options.nodes.via == viaSSH {
+		return remote.SSH{Timeout: options.Timeout}
+	}
+	a.say(fmt.Sprintf("Creating a Job in %s for each of %d nodes, from %s, on the host's network "+
+		"and with its files read-only. Each is removed afterwards.", remote.Namespace, nodeCount, options.nodes.image))
+	return remote.Jobs{Client: client, Image: options.nodes.image, Timeout: options.Timeout}
 }

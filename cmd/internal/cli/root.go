@@ -38,14 +38,14 @@ var version string
 type app struct {
 	in       *bufio.Reader
 	out, err io.Writer
-	output   string
+	output   string // the value of --output
 	verbose  bool
-	exit     int
-	printed  bool // the one object of -o json is out
-	notices  []string
+	exit     int      // the exit code, if the command returns no error
+	printed  bool     // the one object of -o json is out
+	notices  []string // shown on standard error, and repeated in JSON
 }
 
-// failure is an error that is not the user's slip.
+// failure is an error that is not caused by wrong usage. It exits with exitFailed.
 type failure struct{ error }
 
 // Main runs the command line, and returns the exit code.
@@ -53,29 +53,30 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
-	// A reader that has gone must not end a fix half way.
+	// A closed pipe, as with "| head", must not stop a fix half way.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
 	a := &app{in: bufio.NewReader(os.Stdin), out: os.Stdout, err: os.Stderr}
 	root := a.root()
 	if filepath.Base(os.Args[0]) == "kubectl-doctor" {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl doctor"}
 	}
 	err := root.ExecuteContext(ctx)
-	switch _, failed := errors.AsType[failure](err); {
-	case err == nil || errors.Is(err, syscall.EPIPE):
+	if err == nil || errors.Is(err, syscall.EPIPE) {
 		return a.exit
-	case ctx.Err() != nil:
-		a.exit = exitInterrupted
+	}
+	if ctx.Err() != nil {
 		if errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")
 		}
-	case failed:
-		a.exit = exitFailed
-	default:
-		a.exit = exitUsage
+		a.printError(err)
+		return exitInterrupted
 	}
-	a.complain(err)
-	return a.exit
+	a.printError(err)
+	if _, failed := errors.AsType[failure](err); failed {
+		return exitFailed
+	}
+	return exitUsage
 }
 
 // Root returns the tree of commands, for writing the manual pages.
@@ -87,7 +88,10 @@ func (a *app) root() *cobra.Command {
 		Short: "Find out why a kubeadm cluster does not come up, and mend it",
 		Long: `kdoctor names the one real cause of a broken kubeadm node, with evidence.
 It works when the API server does not. Start with: sudo kdoctor check`,
-		Version: currentVersion(), SilenceUsage: true, SilenceErrors: true, DisableAutoGenTag: true,
+		Version:           currentVersion(),
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		DisableAutoGenTag: true,
 		PersistentPreRun: func(command *cobra.Command, _ []string) {
 			if notice := remediate.Unfinished(remediate.StateDir()); notice != "" && !strings.HasPrefix(command.Name(), "__") {
 				a.notices = append(a.notices, notice)
@@ -95,31 +99,51 @@ It works when the API server does not. Start with: sudo kdoctor check`,
 			}
 		},
 	}
-	root.AddCommand(a.checkCommand(), a.fixCommand(), a.undoCommand(), a.whyCommand(), a.explainCommand(), a.snapshotCommand())
+	root.AddCommand(
+		a.checkCommand(),
+		a.fixCommand(),
+		a.undoCommand(),
+		a.whyCommand(),
+		a.explainCommand(),
+		a.snapshotCommand(),
+	)
 	return root
 }
 
 func currentVersion() string {
-	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
 		return info.Main.Version
 	}
-	return version
+	return ""
 }
 
 // say writes a line to standard error, where a failure to write could not be reported anyway.
 func (a *app) say(text string) { _, _ = fmt.Fprintln(a.err, redact.Printable(text)) }
 
-func (a *app) complain(err error) {
+// printError reports the error that ends the program. With -o json, the output is still one object.
+func (a *app) printError(err error) {
 	message := redact.Secrets(err.Error())
 	for line := range strings.SplitSeq("kdoctor: "+strings.TrimSpace(message), "\n") {
 		a.say(line)
 	}
-	// The flags may not have been parsed as far as --output.
-	arguments := " " + strings.Join(os.Args[1:], " ") + " "
-	wantsJSON := slices.ContainsFunc([]string{" -o json ", " -ojson ", " -o=json ", " --output json ", " --output=json "}, func(form string) bool { return strings.Contains(arguments, form) })
-	if wantsJSON && !a.printed {
-		_ = report.Data(a.out, "json", map[string]any{"schemaVersion": report.SchemaVersion, "error": message, "findings": []any{}, "changed": false})
+	if asksForJSON(os.Args[1:]) && !a.printed {
+		_ = report.Data(a.out, "json", map[string]any{
+			"schemaVersion": report.SchemaVersion,
+			"error":         message,
+			"findings":      []any{},
+			"changed":       false,
+		})
 	}
+}
+
+// asksForJSON searches the arguments itself, since parsing may have failed before it came to --output.
+func asksForJSON(args []string) bool {
+	line := " " + strings.Join(args, " ") + " "
+	forms := []string{"-o json", "-ojson", "-o=json", "--output json", "--output=json"}
+	return slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(line, " "+form+" ") })
 }
 
 func (a *app) print(text string) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,56 +40,77 @@ func (a *app) snapshotCommand() *cobra.Command {
 			return a.snapshot(command.Context(), options, path, anonymize)
 		},
 	}
-	readingFlags(command, &options)
-	command.Flags().StringVar(&path, "file", "", "the `file` to write, or - for standard output")
-	command.Flags().BoolVar(&anonymize, "anonymize", false, "replace host names and addresses")
+	collectionFlags(command, &options)
+	flags := command.Flags()
+	flags.StringVar(&path, "file", "", "the `file` to write, or - for standard output")
+	flags.BoolVar(&anonymize, "anonymize", false, "replace host names and addresses")
 	// These two serve check --nodes.
-	command.Flags().StringSliceVar(&options.Peers, "peer", nil, "also connect to `NAME=HOST:PORT`")
-	command.Flags().StringVar(&hostRoot, "host-root", "", "in a container: the `folder` where the host is mounted")
-	_ = errors.Join(command.Flags().MarkHidden("peer"), command.Flags().MarkHidden("host-root"))
+	flags.StringSliceVar(&options.Peers, "peer", nil, "also connect to `NAME=HOST:PORT`")
+	flags.StringVar(&hostRoot, "host-root", "", "in a container: the `folder` where the host is mounted")
+	_ = errors.Join(flags.MarkHidden("peer"), flags.MarkHidden("host-root"))
 	return command
 }
 
-func (a *app) snapshot(ctx context.Context, options gather.Options, path string, anonymize bool) (err error) {
+func (a *app) snapshot(ctx context.Context, options gather.Options, path string, anonymize bool) error {
 	if err := validate(&options); err != nil {
 		return err
 	}
 	progress := &status{app: a}
-	options.Waiting = progress.readings
+	options.Waiting = progress.waitingFor
 	taken := gather.Snapshot(ctx, options)
-	if progress.clear(); ctx.Err() != nil {
+	progress.clear()
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if anonymize {
-		if taken, err = anonymous(taken); err != nil {
+		changed, err := anonymized(taken)
+		if err != nil {
 			return failure{err}
 		}
+		taken = changed
 	}
 	data, err := snapshot.Encode(taken, currentVersion())
 	if err != nil {
 		return failure{err}
-	} else if path == "-" {
-		return a.print(string(data))
-	} else if path == "" {
-		path = fmt.Sprintf("kdoctor-%s-%s.json", strings.ReplaceAll(taken.Node.Name, "/", "-"), taken.Taken.Format("20060102-150405"))
 	}
+	if path == "-" {
+		return a.print(string(data))
+	}
+	return a.writeSnapshot(cmp.Or(path, defaultSnapshotName(taken)), data)
+}
+
+func defaultSnapshotName(taken *facts.Snapshot) string {
+	node := strings.ReplaceAll(taken.Node.Name, "/", "-")
+	return fmt.Sprintf("kdoctor-%s-%s.json", node, taken.Taken.Format("20060102-150405"))
+}
+
+func (a *app) writeSnapshot(path string, data []byte) error {
 	file, err := safefile.Create(path)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err != nil {
+	_, writeErr := file.Write(data)
+	if err := errors.Join(writeErr, file.Close()); err != nil {
 		return failure{err}
 	}
-	a.say(fmt.Sprintf("Wrote %s (%d KiB). It holds log lines and pod names: read it before you share it.", path, len(data)>>10))
+	a.say(fmt.Sprintf("Wrote %s (%d KiB). It holds log lines and pod names: read it before you share it.",
+		path, len(data)/1024))
 	return nil
 }
 
-// anonymous refuses to hand out a snapshot that would mislead whoever it is sent to.
-func anonymous(taken *facts.Snapshot) (*facts.Snapshot, error) {
+// anonymized replaces names and addresses. It fails if that changes the findings, since such a
+// snapshot would mislead whoever it is sent to.
+func anonymized(taken *facts.Snapshot) (*facts.Snapshot, error) {
 	changed, err := snapshot.Anonymize(taken)
-	if err == nil && !slices.EqualFunc(checks.Run(taken, checks.Options{}), checks.Run(changed, checks.Options{}), func(a, b finding.Finding) bool { return a.ID == b.ID && a.Status == b.Status }) {
-		err = errors.New("a host name here is also a word of Kubernetes' own, and replacing it would change the findings; take the snapshot without --anonymize")
+	if err != nil {
+		return nil, err
 	}
-	return changed, err
+	before := checks.Run(taken, checks.Options{})
+	after := checks.Run(changed, checks.Options{})
+	sameVerdict := func(a, b finding.Finding) bool { return a.ID == b.ID && a.Status == b.Status }
+	if !slices.EqualFunc(before, after, sameVerdict) {
+		return nil, errors.New("a host name here is also a word of Kubernetes' own, " +
+			"and replacing it would change the findings; take the snapshot without --anonymize")
+	}
+	return changed, nil
 }

@@ -6,26 +6,42 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 
 	"kdoctor/cmd/internal/report"
 	"kdoctor/internal/redact"
 )
 
+// A terminal that reports fewer than minColumns, often 0, is taken to have defaultColumns.
+const (
+	minColumns     = 40
+	defaultColumns = 80
+)
+
+// eraseLine moves the cursor to the start of the line, and clears it.
+const eraseLine = "\r\x1b[K"
+
 // columns returns the width of a terminal, or 0 for anything else.
 func columns(file *os.File) int {
-	size, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
+	width, _, err := term.GetSize(int(file.Fd()))
 	if err != nil {
 		return 0
-	} else if size.Col < 40 {
-		return 80
 	}
-	return int(size.Col)
+	if width < minColumns {
+		return defaultColumns
+	}
+	return width
 }
 
+// supportsEscapes reports whether the file is a terminal that understands escape sequences.
+func supportsEscapes(file *os.File) bool { return columns(file) > 0 && os.Getenv("TERM") != "dumb" }
+
 func (a *app) style() report.Style {
-	width := columns(os.Stdout)
-	return report.Style{Width: width, Verbose: a.verbose, Color: width > 0 && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	return report.Style{
+		Width:   columns(os.Stdout),
+		Color:   supportsEscapes(os.Stdout) && os.Getenv("NO_COLOR") == "",
+		Verbose: a.verbose,
+	}
 }
 
 // status shows what is being waited for: in place on a terminal, else as a line whenever it changes.
@@ -35,31 +51,32 @@ type status struct {
 }
 
 func (s *status) show(text string) {
-	width := columns(os.Stderr)
-	if text = redact.Printable(text); text == s.shown {
+	text = redact.Printable(text)
+	if text == s.shown {
 		return
 	}
-	if s.shown = text; width == 0 || os.Getenv("TERM") == "dumb" {
-		if text != "" {
-			s.app.say(text)
-		}
-		return
+	s.shown = text
+	if supportsEscapes(os.Stderr) {
+		// A line that wraps could not be erased.
+		_, _ = fmt.Fprintf(s.app.err, "%s%.*s", eraseLine, columns(os.Stderr)-1, text)
+	} else if text != "" {
+		s.app.say(text)
 	}
-	runes := []rune(text)
-	_, _ = fmt.Fprint(s.app.err, "\r\x1b[K"+string(runes[:min(len(runes), width-1)]))
 }
 
 func (s *status) clear() { s.show("") }
 
-// readings is for gather.Options.Waiting. It speaks only to a terminal.
-func (s *status) readings(names []string) {
+// waitingFor names the collectors, or the node, that have not finished. It writes only to a terminal.
+func (s *status) waitingFor(names []string) {
 	if columns(os.Stderr) > 0 && len(names) > 0 {
 		s.show("Waiting for " + strings.Join(names, ", "))
 	}
 }
 
+// interactive reports whether there is a terminal to answer questions.
 func interactive() bool { return columns(os.Stdin) > 0 }
 
+// confirm asks a question. Anything but yes, an interrupt too, means no.
 func (a *app) confirm(ctx context.Context, question string) bool {
 	_, _ = fmt.Fprint(a.err, question+" [y/N] ")
 	answer := make(chan string, 1)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -22,12 +23,25 @@ import (
 	"kdoctor/kube"
 )
 
-// whyTimeout leaves time to list the pods of a large cluster.
-const whyTimeout = 2 * time.Minute
+// listTimeout leaves time to list the pods or nodes of a large cluster.
+const listTimeout = 2 * time.Minute
 
 type whyOptions struct {
 	gather.Options
 	pod, namespace, from string
+}
+
+// whyResult is the JSON output of why.
+type whyResult struct {
+	report.Why
+	Error string `json:"error,omitempty"`
+}
+
+// podSource is where why looks: a snapshot, or the cluster.
+type podSource struct {
+	cluster   *facts.Cluster
+	namespace string                 // of a pod that is named without -n
+	node      func() *facts.Snapshot // collects this machine's facts; nil unless kdoctor is root on a node
 }
 
 func (a *app) whyCommand() *cobra.Command {
@@ -48,17 +62,19 @@ Exit status: 0 nothing is stuck, 1 something is, 2 wrong usage or no such pod,
 		RunE: func(command *cobra.Command, names []string) error {
 			options.pod = strings.TrimPrefix(strings.Join(names, ""), "pod/")
 			if !command.Flags().Changed("timeout") {
-				options.Timeout = whyTimeout
+				options.Timeout = listTimeout
 			}
 			return a.why(command.Context(), options)
 		},
 	}
 	a.outputFlag(command, "text", "json", "yaml")
 	clusterFlags(command, &options.Options)
-	command.Flags().Lookup("timeout").DefValue = whyTimeout.String()
-	command.Flags().StringVarP(&options.namespace, "namespace", "n", "", "the pod's `namespace`; without a pod, the only one to look at")
-	command.Flags().StringVar(&options.from, "from", "", "use a snapshot `file` instead of the cluster")
-	command.Flags().BoolVarP(&a.verbose, "verbose", "v", false, "show every workload and group of nodes")
+	flags := command.Flags()
+	flags.Lookup("timeout").DefValue = listTimeout.String()
+	flags.StringVarP(&options.namespace, "namespace", "n", "",
+		"the pod's `namespace`; without a pod, the only one to look at")
+	flags.StringVar(&options.from, "from", "", "use a snapshot `file` instead of the cluster")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show every workload and group of nodes")
 	return command
 }
 
@@ -66,41 +82,41 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 	if err := validate(&options.Options); err != nil {
 		return err
 	}
-	cluster, node, err := readPods(ctx, &options)
+	source, err := readPods(ctx, options)
 	if err != nil {
 		return err
 	}
-	result := struct {
-		report.Why
-		Error string `json:"error,omitempty"`
-	}{Why: report.Why{SchemaVersion: report.SchemaVersion, Access: report.AccessOf(cluster.Access.Value), Cases: []pods.Diagnosis{}}}
-	switch i := slices.IndexFunc(cluster.Pods.Value, func(p corev1.Pod) bool { return p.Name == options.pod && p.Namespace == options.namespace }); {
-	case !cluster.Pods.OK():
-		a.exit, result.Error = exitUnknown, "the pods could not be read: "+cmp.Or(cluster.Pods.Error, cluster.Access.Error, "the snapshot has no cluster")
-		if a.say("kdoctor: " + result.Error); a.output == "text" {
+	access := source.cluster.Access.Value
+	result := whyResult{Why: report.Why{
+		SchemaVersion: report.SchemaVersion,
+		Access:        report.AccessOf(access),
+		Cases:         []pods.Diagnosis{},
+	}}
+
+	if source.cluster.Pods.OK() {
+		diagnoses, err := diagnose(source, options)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(diagnoses, isFailing) {
+			a.exit = exitFailed
+			addRootCauses(diagnoses, source)
+		}
+		for _, diagnosis := range diagnoses {
+			diagnosis.AddKubectlFlags(options.Credentials.KubectlFlags())
+			result.Cases = append(result.Cases, diagnosis)
+		}
+	} else {
+		a.exit = exitUnknown
+		reason := cmp.Or(source.cluster.Pods.Error, source.cluster.Access.Error, "the snapshot has no cluster")
+		result.Error = "the pods could not be read: " + reason
+		a.say("kdoctor: " + result.Error)
+		if a.output == "text" {
 			return nil
 		}
-	case options.pod == "":
-		result.Cases = append(result.Cases, slices.DeleteFunc(pods.DiagnoseAll(cluster), func(c pods.Diagnosis) bool { return options.namespace != "" && c.Owner.Namespace != options.namespace })...)
-		slices.SortStableFunc(result.Cases, func(a, b pods.Diagnosis) int { return weight(b) - weight(a) })
-	case i < 0:
-		return fmt.Errorf("there is no pod %q in namespace %s%s", options.pod, options.namespace, map[bool]string{true: " among the stuck and system pods of the snapshot"}[options.from != ""])
-	default:
-		result.Cases = append(result.Cases, pods.Diagnose(cluster, &cluster.Pods.Value[i]))
 	}
-	if slices.ContainsFunc(result.Cases, func(c pods.Diagnosis) bool {
-		return facts.Stuck(c.Pod) || c.Reason == pods.Terminating || c.Pod.Status.Phase == corev1.PodFailed
-	}) {
-		if a.exit = exitFailed; node != nil {
-			for i, causes := range checks.RootCauses(node(), result.Cases) {
-				result.Cases[i].CausedBy = causes
-			}
-		}
-	}
-	for i := range result.Cases {
-		result.Cases[i].AddKubectlFlags(options.Credentials.KubectlFlags())
-	}
-	if cluster.Access.Value.KubeletCredentials && options.pod == "" {
+
+	if access.KubeletCredentials && options.pod == "" {
 		a.say("kdoctor: a kubelet's credentials show only this node's pods")
 	}
 	if a.output == "text" {
@@ -109,54 +125,124 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 	return a.printData(result)
 }
 
-// weight puts the cluster's own pods first, and then the largest workloads.
-func weight(c pods.Diagnosis) int {
-	if facts.Essential(c.Pod) {
-		return 1 << 30
+// readPods loads the snapshot of --from, or else reads the cluster.
+func readPods(ctx context.Context, options whyOptions) (podSource, error) {
+	if options.from == "" {
+		source := readCluster(ctx, options)
+		return source, ctx.Err()
 	}
-	return len(c.Pods)
+	loaded, err := loadSnapshot(options.from)
+	if err != nil {
+		return podSource{}, err
+	}
+	return podSource{
+		cluster:   &loaded.Cluster,
+		namespace: corev1.NamespaceDefault,
+		node:      func() *facts.Snapshot { return loaded },
+	}, nil
 }
 
-// readPods also returns a way to examine this machine, if it is one of the cluster's nodes.
-func readPods(ctx context.Context, options *whyOptions) (*facts.Cluster, func() *facts.Snapshot, error) {
-	if options.from != "" {
-		loaded, err := loadSnapshot(options.from)
-		if err != nil {
-			return nil, nil, err
-		} else if options.pod != "" {
-			options.namespace = cmp.Or(options.namespace, "default")
-		}
-		return &loaded.Cluster, func() *facts.Snapshot { return loaded }, nil
-	}
-	brief := options.Options
-	brief.Timeout = min(brief.Timeout, 2*gather.DefaultTimeout)
-	client, outcome := gather.Connect(ctx, brief)
+func readCluster(ctx context.Context, options whyOptions) podSource {
+	// The long timeout is for the lists. A server that is down must not take as long to notice.
+	connectOptions := options.Options
+	connectOptions.Timeout = min(options.Timeout, 2*gather.DefaultTimeout)
+	client, outcome := gather.Connect(ctx, connectOptions)
 	if client == nil {
-		return &facts.Cluster{Access: facts.Missing[facts.Access](outcome)}, nil, ctx.Err()
+		return podSource{cluster: &facts.Cluster{Access: facts.Missing[facts.Access](outcome)}}
+	}
+
+	scope := apiserver.Scope{
+		Taken:     time.Now(),
+		Node:      strings.TrimPrefix(client.Access.User, "system:node:"),
+		PodsOnly:  true,
+		AllPods:   true,
+		Namespace: options.namespace,
+		Pod:       options.pod,
 	}
 	if options.pod != "" {
-		options.namespace = cmp.Or(options.namespace, client.Namespace)
+		scope.Namespace = cmp.Or(options.namespace, client.Namespace)
 	}
-	limited, cancel := context.WithTimeout(ctx, options.Timeout)
+	listCtx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	own, _ := strings.CutPrefix(client.Access.User, "system:node:")
-	cluster := kube.Cluster(limited, client, apiserver.Scope{Taken: time.Now(), Node: own, PodsOnly: true, AllPods: true, Namespace: options.namespace, Pod: options.pod})
-	if _, err := os.Stat(facts.KubernetesDir + "/kubelet.conf"); errors.Is(err, os.ErrNotExist) || os.Geteuid() != 0 {
-		return &cluster, nil, ctx.Err()
+	cluster := kube.Cluster(listCtx, client, scope)
+
+	source := podSource{cluster: &cluster, namespace: client.Namespace}
+	if isRootOnNode() {
+		nodeOptions := options.Options
+		nodeOptions.Timeout = gather.DefaultTimeout
+		source.node = func() *facts.Snapshot { return gather.Snapshot(ctx, nodeOptions) }
 	}
-	brief.Timeout = gather.DefaultTimeout
-	return &cluster, func() *facts.Snapshot { return gather.Snapshot(ctx, brief) }, ctx.Err()
+	return source
 }
 
+func isRootOnNode() bool {
+	_, err := os.Stat(facts.KubernetesDir + "/kubelet.conf")
+	return !errors.Is(err, os.ErrNotExist) && os.Geteuid() == 0
+}
+
+// diagnose explains the pod that is named, or else all that are stuck.
+func diagnose(source podSource, options whyOptions) ([]pods.Diagnosis, error) {
+	if options.pod == "" {
+		return diagnoseStuck(source.cluster, options.namespace), nil
+	}
+	namespace := cmp.Or(options.namespace, source.namespace)
+	for i := range source.cluster.Pods.Value {
+		pod := &source.cluster.Pods.Value[i]
+		if pod.Name == options.pod && pod.Namespace == namespace {
+			return []pods.Diagnosis{pods.Diagnose(source.cluster, pod)}, nil
+		}
+	}
+	message := fmt.Sprintf("there is no pod %q in namespace %s", options.pod, namespace)
+	if options.from != "" {
+		message += " among the stuck and system pods of the snapshot"
+	}
+	return nil, errors.New(message)
+}
+
+// diagnoseStuck explains the stuck pods of a namespace, or of all for "". The most important come first.
+func diagnoseStuck(cluster *facts.Cluster, namespace string) []pods.Diagnosis {
+	diagnoses := pods.DiagnoseAll(cluster)
+	if namespace != "" {
+		diagnoses = slices.DeleteFunc(diagnoses, func(d pods.Diagnosis) bool { return d.Owner.Namespace != namespace })
+	}
+	slices.SortStableFunc(diagnoses, func(a, b pods.Diagnosis) int { return cmp.Compare(importance(b), importance(a)) })
+	return diagnoses
+}
+
+// importance ranks the cluster's own pods highest, and then the largest workloads.
+func importance(d pods.Diagnosis) int {
+	if facts.Essential(d.Pod) {
+		return math.MaxInt
+	}
+	return len(d.Pods)
+}
+
+func isFailing(d pods.Diagnosis) bool {
+	return facts.Stuck(d.Pod) || d.Reason == pods.Terminating || d.Pod.Status.Phase == corev1.PodFailed
+}
+
+// addRootCauses runs the node's checks, if there is a node to check, and attaches the findings that explain the pods.
+func addRootCauses(diagnoses []pods.Diagnosis, source podSource) {
+	if source.node == nil {
+		return
+	}
+	for i, causes := range checks.RootCauses(source.node(), diagnoses) {
+		diagnoses[i].CausedBy = causes
+	}
+}
+
+// podNames is for shell completion, which can do nothing with an error.
 func podNames(ctx context.Context, options whyOptions) []string {
 	ctx, cancel := context.WithTimeout(ctx, gather.DefaultTimeout)
 	defer cancel()
-	var names []string
-	if client, _ := gather.Connect(ctx, options.Options); client != nil {
-		// A shell can do nothing with an error.
-		_ = apiserver.List(ctx, client, apiserver.Pods(cmp.Or(options.namespace, client.Namespace)), apiserver.Selector{}, func(pod *corev1.Pod) {
-			names = append(names, pod.Name)
-		})
+	client, _ := gather.Connect(ctx, options.Options)
+	if client == nil {
+		return nil
 	}
+	var names []string
+	resource := apiserver.Pods(cmp.Or(options.namespace, client.Namespace))
+	_ = apiserver.List(ctx, client, resource, apiserver.Selector{}, func(pod *corev1.Pod) {
+		names = append(names, pod.Name)
+	})
 	return names
 }

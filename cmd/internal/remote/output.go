@@ -25,26 +25,30 @@ func lastLine(output []byte) string {
 	return redact.Line(string(output[bytes.LastIndexByte(output, '\n')+1:]))
 }
 
-// capped drops what no snapshot would need, so that a node cannot fill this machine's memory.
-type capped struct {
-	data []byte
-	full func()
+// cappedBuffer drops what no snapshot would need, so that a node cannot fill this machine's memory.
+type cappedBuffer struct {
+	data   []byte
+	onFull func()
 }
 
-func (c *capped) Write(data []byte) (int, error) {
-	if c.data = append(c.data, data[:min(len(data), snapshot.MaxSize+1-len(c.data))]...); len(c.data) > snapshot.MaxSize {
-		c.full()
+func (b *cappedBuffer) Write(data []byte) (int, error) {
+	room := snapshot.MaxSize + 1 - len(b.data)
+	b.data = append(b.data, data[:min(len(data), room)]...)
+	if len(b.data) > snapshot.MaxSize {
+		b.onFull()
 	}
 	return len(data), nil
 }
 
-// tail keeps the last lines, since the reason for a failure comes after any banner.
-type tail struct{ data []byte }
+// tailBuffer keeps the last lines, since the reason for a failure comes after any banner.
+type tailBuffer struct{ data []byte }
 
-func (t *tail) Write(data []byte) (int, error) {
-	const enough = 8 << 10
-	if t.data = append(t.data, data...); len(t.data) > enough {
-		_, t.data, _ = bytes.Cut(t.data[len(t.data)-enough:], []byte("\n")) // half a secret would not be recognised
+func (b *tailBuffer) Write(data []byte) (int, error) {
+	const limit = 8 << 10
+	b.data = append(b.data, data...)
+	if len(b.data) > limit {
+		// Drop the partial first line, since half a secret would not be recognized.
+		_, b.data, _ = bytes.Cut(b.data[len(b.data)-limit:], []byte("\n"))
 	}
 	return len(data), nil
 }

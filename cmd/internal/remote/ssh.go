@@ -20,14 +20,24 @@ import (
 	"kdoctor/internal/snapshot"
 )
 
+// The shell scripts that run on a node. Their arguments are those of kdoctor.
 const (
-	notInstalled = 90 // the exit status of useInstalled; it prints the architecture
-	prologue     = `PATH=$PATH:/usr/local/bin; root=; [ "$(id -u)" = 0 ] || root="sudo -n"; `
+	prologue = `PATH=$PATH:/usr/local/bin; root=; [ "$(id -u)" = 0 ] || root="sudo -n"; `
+
+	// useInstalled runs the node's kdoctor. Without one, it prints the architecture and exits with notInstalled.
 	useInstalled = prologue + `own=$(command -v kdoctor) || { uname -m; exit 90; }; exec $root "$own" "$@"`
-	// To cat, a connection that breaks is the end of the file; hence the size, as the first argument.
-	useSent = prologue + `size=$1; shift; dir=$(mktemp -d) || exit; trap 'rm -rf "$dir"' EXIT; trap exit HUP INT TERM PIPE; ` +
-		`cat >"$dir/kdoctor" && [ $(wc -c <"$dir/kdoctor") -eq "$size" ] && chmod 700 "$dir/kdoctor" && $root "$dir/kdoctor" "$@"`
+	notInstalled = 90
+
+	// useSent runs the binary on its standard input, and removes it. To cat, a connection that breaks
+	// is the end of the file, so the expected size comes as an additional first argument.
+	useSent = prologue + `size=$1; shift; dir=$(mktemp -d) || exit; ` +
+		`trap 'rm -rf "$dir"' EXIT; trap exit HUP INT TERM PIPE; ` +
+		`cat >"$dir/kdoctor" && [ $(wc -c <"$dir/kdoctor") -eq "$size" ] && ` +
+		`chmod 700 "$dir/kdoctor" && $root "$dir/kdoctor" "$@"`
 )
+
+// sendTimeout is the time to connect and to send the binary.
+const sendTimeout = 2 * time.Minute
 
 var machineName = regexp.MustCompile(`^\w[\w.@:-]*$`)
 
@@ -44,9 +54,10 @@ func (s SSH) Snapshot(ctx context.Context, target Target) (*facts.Snapshot, erro
 	if !ValidName(target.Name) {
 		return nil, errors.New("that is not the name of a machine")
 	}
-	const toSend = 2 * time.Minute
-	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout+toSend, fmt.Errorf("no snapshot within %s", s.Timeout+toSend))
+	timeout := s.Timeout + sendTimeout
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no snapshot within %s", timeout))
 	defer cancel()
+
 	host := target.Name
 	output, err := run(ctx, host, useInstalled, target.Args, nil)
 	// A node reports its own address, and an IPv6 zone may be any text.
@@ -54,29 +65,55 @@ func (s SSH) Snapshot(ctx context.Context, target Target) (*facts.Snapshot, erro
 		host = target.Address
 		output, err = run(ctx, host, useInstalled, target.Args, nil)
 	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == notInstalled {
-		if machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH]; !bytes.Contains(output, []byte(cmp.Or(machine, runtime.GOARCH)+"\n")) {
-			return nil, fmt.Errorf("its architecture is %s, and this kdoctor is built for %s: install kdoctor there", lastLine(output), runtime.GOARCH)
+	if err == nil {
+		return snapshotIn(output)
+	}
+
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case exited && exit.ExitCode() == notInstalled:
+		if !bytes.Contains(output, []byte(unameMachine()+"\n")) {
+			return nil, fmt.Errorf("its architecture is %s, and this kdoctor is built for %s: install kdoctor there",
+				lastLine(output), runtime.GOARCH)
 		}
-		own, openErr := os.Open("/proc/self/exe")
-		if openErr != nil {
-			return nil, openErr
-		}
-		defer own.Close()
-		info, statErr := own.Stat()
-		if statErr != nil {
-			return nil, statErr
-		}
-		output, err = run(ctx, host, useSent, append([]string{strconv.FormatInt(info.Size(), 10)}, target.Args...), own)
-	} else if ok && strings.Contains(err.Error(), "kdoctor: unknown flag") {
+		return sendAndRun(ctx, host, target.Args)
+	case exited && strings.Contains(err.Error(), "kdoctor: unknown flag"):
 		return nil, fmt.Errorf("its kdoctor is too old, so upgrade or remove it: %w", err)
 	}
+	return nil, err
+}
+
+// unameMachine is what "uname -m" prints on a machine that can run this binary.
+func unameMachine() string {
+	switch runtime.GOARCH {
+	case "amd64":
+		return "x86_64"
+	case "arm64":
+		return "aarch64"
+	}
+	return runtime.GOARCH
+}
+
+// sendAndRun takes the snapshot with a copy of this binary.
+func sendAndRun(ctx context.Context, host string, args []string) (*facts.Snapshot, error) {
+	binary, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return nil, err
+	}
+	defer binary.Close()
+	info, err := binary.Stat()
+	if err != nil {
+		return nil, err
+	}
+	size := strconv.FormatInt(info.Size(), 10)
+	output, err := run(ctx, host, useSent, append([]string{size}, args...), binary)
 	if err != nil {
 		return nil, err
 	}
 	return snapshotIn(output)
 }
 
+// run runs a script on a host. It returns the standard output, also after a failure.
 func run(ctx context.Context, host, script string, args []string, input io.Reader) ([]byte, error) {
 	remote := "sh -c " + redact.Quote(script) + " sh"
 	for _, arg := range args {
@@ -84,14 +121,23 @@ func run(ctx context.Context, host, script string, args []string, input io.Reade
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	stdout := cappedBuffer{onFull: func() { stop(fmt.Errorf("it printed more than %d MiB", snapshot.MaxSize>>20)) }}
+	var stderr tailBuffer
+
 	// Several run at once, so none can ask for a password.
 	command := exec.CommandContext(ctx, "ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "--", host, remote)
-	output := capped{full: func() { stop(fmt.Errorf("it printed more than %d MiB", snapshot.MaxSize>>20)) }}
-	var complaint tail
-	command.Stdin, command.Stdout, command.Stderr, command.WaitDelay = input, &output, &complaint, time.Second
+	command.Stdin = input
+	command.Stdout = &stdout
+	command.Stderr = &stderr
+	command.WaitDelay = time.Second
+	err := command.Run()
 	// ErrWaitDelay follows a success: with ControlPersist, ssh leaves a process that may hold the pipes.
-	if err := command.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return output.data, fmt.Errorf("%s (%w)", cmp.Or(redact.Line(string(complaint.data)), "ssh failed"), cmp.Or(context.Cause(ctx), err))
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+		return stdout.data, nil
 	}
-	return output.data, nil
+	if cause := context.Cause(ctx); cause != nil { // it says more than "signal: killed"
+		err = cause
+	}
+	message := cmp.Or(redact.Line(string(stderr.data)), "ssh failed")
+	return stdout.data, fmt.Errorf("%s (%w)", message, err)
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"strings"
 	"unicode/utf8"
 
@@ -15,6 +16,15 @@ type Style struct {
 	Verbose bool
 }
 
+// Widths, in columns.
+const (
+	defaultWidth   = 80  // for what must be laid out even without a terminal
+	maxMargin      = 100 // a tag stays near its headline on a wide terminal
+	maxSourceWidth = 36  // a longer source of evidence does not move the others' details
+	gutter         = 2   // the least space between two columns
+)
+
+// The parameters of ANSI's "select graphic rendition".
 const (
 	red    = "31"
 	green  = "32"
@@ -30,8 +40,10 @@ type page struct {
 	strings.Builder
 }
 
+// paint makes text printable, and colors it if the style allows.
 func (p *page) paint(color, text string) string {
-	if text = redact.Printable(text); !p.Color || color == "" || text == "" {
+	text = redact.Printable(text)
+	if !p.Color || color == "" || text == "" {
 		return text
 	}
 	return "\x1b[" + color + "m" + text + "\x1b[0m"
@@ -48,7 +60,8 @@ func (p *page) wrap(text string, indent int) []string {
 	}
 	lines := []string{""}
 	for word := range strings.FieldsSeq(text) {
-		switch last := &lines[len(lines)-1]; {
+		last := &lines[len(lines)-1]
+		switch {
 		case *last == "":
 			*last = word
 		case indent+width(*last)+1+width(word) <= p.Width:
@@ -77,71 +90,92 @@ func (p *page) verbatim(prefix, color, text string) {
 
 func (p *page) blank() { p.WriteString("\n") }
 
-// headline writes a summary with a tag at the right margin.
+func (p *page) lineCount() int { return strings.Count(p.String(), "\n") }
+
+// headline writes a summary behind a mark, with a tag at the right margin.
 func (p *page) headline(mark, color, text, tag string) {
-	margin := min(p.Width, 100)
-	if margin == 0 {
-		margin = 80
+	const indent = 2 // the mark and a space
+	lines := p.wrap(text, indent)
+	p.WriteString(p.paint(color, mark) + " " + p.paint(bold, lines[0]))
+	for _, line := range lines[1:] {
+		p.WriteString("\n" + spaces(indent) + p.paint(bold, line))
 	}
-	lines := p.wrap(text, 2)
-	for i, line := range lines {
-		start := "  "
-		if i == 0 {
-			start = p.paint(color, mark) + " "
-		}
-		p.WriteString(start + p.paint(bold, line))
-		if gap := margin - 2 - width(line) - width(tag); i < len(lines)-1 || tag == "" {
-			p.blank()
-		} else if gap >= 2 || p.Width == 0 {
-			p.verbatim(spaces(max(gap, 2)), dim, tag)
-		} else {
-			p.verbatim("\n"+spaces(margin-width(tag)), dim, tag)
-		}
+
+	margin := min(cmp.Or(p.Width, defaultWidth), maxMargin)
+	gap := margin - indent - width(lines[len(lines)-1]) - width(tag)
+	switch {
+	case tag == "":
+		p.blank()
+	case gap >= gutter || p.Width == 0:
+		p.verbatim(spaces(max(gap, gutter)), dim, tag)
+	default:
+		p.verbatim("\n"+spaces(margin-width(tag)), dim, tag)
 	}
 }
 
-// evidence lines its details up, as far as their sources leave room.
+// evidence writes sources and details in two columns, as far as the sources leave room.
 func (p *page) evidence(indent int, all []finding.Evidence) {
-	const widest = 36
-	column := 0
+	sourceWidth := 0
 	for _, evidence := range all {
-		if w := width(place(evidence)); w <= widest {
-			column = max(column, w)
+		if w := width(location(evidence)); w <= maxSourceWidth {
+			sourceWidth = max(sourceWidth, w)
 		}
 	}
 	for _, evidence := range all {
-		source := redact.Printable(place(evidence))
-		start := indent + max(column, width(source)) + 2
-		if p.Width > 0 && start+width(evidence.Detail) > p.Width && (width(source) > widest || width(evidence.Detail) > 2*(p.Width-start)) {
+		source := redact.Printable(location(evidence))
+		column := indent + max(sourceWidth, width(source)) + gutter
+		if p.goesBelow(source, evidence.Detail, column) {
 			p.verbatim(spaces(indent), cyan, source)
-			p.paragraph(spaces(indent+2), "", evidence.Detail)
+			p.paragraph(spaces(indent+gutter), "", evidence.Detail)
 			continue
 		}
-		p.WriteString(spaces(indent) + p.paint(cyan, source) + spaces(start-indent-width(source)))
-		for i, line := range p.wrap(evidence.Detail, start) {
-			p.verbatim(spaces(min(i, 1)*start), "", line)
+		prefix := spaces(indent) + p.paint(cyan, source) + spaces(column-indent-width(source))
+		for _, line := range p.wrap(evidence.Detail, column) {
+			p.verbatim(prefix, "", line)
+			prefix = spaces(column)
 		}
 	}
 }
 
+// goesBelow reports whether a detail is better put under its source than wrapped in a narrow column
+// beside it: the source is very long, or the detail would take more than two lines.
+func (p *page) goesBelow(source, detail string, column int) bool {
+	room := p.Width - column
+	if p.Width == 0 || width(detail) <= room {
+		return false
+	}
+	return width(source) > maxSourceWidth || width(detail) > 2*room
+}
+
+// look returns the mark and color that a finding is shown with.
 func look(f finding.Finding) (mark, color string) {
 	if f.Starting && f.IsProblem() {
 		return "…", yellow
 	}
-	looks := map[finding.Status][2]string{finding.Fail: {"✗", red}, finding.Warn: {"!", yellow}, finding.Unknown: {"?", yellow}, finding.Pass: {"✓", green}, finding.Skip: {"-", dim}}
-	return looks[f.Status][0], looks[f.Status][1]
+	switch f.Status {
+	case finding.Fail:
+		return "✗", red
+	case finding.Warn:
+		return "!", yellow
+	case finding.Unknown:
+		return "?", yellow
+	case finding.Pass:
+		return "✓", green
+	case finding.Skip:
+		return "-", dim
+	}
+	return "", ""
 }
 
 // Explanation renders a title and paragraphs under headings.
 func Explanation(style Style, id, title string, sections [][2]string) string {
 	p := &page{Style: style}
-	if p.Width == 0 {
-		p.Width = 80
-	}
+	p.Width = cmp.Or(p.Width, defaultWidth)
 	p.paragraph("", bold, id+": "+title)
 	for _, section := range sections {
-		p.verbatim("\n", cyan, section[0])
-		p.paragraph("  ", "", section[1])
+		heading, text := section[0], section[1]
+		p.verbatim("\n", cyan, heading)
+		p.paragraph("  ", "", text)
 	}
 	return p.String()
 }

@@ -3,7 +3,6 @@ package report
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -32,7 +31,7 @@ type Report struct {
 	Took time.Duration `json:"-"`
 }
 
-// Node is the machine that was examined.
+// Node is the machine that was checked.
 type Node struct {
 	Name       string      `json:"name"`
 	Role       facts.Role  `json:"role"`
@@ -53,25 +52,47 @@ func AccessOf(access facts.Access) *Access {
 	if access.Server == "" {
 		return nil
 	}
-	return &Access{redact.Printable(access.Server), redact.Printable(access.Kubeconfig), redact.Printable(access.User)}
+	return &Access{
+		Server:     redact.Printable(access.Server),
+		Kubeconfig: redact.Printable(access.Kubeconfig),
+		User:       redact.Printable(access.User),
+	}
 }
 
 func (a *Access) String() string { return a.Server + " with " + a.Kubeconfig }
 
 // New puts findings under the heading of their snapshot.
 func New(snapshot *facts.Snapshot, findings []finding.Finding) Report {
-	node := snapshot.Node
-	runtime := node.Runtime.CRI.Value
-	if runtime.Name == "" && node.Runtime.Program.Version != "" {
-		runtime.Name, runtime.Version = node.Runtime.Kind, node.Runtime.Program.Version
-	}
 	return Report{
-		SchemaVersion: SchemaVersion, Taken: snapshot.Taken, Findings: append([]finding.Finding{}, findings...), Access: AccessOf(snapshot.Cluster.Access.Value),
-		Node: Node{
-			Name: redact.Printable(node.Name), Role: node.Role, Stage: node.Stage, Kubernetes: redact.Printable(node.Kubelet.Program.Version),
-			Runtime: redact.Printable(strings.TrimSpace(runtime.Name + " " + strings.TrimPrefix(runtime.Version, "v"))),
-		},
+		SchemaVersion: SchemaVersion,
+		Node:          NodeOf(snapshot),
+		Access:        AccessOf(snapshot.Cluster.Access.Value),
+		Taken:         snapshot.Taken,
+		Findings:      append([]finding.Finding{}, findings...), // never null in JSON
 	}
+}
+
+// NodeOf describes the machine of a snapshot.
+func NodeOf(snapshot *facts.Snapshot) Node {
+	node := &snapshot.Node
+	runtime := node.Runtime.CRI.Value
+	// A runtime that does not answer over CRI is still known from its binary.
+	if runtime.Name == "" && node.Runtime.Program.Version != "" {
+		runtime.Name = node.Runtime.Kind
+		runtime.Version = node.Runtime.Program.Version
+	}
+	return Node{
+		Name:       redact.Printable(node.Name),
+		Role:       node.Role,
+		Stage:      node.Stage,
+		Kubernetes: redact.Printable(node.Kubelet.Program.Version),
+		Runtime:    redact.Printable(strings.TrimSpace(runtime.Name + " " + strings.TrimPrefix(runtime.Version, "v"))),
+	}
+}
+
+// UnreachableNode describes a machine of which there is no snapshot.
+func UnreachableNode(name string) Node {
+	return Node{Name: redact.Printable(name), Role: facts.RoleNone, Stage: facts.StageNotANode}
 }
 
 // Formats lists the values of --output for check.
@@ -79,14 +100,20 @@ func Formats() []string { return []string{"text", "json", "yaml", "junit", "mark
 
 // Write renders a report.
 func (r Report) Write(out io.Writer, format string, style Style) error {
+	var text string
 	switch format {
 	case "json", "yaml":
 		return Data(out, format, r)
 	case "junit":
 		return r.junit(out)
+	case "markdown":
+		text = r.markdown(style)
+	case "prometheus":
+		text = r.prometheus()
+	default:
+		text = r.text(style)
 	}
-	render := map[string]func(Style) string{"text": r.text, "markdown": r.markdown, "prometheus": r.prometheus}[format]
-	_, err := io.WriteString(out, render(style))
+	_, err := io.WriteString(out, text)
 	return err
 }
 
@@ -94,9 +121,10 @@ func (r Report) Write(out io.Writer, format string, style Style) error {
 func Data(out io.Writer, format string, value any) error {
 	if format == "yaml" {
 		data, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = out.Write(data)
+		if err != nil {
+			return err
 		}
+		_, err = out.Write(data)
 		return err
 	}
 	encoder := json.NewEncoder(out)
@@ -108,69 +136,4 @@ func Data(out io.Writer, format string, value any) error {
 // Has reports whether any finding has that status.
 func (r Report) Has(status finding.Status) bool {
 	return slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return f.Status == status })
-}
-
-func (r Report) heading() string {
-	if len(r.Nodes) > 0 {
-		var names []string
-		for _, node := range r.Nodes {
-			names = append(names, node.Name)
-		}
-		return finding.JoinTruncated(names)
-	}
-	role := strings.ReplaceAll(string(r.Node.Role), "-", " ")
-	if r.Node.Stage != facts.StageInitialized {
-		role = map[facts.Stage]string{facts.StageNotANode: "not a node", facts.StageUninitialized: "before init or join"}[r.Node.Stage]
-	}
-	parts := []string{r.Node.Name, role, "Kubernetes " + r.Node.Kubernetes, r.Node.Runtime}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" || part == "Kubernetes " }), " · ")
-}
-
-func (r Report) totals() string {
-	counts := map[string]int{}
-	for _, f := range r.Findings {
-		switch {
-		case f.IsRootCause():
-			counts["cause"]++
-		case f.IsProblem() && len(f.CausedBy) > 0 && !f.Starting:
-			counts["symptom"]++
-		case f.Starting && f.IsProblem():
-			counts["still starting"]++
-		default:
-			counts[map[finding.Status]string{finding.Warn: "warning", finding.Unknown: "unknown", finding.Pass: "passed", finding.Skip: "skipped"}[f.Status]]++
-		}
-	}
-	var parts []string
-	if !r.Has(finding.Fail) {
-		parts = []string{"No failure"}
-	}
-	for i, kind := range []string{"cause", "symptom", "warning", "still starting", "unknown", "passed", "skipped"} {
-		if n := counts[kind]; n > 1 && i < 3 {
-			parts = append(parts, fmt.Sprintf("%d %ss", n, kind))
-		} else if n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, kind))
-		}
-	}
-	return strings.Join(parts, ", ")
-}
-
-// leading returns the findings that get a paragraph of their own, the gravest first.
-func (r Report) leading(verbose bool) []finding.Finding {
-	var shown []finding.Finding
-	for _, status := range []finding.Status{finding.Fail, finding.Warn, finding.Unknown, finding.Pass, finding.Skip} {
-		for _, f := range r.Findings {
-			quiet := status == finding.Pass || status == finding.Skip
-			if f.Status == status && (!quiet && len(f.CausedBy) == 0 || quiet && (verbose || f.Notable)) {
-				shown = append(shown, f)
-			}
-		}
-	}
-	return shown
-}
-
-func place(evidence finding.Evidence) string {
-	if evidence.Line > 0 {
-		return fmt.Sprintf("%s:%d", evidence.Source, evidence.Line)
-	}
-	return evidence.Source
 }

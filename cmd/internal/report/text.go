@@ -8,19 +8,22 @@ import (
 	"kdoctor/internal/finding"
 )
 
+// maxSymptoms is how many direct symptoms of a finding are shown, unless the report is verbose.
+const maxSymptoms = 6
+
 func (r Report) text(style Style) string {
 	p := &page{Style: style}
 	p.paragraph("", bold, r.heading())
 	if r.Access != nil {
 		p.paragraph("", dim, "API: "+r.Access.String())
 	}
-	listing := false
-	for _, f := range r.leading(style.Verbose) {
-		quiet := f.Status == finding.Pass || f.Status == finding.Skip
-		if !quiet || !listing {
+	afterQuiet := false
+	for _, f := range r.topLevel(style.Verbose) {
+		// Passes and skips follow one another as a list.
+		if !isQuiet(f) || !afterQuiet {
 			p.blank()
 		}
-		listing = quiet
+		afterQuiet = isQuiet(f)
 		p.finding(f, r.Findings)
 	}
 	p.blank()
@@ -32,75 +35,79 @@ func (r Report) text(style Style) string {
 	return p.String()
 }
 
-// where starts a summary with the nodes that it is about, in a report on several.
-func where(f finding.Finding) string {
-	const shown = 3
-	switch {
-	case len(f.Nodes) == 0 || f.Shared:
-		return f.Summary
-	case len(f.Nodes) > shown:
-		return fmt.Sprintf("%s and %d more: %s", strings.Join(f.Nodes[:shown], ", "), len(f.Nodes)-shown, f.Summary)
-	}
-	return strings.Join(f.Nodes, ", ") + ": " + f.Summary
-}
-
+// finding writes a finding with its evidence, its symptoms among all findings, and what to do.
 func (p *page) finding(f finding.Finding, all []finding.Finding) {
 	mark, color := look(f)
-	p.headline(mark, color, where(f), string(f.ID))
+	p.headline(mark, color, summaryWithNodes(f), string(f.ID))
 	p.evidence(4, f.Evidence)
-	following := finding.Symptoms(all, f)
-	if slices.ContainsFunc(following, finding.Finding.IsProblem) {
-		p.verbatim("  ", dim, "which is why")
-		p.symptoms(f, following, 4, map[finding.Ref]bool{})
+
+	var problems, blocked []finding.Finding
+	for _, symptom := range finding.Symptoms(all, f) {
+		if symptom.IsProblem() {
+			problems = append(problems, symptom)
+		} else {
+			blocked = append(blocked, symptom)
+		}
 	}
-	if blocked := slices.DeleteFunc(following, finding.Finding.IsProblem); len(blocked) > 0 {
-		p.paragraph("  ", dim, fmt.Sprintf("%d more could not be examined%s", len(blocked), p.idsIfVerbose(blocked)))
+	if len(problems) > 0 {
+		p.verbatim("  ", dim, "which is why")
+		p.symptoms(f, problems, 4, map[finding.Ref]bool{})
+	}
+	if len(blocked) > 0 {
+		p.blockedChecks(blocked)
 	}
 	if f.Advice != "" {
 		p.paragraph("  ", "", f.Advice)
 	}
-	if f.Fix == nil {
-		return
-	}
-	command := "sudo " + f.Fix.Command
-	if len(f.Nodes) == 0 || f.Shared {
-		p.verbatim("  fix: ", green, command)
-	}
-	for _, node := range f.Nodes {
-		if !f.Shared {
-			p.verbatim("  fix on "+p.paint("", node)+": ", green, command)
-		}
+	if f.Fix != nil {
+		p.fixCommand(f)
 	}
 }
 
-func (p *page) idsIfVerbose(findings []finding.Finding) string {
-	var ids []string
-	for _, f := range findings {
-		ids = append(ids, string(f.ID))
-	}
-	if slices.Sort(ids); !p.Verbose {
-		return ""
-	}
-	return ": " + strings.Join(slices.Compact(ids), ", ")
-}
-
-func (p *page) symptoms(cause finding.Finding, all []finding.Finding, indent int, shown map[finding.Ref]bool) {
-	const most = 6
-	written := 0
-	for _, f := range all {
-		if !f.IsProblem() || shown[f.Ref()] || !slices.Contains(f.CausedBy, cause.Ref()) {
+// symptoms writes the tree below a cause. A symptom with several causes appears only once, which shown tracks.
+func (p *page) symptoms(cause finding.Finding, problems []finding.Finding, indent int, shown map[finding.Ref]bool) {
+	count := 0
+	for _, f := range problems {
+		if shown[f.Ref()] || !slices.Contains(f.CausedBy, cause.Ref()) {
 			continue
 		}
-		if shown[f.Ref()], written = true, written+1; written > most && !p.Verbose {
+		shown[f.Ref()] = true
+		count++
+		if count > maxSymptoms && !p.Verbose {
 			continue
 		}
-		p.paragraph(spaces(indent)+"└ ", "", where(f))
+		p.paragraph(spaces(indent)+"└ ", "", summaryWithNodes(f))
 		if p.Verbose {
 			p.evidence(indent+4, f.Evidence)
 		}
-		p.symptoms(f, all, indent+2, shown)
+		p.symptoms(f, problems, indent+2, shown)
 	}
-	if written > most && !p.Verbose {
-		p.paragraph(spaces(indent)+"└ ", dim, fmt.Sprintf("and %d more (-v lists them)", written-most))
+	if count > maxSymptoms && !p.Verbose {
+		p.paragraph(spaces(indent)+"└ ", dim, fmt.Sprintf("and %d more (-v lists them)", count-maxSymptoms))
+	}
+}
+
+// blockedChecks counts the findings that are unknown because of another. If verbose, it names their checks.
+func (p *page) blockedChecks(blocked []finding.Finding) {
+	text := fmt.Sprintf("%d more could not be examined", len(blocked))
+	if p.Verbose {
+		var ids []string
+		for _, f := range blocked {
+			ids = append(ids, string(f.ID))
+		}
+		slices.Sort(ids)
+		text += ": " + strings.Join(slices.Compact(ids), ", ")
+	}
+	p.paragraph("  ", dim, text)
+}
+
+func (p *page) fixCommand(f finding.Finding) {
+	command := "sudo " + f.Fix.Command
+	if !isPerNode(f) {
+		p.verbatim("  fix: ", green, command)
+		return
+	}
+	for _, node := range f.Nodes {
+		p.verbatim("  fix on "+p.paint("", node)+": ", green, command)
 	}
 }

@@ -12,6 +12,13 @@ import (
 	"kdoctor/internal/pods/scheduler"
 )
 
+// The limits that keep why to about a screen, unless it is verbose.
+const (
+	maxDetailedLines = 36
+	maxListed        = 8 // diagnoses that get only a headline
+	maxNodeGroups    = 4
+)
+
 // Why is the result of why.
 type Why struct {
 	SchemaVersion int              `json:"schemaVersion"`
@@ -19,62 +26,72 @@ type Why struct {
 	Cases         []pods.Diagnosis `json:"cases"`
 }
 
-// Text keeps to about a screen, unless it is verbose.
+// Text explains as many diagnoses as fit on about a screen, and lists the rest. If it is verbose, it explains all.
 func (w Why) Text(style Style) string {
-	const detailedLines, listed = 36, 8
 	p := &page{Style: style}
 	if len(w.Cases) == 0 {
 		p.headline("✓", green, "No pod is stuck", "")
 	}
-	rest := w.Cases
-	for ; len(rest) > 0; rest = rest[1:] {
-		one := &page{Style: style}
-		if one.stuck(rest[0]); len(rest) > 1 {
-			one.blank()
+	for i, d := range w.Cases {
+		section := &page{Style: style}
+		section.diagnosis(d)
+		if i < len(w.Cases)-1 {
+			section.blank()
 		}
-		if !style.Verbose && p.Len() > 0 && strings.Count(p.String()+one.String(), "\n") > detailedLines {
+		if !style.Verbose && i > 0 && p.lineCount()+section.lineCount() > maxDetailedLines {
+			p.listDiagnoses(w.Cases[i:])
 			break
 		}
-		p.WriteString(one.String())
-	}
-	for _, c := range rest[:min(listed, len(rest))] {
-		p.headline("✗", red, title(c), "")
-	}
-	if len(rest) > listed {
-		p.paragraph("", dim, fmt.Sprintf("and %d more; -v shows all", len(rest)-listed))
-	} else if len(rest) > 0 {
-		p.paragraph("", dim, "-v explains these too")
+		p.WriteString(section.String())
 	}
 	return p.String()
 }
 
-func title(c pods.Diagnosis) string {
-	name := c.Owner.String()
-	if len(c.Pods) > 1 {
-		name += fmt.Sprintf(" (%d pods)", len(c.Pods))
-	} else if c.Owner.Kind != "Pod" {
-		name = "Pod " + c.Owner.Namespace + "/" + c.Pods[0]
+func (p *page) listDiagnoses(diagnoses []pods.Diagnosis) {
+	for _, d := range diagnoses[:min(maxListed, len(diagnoses))] {
+		p.headline("✗", red, diagnosisTitle(d), "")
 	}
-	return name + " " + c.Summary
+	if len(diagnoses) > maxListed {
+		p.paragraph("", dim, fmt.Sprintf("and %d more; -v shows all", len(diagnoses)-maxListed))
+	} else {
+		p.paragraph("", dim, "-v explains these too")
+	}
 }
 
-func (p *page) stuck(c pods.Diagnosis) {
-	if c.Reason == pods.Running || c.Reason == pods.Finished && c.Pod.Status.Phase == corev1.PodSucceeded {
-		p.headline("✓", green, title(c), "")
+// diagnosisTitle names the owner of several pods, or else the one pod.
+func diagnosisTitle(d pods.Diagnosis) string {
+	name := d.Owner.String()
+	if len(d.Pods) > 1 {
+		name += fmt.Sprintf(" (%d pods)", len(d.Pods))
+	} else if d.Owner.Kind != "Pod" {
+		name = "Pod " + d.Owner.Namespace + "/" + d.Pods[0]
+	}
+	return name + " " + d.Summary
+}
+
+func (p *page) diagnosis(d pods.Diagnosis) {
+	succeeded := d.Reason == pods.Finished && d.Pod.Status.Phase == corev1.PodSucceeded
+	if succeeded || d.Reason == pods.Running {
+		p.headline("✓", green, diagnosisTitle(d), "")
 		return
 	}
-	p.headline("✗", red, title(c), string(c.Reason))
-	if len(c.Nodes) > 0 {
-		c.Evidence = append([]finding.Evidence{{Source: "node", Detail: finding.JoinTruncated(c.Nodes)}}, c.Evidence...)
+	p.headline("✗", red, diagnosisTitle(d), string(d.Reason))
+	if d.Example != "" {
+		p.paragraph("    ", dim, "shown for "+d.Example+"; the others are stuck in the same way")
 	}
-	if c.Example != "" {
-		p.paragraph("    ", dim, "shown for "+c.Example+"; the others are stuck in the same way")
+	var evidence []finding.Evidence
+	if len(d.Nodes) > 0 {
+		evidence = append(evidence, finding.Evidence{Source: "node", Detail: finding.JoinTruncated(d.Nodes)})
 	}
-	p.evidence(4, c.Evidence)
-	if c.Scheduling != nil {
-		p.verdict(c.Scheduling, len(c.CausedBy) == 0)
+	p.evidence(4, append(evidence, d.Evidence...))
+
+	// What to do about a root cause replaces the general advice.
+	hasCause := len(d.CausedBy) > 0
+	if d.Scheduling != nil {
+		p.verdict(d.Scheduling)
+		p.changes(d.Scheduling.Changes, hasCause)
 	}
-	for _, cause := range c.CausedBy {
+	for _, cause := range d.CausedBy {
 		p.paragraph("  cause: ", "", cause.Summary+" ("+string(cause.ID)+")")
 		if cause.Fix != nil {
 			p.verbatim("  fix: ", green, "sudo "+cause.Fix.Command)
@@ -82,19 +99,19 @@ func (p *page) stuck(c pods.Diagnosis) {
 			p.paragraph("  ", "", cause.Advice)
 		}
 	}
-	if c.Advice != "" && len(c.CausedBy) == 0 {
-		p.paragraph("  ", "", c.Advice)
+	if d.Advice != "" && !hasCause {
+		p.paragraph("  ", "", d.Advice)
 	}
 }
 
-func (p *page) verdict(verdict *scheduler.Verdict, offer bool) {
-	const groups = 4
+// verdict writes what keeps a pod off the nodes.
+func (p *page) verdict(verdict *scheduler.Verdict) {
 	for _, blocker := range verdict.Everywhere {
 		p.paragraph("    - ", "", blocker.Detail)
 	}
 	for i, group := range verdict.Groups {
-		if i == groups && !p.Verbose {
-			p.paragraph("    ", dim, fmt.Sprintf("and %d more groups of nodes; -v shows all", len(verdict.Groups)-groups))
+		if i == maxNodeGroups && !p.Verbose {
+			p.paragraph("    ", dim, fmt.Sprintf("and %d more groups of nodes; -v shows all", len(verdict.Groups)-i))
 			break
 		}
 		p.paragraph("    ", cyan, finding.JoinTruncated(group.Nodes))
@@ -109,16 +126,26 @@ func (p *page) verdict(verdict *scheduler.Verdict, offer bool) {
 		}
 		p.evidence(4, []finding.Evidence{{Source: finding.JoinTruncated(verdict.Fits), Detail: detail}})
 	}
-	for _, unseen := range verdict.Unknown {
-		p.paragraph("    ? ", "", unseen)
+	for _, unknown := range verdict.Unknown {
+		p.paragraph("    ? ", "", unknown)
 	}
-	changes := slices.DeleteFunc(slices.Clone(verdict.Changes), func(c scheduler.Change) bool { return !offer && len(c.Commands)+len(c.Partial) == 0 })
-	for i, change := range changes {
-		if i > 0 {
-			change.Title = "Or " + strings.ToLower(change.Title[:1]) + change.Title[1:]
+}
+
+// changes writes the alternatives that would let a pod run.
+func (p *page) changes(changes []scheduler.Change, onlyWithCommands bool) {
+	first := true
+	for _, change := range changes {
+		commands := slices.Concat(change.Commands, change.Partial)
+		if onlyWithCommands && len(commands) == 0 {
+			continue
 		}
-		p.paragraph("  ", "", change.Title)
-		for _, command := range slices.Concat(change.Commands, change.Partial) {
+		title := change.Title
+		if !first {
+			title = "Or " + strings.ToLower(title[:1]) + title[1:]
+		}
+		first = false
+		p.paragraph("  ", "", title)
+		for _, command := range commands {
 			p.verbatim("    ", green, command)
 		}
 	}

@@ -1,0 +1,125 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+)
+
+// heading is the first line of a report: the node and its versions, or the names of several nodes.
+func (r Report) heading() string {
+	if len(r.Nodes) > 0 {
+		var names []string
+		for _, node := range r.Nodes {
+			names = append(names, node.Name)
+		}
+		return finding.JoinTruncated(names)
+	}
+	parts := []string{r.Node.Name, r.Node.describeRole()}
+	if r.Node.Kubernetes != "" {
+		parts = append(parts, "Kubernetes "+r.Node.Kubernetes)
+	}
+	parts = append(parts, r.Node.Runtime)
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+	return strings.Join(parts, " · ")
+}
+
+func (n Node) describeRole() string {
+	switch n.Stage {
+	case facts.StageInitialized:
+		return strings.ReplaceAll(string(n.Role), "-", " ")
+	case facts.StageUninitialized:
+		return "before init or join"
+	case facts.StageNotANode:
+		return "not a node"
+	default:
+		return ""
+	}
+}
+
+// totals is the last line of a report, which counts each finding once.
+func (r Report) totals() string {
+	var causes, symptoms, starting int
+	others := map[finding.Status]int{}
+	for _, f := range r.Findings {
+		switch {
+		case f.IsRootCause():
+			causes++
+		case f.IsProblem() && f.Starting:
+			starting++
+		case f.IsProblem() && len(f.CausedBy) > 0:
+			symptoms++
+		default:
+			others[f.Status]++
+		}
+	}
+
+	var parts []string
+	if !r.Has(finding.Fail) {
+		parts = append(parts, "No failure")
+	}
+	add := func(count int, singular, plural string) {
+		if count == 1 {
+			parts = append(parts, "1 "+singular)
+		} else if count > 1 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, plural))
+		}
+	}
+	add(causes, "cause", "causes")
+	add(symptoms, "symptom", "symptoms")
+	add(others[finding.Warn], "warning", "warnings")
+	add(starting, "still starting", "still starting")
+	add(others[finding.Unknown], "unknown", "unknown")
+	add(others[finding.Pass], "passed", "passed")
+	add(others[finding.Skip], "skipped", "skipped")
+	return strings.Join(parts, ", ")
+}
+
+// topLevel returns the findings that get a paragraph of their own, the most severe first.
+func (r Report) topLevel(verbose bool) []finding.Finding {
+	var shown []finding.Finding
+	for _, status := range []finding.Status{finding.Fail, finding.Warn, finding.Unknown, finding.Pass, finding.Skip} {
+		for _, f := range r.Findings {
+			if f.Status == status && isTopLevel(f, verbose) {
+				shown = append(shown, f)
+			}
+		}
+	}
+	return shown
+}
+
+func isTopLevel(f finding.Finding, verbose bool) bool {
+	if isQuiet(f) {
+		return verbose || f.Notable
+	}
+	return len(f.CausedBy) == 0 // a symptom is shown below its cause
+}
+
+// isQuiet reports whether a finding needs no attention.
+func isQuiet(f finding.Finding) bool { return f.Status == finding.Pass || f.Status == finding.Skip }
+
+// isPerNode reports whether a finding, in a report on several nodes, is about some of them and not about the cluster.
+func isPerNode(f finding.Finding) bool { return len(f.Nodes) > 0 && !f.Shared }
+
+// summaryWithNodes starts a summary with the nodes that it is about, in a report on several.
+func summaryWithNodes(f finding.Finding) string {
+	if !isPerNode(f) {
+		return f.Summary
+	}
+	const shown = 3
+	if len(f.Nodes) > shown {
+		return fmt.Sprintf("%s and %d more: %s", strings.Join(f.Nodes[:shown], ", "), len(f.Nodes)-shown, f.Summary)
+	}
+	return strings.Join(f.Nodes, ", ") + ": " + f.Summary
+}
+
+// location is the source of evidence, with its line if it has one.
+func location(evidence finding.Evidence) string {
+	if evidence.Line > 0 {
+		return fmt.Sprintf("%s:%d", evidence.Source, evidence.Line)
+	}
+	return evidence.Source
+}
