@@ -14,10 +14,17 @@ import (
 // clusterOf has two nodes with one CPU each, and three pods of one owner. In their YAML, # is the
 // pod's number and % its parity.
 func clusterOf(t *testing.T, labels, spec, status string) *facts.Cluster {
-	text := `{nodes: {value: [{metadata: {name: n0, labels: {z: a}}, status: &s {allocatable: {pods: 9, cpu: 1}}}, {metadata: {name: n1, labels: {z: a}}, status: *s}]},
-  scheduling: {placed: {value: [{namespace: ns, nodes: {n0: 1}, antiAffinity: [{topologyKey: z, labelSelector: {matchLabels: {role: r0}}}]}]}}, pods: {value: [`
+	text := `{
+  nodes: {value: [
+    {metadata: {name: n0, labels: {z: a}}, status: &s {allocatable: {pods: 9, cpu: 1}}},
+    {metadata: {name: n1, labels: {z: a}}, status: *s}]},
+  scheduling: {placed: {value: [
+    {namespace: ns, nodes: {n0: 1}, antiAffinity: [{topologyKey: z, labelSelector: {matchLabels: {role: r0}}}]}]}},
+  pods: {value: [`
 	for i := range 3 {
-		pod := "{metadata: {name: web-#, namespace: ns, labels: {" + labels + "}, ownerReferences: [{controller: true, kind: Set, name: web}]}, spec: {" + spec + "}, status: {" + status + "}},"
+		pod := "{metadata: {name: web-#, namespace: ns, labels: {" + labels + "}, " +
+			"ownerReferences: [{controller: true, kind: Set, name: web}]}, " +
+			"spec: {" + spec + "}, status: {" + status + "}},"
 		text += strings.NewReplacer("#", fmt.Sprint(i), "%", fmt.Sprint(i%2)).Replace(pod)
 	}
 	var cluster facts.Cluster
@@ -25,7 +32,10 @@ func clusterOf(t *testing.T, labels, spec, status string) *facts.Cluster {
 		t.Fatal(err)
 	}
 	storage := &cluster.Scheduling
-	for _, outcome := range []*facts.Outcome{&cluster.Nodes.Outcome, &storage.Placed.Outcome, &storage.Claims.Outcome, &storage.Volumes.Outcome, &storage.StorageClasses.Outcome} {
+	for _, outcome := range []*facts.Outcome{
+		&cluster.Nodes.Outcome, &storage.Placed.Outcome,
+		&storage.Claims.Outcome, &storage.Volumes.Outcome, &storage.StorageClasses.Outcome,
+	} {
 		outcome.State = facts.OK
 	}
 	return &cluster
@@ -34,13 +44,15 @@ func clusterOf(t *testing.T, labels, spec, status string) *facts.Cluster {
 const large = "containers: [{name: c, resources: {requests: {cpu: 2}}}],"
 
 func TestGrouping(t *testing.T) {
-	const pinned = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [n%]}]}]}}}"
+	const pinned = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: " +
+		"{nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [n%]}]}]}}}"
+	const claim = "volumes: [{name: v, persistentVolumeClaim: {claimName: data-web-#}}]"
 	pulling := func(image string) string {
 		return "containerStatuses: [{name: c, image: " + image + ", state: {waiting: {reason: ErrImagePull, message: not found}}}]"
 	}
 	for name, test := range map[string]struct{ labels, spec, status, want string }{
 		"alike":              {spec: large, want: "[web-0 web-1 web-2][]"},
-		"a claim each":       {spec: "volumes: [{name: v, persistentVolumeClaim: {claimName: data-web-#}}]", want: "[web-0 web-1 web-2][]web-0"},
+		"a claim each":       {spec: claim, want: "[web-0 web-1 web-2][]web-0"},
 		"a node each":        {spec: large + pinned, want: "[web-0 web-1 web-2][]web-0"},
 		"labels that matter": {labels: "role: r%", want: "[web-0 web-2][][web-1][]"},
 		"other selectors":    {spec: "nodeSelector: {z: z%}", want: "[web-0 web-2][][web-1][]"},
@@ -58,14 +70,16 @@ func TestGrouping(t *testing.T) {
 }
 
 func TestAPreemptingPodOnlyHasToWait(t *testing.T) {
-	if c := DiagnoseAll(clusterOf(t, "", large, "nominatedNodeName: n1"))[0]; !strings.Contains(c.Advice, "n1") || len(c.Scheduling.Changes) > 0 {
+	c := DiagnoseAll(clusterOf(t, "", large, "nominatedNodeName: n1"))[0]
+	if !strings.Contains(c.Advice, "n1") || len(c.Scheduling.Changes) > 0 {
 		t.Errorf("got %s: %v", c.Summary, c.Scheduling.Changes)
 	}
 }
 
 func TestAKubeletsViewIsNotTheCluster(t *testing.T) {
 	cluster := clusterOf(t, "", large, "")
-	if cluster.Access.Value.KubeletCredentials = true; !strings.Contains(DiagnoseAll(cluster)[0].Summary, "could not see") {
+	cluster.Access.Value.KubeletCredentials = true
+	if !strings.Contains(DiagnoseAll(cluster)[0].Summary, "could not see") {
 		t.Error(DiagnoseAll(cluster)[0].Summary)
 	}
 }
@@ -92,7 +106,8 @@ func TestAStoppedContainerIsNotSaidToCrash(t *testing.T) {
 		{1, []facts.Event{stopped, liveness}, "keeps crashing with exit code 1"},
 	} {
 		cluster := clusterOf(t, "", "nodeName: n0", fmt.Sprintf(
-			"containerStatuses: [{name: c, restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: %d, startedAt: %q}}}]",
+			"containerStatuses: [{name: c, restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}, "+
+				"lastState: {terminated: {exitCode: %d, startedAt: %q}}}]",
 			test.code, started.Format(time.RFC3339)))
 		cluster.Events = facts.Known(test.events)
 		if got := DiagnoseAll(cluster)[0].Summary; !strings.Contains(got, test.want) {

@@ -12,8 +12,9 @@ const planted = "hunter2hunter2xx"
 
 func secretForms() []string {
 	return []string{
-		"    token: %s", "--token=%s --v=1", `{"password":"%s"}`, `err="{\"secret\": \"%s\"}"`, "HTTPS_PROXY=http://bob:%s@proxy:3128",
-		"https_proxy=bob:%s@proxy", "Authorization: Bearer %s", "join with abcdef.%s", "client-key-data: LS0tLS1CRUdJTi%s", "password = '%s'\r",
+		"    token: %s", "--token=%s --v=1", `{"password":"%s"}`, `err="{\"secret\": \"%s\"}"`,
+		"HTTPS_PROXY=http://bob:%s@proxy:3128", "https_proxy=bob:%s@proxy", "Authorization: Bearer %s",
+		"join with abcdef.%s", "client-key-data: LS0tLS1CRUdJTi%s", "password = '%s'\r",
 		"-----BEGIN EC PRIVATE KEY-----\r\n%s\r\n-----END EC PRIVATE KEY-----", "eyJhbGciOiJSUzI1.%s.x",
 	}
 }
@@ -77,7 +78,7 @@ func shellWord(text string) (word string, ok bool) {
 		case strings.HasPrefix(text, `\'`):
 			word, text = word+"'", text[2:]
 		default:
-			ok = text[0] > ' ' && !strings.Contains("|&;<>()$`\\\"*?[]#~{}!^", text[:1])
+			ok = text[0] > ' ' && !strings.ContainsAny(text[:1], "|&;<>()$`\\\"*?[]#~{}!^")
 			word, text = word+text[:1], text[1:]
 		}
 	}

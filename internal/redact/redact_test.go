@@ -7,8 +7,10 @@ import (
 
 func TestSecretsAreMasked(t *testing.T) {
 	for _, text := range []string{
-		"    token: hunter2", "--token=hunter2 --v=1", `{"password":"hunter2"}`, "HTTPS_PROXY=http://bob:hunter2@proxy:3128", "https_proxy=bob:hunter2@proxy",
-		"http://bob:a@hunter2@proxy", "Authorization: Bearer hunter2hunter2", "join with abcdef.hunter2hunter2xx", "client-key-data: LS0tLS1CRUdJTihunter2",
+		"    token: hunter2", "--token=hunter2 --v=1", `{"password":"hunter2"}`,
+		"HTTPS_PROXY=http://bob:hunter2@proxy:3128", "https_proxy=bob:hunter2@proxy",
+		"http://bob:a@hunter2@proxy", "Authorization: Bearer hunter2hunter2",
+		"join with abcdef.hunter2hunter2xx", "client-key-data: LS0tLS1CRUdJTihunter2",
 		"-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----", "eyJhbGciOiJSUzI1.hunter2.x",
 	} {
 		if got := Secrets(text); strings.Contains(got, "hunter2") {
@@ -18,7 +20,10 @@ func TestSecretsAreMasked(t *testing.T) {
 }
 
 func TestOrdinaryTextStays(t *testing.T) {
-	for _, text := range []string{"--tls-private-key-file=/etc/k.key", `secret "db" not found`, "https://192.0.2.11:6443/api", "--enable-bootstrap-token-auth=true"} {
+	for _, text := range []string{
+		"--tls-private-key-file=/etc/k.key", `secret "db" not found`,
+		"https://192.0.2.11:6443/api", "--enable-bootstrap-token-auth=true",
+	} {
 		if got := Secrets(text); got != text {
 			t.Errorf("%q became %q", text, got)
 		}

@@ -66,10 +66,11 @@ func TestScripts(t *testing.T) {
 
 func TestEveryCommandInTheManualParses(t *testing.T) {
 	pages, _ := filepath.Glob("../../../docs/*.md")
+	commandLine := regexp.MustCompile("(?m)(?:^|`)(?:\\$ |sudo )?kdoctor ((?:check|fix|undo|why|explain|snapshot)[^`#\n]*)")
 	found := 0
 	for _, page := range append(pages, "../../../README.md") {
 		text, _ := os.ReadFile(page)
-		for _, match := range regexp.MustCompile("(?m)(?:^|`)(?:\\$ |sudo )?kdoctor ((?:check|fix|undo|why|explain|snapshot)[^`#\n]*)").FindAllSubmatch(text, -1) {
+		for _, match := range commandLine.FindAllSubmatch(text, -1) {
 			command, args, err := Root().Find(conf.Words(string(match[1])))
 			if err == nil {
 				err = command.ParseFlags(args)
@@ -77,7 +78,8 @@ func TestEveryCommandInTheManualParses(t *testing.T) {
 			if names := command.Flags().Args(); err == nil && (command.Name() == "check" || command.Name() == "fix") {
 				err = known(names...)
 			}
-			if found++; err != nil && !strings.Contains(err.Error(), "needs an argument") {
+			found++
+			if err != nil && !strings.Contains(err.Error(), "needs an argument") {
 				t.Errorf("%s: kdoctor %s: %v", page, match[1], err)
 			}
 		}

@@ -34,6 +34,10 @@ func reply(code int, body string) http.HandlerFunc {
 	}
 }
 
+func failWith(code int, message string) http.HandlerFunc {
+	return reply(code, fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"message":%q}`, code, message))
+}
+
 func podWith(status string) http.HandlerFunc {
 	return reply(http.StatusOK, `{"items":[{"metadata":{"name":"p"},"status":`+status+`}]}`)
 }
@@ -86,8 +90,8 @@ func TestAJobIsRemovedHoweverItEnds(t *testing.T) {
 		"<nil>":                {log: reply(http.StatusOK, aSnapshot+"\na late line on stderr\n")},
 		"in the time allotted": {created: reply(http.StatusGatewayTimeout, "")},
 		"cannot get the image": {list: podWith(`{"containerStatuses":[{"state":{"waiting":{"reason":"ErrImagePull"}}}]}`)},
-		"pods is forbidden":    {list: reply(http.StatusForbidden, `{"kind":"Status","apiVersion":"v1","status":"Failure","code":403,"message":"pods is forbidden"}`)},
-		"no route":             {log: reply(http.StatusInternalServerError, `{"kind":"Status","apiVersion":"v1","status":"Failure","message":"no route"}`)},
+		"pods is forbidden":    {list: failWith(http.StatusForbidden, "pods is forbidden")},
+		"no route":             {log: failWith(http.StatusInternalServerError, "no route")},
 		"failed: no chroot":    {list: podWith(`{"phase":"Failed"}`), log: reply(http.StatusOK, "no chroot\n")},
 		"Pod was rejected":     {list: podWith(`{"phase":"Failed","message":"Pod was rejected"}`), log: reply(http.StatusBadRequest, "")},
 	} {

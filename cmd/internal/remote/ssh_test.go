@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// standIn puts a script in the place of ssh. It returns the folder $FAR, which is the node's $TMPDIR too.
+// standIn puts a script in the place of ssh. It returns the directory $FAR, which is the node's $TMPDIR too.
 func standIn(t *testing.T, script string) string {
 	t.Helper()
 	bin, far := t.TempDir(), t.TempDir()
@@ -97,7 +97,7 @@ func TestTheSentBinaryIsRemovedAfterAnInterrupt(t *testing.T) {
 	if err := os.WriteFile(far+"/gate", []byte("\n"), 0); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "the folder was removed", func() bool { return !exists(far + "/tmp.*") })
+	eventually(t, "the directory was removed", func() bool { return !exists(far + "/tmp.*") })
 }
 
 func TestHalfABinaryIsNotRun(t *testing.T) {
@@ -108,7 +108,11 @@ func TestHalfABinaryIsNotRun(t *testing.T) {
 }
 
 func TestWhatALoginPrintsIsIgnored(t *testing.T) {
-	for _, script := range []string{`echo Welcome; echo "$SNAPSHOT"`, `printf '\033[0m'; echo "$SNAPSHOT"`, `echo "$SNAPSHOT"; echo Goodbye`} {
+	for _, script := range []string{
+		`echo Welcome; echo "$SNAPSHOT"`,
+		`printf '\033[0m'; echo "$SNAPSHOT"`,
+		`echo "$SNAPSHOT"; echo Goodbye`,
+	} {
 		standIn(t, script)
 		if taken, err := (SSH{}).Snapshot(t.Context(), Target{Name: "far"}); err != nil || taken.Node.Name != "far" {
 			t.Errorf("%s: %v", script, err)
@@ -152,7 +156,7 @@ func TestOnlyNamesAndAddressesReachSSH(t *testing.T) {
 func TestAFailureIsExplained(t *testing.T) {
 	for script, want := range map[string]string{
 		`exec cat /dev/zero`: "more than 64 MiB",
-		`yes Authorised use only | head -n 9999 >&2; echo Permission denied >&2; exit 255`: "Permission denied",
+		`yes Authorized use only | head -n 9999 >&2; echo Permission denied >&2; exit 255`: "Permission denied",
 		`echo "kdoctor: unknown flag: --peer" >&2; exit 2`:                                 "upgrade or remove",
 		`echo '{"formatVersion":99}'`:                                                      "use a newer one",
 		`echo This account is not available`:                                               "This account is not available",

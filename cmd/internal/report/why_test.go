@@ -14,7 +14,8 @@ import (
 
 func TestWhyKeepsToAScreen(t *testing.T) {
 	crash := pods.Diagnosis{Pods: []string{"p"}, Reason: pods.Crash, Evidence: make([]finding.Evidence, 20)}
-	if text := (Why{Cases: slices.Repeat([]pods.Diagnosis{crash}, 30)}).Text(Style{}); strings.Count(text, "\n") > 45 || !strings.Contains(text, "and 21 more") {
+	text := Why{Cases: slices.Repeat([]pods.Diagnosis{crash}, 30)}.Text(Style{})
+	if strings.Count(text, "\n") > 45 || !strings.Contains(text, "and 21 more") {
 		t.Error(text)
 	}
 }
@@ -22,10 +23,16 @@ func TestWhyKeepsToAScreen(t *testing.T) {
 func TestWhyWording(t *testing.T) {
 	const command = "kubectl patch with many words that are wider than the terminal"
 	for want, c := range map[string]pods.Diagnosis{
-		"✓":          {Reason: pods.Finished, Pod: &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodSucceeded}}},
-		"might fit":  {Scheduling: &scheduler.Verdict{Fits: []string{"a"}, Unknown: []string{"other pods"}}},
-		command:      {Scheduling: &scheduler.Verdict{Changes: []scheduler.Change{{Title: "T", Partial: []string{command}}}}},
-		"  Tolerate": {CausedBy: make([]finding.Finding, 1), Scheduling: &scheduler.Verdict{Changes: []scheduler.Change{{Title: "Hidden"}, {Title: "Tolerate", Commands: []string{command}}}}},
+		"✓":         {Reason: pods.Finished, Pod: &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodSucceeded}}},
+		"might fit": {Scheduling: &scheduler.Verdict{Fits: []string{"a"}, Unknown: []string{"other pods"}}},
+		command:     {Scheduling: &scheduler.Verdict{Changes: []scheduler.Change{{Title: "T", Partial: []string{command}}}}},
+		"  Tolerate": {
+			CausedBy: make([]finding.Finding, 1),
+			Scheduling: &scheduler.Verdict{Changes: []scheduler.Change{
+				{Title: "Hidden"},
+				{Title: "Tolerate", Commands: []string{command}},
+			}},
+		},
 	} {
 		c.Pods = []string{"p"}
 		if text := (Why{Cases: []pods.Diagnosis{c}}).Text(Style{Width: 40}); !strings.Contains(text, want) {

@@ -11,9 +11,14 @@ import (
 func TestVolumesThatAClaimMayTake(t *testing.T) {
 	size := func(text string) corev1.ResourceList { return corev1.ResourceList{"storage": resource.MustParse(text)} }
 	once := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
-		AccessModes: once, Resources: corev1.VolumeResourceRequirements{Requests: size("1Gi")}, Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "fast"}},
-	}}
+	claim := &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "data"},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: once,
+			Resources:   corev1.VolumeResourceRequirements{Requests: size("1Gi")},
+			Selector:    &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "fast"}},
+		},
+	}
 	type volume = corev1.PersistentVolume
 	for name, c := range map[string]struct {
 		change func(*volume)
@@ -33,10 +38,12 @@ func TestVolumesThatAClaimMayTake(t *testing.T) {
 		}, 1},
 	} {
 		v := volume{
-			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"tier": "fast"}}, Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeAvailable},
-			Spec: corev1.PersistentVolumeSpec{StorageClassName: "local", AccessModes: once, Capacity: size("1Gi")},
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"tier": "fast"}},
+			Status:     corev1.PersistentVolumeStatus{Phase: corev1.VolumeAvailable},
+			Spec:       corev1.PersistentVolumeSpec{StorageClassName: "local", AccessModes: once, Capacity: size("1Gi")},
 		}
-		if c.change(&v); len(candidateVolumes(claim, "local", []volume{v})) != c.want {
+		c.change(&v)
+		if len(candidateVolumes(claim, "local", []volume{v})) != c.want {
 			t.Errorf("%s: want %d candidates", name, c.want)
 		}
 	}
