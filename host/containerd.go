@@ -72,12 +72,12 @@ func containerdDefaults(containerd string) facts.Settings {
 func (f tomlFile) rejection(containerd string) (facts.Outcome, bool) {
 	major := release.Major(containerd)
 	if f.bom && major >= 2 {
-		return invalidTOMLLine(1, "starts with a byte order mark, which containerd 2 refuses"), true
+		return invalidTOMLLine(1, "starts with a byte order mark, which containerd 2 rejects"), true
 	}
 	highest := release.HighestConfigVersion(containerd)
 	tooNew := highest > 0 && f.Version > highest
 	if tooNew && f.doc.Get("version") != nil { // not a file that only inherits the version
-		message := fmt.Sprintf("is version %d, but containerd %s reads at most version %d",
+		message := fmt.Sprintf("has config version %d, but containerd %s supports at most version %d",
 			f.Version, containerd, highest)
 		return invalidTOMLLine(f.doc.Line("version"), message), true
 	}

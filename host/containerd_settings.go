@@ -49,7 +49,7 @@ func containerdSettings(file tomlFile, handler, containerd string) (facts.Settin
 				settings = append(settings, setting)
 				continue
 			}
-			why := fmt.Sprintf("it is in the table of config version %d, and that of version %d counts",
+			why := fmt.Sprintf("it is in the table for config version %d, but containerd uses the one for version %d",
 				version, inEffect)
 			ignored = append(ignored, facts.IgnoredSetting{Setting: setting, Why: why})
 		}
@@ -88,7 +88,7 @@ func (f tomlFile) misspelledCgroupOptions(inEffect []string) []facts.IgnoredSett
 			continue
 		}
 		setting, _ := f.setting(facts.SystemdCgroup, append(table, key)...)
-		ignored = append(ignored, facts.IgnoredSetting{Setting: setting, Why: "the key is misspelt as " + key})
+		ignored = append(ignored, facts.IgnoredSetting{Setting: setting, Why: "the key is misspelled as " + key})
 	}
 	return ignored
 }

@@ -20,7 +20,7 @@ func RemoveFlagText(data []byte, line int, flag string) ([]byte, error) {
 func ReplaceFlagText(data []byte, line int, flag, word string) ([]byte, error) {
 	start, end := settingSpan(data, line)
 	pattern := flagPattern(flag)
-	err := fmt.Errorf("line %d does not hold --%s", line, flag)
+	err := fmt.Errorf("line %d does not contain --%s", line, flag)
 	// The pattern only proposes places. Parsing the result tells which one is the flag in effect.
 	for {
 		indexes := pattern.FindSubmatchIndex(data[start:end])

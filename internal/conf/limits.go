@@ -33,7 +33,7 @@ func YAMLLimit(data []byte) error {
 	}
 	var document yaml.Node
 	if yaml.Unmarshal(data, &document) == nil && repeatsTooMuch(&document) {
-		return errors.New("has aliases that refer to themselves or repeat too much")
+		return errors.New("has aliases that refer to themselves or expand to too much data")
 	}
 	return nil
 }

@@ -67,7 +67,7 @@ func (s *Service) noteMisplaced(settings facts.Settings) {
 		section, key, _ := strings.Cut(setting.Name, ".")
 		if section == "Service" && strings.HasPrefix(key, "--") {
 			s.ignore(setting,
-				"this flag continues nothing: the line above must end in a backslash, with no space after it")
+				"this flag is not part of the line above, which must end in a backslash with no space after it")
 		}
 		if strings.HasPrefix(section, "X-") { // systemd leaves such sections to other programs
 			continue
@@ -78,7 +78,7 @@ func (s *Service) noteMisplaced(settings facts.Settings) {
 			}
 			switch {
 			case section != "Service":
-				s.ignore(setting, known+"= counts only below a line that reads [Service]")
+				s.ignore(setting, known+"= is only valid in the [Service] section")
 			case key != known:
 				s.ignore(setting, key+"= must be written "+known+"=")
 			}
@@ -103,14 +103,14 @@ func (s *Service) setFromUnit(line facts.Setting, specifiers map[byte]string) {
 		case !valid:
 			s.ignore(line, `a space ends the value: put quotes around the whole "NAME=value"`)
 		case !resolved:
-			s.ignore(line, name+" holds a % that is no specifier: write %% for a percent sign")
+			s.ignore(line, name+" contains an invalid % specifier: write %% for a percent sign")
 		default:
 			variable := facts.Setting{Name: name, Value: value, Source: line.Source, Line: line.Line}
 			s.Environment = append(s.Environment, variable)
 		}
 	}
 	if !complete && !inComment {
-		s.ignore(line, "a quote is not closed, or a backslash is no known escape")
+		s.ignore(line, "a quote is not closed, or a backslash starts an unknown escape sequence")
 	}
 }
 
@@ -124,9 +124,9 @@ func (s *Service) setFromFile(variable facts.Setting) {
 	case strings.HasPrefix(name, bom):
 		s.ignore(variable, "a byte order mark is read as part of the name: save the file without one")
 	case strings.HasPrefix(name, "export "):
-		s.ignore(variable, `this is no shell script: drop the word "export"`)
+		s.ignore(variable, `this file is not a shell script: remove the word "export"`)
 	default:
-		s.ignore(variable, "this is no NAME=value: a value of several lines needs quotes around it")
+		s.ignore(variable, "this line is not NAME=value: a value that spans several lines needs quotes around it")
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // errUnusualForm refuses an edit that cannot be shown to change only what was intended.
-var errUnusualForm = errors.New("is written in a form that kdoctor cannot change without touching something else")
+var errUnusualForm = errors.New("uses a syntax that kdoctor cannot edit without changing something else")
 
 // SetYAML sets the string or boolean at a path. The last key is added if it is missing.
 func SetYAML(data []byte, path []string, value any) ([]byte, error) {

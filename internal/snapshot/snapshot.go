@@ -64,7 +64,7 @@ func Decode(reader io.Reader) (*facts.Snapshot, error) {
 	case err != nil:
 		return nil, err
 	case len(data) > MaxSize:
-		return nil, fmt.Errorf("the file is larger than %d MiB, which no snapshot is", MaxSize>>20)
+		return nil, fmt.Errorf("the file is larger than %d MiB, the limit for a snapshot", MaxSize>>20)
 	}
 	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(byteOrderMark)))
 	if len(data) == 0 {

@@ -160,7 +160,7 @@ func Classify(target string, err error) facts.Probe {
 	case errors.Is(err, syscall.ENETUNREACH):
 		probe.Result, probe.Detail = facts.Unreachable, "network is unreachable"
 	case errors.Is(err, context.DeadlineExceeded), isNet && netErr.Timeout():
-		probe.Result, probe.Detail = facts.Timeout, "no answer"
+		probe.Result, probe.Detail = facts.Timeout, "timed out"
 	case isTLS:
 		probe.Result = certificateFault(verification.Err)
 		probe.Detail = redact.Line(verification.Err.Error())

@@ -25,7 +25,7 @@ func (b *Batch) Admit(file *facts.File) bool {
 		return true // Read refuses it with a better reason, so it costs nothing
 	}
 	if file.Size > b.remaining {
-		message := fmt.Sprintf("is not read: with the files that go with it, it is larger than %d MiB", b.limitMiB)
+		message := fmt.Sprintf("was not read: it and its related files are larger than %d MiB", b.limitMiB)
 		file.Outcome = facts.Outcome{State: facts.Failed, Error: message}
 		return false
 	}

@@ -17,7 +17,7 @@ func (f FS) List(path string) ([]string, facts.File) {
 		return nil, dir
 	}
 	if !dir.Mode.IsDir() {
-		dir.Outcome = facts.Outcome{State: facts.Invalid, Error: "is " + Kind(dir.Mode) + ", not a folder"}
+		dir.Outcome = facts.Outcome{State: facts.Invalid, Error: "is " + Kind(dir.Mode) + ", not a directory"}
 		return nil, dir
 	}
 	handle, err := f.openReal(path, os.O_RDONLY)
@@ -28,7 +28,7 @@ func (f FS) List(path string) ([]string, facts.File) {
 	defer handle.Close()
 	names, _ := handle.Readdirnames(MaxEntries + 1)
 	if len(names) > MaxEntries {
-		dir.Outcome = facts.Outcome{State: facts.Failed, Error: fmt.Sprintf("holds more than %d entries", MaxEntries)}
+		dir.Outcome = facts.Outcome{State: facts.Failed, Error: fmt.Sprintf("has more than %d entries", MaxEntries)}
 		return nil, dir
 	}
 	slices.Sort(names)

@@ -155,7 +155,7 @@ func (f FS) Open(path string) (*os.File, facts.File) {
 	err = unix.Fstat(int(handle.Fd()), &stat)
 	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		handle.Close()
-		file.Outcome = facts.Outcome{State: facts.Failed, Error: "was replaced while it was read"}
+		file.Outcome = facts.Outcome{State: facts.Failed, Error: "was replaced while it was being read"}
 		return nil, file
 	}
 	file.UID = int(stat.Uid)
@@ -203,7 +203,7 @@ func Kind(mode fs.FileMode) string {
 	case mode.IsRegular():
 		return "a file"
 	case mode.IsDir():
-		return "a folder"
+		return "a directory"
 	case mode&fs.ModeNamedPipe != 0:
 		return "a FIFO"
 	case mode&fs.ModeSocket != 0:
