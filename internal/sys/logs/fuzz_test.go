@@ -12,7 +12,8 @@ import (
 
 func samples() []string {
 	return []string{
-		"I0102 03:04:05.000001       1 a.go:1] started\nE0102 03:04:05.000002       1 run.go:72] \"command failed\" err=<\n\tno such\n\tfile\n >\n",
+		"I0102 03:04:05.000001       1 a.go:1] started\n" +
+			"E0102 03:04:05.000002       1 run.go:72] \"command failed\" err=<\n\tno such\n\tfile\n >\n",
 		`{"level":"fatal","msg":"open","error":"denied"}` + "\r\n" + `{"ts":1,"msg":"sync","err":"timeout"}`,
 		"time=\"2026-01-02T03:04:05Z\" level=warning msg=\"slow\"\n[FATAL] plugin/loop: Loop detected\n",
 		"\ufeffError: unknown flag: --old\nUsage:\n  kubelet [flags]\npanic: x\nmain.main()\n",
