@@ -20,7 +20,10 @@ func below(t *testing.T, files map[string]string) Reader {
 
 func TestContainerdIsReadByItsOwnRules(t *testing.T) {
 	const on = ".containerd.runtimes.runc.options]\nSystemdCgroup = true\n"
-	const old, current, imports = `[plugins."io.containerd.grpc.v1.cri"`, `[plugins.'io.containerd.cri.v1.runtime'`, "imports = ['/d/*.toml']\n"
+	const off = ".containerd.runtimes.runc.options]\nSystemdCgroup = false\n"
+	const old = `[plugins."io.containerd.grpc.v1.cri"`
+	const current = `[plugins.'io.containerd.cri.v1.runtime'`
+	const imports = "imports = ['/d/*.toml']\n"
 	for _, test := range []struct{ release, main, dropIn, want string }{
 		{"1.7.24", "version = 2\n" + old + on, "", "true"},
 		{"1.7.24", old + on, "", "false"},
@@ -34,12 +37,13 @@ func TestContainerdIsReadByItsOwnRules(t *testing.T) {
 		{"2.4.2", "version = 3\n" + old + on, "", "true"},
 		{"2.4.2", "version = 4\n" + old + on, "", "false"},
 		{"2.4.2", "version = 3\n" + old + on + current + ".containerd.runtimes.other]\n", "", "false"},
-		{"2.2.10", "version = 3\n" + imports + current + on, "version = 2\n" + old + ".containerd.runtimes.runc.options]\nSystemdCgroup = false\n", "true"},
+		{"2.2.10", "version = 3\n" + imports + current + on, "version = 2\n" + old + off, "true"},
 		{"2.2.10", "version = 1\n[plugins.cri" + on, "", "false"},
 		{"2.2.0", "version = 2\n" + imports + old + on, "version = 3\n", "false"},
 		{"2.3.0", "version = 4\n" + imports, "version = 2\n" + old + on, "true"},
 	} {
-		config := below(t, map[string]string{"/etc/containerd/config.toml": test.main, "/d/a.toml": test.dropIn}).containerdConfig(nil, test.release)
+		r := below(t, map[string]string{"/etc/containerd/config.toml": test.main, "/d/a.toml": test.dropIn})
+		config := r.containerdConfig(nil, test.release)
 		if got := config.Settings.Value(facts.SystemdCgroup); got != test.want {
 			t.Errorf("%+v: got %s", test, got)
 		}
@@ -51,23 +55,29 @@ func TestCRIOsLastFileWins(t *testing.T) {
 		"/etc/crio/crio.conf":                "[crio.runtime]\ncgroup_manager = 'systemd'\n",
 		"/etc/crio/crio.conf.d/10-site.conf": "[crio.runtime]\ncgroup_manager = 'cgroupfs'\n[crio.network]\nplugin_dirs = ['/a', '/b']\n",
 	}).crioConfig()
-	if setting, _ := config.Settings.Get(facts.SystemdCgroup); setting.Value != "false" || setting.Line != 2 || config.Settings.Value(facts.CNIBinDirs) != "/a:/b" {
+	setting, _ := config.Settings.Get(facts.SystemdCgroup)
+	if setting.Value != "false" || setting.Line != 2 || config.Settings.Value(facts.CNIBinDirs) != "/a:/b" {
 		t.Errorf("got %+v", config.Settings)
 	}
 }
 
 func TestTheStatusOfContainerd2(t *testing.T) {
-	info := describeCRI(&runtimeapi.StatusResponse{Info: map[string]string{"lastCNILoadStatus": "OK", "config": `{"containerd":{"defaultRuntimeName":"runc",
-		"runtimes":{"runc":{"options":{"SystemdCgroup":true}}}},"cni":{"binDir":"","binDirs":["/opt/cni/bin"],"confDir":"/etc/cni/net.d"}}`}}, "v2.1.4")
-	if info.CgroupDriver != "systemd" || !slices.Equal(info.BinDirs, []string{"/opt/cni/bin"}) || info.SandboxImage != "" || info.CNILoadError != "" {
+	const config = `{
+		"containerd": {"defaultRuntimeName": "runc", "runtimes": {"runc": {"options": {"SystemdCgroup": true}}}},
+		"cni": {"binDir": "", "binDirs": ["/opt/cni/bin"], "confDir": "/etc/cni/net.d"}}`
+	info := describeCRI(&runtimeapi.StatusResponse{Info: map[string]string{"lastCNILoadStatus": "OK", "config": config}}, "v2.1.4")
+	readsBoth := info.CgroupDriver == "systemd" && slices.Equal(info.BinDirs, []string{"/opt/cni/bin"})
+	if !readsBoth || info.SandboxImage != "" || info.CNILoadError != "" {
 		t.Errorf("got %+v", info)
 	}
 }
 
 func TestSwapAtBoot(t *testing.T) {
 	sources := below(t, map[string]string{
-		"/etc/fstab": "/a none swap noauto 0 0\nUUID=1\tnone\tswap\tnofail\t0\t0\n", "/usr/lib/systemd/system-generators/zram-generator": "",
-		"/usr/lib/systemd/zram-generator.conf": "[zram0]\n[zram1]\nmount-point = /tmp\n", "/etc/systemd/system/swap.target.wants/s.swap": "",
+		"/etc/fstab": "/a none swap noauto 0 0\nUUID=1\tnone\tswap\tnofail\t0\t0\n",
+		"/usr/lib/systemd/system-generators/zram-generator": "",
+		"/usr/lib/systemd/zram-generator.conf":              "[zram0]\n[zram1]\nmount-point = /tmp\n",
+		"/etc/systemd/system/swap.target.wants/s.swap":      "",
 	}).swapAtBoot()
 	var got []string
 	for _, source := range sources {
@@ -79,12 +89,13 @@ func TestSwapAtBoot(t *testing.T) {
 }
 
 func TestAProxyThatLandedInNoProxyLosesItsPassword(t *testing.T) {
-	if proxy := proc.PublicProxy(facts.Settings{{Name: "NO_PROXY", Value: "a HTTP_PROXY=http://u:hunter2@p"}}); proxy.NoProxy != "a HTTP_PROXY=http://[hidden]@p" {
+	proxy := proc.PublicProxy(facts.Settings{{Name: "NO_PROXY", Value: "a HTTP_PROXY=http://u:hunter2@p"}})
+	if proxy.NoProxy != "a HTTP_PROXY=http://[hidden]@p" {
 		t.Errorf("got %+v", proxy)
 	}
 }
 
-func TestCRIOReadsFoldersOfDropIns(t *testing.T) {
+func TestCRIOReadsDirectoriesOfDropIns(t *testing.T) {
 	config := below(t, map[string]string{"/etc/crio/crio.conf.d/old/a.bak": "[crio.runtime]\ncgroup_manager = 'cgroupfs'\n"}).crioConfig()
 	if len(config.Files) != 2 || !config.Files[1].OK() || config.Settings.Value(facts.SystemdCgroup) != "false" {
 		t.Errorf("got %+v", config)

@@ -38,7 +38,8 @@ func TestAParsersErrorQuotesNoSecret(t *testing.T) {
 		"[{name: u, user: {password: !!int hunter2}}]":                                  "cannot decode",
 	} {
 		k := kubeconfig.Load(below(t, map[string]string{"/k": "users: " + users}).FS, kubeconfig.Source{Paths: []string{"/k"}})
-		if got := fmt.Sprint(k.Facts.Outcome); !strings.Contains(got, want) || strings.Contains(got, "hunter2") || strings.Contains(got, "104 117") {
+		got := fmt.Sprint(k.Facts.Outcome)
+		if !strings.Contains(got, want) || strings.Contains(got, "hunter2") || strings.Contains(got, "104 117") {
 			t.Errorf("%s gave %s", users, got)
 		}
 	}
@@ -51,24 +52,31 @@ const (
 )
 
 func TestLargeStraysDoNotDisplaceAManifest(t *testing.T) {
-	_, manifests := below(t, map[string]string{"/big": strings.Repeat("\x00", 7<<20), "/m/a": "->/big", "/m/b": "->/big", "/m/c": pod}).manifestsIn("/m")
+	r := below(t, map[string]string{"/big": strings.Repeat("\x00", 7<<20), "/m/a": "->/big", "/m/b": "->/big", "/m/c": pod})
+	_, manifests := r.manifestsIn("/m")
 	if len(manifests) != 3 || manifests[0].State != facts.Invalid || manifests[1].State != facts.Failed || !manifests[2].OK() {
 		t.Errorf("got %+v", manifests)
 	}
 }
 
 func TestAKubeconfigIsHeldToTheLimitsOfYAML(t *testing.T) {
-	if k := kubeconfig.Load(below(t, map[string]string{"/k": "a: [" + strings.Repeat("a,", 60_000) + "]"}).FS, kubeconfig.Source{Paths: []string{"/k"}}); !strings.Contains(k.Facts.Error, "items") {
+	r := below(t, map[string]string{"/k": "a: [" + strings.Repeat("a,", 60_000) + "]"})
+	k := kubeconfig.Load(r.FS, kubeconfig.Source{Paths: []string{"/k"}})
+	if !strings.Contains(k.Facts.Error, "items") {
 		t.Errorf("got %+v", k.Facts)
 	}
 }
 
 func TestTheKubeletEntersNoLinkedDirectoryOfDropIns(t *testing.T) {
 	kubelet := below(t, map[string]string{
-		kubeletUnit: "[Service]\nExecStart=/k --config-dir=/d", "/d/again": "->/d", "/d/z": "->/off", "/off/a.conf": kubeletConfig + "maxPods: 1",
+		kubeletUnit:     "[Service]\nExecStart=/k --config-dir=/d",
+		"/d/again":      "->/d",
+		"/d/z":          "->/off",
+		"/off/a.conf":   kubeletConfig + "maxPods: 1",
 		"/d/sub/a.conf": kubeletConfig + "maxPods: 2\nx: " + strings.Repeat("{a: ", 100) + "1" + strings.Repeat("}", 100),
 	}).kubelet(t.Context())
-	if len(kubelet.ConfigFiles) != 2 || kubelet.Settings.Value("maxPods") != "2" || strings.Contains(fmt.Sprint(kubelet.Settings), "x.a.a") {
+	tooDeep := strings.Contains(fmt.Sprint(kubelet.Settings), "x.a.a")
+	if len(kubelet.ConfigFiles) != 2 || kubelet.Settings.Value("maxPods") != "2" || tooDeep {
 		t.Errorf("got %+v", kubelet)
 	}
 }
@@ -76,7 +84,8 @@ func TestTheKubeletEntersNoLinkedDirectoryOfDropIns(t *testing.T) {
 func TestAPluginIsFoundBesideItsKubeconfig(t *testing.T) {
 	for command, want := range map[string]string{"./bin/login": "/k/bin/login", "login": "login", "/bin/login": "/bin/login"} {
 		k := kubeconfig.Load(below(t, map[string]string{
-			"/first":    "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c, cluster: {server: a}}]",
+			"/first": "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\n" +
+				"clusters: [{name: c, cluster: {server: a}}]",
 			"/k/second": "users: [{name: u, user: {exec: {command: " + command + "}}}]",
 		}).FS, kubeconfig.Source{Paths: []string{"/first", "/k/second"}})
 		if k.User.Exec.Command != want || k.UserFile.Path != "/k/second" {

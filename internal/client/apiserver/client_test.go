@@ -50,7 +50,8 @@ func TestAListSurvivesThrottlingAndAnExpiredToken(t *testing.T) {
 }
 
 func TestANodeKeepsItsKubeletsPort(t *testing.T) {
-	nodes := serving(t, reply(200, "", `{"items":[{"status":{"daemonEndpoints":{"kubeletEndpoint":{"Port":20250}}}}]}`)).Nodes(t.Context(), "")
+	const list = `{"items":[{"status":{"daemonEndpoints":{"kubeletEndpoint":{"Port":20250}}}}]}`
+	nodes := serving(t, reply(200, "", list)).Nodes(t.Context(), "")
 	if len(nodes.Value) != 1 || nodes.Value[0].Status.DaemonEndpoints.KubeletEndpoint.Port != 20250 {
 		t.Errorf("got %+v", nodes)
 	}

@@ -13,7 +13,9 @@ func TestAPluginIsJudgedByTheFileThatWasRead(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("the rule is for root")
 	}
-	const text = "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\nclusters: [{name: c, cluster: {server: a}}]\nusers: [{name: u, user: {exec: {command: a}}}]"
+	const text = "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\n" +
+		"clusters: [{name: c, cluster: {server: a}}]\n" +
+		"users: [{name: u, user: {exec: {command: a}}}]"
 	for owner, allowed := range map[int]bool{0: true, 1: false} {
 		path := t.TempDir() + "/config"
 		if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), os.Chown(path, owner, -1)); err != nil {

@@ -144,12 +144,15 @@ func (r *Run) Finish(snapshot *facts.Snapshot) {
 		store(snapshot)
 	}
 	for _, name := range r.Running() {
-		snapshot.Unfinished = append(snapshot.Unfinished, name+": did not finish in time")
+		snapshot.Unfinished = append(snapshot.Unfinished, TimedOut(name))
 	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	snapshot.Unfinished = append(snapshot.Unfinished, r.crashed...)
 }
+
+// TimedOut is the entry in Snapshot.Unfinished for a collector that ran out of time.
+func TimedOut(name string) string { return name + ": did not finish in time" }
 
 // FirstThird returns when a third of the time that ctx has left will have passed. That is how long a
 // collector may wait for an input that it can do without.

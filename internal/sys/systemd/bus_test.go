@@ -21,11 +21,14 @@ func busLacking(t *testing.T, unknown string) *Bus {
 			}
 		}
 		for call, err := dbus.DecodeMessage(in); err == nil; call, err = dbus.DecodeMessage(in) {
-			reply := dbus.Message{Type: dbus.TypeMethodReply, Body: []any{dbus.MakeVariant(call.Body[1])}, Headers: map[dbus.HeaderField]dbus.Variant{
-				dbus.FieldReplySerial: dbus.MakeVariant(call.Serial()), dbus.FieldSignature: dbus.MakeVariant(dbus.SignatureOf(dbus.Variant{})),
-			}}
+			reply := dbus.Message{Type: dbus.TypeMethodReply, Body: []any{dbus.MakeVariant(call.Body[1])}}
+			reply.Headers = map[dbus.HeaderField]dbus.Variant{
+				dbus.FieldReplySerial: dbus.MakeVariant(call.Serial()),
+				dbus.FieldSignature:   dbus.MakeVariant(dbus.SignatureOf(dbus.Variant{})),
+			}
 			if call.Body[1] == unknown {
-				reply.Type, reply.Headers[dbus.FieldErrorName] = dbus.TypeError, dbus.MakeVariant("org.freedesktop.DBus.Error.UnknownProperty")
+				reply.Type = dbus.TypeError
+				reply.Headers[dbus.FieldErrorName] = dbus.MakeVariant("org.freedesktop.DBus.Error.UnknownProperty")
 			}
 			_ = reply.EncodeTo(theirs, binary.LittleEndian)
 		}
@@ -47,7 +50,8 @@ func TestAnOldSystemdCountsNoRestarts(t *testing.T) {
 	if err != nil || properties["MainPID"] != "MainPID" || properties["NRestarts"] != nil {
 		t.Errorf("got %v, %v", properties, err)
 	}
-	if _, err := busLacking(t, "ActiveState").unitProperties(t.Context(), "kubelet.service"); err == nil || !strings.Contains(err.Error(), "UnknownProperty") {
+	_, err = busLacking(t, "ActiveState").unitProperties(t.Context(), "kubelet.service")
+	if err == nil || !strings.Contains(err.Error(), "UnknownProperty") {
 		t.Errorf("a unit without a state gave %v", err)
 	}
 }

@@ -11,8 +11,10 @@ import (
 
 func TestDropInsForAllServicesCount(t *testing.T) {
 	service := ReadService(below(t, map[string]string{
-		"/lib/systemd/system/a.service": "", "/lib/systemd/system/a.service.d/2.conf": "[Service]\nEnvironment=B=own",
-		"/etc/systemd/system/service.d/1.conf": "[Service]\nEnvironment=A=all", "/etc/systemd/system/service.d/2.conf": "[Service]\nEnvironment=B=all",
+		"/lib/systemd/system/a.service":          "",
+		"/lib/systemd/system/a.service.d/2.conf": "[Service]\nEnvironment=B=own",
+		"/etc/systemd/system/service.d/1.conf":   "[Service]\nEnvironment=A=all",
+		"/etc/systemd/system/service.d/2.conf":   "[Service]\nEnvironment=B=all",
 	}), "a.service")
 	if service.Environment.Value("A") != "all" || service.Environment.Value("B") != "own" {
 		t.Errorf("got %+v", service.Environment)
@@ -24,7 +26,12 @@ func TestTheProgramBehindAWrapperIsFound(t *testing.T) {
 		"/opt/kubelet-v1.34": "/opt/kubelet-v1.34", "kubelet --v=2": "/usr/bin/kubelet", "/gone/kubelet": "",
 		"/usr/bin/env A=1 /opt/kubelet-v1.34": "/opt/kubelet-v1.34", "/opt/kubelet-wrapper --root-dir /var/lib/kubelet": "/usr/bin/kubelet",
 	} {
-		fs := below(t, map[string]string{"/etc/systemd/system/kubelet.service": "[Service]\nExecStart=" + start, "/usr/bin/a": "", "/opt/a": "", "/var/lib/kubelet/a": ""})
+		fs := below(t, map[string]string{
+			"/etc/systemd/system/kubelet.service": "[Service]\nExecStart=" + start,
+			"/usr/bin/a":                          "",
+			"/opt/a":                              "",
+			"/var/lib/kubelet/a":                  "",
+		})
 		for _, path := range []string{"/usr/bin/env", "/usr/bin/kubelet", "/opt/kubelet-v1.34", "/opt/kubelet-wrapper"} {
 			if err := os.WriteFile(fs.Root+path, nil, 0o755); err != nil {
 				t.Fatal(err)
