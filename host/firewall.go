@@ -49,7 +49,7 @@ func (r Reader) firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 		noteUnlisted(filter, err)
 	}
 	if ctx.Err() != nil {
-		return facts.Missing[facts.Firewall](facts.Outcome{State: facts.TimedOut, Error: "listing the rules took too long"})
+		return facts.Missing[facts.Firewall](facts.Outcome{State: facts.TimedOut, Error: "listing the rules timed out"})
 	}
 	firewall.Manager = managerOf(firewall.Chains)
 	return facts.Known(firewall)

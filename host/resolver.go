@@ -28,7 +28,7 @@ func (r Reader) hosts() facts.Fact[facts.Settings] {
 	data, file := r.FS.Read("/etc/hosts")
 	// Counting separators bounds the memory before anything is parsed.
 	if bytes.Count(data, []byte(" "))+bytes.Count(data, []byte("\t")) > maxHostNames {
-		problem := fmt.Sprintf("holds more than %d names", maxHostNames)
+		problem := fmt.Sprintf("has more than %d names", maxHostNames)
 		return facts.Missing[facts.Settings](facts.Outcome{State: facts.Failed, Error: problem})
 	}
 	return facts.Fact[facts.Settings]{Outcome: file.Outcome, Value: conf.Hosts(file.Path, data)}

@@ -106,7 +106,7 @@ func (f *podFault) checkVolume(volume corev1.Volume, at string, taken map[string
 		f.note(at, "volume %q has no hostPath.path", volume.Name)
 	}
 	if slices.Contains(strings.Split(host.Path, "/"), "..") {
-		f.note(at+".hostPath.path", "the path of volume %q holds \"..\"", volume.Name)
+		f.note(at+".hostPath.path", "the path of volume %q contains \"..\"", volume.Name)
 	}
 	if host.Type != nil {
 		f.checkOneOf(string(*host.Type), at+".hostPath.type",

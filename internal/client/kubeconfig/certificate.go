@@ -18,7 +18,7 @@ func DescribePair(cert []byte, certFile facts.File, key []byte, keyFile facts.Fi
 	chain := ParseCertificates(cert)
 	if len(chain) == 0 {
 		if pair.OK() {
-			pair.Outcome = facts.Outcome{State: facts.Invalid, Error: "holds no PEM certificate"}
+			pair.Outcome = facts.Outcome{State: facts.Invalid, Error: "contains no PEM certificate"}
 		}
 		return pair, nil
 	}
@@ -34,7 +34,7 @@ func DescribePair(cert []byte, certFile facts.File, key []byte, keyFile facts.Fi
 	case strings.Contains(err.Error(), "does not match"): // crypto/tls has no typed error for it
 		pair.KeyMatches = facts.Known(false)
 	default:
-		pair.Key.Outcome = facts.Outcome{State: facts.Invalid, Error: "holds no usable private key"}
+		pair.Key.Outcome = facts.Outcome{State: facts.Invalid, Error: "contains no usable private key"}
 	}
 	return pair, nil
 }

@@ -14,7 +14,7 @@ import (
 // Verify tries another server with a kubeconfig's credentials, insisting on its CA.
 func Verify(ctx context.Context, dialer probe.Dialer, k Kubeconfig, server string) facts.Probe {
 	if !k.Facts.CA.OK() || !strings.HasPrefix(server, "https://") {
-		const detail = "it takes https and a CA to verify a server"
+		const detail = "verifying a server needs https and a CA"
 		return facts.Probe{Target: redact.Line(server), Result: facts.UnknownCA, Detail: detail}
 	}
 	k.Cluster.InsecureSkipTLSVerify = false
@@ -61,7 +61,7 @@ func withRefusal(result facts.Probe, reply probe.Reply) facts.Probe {
 		result.Detail = "401 Unauthorized"
 	case reply.Status == http.StatusForbidden && strings.Contains(reply.Body, "system:anonymous"):
 		result.Result = facts.Unauthorized
-		result.Detail = "the server takes it for system:anonymous"
+		result.Detail = "the server treats it as system:anonymous"
 	case !fromAPIServer:
 		result.Result = facts.Broken
 		result.Detail = "the answer, " + http.StatusText(reply.Status) + ", is not an API server's"
