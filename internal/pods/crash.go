@@ -1,7 +1,6 @@
 package pods
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,12 +29,8 @@ func (e *explainer) crashed(d Diagnosis, status *corev1.ContainerStatus) Diagnos
 		status.Name, exit.ExitCode, exit.Reason, status.RestartCount, exit.Message)
 	d = d.withPodEvidence(strings.TrimSuffix(detail, ": "))
 
-	log, collected := e.cluster.Logs[facts.LogKey(d.Pod, status.Name)]
-	for _, line := range log.Lines {
+	for _, line := range e.cluster.Logs[facts.LogKey(d.Pod, status.Name)].Lines {
 		d = d.withEvidence("its log", line.Text)
-	}
-	if !collected {
-		d = d.adviseLogs("--previous -c " + status.Name)
 	}
 
 	wrongArchitecture := slices.ContainsFunc(d.Evidence, func(evidence finding.Evidence) bool {
@@ -43,11 +38,11 @@ func (e *explainer) crashed(d Diagnosis, status *corev1.ContainerStatus) Diagnos
 	})
 	switch {
 	case exit.Reason == "OOMKilled":
-		return d.withReason(OutOfMemory, "is killed for lack of memory").
-			advise("Container %s has %s. Give it more, or make it use less.",
+		return d.withReason(OutOfMemory, "runs out of memory (OOMKilled)").
+			advise("Container %s has %s. Give it more memory, or make it use less.",
 				status.Name, describeMemoryLimit(d.Pod, status.Name))
 	case wrongArchitecture:
-		return d.withReason(Architecture, "has an image built for another processor").
+		return d.withReason(Architecture, "has an image for another CPU architecture (exec format error)").
 			advise("Use an image for the node's architecture.")
 	case exit.Reason == "StartError":
 		return cannotStart(d)
@@ -62,7 +57,7 @@ func describeMemoryLimit(pod *corev1.Pod, name string) string {
 			return "a limit of " + limit.String()
 		}
 	}
-	return "no limit of its own, so the node ran out"
+	return "no memory limit, so the node ran out of memory"
 }
 
 // exited tells a program that failed from one that was stopped.
@@ -74,20 +69,21 @@ func (e *explainer) exited(d Diagnosis, status *corev1.ContainerStatus) Diagnosi
 
 	// With any other code, the probe probably failed because the program did.
 	mayHaveBeenStopped := code == 0 || code == exitSIGKILL || code == exitSIGTERM
+	readLog := "Read the log of its last run: " + logsCommand(d.Pod, "--previous -c "+status.Name)
 	switch {
 	case probe.Message != "" && mayHaveBeenStopped:
-		return d.withReason(Crash, "keeps being restarted, since its %s probe fails", probeType(probe)).
-			advise("Correct the probe, or give the program more time with a startup probe.")
+		return d.withReason(Crash, "is crash-looping (CrashLoopBackOff): its %s probe fails", probeType(probe)).
+			advise("Correct the probe, or give the program more time with a startup probe. %s", readLog)
 	case code == 0:
-		return d.withReason(Crash, "keeps ending without an error").
-			advise("Its command must keep running; for work that ends, use a Job.")
+		return d.withReason(Crash, "is crash-looping (CrashLoopBackOff): it exits with code 0").
+			advise("Its command must keep running; for work that finishes, use a Job. %s", readLog)
 	case code == exitSIGKILL:
-		return d.withReason(Crash, "keeps being killed (exit code %d)", code).
-			advise("The usual cause is lack of memory, which the runtime does not always report. "+
-				"Run `journalctl -k -g oom` on %s.", d.Pod.Spec.NodeName)
+		return d.withReason(Crash, "is crash-looping (CrashLoopBackOff): it is killed (exit code %d)", code).
+			advise("The usual cause is an OOM kill, which the runtime does not always report. "+
+				"Run `journalctl -k -g oom` on %s. %s", d.Pod.Spec.NodeName, readLog)
 	}
-	d.Advice = cmp.Or(d.Advice, "Its log says why it ends.")
-	return d.withReason(Crash, "keeps crashing with exit code %d", code)
+	return d.withReason(Crash, "is crash-looping (CrashLoopBackOff): it exits with code %d", code).
+		advise("%s", readLog)
 }
 
 // failedProbe returns the latest failure, since a time, of a probe over which the kubelet has stopped the container.

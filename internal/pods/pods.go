@@ -120,7 +120,7 @@ func (e *explainer) explain(pod *corev1.Pod) Diagnosis {
 	d := newDiagnosis(pod)
 	switch {
 	case pod.DeletionTimestamp != nil:
-		return d.withReason(Terminating, "is being deleted")
+		return d.withReason(Terminating, "is being deleted (Terminating)")
 	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
 		return e.finished(d)
 	case !facts.Stuck(pod):
@@ -135,7 +135,7 @@ func (e *explainer) explain(pod *corev1.Pod) Diagnosis {
 func (e *explainer) finished(d Diagnosis) Diagnosis {
 	status := &d.Pod.Status
 	outcome := strings.TrimSpace(string(status.Phase) + " " + status.Reason + " " + status.Message)
-	d = d.withReason(Finished, "has ended: %s", outcome)
+	d = d.withReason(Finished, "has finished: %s", outcome)
 	if container := facts.Crashing(d.Pod); container != nil {
 		d.Evidence = e.crashed(d, container).Evidence
 	}
@@ -160,17 +160,17 @@ func (e *explainer) unscheduled(d Diagnosis) Diagnosis {
 	case !podBlocked && fitsNowhere && nominated != "":
 		// The scheduler is preempting other pods, so nothing needs to be changed.
 		verdict.Changes = nil
-		return d.withReason(Unscheduled, "is waiting for room that the scheduler is making").
-			advise("The scheduler has chosen %s. If this lasts, look there for pods that are stuck Terminating.", nominated)
+		return d.withReason(Unscheduled, "is waiting for the scheduler to preempt other pods").
+			advise("The scheduler has nominated %s. If this lasts, look there for pods that are stuck Terminating.", nominated)
 	case podBlocked || everyNodeBlocked:
 		return d.withReason(Unscheduled, "cannot be scheduled")
 	case len(verdict.Unknown) > 0:
-		return d.withReason(Unscheduled, "is not scheduled, and kdoctor could not see all that decides it").
-			withEvidence("the scheduler", cmp.Or(message, "has said nothing"))
+		return d.withReason(Unscheduled, "is not scheduled, and kdoctor could not see everything that affects scheduling").
+			withEvidence("the scheduler", cmp.Or(message, "has reported nothing"))
 	case message == "":
 		return d.withReason(Unscheduled, "is waiting for the scheduler; nothing blocks it")
 	}
 	return d.withReason(Unscheduled, "is not scheduled, though kdoctor finds no blocker").
 		withEvidence("the scheduler", message).
-		advise("The scheduler may not have tried again yet, or uses a rule that kdoctor does not model.")
+		advise("The scheduler may not have retried yet, or it uses a rule that kdoctor does not model.")
 }

@@ -97,13 +97,13 @@ func TestAStoppedContainerIsNotSaidToCrash(t *testing.T) {
 		events []facts.Event
 		want   string
 	}{
-		{137, nil, "keeps being killed"},
-		{137, []facts.Event{stopped, old, readiness}, "keeps being killed"},
-		{137, []facts.Event{sidecar, liveness}, "keeps being killed"},
+		{137, nil, "it is killed"},
+		{137, []facts.Event{stopped, old, readiness}, "it is killed"},
+		{137, []facts.Event{sidecar, liveness}, "it is killed"},
 		{137, []facts.Event{stopped, liveness, readiness}, "liveness probe fails"},
 		{0, []facts.Event{stopped, liveness}, "liveness probe fails"},
-		{0, nil, "keeps ending without an error"},
-		{1, []facts.Event{stopped, liveness}, "keeps crashing with exit code 1"},
+		{0, nil, "exits with code 0"},
+		{1, []facts.Event{stopped, liveness}, "(CrashLoopBackOff): it exits with code 1"},
 	} {
 		cluster := clusterOf(t, "", "nodeName: n0", fmt.Sprintf(
 			"containerStatuses: [{name: c, restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}, "+

@@ -24,7 +24,7 @@ type pullError struct {
 func pullErrors() []pullError {
 	return []pullError{{
 		reason:      PullProxy,
-		description: "the proxy fails",
+		description: "the proxy returns an error or cannot be reached",
 		substrings:  []string{"proxyconnect", "proxy authentication required", ": bad gateway"},
 	}, {
 		reason:      PullDNS,
@@ -32,7 +32,7 @@ func pullErrors() []pullError {
 		substrings:  []string{": lookup ", "no such host"},
 	}, {
 		reason:      PullTLS,
-		description: "TLS to the registry fails",
+		description: "the TLS handshake with the registry fails",
 		substrings:  []string{"x509:", "tls:", "http response to https client"},
 	}, {
 		reason:      RateLimit,
@@ -40,11 +40,11 @@ func pullErrors() []pullError {
 		substrings:  []string{"toomanyrequests", "too many requests", "rate limit"},
 	}, {
 		reason:      Architecture,
-		description: "it is not built for the node's processor",
+		description: "it is not built for the node's CPU architecture",
 		substrings:  []string{"no match for platform", "no matching manifest", "no image found in"},
 	}, {
 		reason:      NeedsLogin,
-		description: "the registry wants credentials, or hides that the repository does not exist",
+		description: "the registry requires credentials, or the repository does not exist",
 		substrings: []string{
 			"unauthorized", "access denied", "authorization failed", "no basic auth", "403 forbidden",
 			"authentication required", "denied:",
@@ -105,11 +105,11 @@ func (e *explainer) pullFailure(d Diagnosis, status *corev1.ContainerStatus) Dia
 	waiting := status.State.Waiting
 	switch waiting.Reason {
 	case "InvalidImageName":
-		return d.withReason(BadImageName, "has an image name that is not valid").
+		return d.withReason(BadImageName, "has an invalid image name (InvalidImageName)").
 			withPodEvidence(waiting.Message).
-			advise("Correct the name.")
+			advise("Correct the image name.")
 	case "ErrImageNeverPull":
-		return d.withReason(NoSuchImage, "needs %s, which is not on its node", status.Image).
+		return d.withReason(NoSuchImage, "needs %s, which is not on its node (ErrImageNeverPull)", status.Image).
 			withPodEvidence(waiting.Message).
 			advise("Import it on %s (with containerd: ctr -n k8s.io images import), or change imagePullPolicy.",
 				d.Pod.Spec.NodeName)
@@ -155,7 +155,7 @@ func (e *explainer) adviseOnCredentials(d Diagnosis) Diagnosis {
 	namespace := d.Pod.Namespace
 	if len(d.Pod.Spec.ImagePullSecrets) == 0 {
 		return d.withPodEvidence("has no imagePullSecrets").
-			advise("Check the name. If the image is private, run `kubectl -n %s create secret docker-registry` "+
+			advise("Check the image name. If the image is private, run `kubectl -n %s create secret docker-registry` "+
 				"and name the Secret in imagePullSecrets.", namespace)
 	}
 	for _, secret := range d.Pod.Spec.ImagePullSecrets {
@@ -164,6 +164,6 @@ func (e *explainer) adviseOnCredentials(d Diagnosis) Diagnosis {
 				advise("Create that Secret in namespace %s with `kubectl create secret docker-registry`.", namespace)
 		}
 	}
-	return d.advise("The registry does not accept what imagePullSecrets holds. " +
+	return d.advise("The registry rejects the credentials in imagePullSecrets. " +
 		"Check the Secret's server, user and password.")
 }

@@ -81,7 +81,7 @@ func configError(d Diagnosis, message string) Diagnosis {
 	if containsAny(message, "not found", "find key") {
 		return missingInput(d)
 	}
-	return d.withReason(CannotStart, "has a container that the kubelet refuses to create").
+	return d.withReason(CannotStart, "has a container that cannot be created (CreateContainerConfigError)").
 		advise("Correct the setting that the message names.")
 }
 
@@ -102,11 +102,11 @@ func hasRunningContainer(pod *corev1.Pod) bool {
 
 // notReady explains a pod in which a container is running.
 func (e *explainer) notReady(d Diagnosis) Diagnosis {
-	d = d.adviseLogs("--all-containers")
+	d = d.advise("Read its log: %s", logsCommand(d.Pod, "--all-containers"))
 	if d.Pod.Status.Phase == corev1.PodPending {
 		return d.withReason(Creating, "is still running an init container")
 	}
-	return d.withReason(NotReady, "runs, but is not ready").
+	return d.withReason(NotReady, "is running, but is not ready").
 		withEvent(e.latestEvent(d.Pod, eventProbeFailed))
 }
 
@@ -115,7 +115,7 @@ func setupFailure(d Diagnosis, event facts.Event) Diagnosis {
 	d = d.withEvent(event)
 	switch {
 	case event.Reason == eventNetworkNotReady:
-		return d.withReason(NoNetwork, "waits for its node's pod network").adviseNodeCheck()
+		return d.withReason(NoNetwork, "is waiting for its node's pod network (NetworkNotReady)").adviseNodeCheck()
 	case event.Reason == eventSandboxFailed:
 		return sandboxFailure(d, event.Message).adviseNodeCheck()
 	case strings.HasSuffix(event.Message, "not found") && containsAny(event.Message, `configmap "`, `secret "`):
@@ -129,11 +129,11 @@ func sandboxFailure(d Diagnosis, message string) Diagnosis {
 	switch {
 	case containsAny(message, "sandbox image", "failed to pull image"):
 		_, description := ClassifyPull(message)
-		return d.withReason(SandboxImage, "cannot start, since its node cannot pull the sandbox image: %s", description)
+		return d.withReason(SandboxImage, "cannot start: its node cannot pull the sandbox image (%s)", description)
 	case strings.Contains(message, "network"):
-		return d.withReason(Sandbox, "cannot start, since the CNI plugin fails to set up its network")
+		return d.withReason(Sandbox, "cannot start: the CNI plugin fails to set up its network")
 	}
-	return d.withReason(Sandbox, "cannot start, since the runtime fails to create its sandbox")
+	return d.withReason(Sandbox, "cannot start: the runtime fails to create its pod sandbox")
 }
 
 // latestEvent returns the pod's newest event with one of the reasons, or the zero Event.
@@ -145,10 +145,6 @@ func (e *explainer) latestEvent(pod *corev1.Pod, reasons ...string) facts.Event 
 		}
 	}
 	return facts.Event{}
-}
-
-func (d Diagnosis) adviseLogs(flags string) Diagnosis {
-	return d.advise("Read its log: %s", logsCommand(d.Pod, flags))
 }
 
 func logsCommand(pod *corev1.Pod, flags string) string {

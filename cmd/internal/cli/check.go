@@ -33,11 +33,15 @@ func (a *app) checkCommand() *cobra.Command {
 	var options checkOptions
 	command := &cobra.Command{
 		Use:   "check [ID|GROUP...]",
-		Short: "Examine this node and its cluster, and name the root cause",
-		Long: `Examine this node and its cluster, and name the root cause. It changes nothing.
+		Short: "Check this node and its cluster, and name the root cause",
+		Long: `Check this node and its cluster, and name the root cause.
+
+It only reads, except with several nodes: --via kubernetes creates a Job in
+kube-system for each node, and --via ssh copies kdoctor to a temporary directory
+on each node that lacks it. Both are removed afterwards.
 
 Exit status: 0 nothing fails, 1 something fails, 2 wrong usage or unreadable
-input, 3 nothing fails but something could not be examined.`,
+input, 3 nothing fails but something could not be checked.`,
 		Example: `  sudo kdoctor check
   sudo kdoctor check --wait 5m
   sudo kdoctor check --config kubeadm.yaml
@@ -51,11 +55,11 @@ input, 3 nothing fails but something could not be examined.`,
 	a.outputFlag(command, report.Formats()...)
 	collectionFlags(command, &options.Options)
 	flags := command.Flags()
-	flags.StringSliceVar(&options.selection.Skip, "skip", nil, "switch off these `checks` or groups")
+	flags.StringSliceVar(&options.selection.Skip, "skip", nil, "skip these `checks` or groups")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "also show passes, and the symptoms' evidence")
 	flags.BoolVar(&options.strict, "strict", false, "exit with 1 on a warning too")
 	flags.DurationVar(&options.wait, "wait", 0, "repeat until healthy, for at most this long")
-	flags.StringVar(&options.from, "from", "", "judge a snapshot `file` instead of this machine")
+	flags.StringVar(&options.from, "from", "", "check a snapshot `file` instead of this machine")
 	options.nodes.register(command)
 	_ = command.RegisterFlagCompletionFunc("skip", completeChecks)
 	for _, live := range []string{"root", "wait", "kubeconfig", "context", "config", "join"} {

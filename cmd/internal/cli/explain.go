@@ -13,7 +13,7 @@ import (
 func (a *app) explainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "explain [ID|GROUP]",
-		Short:             "Say what a check means, how it is proved, and how to mend by hand",
+		Short:             "Explain what a check means, how it works, and how to fix it by hand",
 		Example:           "  kdoctor explain runtime.cgroup-driver",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeChecks,

@@ -33,9 +33,9 @@ func (a *app) outputFlag(command *cobra.Command, formats ...string) {
 // clusterFlags adds the flags of a command that talks to the API server.
 func clusterFlags(command *cobra.Command, options *gather.Options) {
 	flags := command.Flags()
-	flags.StringVar(&options.Credentials.Kubeconfig, "kubeconfig", "", "use this `file`, whichever cluster it is for")
+	flags.StringVar(&options.Credentials.Kubeconfig, "kubeconfig", "", "use this kubeconfig `file`, even if it is for another cluster")
 	flags.StringVar(&options.Credentials.Context, "context", "", "use this `context` of the kubeconfig")
-	flags.DurationVar(&options.Timeout, "timeout", gather.DefaultTimeout, "how long to wait for answers")
+	flags.DurationVar(&options.Timeout, "timeout", gather.DefaultTimeout, "how long to wait for responses")
 }
 
 // nodeFlags adds the flags of a command that also reads this node.
@@ -43,14 +43,14 @@ func nodeFlags(command *cobra.Command, options *gather.Options) {
 	clusterFlags(command, options)
 	flags := command.Flags()
 	flags.BoolVar(&options.NoNetwork, "no-network", false, "connect only to this machine's own sockets")
-	flags.StringVar(&options.KubeadmConfig, "config", "", "the kubeadm `file` that you are about to use")
+	flags.StringVar(&options.KubeadmConfig, "config", "", "the kubeadm configuration `file` that you are about to use")
 }
 
 // collectionFlags adds all flags that say what check and snapshot collect.
 func collectionFlags(command *cobra.Command, options *gather.Options) {
 	nodeFlags(command, options)
 	flags := command.Flags()
-	flags.StringVar(&options.Root, "root", "", "read only files, below this `folder`")
+	flags.StringVar(&options.Root, "root", "", "read only files, below this `directory`")
 	flags.StringVar(&options.Join.Endpoint, "join", "", "the `HOST:PORT` that you are about to join")
 	flags.StringVar(&options.Join.Token, "token", "", "with --join: the `token` to verify")
 	flags.StringSliceVar(&options.Join.CAHashes, "discovery-token-ca-cert-hash", nil, "with --join: the CA's `hash`")
@@ -59,7 +59,7 @@ func collectionFlags(command *cobra.Command, options *gather.Options) {
 // validate refuses input that cannot be read, before any work is done. It makes the paths absolute.
 func validate(options *gather.Options) error {
 	if options.Timeout <= 0 {
-		return errors.New("--timeout must be more than zero")
+		return errors.New("--timeout must be greater than zero")
 	}
 	if err := validateJoin(options); err != nil {
 		return err
@@ -101,9 +101,9 @@ func resolvePath(path *string, wantDir bool) error {
 	case err != nil:
 		return err
 	case wantDir && !info.IsDir():
-		return fmt.Errorf("%s is not a folder", *path)
+		return fmt.Errorf("%s is not a directory", *path)
 	case !wantDir && info.IsDir():
-		return fmt.Errorf("%s is a folder", *path)
+		return fmt.Errorf("%s is a directory", *path)
 	}
 	return nil
 }

@@ -34,8 +34,8 @@ type nodeOptions struct {
 
 func (o *nodeOptions) register(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringSliceVar(&o.names, "nodes", nil, "examine these `nodes` together, instead of this machine")
-	flags.BoolVar(&o.all, "all-nodes", false, "examine every node of the cluster")
+	flags.StringSliceVar(&o.names, "nodes", nil, "check these `nodes` together, instead of this machine")
+	flags.BoolVar(&o.all, "all-nodes", false, "check every node of the cluster")
 	flags.StringVar(&o.via, "via", viaSSH, "how to reach them: ssh or kubernetes")
 	tag := strings.ReplaceAll(currentVersion(), "+", "-") // an image tag cannot contain "+"
 	flags.StringVar(&o.image, "image", "localhost/kdoctor:"+tag, "with --via kubernetes: the `image`")
@@ -49,12 +49,12 @@ func (o nodeOptions) wanted() bool { return o.all || len(o.names) > 0 }
 func (o nodeOptions) validate() error {
 	for _, name := range o.names {
 		if !remote.ValidName(name) {
-			return fmt.Errorf("--nodes: %q is not the name of a machine", name)
+			return fmt.Errorf("--nodes: %q is not a valid host name", name)
 		}
 	}
 	validVia := o.via == viaSSH || (o.via == viaKubernetes && o.wanted())
 	if !validVia {
-		return errors.New("--via is ssh or kubernetes, and goes with --nodes or --all-nodes")
+		return errors.New("--via must be ssh or kubernetes, and needs --nodes or --all-nodes")
 	}
 	return nil
 }
@@ -108,7 +108,7 @@ func (a *app) transport(options checkOptions, client *apiserver.Client, nodeCoun
 	if options.nodes.via == viaSSH {
 		return remote.SSH{Timeout: options.Timeout}
 	}
-	a.say(fmt.Sprintf("Creating a Job in %s for each of %d nodes, from %s, on the host's network "+
-		"and with its files read-only. Each is removed afterwards.", remote.Namespace, nodeCount, options.nodes.image))
+	a.say(fmt.Sprintf("Creating a Job in %s for each of %d nodes, from %s, on the host network "+
+		"and with the host's files mounted read-only. Each is removed afterwards.", remote.Namespace, nodeCount, options.nodes.image))
 	return remote.Jobs{Client: client, Image: options.nodes.image, Timeout: options.Timeout}
 }

@@ -85,9 +85,9 @@ func Root() *cobra.Command { return (&app{}).root() }
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kdoctor",
-		Short: "Find out why a kubeadm cluster does not come up, and mend it",
-		Long: `kdoctor names the one real cause of a broken kubeadm node, with evidence.
-It works when the API server does not. Start with: sudo kdoctor check`,
+		Short: "Find out why a kubeadm cluster does not come up, and fix it",
+		Long: `kdoctor names the root cause of a broken kubeadm node, with evidence.
+It works even when the API server is down. Start with: sudo kdoctor check`,
 		Version:           currentVersion(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,

@@ -26,9 +26,9 @@ func (a *app) snapshotCommand() *cobra.Command {
 	var anonymize bool
 	command := &cobra.Command{
 		Use:   "snapshot",
-		Short: "Write all that the checks need into one file, without secrets",
-		Long: `Write all that the checks need into one file, without keys, tokens or passwords.
-"kdoctor check --from FILE" gives the same findings on any machine.`,
+		Short: "Write everything that the checks need to one file, without secrets",
+		Long: `Write everything that the checks need to one file, without keys, tokens or
+passwords. "kdoctor check --from FILE" gives the same findings anywhere.`,
 		Example: "  sudo kdoctor snapshot --anonymize --file node.json",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -46,7 +46,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 	flags.BoolVar(&anonymize, "anonymize", false, "replace host names and addresses")
 	// These two serve check --nodes.
 	flags.StringSliceVar(&options.Peers, "peer", nil, "also connect to `NAME=HOST:PORT`")
-	flags.StringVar(&hostRoot, "host-root", "", "in a container: the `folder` where the host is mounted")
+	flags.StringVar(&hostRoot, "host-root", "", "in a container: the `directory` where the host is mounted")
 	_ = errors.Join(flags.MarkHidden("peer"), flags.MarkHidden("host-root"))
 	return command
 }
@@ -93,7 +93,7 @@ func (a *app) writeSnapshot(path string, data []byte) error {
 	if err := errors.Join(writeErr, file.Close()); err != nil {
 		return failure{err}
 	}
-	a.say(fmt.Sprintf("Wrote %s (%d KiB). It holds log lines and pod names: read it before you share it.",
+	a.say(fmt.Sprintf("Wrote %s (%d KiB). It contains log lines and pod names: read it before you share it.",
 		path, len(data)/1024))
 	return nil
 }
@@ -109,7 +109,7 @@ func anonymized(taken *facts.Snapshot) (*facts.Snapshot, error) {
 	after := checks.Run(changed, checks.Options{})
 	sameVerdict := func(a, b finding.Finding) bool { return a.ID == b.ID && a.Status == b.Status }
 	if !slices.EqualFunc(before, after, sameVerdict) {
-		return nil, errors.New("a host name here is also a word of Kubernetes' own, " +
+		return nil, errors.New("a host name here is also a name that Kubernetes uses, " +
 			"and replacing it would change the findings; take the snapshot without --anonymize")
 	}
 	return changed, nil

@@ -50,7 +50,7 @@ func (a *app) whyCommand() *cobra.Command {
 		Use:   "why [POD]",
 		Short: "Give every reason why a pod is not running, and what would help",
 		Long: `Give every reason why a pod is not running, and the smallest change that helps.
-Without a name, explain all that are stuck. It needs only a kubeconfig.
+Without a name, explain all stuck pods. It needs only a kubeconfig.
 
 Exit status: 0 nothing is stuck, 1 something is, 2 wrong usage or no such pod,
 3 the cluster could not be read.`,
@@ -108,7 +108,7 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 		}
 	} else {
 		a.exit = exitUnknown
-		reason := cmp.Or(source.cluster.Pods.Error, source.cluster.Access.Error, "the snapshot has no cluster")
+		reason := cmp.Or(source.cluster.Pods.Error, source.cluster.Access.Error, "the snapshot has no cluster data")
 		result.Error = "the pods could not be read: " + reason
 		a.say("kdoctor: " + result.Error)
 		if a.output == "text" {

@@ -82,7 +82,7 @@ func (j Jobs) await(ctx context.Context, job string) (*corev1.Pod, error) {
 		for _, pod := range pods {
 			if status := facts.Pulling(&pod); status != nil {
 				waiting := status.State.Waiting
-				return nil, fmt.Errorf("the node cannot get the image %s: %s", j.Image, cmp.Or(waiting.Message, waiting.Reason))
+				return nil, fmt.Errorf("the node cannot pull the image %s: %s", j.Image, cmp.Or(waiting.Message, waiting.Reason))
 			}
 			if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 				return &pod, nil

@@ -87,13 +87,13 @@ func (c *cluster) examine(ctx context.Context, t *testing.T) error {
 
 func TestAJobIsRemovedHoweverItEnds(t *testing.T) {
 	for want, c := range map[string]*cluster{
-		"<nil>":                {log: reply(http.StatusOK, aSnapshot+"\na late line on stderr\n")},
-		"in the time allotted": {created: reply(http.StatusGatewayTimeout, "")},
-		"cannot get the image": {list: podWith(`{"containerStatuses":[{"state":{"waiting":{"reason":"ErrImagePull"}}}]}`)},
-		"pods is forbidden":    {list: failWith(http.StatusForbidden, "pods is forbidden")},
-		"no route":             {log: failWith(http.StatusInternalServerError, "no route")},
-		"failed: no chroot":    {list: podWith(`{"phase":"Failed"}`), log: reply(http.StatusOK, "no chroot\n")},
-		"Pod was rejected":     {list: podWith(`{"phase":"Failed","message":"Pod was rejected"}`), log: reply(http.StatusBadRequest, "")},
+		"<nil>":                 {log: reply(http.StatusOK, aSnapshot+"\na late line on stderr\n")},
+		"in the time allotted":  {created: reply(http.StatusGatewayTimeout, "")},
+		"cannot pull the image": {list: podWith(`{"containerStatuses":[{"state":{"waiting":{"reason":"ErrImagePull"}}}]}`)},
+		"pods is forbidden":     {list: failWith(http.StatusForbidden, "pods is forbidden")},
+		"no route":              {log: failWith(http.StatusInternalServerError, "no route")},
+		"failed: no chroot":     {list: podWith(`{"phase":"Failed"}`), log: reply(http.StatusOK, "no chroot\n")},
+		"Pod was rejected":      {list: podWith(`{"phase":"Failed","message":"Pod was rejected"}`), log: reply(http.StatusBadRequest, "")},
 	} {
 		t.Run(want, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)

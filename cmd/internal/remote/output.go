@@ -14,7 +14,7 @@ import (
 func snapshotIn(output []byte) (*facts.Snapshot, error) {
 	start := bytes.Index(output, []byte(`{"formatVersion":`))
 	if start < 0 {
-		return nil, errors.New("in place of a snapshot it printed: " + cmp.Or(lastLine(output), "nothing"))
+		return nil, errors.New("instead of a snapshot, it printed: " + cmp.Or(lastLine(output), "nothing"))
 	}
 	line, _, _ := bytes.Cut(output[start:], []byte("\n"))
 	return snapshot.Decode(bytes.NewReader(line))

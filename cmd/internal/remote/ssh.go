@@ -52,10 +52,10 @@ type SSH struct {
 // Snapshot uses the kdoctor that is installed there, or else sends this one.
 func (s SSH) Snapshot(ctx context.Context, target Target) (*facts.Snapshot, error) {
 	if !ValidName(target.Name) {
-		return nil, errors.New("that is not the name of a machine")
+		return nil, errors.New("not a valid host name")
 	}
 	timeout := s.Timeout + sendTimeout
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no snapshot within %s", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 	defer cancel()
 
 	host := target.Name

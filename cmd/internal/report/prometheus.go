@@ -36,7 +36,7 @@ func (r Report) prometheus() string {
 	}
 	gauge("root_causes", "Failures that no other failure explains.")
 	fmt.Fprintf(&out, "kdoctor_root_causes %d\n", rootCauses)
-	gauge("last_run_timestamp_seconds", "When the node was examined.")
+	gauge("last_run_timestamp_seconds", "When the node was checked.")
 	fmt.Fprintf(&out, "kdoctor_last_run_timestamp_seconds %d\n", r.Taken.Unix())
 	return out.String()
 }

@@ -59,7 +59,7 @@ func (r Report) totals() string {
 
 	var parts []string
 	if !r.Has(finding.Fail) {
-		parts = append(parts, "No failure")
+		parts = append(parts, "No failures")
 	}
 	add := func(count int, singular, plural string) {
 		if count == 1 {
@@ -109,11 +109,7 @@ func summaryWithNodes(f finding.Finding) string {
 	if !isPerNode(f) {
 		return f.Summary
 	}
-	const shown = 3
-	if len(f.Nodes) > shown {
-		return fmt.Sprintf("%s and %d more: %s", strings.Join(f.Nodes[:shown], ", "), len(f.Nodes)-shown, f.Summary)
-	}
-	return strings.Join(f.Nodes, ", ") + ": " + f.Summary
+	return finding.JoinTruncated(f.Nodes) + ": " + f.Summary
 }
 
 // location is the source of evidence, with its line if it has one.

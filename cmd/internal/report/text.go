@@ -89,7 +89,7 @@ func (p *page) symptoms(cause finding.Finding, problems []finding.Finding, inden
 
 // blockedChecks counts the findings that are unknown because of another. If verbose, it names their checks.
 func (p *page) blockedChecks(blocked []finding.Finding) {
-	text := fmt.Sprintf("%d more could not be examined", len(blocked))
+	text := fmt.Sprintf("%d more could not be checked", len(blocked))
 	if p.Verbose {
 		var ids []string
 		for _, f := range blocked {

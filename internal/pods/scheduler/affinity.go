@@ -196,10 +196,10 @@ func (a *interPodAffinity) blockers(node *nodeState) (blockers []Blocker) {
 		}
 		if len(a.affinityTerms) > 1 {
 			blockers = append(blockers, t.blocker(PodAffinity, "unmatched-all",
-				"pod affinity wants a pod {%s} in the same %s; there is none that matches all its terms at once"))
+				"pod affinity requires a pod {%s} in the same %s; there is none that matches all its terms at once"))
 		} else {
 			blockers = append(blockers, t.blocker(PodAffinity, "unmatched",
-				"pod affinity wants a pod {%s} in the same %s; there is none"))
+				"pod affinity requires a pod {%s} in the same %s; there is none"))
 		}
 	}
 	for _, t := range a.antiAffinityTerms {

@@ -29,7 +29,7 @@ func (m *Model) changes(pod *corev1.Pod, verdict Verdict) []Change {
 	onlyGated := gateCount > 0 && len(verdict.Everywhere) == gateCount
 	if onlyGated && len(verdict.Fits) > 0 {
 		command := patchPod(pod, `[{"op":"remove","path":"/spec/schedulingGates"}]`)
-		return []Change{{Title: "If nothing is going to, lift the gates", Commands: []string{command}}}
+		return []Change{{Title: "If no controller will do it, remove the scheduling gates", Commands: []string{command}}}
 	}
 
 	decisive := verdict.Decisive()
@@ -109,7 +109,7 @@ func (m *Model) manualChange(pod *corev1.Pod, everywhere []Blocker, group Group)
 	if len(tolerations) > 0 {
 		var caveat string
 		commands, caveat = tolerate(pod, tolerations)
-		steps = append(steps, "while "+group.Nodes[0]+" is tainted, also tolerate that"+caveat)
+		steps = append(steps, "while "+group.Nodes[0]+" is tainted, also add a toleration"+caveat)
 	}
 	return Change{Title: "To let it run: " + strings.Join(steps, "; "), Partial: commands}
 }
@@ -119,12 +119,12 @@ func (m *Model) manualStep(pod *corev1.Pod, blocker Blocker, group Group) string
 	switch blocker.Kind {
 	case Taint:
 		if blocker.isControllerTaint() {
-			return "mend " + group.Nodes[0] + ", whose taint a controller owns"
+			return "fix node " + group.Nodes[0] + ", whose taint a controller manages"
 		}
 	case Resources:
 		if blocker.absent {
 			resource := strings.TrimPrefix(blocker.Key, missingKey)
-			return "add a node that offers " + resource + ", or mend whatever should offer it, such as a device plugin"
+			return "add a node that offers " + resource + ", or fix whatever should offer it, such as a device plugin"
 		}
 		return m.adviseOnResources(pod, group)
 	case Cordon:
@@ -140,15 +140,15 @@ func (m *Model) manualStep(pod *corev1.Pod, blocker Blocker, group Group) string
 	case Volume:
 		return "provide a volume for the claim that the node can use"
 	case PodAffinity:
-		return "start the pod that it wants to be near, or make the affinity preferred"
+		return "start the pod that it must run near, or make the affinity preferred"
 	case AntiAffinity:
 		return "add a node, or make the anti-affinity preferred"
 	case Spread:
-		return "add a node to the emptiest domain, or use whenUnsatisfiable: ScheduleAnyway"
+		return "add a node to the domain with the fewest pods, or use whenUnsatisfiable: ScheduleAnyway"
 	case Gate:
-		return "have the gate removed"
+		return "remove the scheduling gate"
 	case NoScheduler:
-		return "get scheduler " + blocker.Key + " running, or name one that is"
+		return "start the scheduler " + blocker.Key + ", or set schedulerName to one that is running"
 	case NoNodes:
 		return "join a node"
 	}

@@ -123,7 +123,7 @@ func unmet(kind Kind, origin string, requirements []*requirement, node *nodeStat
 			Kind:     kind,
 			Key:      r.text + " " + string(actual.kind) + " " + actual.key + "=" + actual.value,
 			labelArg: r.labelArg(node),
-			describe: func() string { return origin + " wants " + r.text + "; " + actual.String() },
+			describe: func() string { return origin + " requires " + r.text + "; " + actual.String() },
 		})
 	}
 	return blockers
@@ -159,15 +159,15 @@ func (m mismatch) String() string {
 	case excludedNode:
 		return "that rules this node out"
 	case otherNode:
-		return "this is another node"
+		return "this is a different node"
 	case otherOS:
 		return "the node runs " + m.value
 	case otherValue:
 		return "the node has " + label
 	case unnamedValue:
-		return "the node has yet another value"
+		return "the node has a different value"
 	case renamedLabel:
-		return "that label is retired, and the node has " + label
+		return "that label is deprecated, and the node has " + label
 	default:
 		return "the node has no such label"
 	}

@@ -43,13 +43,13 @@ func insufficient(node *nodeState, resource string, requested int64) Blocker {
 	total := facts.Amount(node.Status.Allocatable, corev1.ResourceName(resource))
 	if total == 0 {
 		return Blocker{Kind: Resources, Key: missingKey + resource, absent: true, describe: func() string {
-			return fmt.Sprintf("requests %s %s; the node offers none", formatNeed(resource, requested), resource)
+			return fmt.Sprintf("Insufficient %s: requests %s; the node offers none", resource, formatNeed(resource, requested))
 		}}
 	}
 	free := node.free[resource]
 	return Blocker{Kind: Resources, Key: resource, shortfall: requested - free, describe: func() string {
-		return fmt.Sprintf("requests %s %s; at most %s of %s is free",
-			formatNeed(resource, requested), resource, formatAmount(resource, max(free, 0)), formatAmount(resource, total))
+		return fmt.Sprintf("Insufficient %s: requests %s; at most %s of %s is free",
+			resource, formatNeed(resource, requested), formatAmount(resource, max(free, 0)), formatAmount(resource, total))
 	}}
 }
 
@@ -123,7 +123,7 @@ func portFilter(pod *corev1.Pod) filter {
 			blockers = append(blockers, Blocker{
 				Kind:   HostPort,
 				Key:    name,
-				Detail: "host port " + name + " is taken by another pod",
+				Detail: "host port " + name + " is in use by another pod",
 			})
 		}
 		return blockers

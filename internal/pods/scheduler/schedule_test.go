@@ -106,10 +106,10 @@ func TestNearMisses(t *testing.T) {
 		"host name": selects("kubernetes.io/hostname: A", "kubernetes.io/hostname: a", says{"differs only in case"}, label),
 		"windows":   selects("kubernetes.io/os: windows", "kubernetes.io/os: linux", says{"the node runs linux"}, label),
 		"beta": selects("beta.kubernetes.io/os: linux", "kubernetes.io/os: linux",
-			says{"retired", "--overwrite beta.kubernetes.io/os=linux"}),
+			says{"deprecated", "--overwrite beta.kubernetes.io/os=linux"}),
 		"beta, other zone": selects("failure-domain.beta.kubernetes.io/zone: b", "topology.kubernetes.io/zone: a",
-			says{"retired"}, label),
-		"master":           selects(facts.MasterTaint+": ''", facts.ControlPlaneTaint+": ''", says{"retired", label}),
+			says{"deprecated"}, label),
+		"master":           selects(facts.MasterTaint+": ''", facts.ControlPlaneTaint+": ''", says{"deprecated", label}),
 		"master on worker": selects(facts.MasterTaint+": ''", "", says{"no such label"}, label),
 		"other zone":       selects("topology.kubernetes.io/zone: b", "topology.kubernetes.io/zone: a", nil, label),
 		"no zone":          selects("topology.kubernetes.io/zone: b", "", says{label}),
@@ -117,7 +117,7 @@ func TestNearMisses(t *testing.T) {
 		"tolerated value":  tolerates("key: "+facts.ControlPlaneTaint+", value: z", `is for the value "z"`),
 		"tolerated effect": tolerates("key: "+facts.ControlPlaneTaint+", operator: Exists, effect: NoExecute",
 			"is for the effect NoExecute"),
-		"tolerated master": tolerates("key: "+facts.MasterTaint+", operator: Exists", "only the retired master taint"),
+		"tolerated master": tolerates("key: "+facts.MasterTaint+", operator: Exists", "only the deprecated master taint"),
 	})
 }
 
@@ -134,7 +134,7 @@ func TestBlockers(t *testing.T) {
 			spec:   requests("x.io/gpu: 1"),
 			nodes:  node("a", "", "", "") + node("b", "", "", "x.io/gpu: 1"),
 			placed: "{requests: {x.io/gpu: 1}, nodes: {b: 1}}",
-			want:   says{"[a] requests 1 x.io/gpu; the node offers none", "[b] requests 1 x.io/gpu; at most 0 of 1", "make room on b"},
+			want:   says{"[a] Insufficient x.io/gpu: requests 1; the node offers none", "[b] Insufficient x.io/gpu: requests 1; at most 0 of 1", "make room on b"},
 		},
 		"a daemon's pod has one node": {
 			spec: requests("cpu: 2") + affinity("nodeAffinity",
@@ -188,7 +188,7 @@ func TestSchedulers(t *testing.T) {
 	const ungated = `conditions: [{type: PodScheduled, status: "False", reason: SchedulingGated}]`
 	running := lease("kube-scheduler", "12:00") + lease("my-kube-scheduler", "12:00") + lease("descheduler", "12:00")
 	play(t, map[string]scene{
-		"dead":               {leases: lease("kube-scheduler", "11:30"), want: says{"no scheduler is alive"}},
+		"dead":               {leases: lease("kube-scheduler", "11:30"), want: says{"no scheduler is running"}},
 		"no longer electing": {leases: lease("kube-scheduler", "10:00"), not: says{"scheduler"}},
 		"second one dead": {
 			spec:   "schedulerName: mine",

@@ -44,7 +44,7 @@ func (m *Model) schedulerBlockers(pod *corev1.Pod) []Blocker {
 		case held && (holder == name || looksLikeScheduler(holder)):
 			running = append(running, holder)
 		case holder == name && !attemptedAfterExpiry(pod, lease):
-			return blocked("no scheduler is alive: the " + lease.Name + " lease has expired")
+			return blocked("no scheduler is running: the " + lease.Name + " lease has expired")
 		}
 	}
 
@@ -52,15 +52,15 @@ func (m *Model) schedulerBlockers(pod *corev1.Pod) []Blocker {
 	overdue := !hasCondition && m.cluster.ServerTime.Sub(pod.CreationTimestamp.Time) > firstAttemptTimeout
 	if name == corev1.DefaultSchedulerName {
 		if overdue {
-			return blocked("no scheduler has looked at the pod")
+			return blocked("no scheduler has tried to schedule the pod")
 		}
 		return nil
 	}
 	// A profile of another scheduler has no lease of its own, so a missing lease alone proves nothing.
 	neverAttempted := !hasCondition || (hasGatedCondition(pod) && len(pod.Spec.SchedulingGates) == 0)
 	if overdue || (neverAttempted && !slices.Contains(running, name)) {
-		holders := cmp.Or(strings.Join(running, ", "), "none that could be seen")
-		return blocked(fmt.Sprintf("no scheduler has taken up schedulerName %q; schedulers that hold a lease: %s", name, holders))
+		holders := cmp.Or(strings.Join(running, ", "), "none found")
+		return blocked(fmt.Sprintf("no scheduler handles schedulerName %q; schedulers that hold a lease: %s", name, holders))
 	}
 	return nil
 }

@@ -62,12 +62,12 @@ func (c *constraint) check(node *nodeState) (blocker Blocker, blocked bool) {
 }
 
 func (c *constraint) describeSkew(domain string, skew int) string {
-	count := fmt.Sprintf("topology spread over %s: %s holds %d of {%s}", c.TopologyKey, domain, c.counts[domain], c.pods)
+	count := fmt.Sprintf("topology spread over %s: %s has %d matching {%s}", c.TopologyKey, domain, c.counts[domain], c.pods)
 	if c.tooFewDomains() {
-		return fmt.Sprintf("%s, and maxSkew %d is the most while only %d of minDomains %d exist",
+		return fmt.Sprintf("%s, and maxSkew %d is the limit while only %d of minDomains %d exist",
 			count, c.MaxSkew, len(c.counts), *c.MinDomains)
 	}
-	return fmt.Sprintf("%s and the emptiest %d, so the skew would be %d; maxSkew is %d", count, c.minCount, skew, c.MaxSkew)
+	return fmt.Sprintf("%s and the minimum is %d, so the skew would be %d; maxSkew is %d", count, c.minCount, skew, c.MaxSkew)
 }
 
 func (c *constraint) tooFewDomains() bool {

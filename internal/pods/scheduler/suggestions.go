@@ -80,7 +80,8 @@ func (m *Model) suggestions(pod *corev1.Pod, group Group) []Change {
 	if m.fitsWith(tolerant, edit.node) {
 		title := "tolerate the taint of " + name
 		if slices.ContainsFunc(group.Blockers, Blocker.isControllerTaint) {
-			title = "mend " + name + ", whose taint a controller owns. Only if the pod must run there as it is, tolerate it"
+			title = "fix node " + name + ", whose taint a controller manages. " +
+				"Tolerate the taint only if the pod must run there anyway"
 		}
 		commands, caveat := tolerate(pod, tolerations)
 		changes = append(changes, edit.change(title+caveat, commands...))

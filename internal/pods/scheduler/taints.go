@@ -49,7 +49,7 @@ func nearToleration(pod *corev1.Pod, taint corev1.Taint) string {
 	}
 	for _, t := range pod.Spec.Tolerations {
 		if t.Key == facts.MasterTaint && taint.Key == facts.ControlPlaneTaint {
-			return "; the pod tolerates only the retired master taint"
+			return "; the pod tolerates only the deprecated master taint"
 		}
 		if !strings.EqualFold(t.Key, taint.Key) {
 			continue

@@ -109,7 +109,7 @@ func (s storage) problemOf(claim *corev1.PersistentVolumeClaim) string {
 	case !classExists:
 		return "is not bound: there is no storage class " + className + ", and no volume matches it"
 	case !class.WaitsForPod || hasVolume:
-		return fmt.Sprintf("is not bound: %s, of class %s, has not provided a volume", class.Provisioner, className)
+		return fmt.Sprintf("is not bound: %s, of class %s, has not provisioned a volume", class.Provisioner, className)
 	}
 	return ""
 }
