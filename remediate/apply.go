@@ -1,152 +1,187 @@
 package remediate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"kdoctor/internal/finding/fix"
+	"kdoctor/internal/redact"
+	"kdoctor/remediate/internal/journal"
+	"kdoctor/remediate/internal/step"
 )
 
-// stepTimeout covers a daemon's restart, and the API's return after a move.
-const stepTimeout = 4 * time.Minute
+const (
+	// stepTimeout covers a daemon's restart, and the API server's return after a move.
+	stepTimeout   = 4 * time.Minute
+	retryInterval = time.Second
+)
 
-// applyAll carries out the steps that are left, recording each before it begins. A step that has
-// begun is finished, whatever interrupts.
-func (m *machine) applyAll(ctx context.Context, tell func(string)) error {
-	for _, s := range m.run.Steps {
-		if m.patient = m.patient || s.Phase.restarts(); s.State == applied {
+// executor applies and undoes the steps of one run, and keeps its journal up to date.
+type executor struct {
+	target   step.Target
+	run      *journal.Run // nil until the first plan is approved
+	ui       fix.UI
+	retryAPI bool // something was restarted, so the API server is worth waiting for
+}
+
+func newExecutor(options Options) *executor {
+	target := step.Target{
+		Root:        options.Gather.Root,
+		Run:         options.Run,
+		Env:         options.Env,
+		Credentials: options.Gather.Credentials,
+	}
+	return &executor{target: target, ui: options.UI}
+}
+
+func (e *executor) setRun(run *journal.Run) {
+	e.run = run
+	e.target.Journal = run
+}
+
+// applyAll applies the steps that are left, and records each before it begins.
+func (e *executor) applyAll(ctx context.Context) error {
+	for _, s := range e.run.Steps {
+		if s.Phase.Restarts() {
+			e.retryAPI = true
+		}
+		if s.State == step.Applied {
 			continue
-		} else if err := ctx.Err(); err != nil {
+		}
+		if err := ctx.Err(); err != nil {
 			return err
 		}
-		s.State = begun
-		if err := m.run.save(); err != nil {
+		if err := e.setState(s, step.Begun); err != nil {
 			return err
 		}
-		text := s.change().describe().Text
-		tell(text)
-		if err := m.within(ctx, s, s.change().apply); err != nil {
+		text := s.Describe().Text
+		e.ui.Doing(text)
+		if err := e.execute(ctx, s.Phase, s.Apply); err != nil {
 			return fmt.Errorf("%s: %w", text, err)
 		}
-		s.State = applied
-		if err := m.run.save(); err != nil {
+		if err := e.setState(s, step.Applied); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// within gives a step its time. One that waits for the API may be interrupted.
-func (m *machine) within(ctx context.Context, s *step, do func(context.Context, *machine) error) error {
-	if s.Phase < patching {
+func (e *executor) setState(s *step.Step, state step.State) error {
+	s.State = state
+	return e.run.Save()
+}
+
+// execute runs one direction of a step. A step on the node is finished whatever interrupts. One on
+// the cluster may wait long for a server, and so can be interrupted.
+func (e *executor) execute(ctx context.Context, phase step.Phase, do func(context.Context, *step.Target) error) error {
+	if !phase.NeedsCluster() {
 		ctx = context.WithoutCancel(ctx)
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
+	mayRetry := phase.NeedsCluster() && e.retryAPI
 	for {
-		err := do(ctx, m)
-		if err == nil || s.Phase < patching || !m.patient || !passing(err) {
+		err := do(ctx, &e.target)
+		if !mayRetry || !step.IsTransient(err) {
 			return err
 		}
-		m.client = nil
+		e.target.Disconnect()
 		select {
-		case <-time.After(time.Second):
+		case <-time.After(retryInterval):
 		case <-ctx.Done():
 			return err
 		}
 	}
 }
 
-// passing reports whether an error is that of a server which is not up yet.
-func passing(err error) bool {
-	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return refusal.ErrStatus.Code >= http.StatusInternalServerError
-	}
-	_, network := errors.AsType[net.Error](err)
-	return network || errors.Is(err, errNoAPI) || errors.Is(err, errNotUp) || errors.Is(err, io.EOF)
-}
-
-// conflicts returns the files that somebody else has changed. Where a run edits a file twice, only
-// the edit that comes first can tell.
-func conflicts(steps []*step) error {
-	var errs []error
-	seen := map[string]bool{}
-	for _, s := range steps {
-		edits := []*fileEdit{s.File}
-		if s.Issue != nil {
-			edits = s.Issue.Edits
-		}
-		for _, edit := range edits {
-			if edit != nil && !seen[edit.Path] {
-				seen[edit.Path], errs = true, append(errs, edit.conflict())
-			}
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// toUndo returns the steps that have had an effect, in the order in which they are taken back:
+// undoOrder returns the steps that may have had an effect, in the order in which they are undone:
 // the changes last to first, and then the restarts that make that count.
-func toUndo(steps []*step) []*step {
-	var changes, restarts []*step
+func undoOrder(steps []*step.Step) []*step.Step {
+	var changes, restarts []*step.Step
 	for _, s := range steps {
-		switch {
-		case s.State != begun && s.State != applied:
-		case s.Phase.restarts():
+		if s.State != step.Begun && s.State != step.Applied {
+			continue
+		}
+		if s.Phase.Restarts() {
 			restarts = append(restarts, s)
-		default:
-			changes = slices.Insert(changes, 0, s)
+		} else {
+			changes = append(changes, s)
 		}
 	}
-	slices.SortStableFunc(restarts, func(a, b *step) int { return int(a.Phase - b.Phase) })
+	slices.Reverse(changes)
+	slices.SortStableFunc(restarts, func(a, b *step.Step) int { return cmp.Compare(a.Phase, b.Phase) })
 	return append(changes, restarts...)
 }
 
-// undoAll goes on past a step that fails. One that needs the API gets a second try once the
+// undoAll goes on past a step that fails. One that needs the API server gets a second try once the
 // restored files may have brought that back, and pods are recreated only after that.
-func (m *machine) undoAll(ctx context.Context, steps []*step, final Status, tell func(string)) error {
-	m.run.Status = Undoing
-	_ = m.run.save() // with a full disk, taking the changes back matters more than the record
+func (e *executor) undoAll(ctx context.Context, steps []*step.Step, final fix.Status) error {
+	e.run.Status = fix.Undoing
+	_ = e.run.Save() // with a full disk, reverting the changes matters more than the record
+
 	var errs []error
-	var deferred, last []*step
-	try := func(s *step, mayDefer bool) {
-		if ctx.Err() != nil {
-			return
+	var retries, recreations []*step.Step
+	e.retryAPI = false
+	for _, s := range undoOrder(steps) {
+		if s.Phase == step.Recreating {
+			recreations = append(recreations, s)
+			continue
 		}
-		text := reversed(s).Text
-		tell(text)
-		switch err := m.within(ctx, s, s.change().undo); {
-		case err == nil && (len(errs) == 0 || !s.Phase.restarts()): // else the next try must restart again
-			s.State = undone
-			_ = m.run.save()
-		case mayDefer && s.Phase == patching && passing(err):
-			deferred = append(deferred, s)
-		case err != nil:
-			errs = append(errs, fmt.Errorf("%s: %w", text, err))
+		err := e.undoStep(ctx, s, len(errs) > 0)
+		if s.Phase == step.Patching && step.IsTransient(err) {
+			retries = append(retries, s)
+		} else if err != nil {
+			errs = append(errs, err)
 		}
 	}
-	m.patient = false
-	for _, s := range toUndo(steps) {
-		if s.Phase == recreating {
-			last = append(last, s)
-		} else {
-			try(s, true)
+
+	e.target.Disconnect()
+	e.retryAPI = slices.ContainsFunc(steps, func(s *step.Step) bool { return s.Phase.Restarts() })
+	for _, s := range slices.Concat(retries, recreations) {
+		if err := e.undoStep(ctx, s, len(errs) > 0); err != nil {
+			errs = append(errs, err)
+		}
+		if len(errs) > 0 { // do not sit out the timeout once more for each step
+			e.retryAPI = false
 		}
 	}
-	m.client, m.patient = nil, slices.ContainsFunc(steps, func(s *step) bool { return s.Phase.restarts() })
-	for _, s := range append(deferred, last...) {
-		try(s, false)
-		m.patient = m.patient && len(errs) == 0
-	}
+
 	if err := errors.Join(append(errs, ctx.Err())...); err != nil {
 		return err
 	}
-	m.run.Status = final
-	return m.run.save()
+	e.run.Status = final
+	return e.run.Save()
+}
+
+// undoStep does nothing once the context has ended, which undoAll then reports.
+func (e *executor) undoStep(ctx context.Context, s *step.Step, afterFailure bool) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	text := s.DescribeUndo().Text
+	e.ui.Doing(text)
+	if err := e.execute(ctx, s.Phase, s.Undo); err != nil {
+		return fmt.Errorf("%s: %w", text, err)
+	}
+	// The next undo retries the step that failed, and must then restart again.
+	if afterFailure && s.Phase.Restarts() {
+		return nil
+	}
+	_ = e.setState(s, step.Undone) // as in undoAll, a failure to record it stops nothing
+	return nil
+}
+
+// describe returns the steps as the user sees them. It takes Step.Describe or Step.DescribeUndo.
+func describe(steps []*step.Step, direction func(*step.Step) fix.Description) []fix.Description {
+	descriptions := []fix.Description{}
+	for _, s := range steps {
+		description := direction(s)
+		description.Text = redact.Printable(redact.Secrets(description.Text))
+		descriptions = append(descriptions, description)
+	}
+	return descriptions
 }

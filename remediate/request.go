@@ -1,83 +1,128 @@
 package remediate
 
 import (
+	"fmt"
+	"reflect"
 	"slices"
-	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/fix"
 	"kdoctor/internal/finding/remedy"
 )
 
-// Request is what the user chose.
-type Request struct {
-	Names                       []string // IDs or groups
-	All, Taints, Force          bool
-	Server, Nameserver, Address string
-	SANs                        []string
-}
-
-// String returns the request as arguments of kdoctor fix.
-func (r Request) String() string {
-	words := slices.Clone(r.Names)
-	for _, flag := range []struct {
-		set   bool
-		words string
-	}{
-		{r.All, "--all"}, {r.Taints, "--taints"}, {r.Force, "--force"}, {r.Server != "", "--server " + r.Server},
-		{r.Nameserver != "", "--nameserver " + r.Nameserver}, {r.Address != "", "--address " + r.Address}, {r.SANs != nil, "--add-san " + strings.Join(r.SANs, ",")},
-	} {
-		if flag.set {
-			words = append(words, flag.words)
+// selectFindings returns the findings that a request asks to fix, causes first.
+func selectFindings(request fix.Request, now observation, firstRound bool) []finding.Finding {
+	var selected []finding.Finding
+	for _, f := range now.findings {
+		if isSelected(request, f) {
+			selected = append(selected, f)
 		}
 	}
-	return strings.Join(words, " ")
+	slices.SortStableFunc(selected, func(a, b finding.Finding) int {
+		return len(finding.Causes(now.findings, a)) - len(finding.Causes(now.findings, b))
+	})
+	if !firstRound {
+		return selected
+	}
+	for _, f := range flagFixes(request, now.snapshot) {
+		// The names of --add-san are the user's own, so a finding about other names does not cover them.
+		if f.ID == checkid.PKISANs || !isCovered(f, selected) {
+			selected = append(selected, f)
+		}
+	}
+	return selected
 }
 
-// Empty reports whether nothing was chosen.
-func (r Request) Empty() bool {
-	r.Force = false
-	return r.String() == ""
-}
-
-// gives reports whether the request has a remedy's flag.
-func (r Request) gives(flag string) bool {
-	name, _, _ := strings.Cut(flag, " ")
-	return name != "" && slices.Contains(strings.Fields(r.String()), name)
-}
-
-// wants takes choices only by their own ID or flag, and leaves symptoms to their causes.
-func (r Request) wants(f finding.Finding) bool {
-	switch fix := f.Remedy; {
-	case fix == nil:
+// isSelected takes an opt-in fix only by its own ID or flag, and leaves symptoms to their causes.
+func isSelected(request fix.Request, f finding.Finding) bool {
+	switch {
+	case f.Remedy == nil:
 		return false
-	case slices.Contains(r.Names, string(f.ID)):
+	case slices.Contains(request.Names, string(f.ID)):
 		return true
 	case !f.IsProblem():
 		return false
-	case r.gives(fix.Flag) || r.Server != "" && f.ID == checkid.KubeconfigServer:
+	case request.HasFlag(f.Remedy.Flag):
 		return true
-	default:
-		return !fix.OptIn && len(f.CausedBy) == 0 && (r.All || f.ID.In(r.Names))
+	case request.Server != "" && f.ID == checkid.KubeconfigServer: // it overrides the server that the check chose
+		return true
+	case f.Remedy.OptIn || len(f.CausedBy) > 0:
+		return false
+	}
+	return request.All || f.ID.In(request.Names)
+}
+
+// flagFixes returns a passing finding for each flag that acts even where no check asks for it.
+func flagFixes(request fix.Request, snapshot *facts.Snapshot) []finding.Finding {
+	var findings []finding.Finding
+	add := func(id checkid.ID, title string, action remedy.Action) {
+		findings = append(findings, finding.Finding{ID: id, Status: finding.Pass, Remedy: new(remedy.OptIn(title, action))})
+	}
+	if request.Taints {
+		add(checkid.TaintControlPlane, "Clear kubeadm's taints", remedy.ClearRoleTaints{})
+	}
+	if request.Nameserver != "" {
+		add(checkid.DNSResolver, "Set the machine's nameserver", remedy.SetNameserver{})
+	}
+	if request.Address != "" {
+		add(checkid.NetworkAddress, "Move the control plane to its new address", remedy.MoveAddress{})
+	}
+	if request.SANs != nil {
+		add(checkid.PKISANs, "Add names to the API server's certificate", remedy.AddSANs{Names: request.SANs})
+	}
+	if request.Server != "" && snapshot.Node.Role == facts.RoleWorker {
+		add(checkid.KubeconfigServer, "Point the kubelet at another API server", remedy.SetServer{Consumer: facts.KubeletName})
+	}
+	return findings
+}
+
+// isCovered reports whether a selected finding is of the same check, or has the same actions.
+func isCovered(f finding.Finding, selected []finding.Finding) bool {
+	return slices.ContainsFunc(selected, func(other finding.Finding) bool {
+		return other.ID == f.ID || reflect.DeepEqual(other.Remedy.Actions, f.Remedy.Actions)
+	})
+}
+
+// triedRemedies keeps a later round from repeating a fix that did not help. A finding that comes
+// back with another remedy, such as a restart after an edit, is tried again.
+type triedRemedies map[triedKey]bool
+
+type triedKey struct {
+	id      checkid.ID
+	subject string
+	action  string // empty for the finding itself
+}
+
+func (t triedRemedies) add(findings []finding.Finding) {
+	for _, f := range findings {
+		for _, key := range triedKeys(f) {
+			t[key] = true
+		}
 	}
 }
 
-// choose returns the findings to mend, causes first. A flag also acts where no finding asks for it.
-func (r Request) choose(snapshot *facts.Snapshot, findings []finding.Finding, firstRound bool) []finding.Finding {
-	chosen := slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return !r.wants(f) })
-	slices.SortStableFunc(chosen, func(a, b finding.Finding) int {
-		return len(finding.Causes(findings, a)) - len(finding.Causes(findings, b))
-	})
-	unasked := func(given bool, id checkid.ID, title string, action remedy.Action) {
-		if given && firstRound && !slices.ContainsFunc(chosen, func(f finding.Finding) bool { return f.ID == id && id != checkid.PKISANs || f.Remedy.Title == title }) {
-			chosen = append(chosen, finding.Finding{ID: id, Status: finding.Pass, Remedy: new(remedy.OptIn(title, action))})
-		}
+func (t triedRemedies) has(f finding.Finding) bool {
+	return !slices.ContainsFunc(triedKeys(f), func(key triedKey) bool { return !t[key] })
+}
+
+func triedKeys(f finding.Finding) []triedKey {
+	keys := []triedKey{{id: f.ID, subject: f.Subject}}
+	for _, action := range f.Remedy.Actions {
+		keys = append(keys, triedKey{id: f.ID, subject: f.Subject, action: actionKey(action)})
 	}
-	unasked(r.Taints, checkid.TaintControlPlane, "Clear kubeadm's taints", remedy.ClearRoleTaints{})
-	unasked(r.Nameserver != "", checkid.DNSResolver, "Set the machine's nameserver", remedy.SetNameserver{})
-	unasked(r.Address != "", checkid.NetworkAddress, "Move the control plane to its new address", remedy.MoveAddress{})
-	unasked(r.SANs != nil, checkid.PKISANs, "Add names to the API server's certificate", remedy.AddSANs{Names: r.SANs})
-	unasked(r.Server != "" && snapshot.Node.Role == facts.RoleWorker, checkid.KubeconfigServer, "Point the kubelet at another API server", remedy.SetServer{Consumer: facts.KubeletName})
-	return chosen
+	return keys
+}
+
+// actionKey tells actions apart by their fields only where those name what is changed. The fields
+// of others, such as a unit's PID or a line number, may differ in every snapshot, and the rounds
+// would never end.
+func actionKey(action remedy.Action) string {
+	switch action.(type) {
+	case remedy.SetKubelet, remedy.SetContainerd, remedy.SetServer, remedy.AddMount, remedy.MoveAside,
+		remedy.RestartUnit, remedy.RestartPod, remedy.Uncordon:
+		return fmt.Sprintf("%#v", action)
+	}
+	return fmt.Sprintf("%T", action)
 }

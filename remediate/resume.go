@@ -5,56 +5,86 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/fix"
+	"kdoctor/remediate/internal/journal"
+	"kdoctor/remediate/internal/plan"
+	"kdoctor/remediate/internal/step"
 )
 
-// supersede stops the mention of an unfinished run whose purpose has now been served.
-func (s *fixing) supersede() {
-	for _, earlier := range Runs(s.StateDir) {
-		served := !slices.ContainsFunc(earlier.Fixes, func(old Fix) bool {
-			return !slices.ContainsFunc(s.Fixes, func(fix Fix) bool { return fix.ID == old.ID })
-		})
-		if earlier.Status == Running && earlier.ID != s.Run && served {
-			earlier.Status = Superseded
-			_ = earlier.save() // at worst it is mentioned once more
-		}
-	}
-}
-
-// resume goes on with the same request where it was cut short. Half way, the findings no longer
-// tell what is left to do. A run that only patches the API is planned afresh, since the cluster moves on.
-func (s *fixing) resume(ctx context.Context) (bool, error) {
-	runs := Runs(s.StateDir)
-	i := slices.IndexFunc(runs, func(run *Run) bool {
-		same := run.Request == s.request.String() && run.Credentials == s.Options.Credentials
-		return run.Status == Running && (same || s.request.Address != "" && strings.Contains(run.Request, "--address")) &&
-			slices.ContainsFunc(run.Steps, func(st *step) bool { return st.Phase < patching && st.State != planned })
-	})
+// resume continues an interrupted run of the same request from its journal, since the findings of
+// a half-changed node no longer tell what is left to do. It reports whether there was such a run.
+func (a *attempt) resume(ctx context.Context) (bool, error) {
+	runs := journal.List(a.options.StateDir)
+	i := slices.IndexFunc(runs, a.continues)
 	if i < 0 {
 		return false, nil
 	}
 	run := runs[i]
-	plan := &Plan{Fixes: slices.Clone(run.Fixes), Notes: []string{"This goes on with the unfinished fix " + run.ID + "."},
-		steps: slices.DeleteFunc(slices.Clone(run.Steps), func(s *step) bool { return s.State == applied })}
-	err := conflicts(plan.steps)
-	if s.request.Address != "" && !strings.HasSuffix(run.Request, "--address "+s.request.Address) {
+	remaining := slices.DeleteFunc(slices.Clone(run.Steps), func(s *step.Step) bool { return s.State == step.Applied })
+
+	err := a.executor.target.Conflicts(remaining)
+	isMove := a.request.Address != ""
+	if isMove && run.Address != a.request.Address {
 		err = errors.New("it goes to another address")
 	}
-	if err != nil && s.request.Address != "" {
-		return true, fmt.Errorf("the move %s is unfinished, and cannot go on: %w. Take it back first: kdoctor undo %[1]s", run.ID, err)
-	} else if err != nil {
-		return false, nil
+	switch {
+	case err == nil:
+		return true, a.resumeRun(ctx, run, remaining)
+	case isMove: // a new move cannot be planned from half of one
+		return true, fmt.Errorf("the move %s is unfinished, and cannot go on: %w. Take it back first: kdoctor undo %[1]s",
+			run.ID, err)
 	}
-	var targets []finding.Finding
-	for _, fix := range run.Fixes {
-		targets = append(targets, finding.Finding{ID: fix.ID, Subject: fix.Subject})
+	return false, nil
+}
+
+// continues reports whether this attempt is the continuation of a run.
+func (a *attempt) continues(run *journal.Run) bool {
+	sameRequest := run.Request == a.request.String() && run.Credentials == a.options.Gather.Credentials
+	bothMove := run.Address != "" && a.request.Address != ""
+	if run.Status != fix.Running || !sameRequest && !bothMove {
+		return false
 	}
-	s.Fixes, s.Steps, s.Notes = plan.Fixes, plan.Steps(), append(plan.Notes, run.Notes...)
-	if err := s.UI.Approve(ctx, plan); err != nil || s.Engine.DryRun {
-		return true, err
+	// A run that has touched only the cluster is planned again, since the cluster moves on.
+	return slices.ContainsFunc(run.Steps, func(s *step.Step) bool {
+		return !s.Phase.NeedsCluster() && s.State != step.Planned
+	})
+}
+
+func (a *attempt) resumeRun(ctx context.Context, run *journal.Run, remaining []*step.Step) error {
+	shown := &fix.Plan{
+		Fixes: slices.Clone(run.Fixes),
+		Steps: describe(remaining, (*step.Step).Describe),
+		Notes: []string{"This goes on with the unfinished fix " + run.ID + "."},
 	}
-	s.machine.run, s.Run = run, run.ID
-	return true, s.carryOut(ctx, plan, watch{up: run.Up, before: s.now.findings, targets: targets, applied: run.Started})
+	a.outcome.Fixes = shown.Fixes
+	a.outcome.Steps = shown.Steps
+	a.outcome.Notes = slices.Concat(shown.Notes, run.Notes)
+	a.outcome.FollowUps = slices.Clone(run.FollowUps)
+	if err := a.options.UI.Approve(ctx, shown); err != nil || a.options.DryRun {
+		return err
+	}
+	a.executor.setRun(run)
+	a.outcome.Run = run.ID
+
+	v := verification{up: run.Up, before: a.latest.findings, applied: run.Started}
+	for _, f := range run.Fixes {
+		v.targets = append(v.targets, finding.Finding{ID: f.ID, Subject: f.Subject})
+	}
+	return a.applyAndVerify(ctx, &plan.Plan{Fixes: shown.Fixes, Steps: remaining}, v)
+}
+
+// supersedeUnfinished stops the reminders of interrupted runs whose fixes this attempt has all made.
+func (a *attempt) supersedeUnfinished() {
+	for _, run := range journal.List(a.options.StateDir) {
+		if run.Status != fix.Running || run.ID == a.outcome.Run {
+			continue
+		}
+		if slices.ContainsFunc(run.Fixes, func(f fix.Fix) bool { return !containsFix(a.outcome.Fixes, f.ID) }) {
+			continue
+		}
+		run.Status = fix.Superseded
+		_ = run.Save() // at worst it is mentioned once more
+	}
 }

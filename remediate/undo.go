@@ -2,85 +2,116 @@ package remediate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
+
+	"kdoctor/internal/finding/fix"
+	"kdoctor/remediate/internal/journal"
+	"kdoctor/remediate/internal/step"
 )
 
-// ErrNoSuchRun is the user's slip rather than a failure.
-var ErrNoSuchRun = errors.New("there is no such run; kdoctor undo --list shows them")
+// History lists the runs that have a journal.
+func History(options Options) fix.History {
+	dir := options.withDefaults().StateDir
+	history := fix.History{Dir: dir, Runs: []fix.Run{}}
+	for _, run := range journal.List(dir) {
+		summary := fix.Run{ID: run.ID, Started: run.Started, Status: run.Status, Request: run.Request}
+		if run.Err != nil {
+			summary.Error = run.Err.Error()
+		}
+		history.Runs = append(history.Runs, summary)
+	}
+	history.Locked = journal.Locked(dir)
+	return history
+}
 
-// Undo takes back a run, or with no name the latest that is in effect.
-func (e *Engine) Undo(ctx context.Context, name string, force bool) (*Outcome, error) {
-	outcome := &Outcome{DryRun: e.DryRun, Fixes: []Fix{}, Steps: []Description{}}
-	if !e.DryRun && len(Runs(e.StateDir)) > 0 {
-		unlock, err := lock(e.StateDir)
+// Undo reverts the run with that ID or number, or with no name the latest that is in effect. Unless
+// forced, it overwrites nothing that has changed since. The outcome is never nil.
+func Undo(ctx context.Context, options Options, name string, force bool) (*fix.Outcome, error) {
+	options = options.withDefaults()
+	outcome := options.newOutcome()
+	// Locking creates the state directory, which a machine without runs can do without.
+	if !options.DryRun && len(journal.List(options.StateDir)) > 0 {
+		unlock, err := journal.Lock(options.StateDir)
 		if err != nil {
 			return outcome, err
 		}
 		defer unlock()
 	}
-	runs := Runs(e.StateDir)
-	i := slices.IndexFunc(runs, func(run *Run) bool {
-		number, _, _ := strings.Cut(run.ID, "-")
-		return run.ID == name || name != "" && strings.TrimLeft(number, "0") == strings.TrimLeft(name, "0") || name == "" && run.Status != Undone && run.Status != RolledBack
-	})
-	switch {
-	case i < 0 && name != "":
-		return outcome, fmt.Errorf("%q: %w", name, ErrNoSuchRun)
-	case i < 0 || runs[i].Status == Undone || runs[i].Status == RolledBack:
-		return outcome, nil
-	case runs[i].Unreadable != "":
-		return outcome, fmt.Errorf("run %s cannot be undone: %s", runs[i].ID, runs[i].Unreadable)
+	run, err := findRun(options.StateDir, name)
+	if run == nil {
+		return outcome, err
 	}
-	run := runs[i]
-	m := &machine{options: e.Options, run: run, force: force}
-	if !m.options.Credentials.Explicit() {
-		m.options.Credentials = run.Credentials
+
+	executor := newExecutor(options)
+	executor.setRun(run)
+	executor.target.Force = force
+	if !options.Gather.Credentials.Explicit() {
+		executor.target.Credentials = run.Credentials
 	}
-	plan := &Plan{Fixes: run.Fixes, steps: toUndo(run.Steps), Back: true}
-	outcome.Run, outcome.Fixes, outcome.Steps = run.ID, run.Fixes, plan.Steps()
-	if err := conflicts(plan.steps); err != nil && !force {
+	steps := undoOrder(run.Steps)
+	outcome.Run = run.ID
+	outcome.Fixes = run.Fixes
+	outcome.Steps = describe(steps, (*step.Step).DescribeUndo)
+	if err := executor.target.Conflicts(steps); err != nil && !force {
 		return outcome, fmt.Errorf("%w since the fix, so nothing was undone. --force overwrites that, and keeps a copy", err)
 	}
-	if err := e.UI.Approve(ctx, plan); err != nil || e.DryRun {
+	shown := &fix.Plan{Fixes: run.Fixes, Steps: outcome.Steps, Undo: true}
+	if err := options.UI.Approve(ctx, shown); err != nil || options.DryRun {
 		return outcome, err
 	}
-	outcome.Changed = len(plan.steps) > 0
-	var w watch
-	if slices.ContainsFunc(plan.Steps(), func(d Description) bool { return d.Restarts != "" }) {
-		// What worked both before the fix and after it must work again.
-		now := e.look(ctx)
-		w.up = slices.DeleteFunc(now.up(), func(name string) bool { return !slices.Contains(run.Up, name) })
-		w.restarted, w.applied = slices.DeleteFunc(restartedPods(plan, now), func(name string) bool { return !slices.Contains(w.up, name) }), time.Now()
-	}
-	if err := m.undoAll(ctx, run.Steps, Undone, e.UI.Doing); err != nil || len(w.up) == 0 {
+	outcome.Changed = len(steps) > 0
+
+	v := options.verificationOfUndo(ctx, run, shown.Steps)
+	if err := executor.undoAll(ctx, run.Steps, fix.Undone); err != nil || len(v.up) == 0 {
 		return outcome, err
 	}
-	_, result, err := e.await(ctx, w, func(sight) bool { return false })
-	if err == nil && len(result.lost) > 0 {
-		err = fmt.Errorf("the fix is undone, but %s did not come back; run kdoctor check", strings.Join(result.lost, " and "))
+	_, result, err := options.await(ctx, v, nothingMore)
+	if len(result.lost) > 0 {
+		return outcome, fmt.Errorf("the fix is undone, but %s did not come back; run kdoctor check", displayNames(result.lost))
 	}
 	return outcome, err
 }
 
-// reversed describes the taking back of a step.
-func reversed(s *step) Description {
-	description := s.change().describe()
-	switch edit := s.File; {
-	case s.RestartUnit != nil && s.RestartUnit.WasStopped:
-		description.Text = "Stop " + s.RestartUnit.Unit
-	case s.Phase.restarts():
-	case edit != nil && edit.Before == nil:
-		return Description{Text: "Remove " + edit.Path}
-	case edit != nil && edit.After == nil:
-		description.Text = "Put " + edit.Path + " back"
-	case edit != nil:
-		return (&fileEdit{Path: edit.Path, Before: edit.After, After: edit.Before, Pod: edit.Pod}).describe()
-	default:
-		description.Text, description.Diff = "Take back: "+description.Text, ""
+// findRun returns nil, and no error, if there is nothing to undo.
+func findRun(stateDir, name string) (*journal.Run, error) {
+	runs := journal.List(stateDir)
+	i := slices.IndexFunc(runs, func(run *journal.Run) bool {
+		if name == "" {
+			return !run.Status.Reverted()
+		}
+		return run.IsNamed(name)
+	})
+	switch {
+	case i < 0 && name != "":
+		return nil, fmt.Errorf("%q: %w", name, fix.ErrNoSuchRun)
+	case i < 0 || runs[i].Status.Reverted():
+		return nil, nil
+	case runs[i].Err != nil:
+		return nil, fmt.Errorf("run %s cannot be undone: %w", runs[i].ID, runs[i].Err)
 	}
-	return description
+	return runs[i], nil
+}
+
+// verificationOfUndo asks that what worked both before the fix and after it works again. An undo
+// that restarts nothing is not verified.
+func (o Options) verificationOfUndo(ctx context.Context, run *journal.Run, steps []fix.Description) verification {
+	var v verification
+	if !slices.ContainsFunc(steps, func(d fix.Description) bool { return d.Restarts != "" }) {
+		return v
+	}
+	now := o.observe(ctx)
+	for _, service := range now.up() {
+		if slices.Contains(run.Up, service) {
+			v.up = append(v.up, service)
+		}
+	}
+	for _, pod := range now.staticPodsIn(steps) {
+		if slices.Contains(v.up, journal.Service(pod)) {
+			v.restarted = append(v.restarted, pod)
+		}
+	}
+	v.applied = time.Now()
+	return v
 }

@@ -8,133 +8,142 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/fix"
+	"kdoctor/remediate/internal/journal"
 )
 
-// sight is the machine at one moment.
-type sight struct {
-	snapshot *facts.Snapshot
-	findings []finding.Finding
-}
+const (
+	pollInterval = time.Second
+	// daemonTimeout is short, since a daemon that was up is back within seconds or not at all.
+	daemonTimeout = 40 * time.Second
+	// pollsBeforeNextRound keeps a finding that shows only in passing from starting a round.
+	pollsBeforeNextRound = 3
+)
 
-// up names what works and must go on working.
-func (s sight) up() []string {
-	var names []string
-	node := &s.snapshot.Node
-	for name, works := range map[string]bool{
-		"the runtime": node.Runtime.CRI.OK(), "the kubelet": node.Initialized() && node.Kubelet.Health.OK(), "the API": s.snapshot.Cluster.Access.OK(),
-	} {
-		if works {
-			names = append(names, name)
-		}
-	}
-	for _, f := range s.findings {
-		if f.ID == checkid.ComponentRunning && f.Status == finding.Pass && facts.IsControlPlane(f.Subject) {
-			names = append(names, f.Subject)
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
-// open returns the finding that shows that something is not mended yet.
-func (s sight) open(id checkid.ID, subject string) (finding.Finding, bool) {
-	for _, f := range s.findings {
-		blind := f.Status == finding.Unknown && s.snapshot.Privileged || f.Starting
-		if f.ID == id && (f.IsProblem() && (f.Subject == subject || subject == "") || blind && (f.Subject == subject || f.Subject == "")) {
-			return f, true
-		}
-	}
-	return finding.Finding{}, false
-}
-
-// watch is one round's wait for its cure.
-type watch struct {
-	up        []string // what must work afterwards
-	before    []finding.Finding
-	targets   []finding.Finding
-	restarted []string // static pods
+// verification is what must be true once a round, or an undo, has taken effect.
+type verification struct {
+	up        []journal.Service // must work
+	targets   []finding.Finding // must clear
+	restarted []string          // static pods that must have started since applied
 	applied   time.Time
+	before    []finding.Finding // all findings before the round, for the targets' symptoms
 }
 
-func restartedPods(plan *Plan, now sight) (names []string) {
-	for _, description := range plan.Steps() {
-		if now.snapshot.Node.Component(description.Restarts) != nil {
-			names = append(names, description.Restarts)
-		}
-	}
-	return names
-}
-
-// verdict is where a watch stands.
+// verdict is where a verification stands.
 type verdict struct {
-	waiting string   // what for; empty when all is well
-	lost    []string // what worked before, and does not now
-	cured   bool     // the chosen findings themselves are gone
+	waitingFor     string            // the first thing that is still missing; empty when all is well
+	lost           []journal.Service // worked before, and does not now
+	restartPending bool              // a static pod has not restarted yet
+	targetsOpen    bool              // a finding that was to be fixed is still there
 }
 
-func (w watch) judge(now sight) verdict {
-	result := verdict{cured: true}
-	wait := func(text string) {
-		if result.waiting == "" {
-			result.waiting = text
+func (v *verdict) waitFor(what string) {
+	if v.waitingFor == "" {
+		v.waitingFor = what
+	}
+}
+
+func (v verification) isTarget(f *fix.Fix) bool {
+	return slices.ContainsFunc(v.targets, func(t finding.Finding) bool { return t.ID == f.ID && t.Subject == f.Subject })
+}
+
+func (v verification) evaluate(now observation) verdict {
+	var result verdict
+	up := now.up()
+	for _, service := range v.up {
+		if !slices.Contains(up, service) {
+			result.lost = append(result.lost, service)
+			result.waitFor(displayName(service) + " to come back")
 		}
 	}
-	for _, name := range w.up {
-		if !slices.Contains(now.up(), name) {
-			result.lost = append(result.lost, name)
-			wait(name + " to come back")
+	for _, pod := range v.restarted {
+		if !v.hasRestarted(now, pod) {
+			result.restartPending = true
+			result.waitFor(pod + " to restart")
 		}
 	}
-	for _, name := range w.restarted {
-		if container := now.snapshot.Node.Container(name); container == nil || container.Started.Before(w.applied) || !container.Running || !slices.Contains(now.up(), name) && facts.IsControlPlane(name) {
-			wait(name + " to restart")
+	for _, target := range v.targets {
+		if f, open := now.unresolved(target.ID, target.Subject); open {
+			result.targetsOpen = true
+			result.waitFor("this to clear: " + f.Summary)
 		}
 	}
-	for _, target := range w.targets {
-		if f, open := now.open(target.ID, target.Subject); open {
-			result.cured = false
-			wait("this to clear: " + f.Summary)
-		}
-	}
-	// A symptom that has come to rest on another cause is no longer this fix's business.
+	symptoms := finding.Symptoms(v.before, v.targets...)
 	for _, f := range now.findings {
-		earlier := slices.ContainsFunc(finding.Symptoms(w.before, w.targets...), func(s finding.Finding) bool { return s.ID == f.ID && s.Status != finding.Warn })
-		ours := len(w.restarted) > 0 && f.ID == checkid.ControlPlaneLease || len(w.targets) > 0 && !slices.Contains(w.up, "the API") && f.Starting
-		if (earlier || ours) && len(f.CausedBy) == 0 && (f.Starting || f.Status == finding.Fail && f.Remedy == nil && slices.Contains(passingStates(), f.ID)) {
-			wait("this to clear: " + f.Summary)
+		if v.isAftereffect(f, symptoms) && clearsByItself(f) {
+			result.waitFor("this to clear: " + f.Summary)
 		}
 	}
 	return result
 }
 
-// passingStates are the checks that report a state, rather than a fault in a file.
-func passingStates() []checkid.ID {
-	return []checkid.ID{checkid.ComponentRunning, checkid.KubeletUnit, checkid.APIReachable, checkid.ControlPlaneLease, checkid.NodeReady, checkid.NodeSandbox, checkid.TaintCondition,
-		checkid.CoreDNSReady, checkid.KubeProxyReady, checkid.CNIPods, checkid.DNSService, checkid.NetworkServices}
+func (v verification) hasRestarted(now observation, pod string) bool {
+	container := now.snapshot.Node.Container(pod)
+	if container == nil || !container.Running || container.Started.Before(v.applied) {
+		return false
+	}
+	// Only for the control plane is there a check that says whether it works.
+	return !facts.IsControlPlane(pod) || slices.Contains(now.up(), journal.Service(pod))
 }
 
-// await looks again and again until all is well, something else is worth mending, or time is up.
-func (e *Engine) await(ctx context.Context, w watch, more func(sight) bool) (sight, verdict, error) {
-	// A daemon that was up is back within seconds, or not at all.
-	const daemonPatience = 40 * time.Second
-	started, worthMending := time.Now(), 0
+// isAftereffect reports whether a finding comes from the fixed problems, or from the fix itself.
+func (v verification) isAftereffect(f finding.Finding, symptoms []finding.Finding) bool {
+	// A symptom that now has another cause is no longer this fix's business.
+	if len(f.CausedBy) > 0 {
+		return false
+	}
+	wasSymptom := slices.ContainsFunc(symptoms, func(s finding.Finding) bool {
+		return s.ID == f.ID && s.Status != finding.Warn
+	})
+	// A restarted component has to win its leader election again.
+	leaseOfRestarted := len(v.restarted) > 0 && f.ID == checkid.ControlPlaneLease
+	// While the API server was down, symptoms in the cluster could not be seen.
+	startingAfterOutage := f.Starting && len(v.targets) > 0 && !slices.Contains(v.up, journal.API)
+	return wasSymptom || leaseOfRestarted || startingAfterOutage
+}
+
+// clearsByItself reports whether a finding is about a state that passes, rather than a fault in a file.
+func clearsByItself(f finding.Finding) bool {
+	if f.Starting {
+		return true
+	}
+	stateChecks := []checkid.ID{
+		checkid.ComponentRunning, checkid.KubeletUnit, checkid.APIReachable, checkid.ControlPlaneLease,
+		checkid.NodeReady, checkid.NodeSandbox, checkid.TaintCondition, checkid.CoreDNSReady,
+		checkid.KubeProxyReady, checkid.CNIPods, checkid.DNSService, checkid.NetworkServices,
+	}
+	return f.Status == finding.Fail && f.Remedy == nil && slices.Contains(stateChecks, f.ID)
+}
+
+func nothingMore(observation) bool { return false }
+
+// await polls until all is well, hasMore finds something else to fix, or time is up. It returns an
+// error only if the context ends.
+func (o Options) await(ctx context.Context, v verification, hasMore func(observation) bool) (observation, verdict, error) {
+	started := time.Now()
+	pollsWithMore := 0
 	for {
-		now := e.look(ctx)
+		now := o.observe(ctx)
 		if err := ctx.Err(); err != nil {
 			return now, verdict{}, err
 		}
-		result := w.judge(now)
-		if worthMending++; !more(now) || !result.cured || len(result.lost) > 0 {
-			worthMending = 0
+		result := v.evaluate(now)
+		if !result.targetsOpen && len(result.lost) == 0 && hasMore(now) {
+			pollsWithMore++
+		} else {
+			pollsWithMore = 0
 		}
-		hopeless := time.Since(started) > daemonPatience && (slices.Contains(result.lost, "the runtime") || slices.Contains(result.lost, "the kubelet"))
-		if result.waiting == "" || worthMending > 2 || hopeless || time.Since(started) > e.Patience {
+		timeout := o.VerifyTimeout
+		if slices.Contains(result.lost, journal.Runtime) || slices.Contains(result.lost, journal.Kubelet) {
+			timeout = min(timeout, daemonTimeout)
+		}
+		if result.waitingFor == "" || pollsWithMore >= pollsBeforeNextRound || time.Since(started) > timeout {
 			return now, result, nil
 		}
-		e.UI.Waiting(result.waiting)
+		o.UI.Waiting(result.waitingFor)
 		select {
 		case <-ctx.Done():
-		case <-time.After(time.Second):
+		case <-time.After(pollInterval):
 		}
 	}
 }

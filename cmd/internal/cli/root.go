@@ -19,7 +19,6 @@ import (
 
 	"kdoctor/cmd/internal/report"
 	"kdoctor/internal/redact"
-	"kdoctor/remediate"
 )
 
 // The exit codes. Programs rely on them.
@@ -93,7 +92,7 @@ It works even when the API server is down. Start with: sudo kdoctor check`,
 		SilenceErrors:     true,
 		DisableAutoGenTag: true,
 		PersistentPreRun: func(command *cobra.Command, _ []string) {
-			if notice := remediate.Unfinished(remediate.StateDir()); notice != "" && !strings.HasPrefix(command.Name(), "__") {
+			if notice := unfinishedNotice(); notice != "" && !strings.HasPrefix(command.Name(), "__") {
 				a.notices = append(a.notices, notice)
 				a.say("kdoctor: " + notice)
 			}

@@ -4,44 +4,51 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"kdoctor/cmd/internal/report"
+	"kdoctor/internal/finding/fix"
 	"kdoctor/internal/redact"
 	"kdoctor/remediate"
 )
 
+const undoHelp = `Take back the latest fix, or a named one: files, settings and API objects.
+It refuses to overwrite an edit made since, unless --force is given.`
+
 func (a *app) undoCommand() *cobra.Command {
-	var list, force bool
 	command := &cobra.Command{
-		Use:   "undo [RUN]",
-		Short: "Take a fix back",
-		Long: `Take back the latest fix, or a named one: files, settings and API objects.
-It refuses to overwrite an edit made since, unless --force is given.`,
+		Use:     "undo [RUN]",
+		Short:   "Take a fix back",
+		Long:    undoHelp,
 		Example: "  sudo kdoctor undo --list\n  sudo kdoctor undo",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	engine, talk := a.engineFlags(command)
-	clusterFlags(command, &engine.Options)
+	options, ui := a.remediateFlags(command)
+	clusterFlags(command, &options.Gather)
+	var list, force bool
 	command.Flags().BoolVar(&list, "list", false, "list the runs")
 	command.Flags().BoolVar(&force, "force", false, "overwrite later edits")
-	command.RunE = func(command *cobra.Command, names []string) error {
-		if err := validate(&engine.Options); err != nil {
+
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if err := validate(&options.Gather); err != nil {
 			return err
-		} else if list {
-			return a.listRuns(engine.StateDir)
 		}
-		engine.DryRun = talk.dryRun
-		outcome, err := engine.Undo(command.Context(), strings.Join(names, ""), force)
-		talk.clear()
-		return a.conclude(outcome, err, func(result report.Fix) string {
+		if list {
+			return a.listRuns(remediate.History(*options))
+		}
+		name := ""
+		if len(args) > 0 {
+			name = args[0]
+		}
+		outcome, err := remediate.Undo(command.Context(), *options, name, force)
+		ui.clear()
+		return a.printOutcome(outcome, err, func(result report.Fix) string {
 			switch {
 			case err != nil:
 				return ""
 			case result.Run == "":
-				return "There is nothing to undo in " + engine.StateDir + ".\n"
+				return "There is nothing to undo in " + remediate.History(*options).Dir + ".\n"
 			case result.DryRun:
 				return "This was a dry run: nothing was changed.\n"
 			}
@@ -51,20 +58,30 @@ It refuses to overwrite an edit made since, unless --force is given.`,
 	return command
 }
 
-func (a *app) listRuns(dir string) error {
-	type entry struct {
-		ID      string           `json:"id"`
-		Started time.Time        `json:"started,omitzero"`
-		Status  remediate.Status `json:"status"`
-		Request string           `json:"request"`
-	}
-	entries, text := []entry{}, ""
-	for _, run := range remediate.Runs(dir) {
-		entries = append(entries, entry{run.ID, run.Started, cmp.Or(run.Status, "unreadable"), run.Request})
-		text += redact.Printable(fmt.Sprintf("%-21s %-12s %s", run.ID, cmp.Or(run.Status, "unreadable"), cmp.Or(run.Unreadable, "fix "+run.Request))) + "\n"
-	}
+func (a *app) listRuns(history fix.History) error {
 	if a.output == "json" {
-		return a.printData(map[string]any{"schemaVersion": report.SchemaVersion, "runs": entries})
+		return a.printData(map[string]any{"schemaVersion": report.SchemaVersion, "runs": history.Runs})
 	}
-	return a.print(cmp.Or(text, "There are no runs in "+dir+".\n"))
+	if len(history.Runs) == 0 {
+		return a.print("There are no runs in " + history.Dir + ".\n")
+	}
+	var text strings.Builder
+	for _, run := range history.Runs {
+		line := fmt.Sprintf("%-21s %-12s %s", run.ID, run.Status, cmp.Or(run.Error, "fix "+run.Request))
+		text.WriteString(redact.Printable(line) + "\n")
+	}
+	return a.print(text.String())
+}
+
+// unfinishedNotice returns what every command says about an interrupted fix or undo, or "".
+func unfinishedNotice() string {
+	run := remediate.History(remediate.Options{}).Interrupted()
+	if run == nil {
+		return ""
+	}
+	if run.Status == fix.Undoing {
+		return fmt.Sprintf("the undo of fix %s is unfinished; `kdoctor undo %[1]s` goes on with it", run.ID)
+	}
+	command := strings.TrimSpace("kdoctor fix " + run.Request)
+	return fmt.Sprintf("fix %s is unfinished; `%s` goes on with it, and `kdoctor undo %[1]s` takes it back", run.ID, command)
 }

@@ -6,13 +6,13 @@ import (
 	"strings"
 
 	"kdoctor/internal/finding"
-	"kdoctor/remediate"
+	"kdoctor/internal/finding/fix"
 )
 
 // Fix is the result of fix or undo.
 type Fix struct {
 	SchemaVersion int `json:"schemaVersion"`
-	*remediate.Outcome
+	*fix.Outcome
 	Access    *Access           `json:"access,omitempty"`
 	Notices   []string          `json:"notices,omitempty"`
 	Remaining []finding.Finding `json:"remaining"` // root causes, and warnings that have a fix
@@ -20,46 +20,37 @@ type Fix struct {
 }
 
 // NewFix adds what is still wrong to an outcome.
-func NewFix(outcome *remediate.Outcome) Fix {
-	fix := Fix{SchemaVersion: SchemaVersion, Outcome: outcome, Remaining: []finding.Finding{}}
+func NewFix(outcome *fix.Outcome) Fix {
+	result := Fix{SchemaVersion: SchemaVersion, Outcome: outcome, Remaining: []finding.Finding{}}
 	for _, f := range outcome.Findings {
-		if f.IsRootCause() || f.Fix != nil && len(f.CausedBy) == 0 {
-			fix.Remaining = append(fix.Remaining, f)
+		fixable := f.Fix != nil && len(f.CausedBy) == 0
+		if f.IsRootCause() || fixable {
+			result.Remaining = append(result.Remaining, f)
 		}
 	}
 	if outcome.Snapshot != nil {
-		fix.Access = AccessOf(outcome.Snapshot.Cluster.Access.Value)
+		result.Access = AccessOf(outcome.Snapshot.Cluster.Access.Value)
 	}
-	return fix
+	return result
 }
 
-// Plan renders what a round will do.
-func Plan(plan *remediate.Plan, style Style) string {
+// Plan renders what a round of a fix, or an undo, will do.
+func Plan(plan *fix.Plan, style Style) string {
 	p := &page{Style: style}
 	if access := AccessOf(plan.Access); access != nil {
 		p.paragraph("", dim, "API: "+access.String())
 	}
-	for _, fix := range plan.Fixes {
-		switch {
-		case plan.Back:
-			p.headline("←", cyan, "Undo: "+fix.Title, string(fix.ID))
-		case fix.Result == remediate.Refused:
-			p.headline("✗", red, "Refused: "+fix.Title, string(fix.ID))
-			p.paragraph("    ", "", fix.Detail)
-		case fix.Result == remediate.Unchanged:
-			p.headline("✓", green, fix.Title+": nothing to change", string(fix.ID))
-		default:
-			p.headline("→", cyan, fix.Title, string(fix.ID))
-		}
+	for _, planned := range plan.Fixes {
+		p.plannedFix(planned, plan.Undo)
+	}
+	if len(plan.Steps) > 0 {
+		p.blank()
 	}
 	var restarts []string
-	for i, step := range plan.Steps() {
-		if i == 0 {
-			p.blank()
-		}
+	for i, step := range plan.Steps {
 		p.paragraph(fmt.Sprintf("  %d. ", i+1), "", step.Text)
 		for line := range strings.Lines(step.Diff) {
-			p.verbatim("     ", map[byte]string{'+': green, '-': red, '@': dim}[line[0]], strings.TrimSuffix(line, "\n"))
+			p.verbatim("     ", diffColor(line), strings.TrimSuffix(line, "\n"))
 		}
 		if step.Restarts != "" && !slices.Contains(restarts, step.Restarts) {
 			restarts = append(restarts, step.Restarts)
@@ -75,21 +66,37 @@ func Plan(plan *remediate.Plan, style Style) string {
 	return strings.TrimRight(p.String(), "\n") + "\n\n"
 }
 
-// Text renders the end of a fix.
+func (p *page) plannedFix(planned fix.Fix, undo bool) {
+	id := string(planned.ID)
+	switch {
+	case undo:
+		p.headline("←", cyan, "Undo: "+planned.Title, id)
+	case planned.Result == fix.Refused:
+		p.headline("✗", red, "Refused: "+planned.Title, id)
+		p.paragraph("    ", "", planned.Detail)
+	case planned.Result == fix.Unchanged:
+		p.headline("✓", green, planned.Title+": nothing to change", id)
+	default:
+		p.headline("→", cyan, planned.Title, id)
+	}
+}
+
+func diffColor(line string) string {
+	switch line[0] {
+	case '+':
+		return green
+	case '-':
+		return red
+	case '@':
+		return dim
+	}
+	return ""
+}
+
+// Text renders the end of a fix. listing says that no fix was selected, so it shows what could be.
 func (f Fix) Text(style Style, listing bool) string {
 	p := &page{Style: style}
-	for _, fix := range f.Fixes {
-		if fix.Result == remediate.Verified {
-			p.headline("✓", green, fix.Title+": verified", string(fix.ID))
-		} else if fix.Result == remediate.Failed && fix.Detail != "" {
-			p.headline("✗", red, fix.Title+": "+fix.Detail, string(fix.ID))
-		}
-	}
-	for _, note := range f.Notes {
-		if strings.HasPrefix(note, "Then") && f.Changed {
-			p.verbatim("", "", note)
-		}
-	}
+	f.writeResults(p)
 	switch {
 	case listing && len(f.Remaining) == 0:
 		p.paragraph("", "", "There is nothing to fix.")
@@ -102,20 +109,44 @@ func (f Fix) Text(style Style, listing bool) string {
 		return p.String()
 	case f.Error == "":
 		p.paragraph("", "", "There was nothing to change.")
+	default: // the error is all there is to say
+		return p.String()
 	}
-	for _, left := range f.Remaining {
-		if !listing && (!left.IsRootCause() || f.Error != "" && !f.Changed) {
-			continue
+	for _, remaining := range f.Remaining {
+		if listing || remaining.IsRootCause() {
+			p.remainingFinding(remaining)
 		}
-		mark, color := look(left)
-		p.blank()
-		p.headline(mark, color, left.Summary, string(left.ID))
-		if left.Fix == nil {
-			p.paragraph("  ", "", left.Advice)
-			continue
-		}
-		p.paragraph(map[bool]string{true: "  choice: ", false: "  repair: "}[left.Remedy.OptIn], "", left.Remedy.Title)
-		p.verbatim("  fix: ", green, "sudo "+left.Fix.Command)
 	}
 	return p.String()
+}
+
+func (f Fix) writeResults(p *page) {
+	for _, done := range f.Fixes {
+		if done.Result == fix.Verified {
+			p.headline("✓", green, done.Title+": verified", string(done.ID))
+		} else if done.Result == fix.Failed && done.Detail != "" {
+			p.headline("✗", red, done.Title+": "+done.Detail, string(done.ID))
+		}
+	}
+	if f.Changed {
+		for _, note := range f.FollowUps {
+			p.verbatim("", "", note)
+		}
+	}
+}
+
+func (p *page) remainingFinding(f finding.Finding) {
+	mark, color := look(f)
+	p.blank()
+	p.headline(mark, color, f.Summary, string(f.ID))
+	if f.Fix == nil {
+		p.paragraph("  ", "", f.Advice)
+		return
+	}
+	label := "  repair: "
+	if f.Remedy.OptIn {
+		label = "  choice: "
+	}
+	p.paragraph(label, "", f.Remedy.Title)
+	p.verbatim("  fix: ", green, "sudo "+f.Fix.Command)
 }

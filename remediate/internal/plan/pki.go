@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kdoctor/internal/facts"
+	"kdoctor/remediate/internal/step"
+)
+
+// placeholderAddress is from a range for documentation. Without an address kubeadm looks for a
+// default route, which the node may lack.
+const placeholderAddress = "198.51.100.1"
+
+// issuanceOf returns the step that renews a certificate as it is, and what is known of that certificate.
+func (p *planner) issuanceOf(path string) (*step.Issuance, facts.KeyPair, error) {
+	pairs := p.node.KeyPairs()
+	i := slices.IndexFunc(pairs, func(pair facts.KeyPair) bool { return pair.Path == path && pair.OK() })
+	if i < 0 {
+		return nil, facts.KeyPair{}, fmt.Errorf("%s cannot be read", cmp.Or(path, "a certificate"))
+	}
+	pair := pairs[i]
+	if err := p.canIssue(pair); err != nil {
+		return nil, pair, err
+	}
+	issuance := &step.Issuance{
+		Name:     kubeadmName(pair),
+		CA:       pair.CAPath,
+		Cert:     pair.Path,
+		Key:      pair.Key.Path,
+		Node:     p.node.Name,
+		Address:  cmp.Or(p.node.Flag(facts.APIServer, "advertise-address"), placeholderAddress),
+		Services: p.node.Flag(facts.APIServer, "service-cluster-ip-range"),
+		Domain:   p.node.Kubelet.Settings.Value("clusterDomain"),
+	}
+	if issuance.Name == "" {
+		issuance.User = pair.Certificate.CommonName
+		issuance.Groups = pair.Certificate.Groups
+	}
+	return issuance, pair, nil
+}
+
+func (p *planner) canIssue(pair facts.KeyPair) error {
+	switch {
+	case !pair.CAKey:
+		return fmt.Errorf("the key of the CA behind %s is not on this machine; "+
+			"have the certificate issued where it is", pair.Path)
+	case !pair.Chains.Value:
+		return fmt.Errorf("%s was not signed by %s, so kdoctor does not vouch for its names", pair.Path, pair.CAPath)
+	case p.node.Kubeadm.Path == "":
+		return errors.New("kubeadm is not installed")
+	}
+	return nil
+}
+
+// kubeadmName returns what kubeadm certs renew calls a certificate, or "" for that of a kubeconfig.
+// It goes by the flag that names the file, since the file itself may have any name.
+func kubeadmName(pair facts.KeyPair) string {
+	if strings.HasSuffix(pair.Path, "/healthcheck-client.crt") { // no flag names it
+		return "etcd-healthcheck-client"
+	}
+	byFlag := map[string]string{
+		"tls-cert-file":              "apiserver",
+		"kubelet-client-certificate": "apiserver-kubelet-client",
+		"etcd-certfile":              "apiserver-etcd-client",
+		"proxy-client-cert-file":     "front-proxy-client",
+		"cert-file":                  "etcd-server",
+		"peer-cert-file":             "etcd-peer",
+	}
+	return byFlag[pair.Source.Name]
+}
+
+func (p *planner) renew(path string) error {
+	issuance, pair, err := p.issuanceOf(path)
+	if err != nil {
+		return err
+	}
+	p.add(step.Editing, issuance)
+	if slices.Contains(pair.UsedBy, facts.Admin) {
+		p.note("Copies of admin.conf, such as ~/.kube/config, keep the old certificate. " +
+			"kdoctor fix kubeconfig.user refreshes yours.")
+	}
+	for _, client := range pair.UsedBy {
+		if err := p.restartClient(client); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) addSANs(names []string) error {
+	issuance, pair, err := p.issuanceOf(p.node.FlagPath(facts.APIServer, "tls-cert-file"))
+	if err != nil {
+		return err
+	}
+	p.recordSANs(names)
+	missing := without(names, pair.Certificate.Names)
+	if len(missing) == 0 {
+		return nil
+	}
+	if len(p.node.Etcd.Members.Value) > 1 {
+		p.note("Each control plane has a certificate of its own. Run the same fix on the others.")
+	}
+	issuance.Names = slices.Concat(pair.Certificate.Names, missing)
+	p.add(step.Editing, issuance)
+	return p.restartPod(facts.APIServer)
+}
+
+// recordSANs adds the names to kubeadm-config, from which kubeadm join issues the next certificate.
+func (p *planner) recordSANs(names []string) {
+	cluster := p.Snapshot.Cluster
+	if !cluster.Settings[facts.KubeadmConfigMap].OK() {
+		p.note("kubeadm-config could not be read. Add the names to apiServer.certSANs there, " +
+			"or the next control plane to join will lack them.")
+		return
+	}
+	recorded := strings.Split(cluster.Setting(facts.KubeadmConfigMap, "apiServer.certSANs"), ",")
+	if missing := without(names, recorded); len(missing) > 0 {
+		p.add(step.Patching, &step.ConfigMapEdit{
+			Namespace: "kube-system",
+			Name:      facts.KubeadmConfigMap,
+			Key:       "ClusterConfiguration",
+			AddSANs:   missing,
+		})
+	}
+}
+
+func without(names, unwanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(unwanted, name) })
+}

@@ -1,0 +1,46 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+
+	"kdoctor/internal/facts"
+	"kdoctor/remediate/internal/step"
+)
+
+const (
+	kubeletUnit    = "kubelet.service"
+	containerdUnit = "containerd.service"
+)
+
+func (p *planner) enableUnit(unit facts.Unit) {
+	// enabled-runtime lasts only until the next boot.
+	if unit.Masked() || unit.Enabled == "disabled" || unit.Enabled == "enabled-runtime" {
+		p.add(step.Enabling, &step.UnitEnabling{Unit: unit.Name, Before: cmp.Or(unit.Enabled, "masked")})
+	}
+}
+
+// restartUnit takes the kubelet's unit or the runtime's.
+func (p *planner) restartUnit(name string) error {
+	unit := p.node.Runtime.Unit
+	phase := step.RestartingRuntime
+	if name == kubeletUnit {
+		unit = p.node.Kubelet.Unit
+		phase = step.RestartingKubelet
+	}
+	if !unit.OK() {
+		return fmt.Errorf("%s cannot be restarted: %s", name, cmp.Or(unit.Error, "systemd did not answer"))
+	}
+	p.add(phase, &step.UnitRestart{Unit: name, WasStopped: unit.Value.Active == "inactive"})
+	return nil
+}
+
+// reload restarts a unit for a change to its files. One that someone has stopped stays stopped.
+func (p *planner) reload(unit facts.Fact[facts.Unit], name string) error {
+	if unit.OK() && (unit.Value.Active == "inactive" || unit.Value.Masked()) {
+		return nil
+	}
+	return p.restartUnit(name)
+}
+
+func (p *planner) reloadKubelet() error { return p.reload(p.node.Kubelet.Unit, kubeletUnit) }

@@ -1,0 +1,123 @@
+package step
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"kdoctor/internal/sys/safefile"
+)
+
+// Transform returns a file's new data. It gets nil for a file that does not exist yet.
+type Transform func(data []byte) ([]byte, error)
+
+// Overwrite returns a Transform that ignores the old data.
+func Overwrite(data []byte) Transform {
+	return func([]byte) ([]byte, error) { return data, nil }
+}
+
+// Draft collects file edits in memory and writes nothing. Several edits of one file become one FileEdit.
+type Draft struct {
+	files safefile.FS
+	edits map[string]FileEdit // by resolved path
+}
+
+// NewDraft returns an empty draft for the files below root.
+func NewDraft(root string) Draft {
+	return Draft{files: safefile.FS{Root: root}, edits: map[string]FileEdit{}}
+}
+
+// Clone returns a copy that later edits do not affect.
+func (d Draft) Clone() Draft { return Draft{files: d.files, edits: maps.Clone(d.edits)} }
+
+// Equal reports whether two drafts have the same edits.
+func (d Draft) Equal(other Draft) bool { return reflect.DeepEqual(d.edits, other.edits) }
+
+// Changes returns the edits that make a difference, sorted by path.
+func (d Draft) Changes() []*FileEdit {
+	var changes []*FileEdit
+	for _, path := range slices.Sorted(maps.Keys(d.edits)) {
+		if edit := d.edits[path]; !safefile.Same(edit.Before, edit.After) {
+			changes = append(changes, &edit)
+		}
+	}
+	return changes
+}
+
+// Edit passes a file's data through a transform. A symlink stays, and its target is edited.
+func (d Draft) Edit(path string, transform Transform) error {
+	return d.EditAs(path, "", safefile.Content{Mode: 0o644, UID: os.Geteuid(), GID: os.Getegid()}, transform)
+}
+
+// EditAs is Edit with the static pod that the file defines, and the owner and mode for a new file.
+func (d Draft) EditAs(path, pod string, ifNew safefile.Content, transform Transform) error {
+	resolved, err := d.files.Resolve(path)
+	if err != nil {
+		return err
+	}
+	edit, err := d.open(resolved)
+	if err != nil {
+		return err
+	}
+	content := ifNew
+	if edit.After != nil {
+		content = *edit.After
+	}
+	content.Data, err = transform(bytes.Clone(content.Data))
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	edit.After = &content
+	edit.Pod = pod
+	d.edits[resolved] = edit
+	return nil
+}
+
+// Replace puts other content at a path, or nothing if it is nil. It acts on a symlink itself.
+func (d Draft) Replace(path, pod string, content *safefile.Content) error {
+	dir, err := d.files.Resolve(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	edit, err := d.open(filepath.Join(dir, filepath.Base(path)))
+	if err != nil {
+		return err
+	}
+	edit.After = content
+	edit.Pod = pod
+	d.edits[edit.Path] = edit
+	return nil
+}
+
+// open returns the pending edit of a resolved path, or starts one.
+func (d Draft) open(path string) (FileEdit, error) {
+	if edit, ok := d.edits[path]; ok {
+		return edit, nil
+	}
+	before, err := d.files.Read(path)
+	if err != nil {
+		return FileEdit{}, err
+	}
+	return FileEdit{Path: path, Before: before, After: before, NewDirs: d.files.MissingDirs(path)}, nil
+}
+
+// editsOf returns the pending edits of paths that were given to Edit, in the order asked for.
+func (d Draft) editsOf(paths ...string) ([]*FileEdit, error) {
+	var edits []*FileEdit
+	for _, path := range paths {
+		resolved, err := d.files.Resolve(path)
+		if err != nil {
+			return nil, err
+		}
+		edit, err := d.open(resolved)
+		if err != nil {
+			return nil, err
+		}
+		edits = append(edits, &edit)
+	}
+	return edits, nil
+}

@@ -1,0 +1,84 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/finding/fix"
+)
+
+// NodeEdit changes a Node's taints, cordon or labels, and nothing else of it.
+type NodeEdit struct {
+	Name     string            `json:"name"`
+	UID      string            `json:"uid"`
+	Remove   []corev1.Taint    `json:"remove,omitempty"`
+	Add      []corev1.Taint    `json:"add,omitempty"`
+	Uncordon bool              `json:"uncordon,omitempty"`
+	Unlabel  map[string]string `json:"unlabel,omitempty"` // with the values that undo restores
+}
+
+func (e *NodeEdit) describe() fix.Description {
+	var parts []string
+	for _, taint := range e.Remove {
+		parts = append(parts, "remove the taint "+taint.ToString())
+	}
+	for _, taint := range e.Add {
+		parts = append(parts, "add the taint "+taint.ToString())
+	}
+	if e.Uncordon {
+		parts = append(parts, "uncordon")
+	}
+	for key := range e.Unlabel {
+		parts = append(parts, "remove the label "+key)
+	}
+	return fix.Description{Text: "Node " + e.Name + ": " + strings.Join(parts, ", ")}
+}
+
+func (e *NodeEdit) apply(ctx context.Context, t *Target) error { return e.send(ctx, t, false) }
+
+func (e *NodeEdit) undo(ctx context.Context, t *Target) error {
+	return ignoreNotFound(e.send(ctx, t, true))
+}
+
+func (e *NodeEdit) send(ctx context.Context, t *Target, revert bool) error {
+	return patch(ctx, t, apiserver.Nodes().Named(e.Name), func(node *corev1.Node) (map[string]any, error) {
+		if string(node.UID) != e.UID && !t.Force {
+			return nil, fmt.Errorf("the Node %s is not the one that the plan was made for", e.Name)
+		}
+		return e.fields(node, revert), nil
+	})
+}
+
+// fields returns the merge patch. That replaces a list whole, so it has all the taints that stay.
+func (e *NodeEdit) fields(node *corev1.Node, revert bool) map[string]any {
+	remove, add := e.Remove, e.Add
+	if revert {
+		remove, add = add, remove
+	}
+	kept := withoutTaints(node.Spec.Taints, remove)
+	spec := map[string]any{"taints": append(kept, withoutTaints(add, kept)...)}
+	if e.Uncordon {
+		spec["unschedulable"] = revert
+	}
+	labels := map[string]any{}
+	for key, value := range e.Unlabel {
+		if revert {
+			labels[key] = value
+		} else {
+			labels[key] = nil // null deletes the key
+		}
+	}
+	return map[string]any{"spec": spec, "metadata": map[string]any{"labels": labels}}
+}
+
+// withoutTaints compares by key and effect, as the API server does.
+func withoutTaints(taints, unwanted []corev1.Taint) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(taints), func(taint corev1.Taint) bool {
+		return slices.ContainsFunc(unwanted, func(other corev1.Taint) bool { return taint.MatchTaint(&other) })
+	})
+}

@@ -1,0 +1,115 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"kdoctor/internal/finding/fix"
+)
+
+// ErrUnitFailed is wrapped by the error of a restart that systemd carried out, and that failed.
+var ErrUnitFailed = errors.New("did not start")
+
+func withSystemd(ctx context.Context, t *Target, do func(Systemd) error) error {
+	conn, err := t.Env.Systemd(ctx)
+	if err != nil {
+		return fmt.Errorf("systemd: %w", err)
+	}
+	defer conn.Close()
+	return do(conn)
+}
+
+// UnitEnabling makes a unit start at boot.
+type UnitEnabling struct {
+	Unit   string `json:"unit"`
+	Before string `json:"before"` // as systemctl is-enabled prints it
+}
+
+func (e *UnitEnabling) wasMasked() bool { return strings.HasPrefix(e.Before, "masked") }
+
+// wasMaskedInRun reports whether the mask was in /run rather than /etc.
+func (e *UnitEnabling) wasMaskedInRun() bool { return e.Before == "masked-runtime" }
+
+func (e *UnitEnabling) describe() fix.Description {
+	if e.wasMasked() {
+		return fix.Description{Text: "Unmask and enable " + e.Unit}
+	}
+	return fix.Description{Text: "Enable " + e.Unit}
+}
+
+func (e *UnitEnabling) apply(ctx context.Context, t *Target) error {
+	return withSystemd(ctx, t, func(conn Systemd) error {
+		var err error
+		if e.wasMasked() {
+			_, err = conn.UnmaskUnitFilesContext(ctx, []string{e.Unit}, e.wasMaskedInRun())
+		}
+		if err == nil {
+			_, _, err = conn.EnableUnitFilesContext(ctx, []string{e.Unit}, false, false)
+		}
+		return errors.Join(err, conn.ReloadContext(ctx))
+	})
+}
+
+func (e *UnitEnabling) undo(ctx context.Context, t *Target) error {
+	return withSystemd(ctx, t, func(conn Systemd) error {
+		var err error
+		if e.wasMasked() {
+			_, err = conn.MaskUnitFilesContext(ctx, []string{e.Unit}, e.wasMaskedInRun(), false)
+		} else {
+			_, err = conn.DisableUnitFilesContext(ctx, []string{e.Unit}, false)
+		}
+		return errors.Join(err, conn.ReloadContext(ctx))
+	})
+}
+
+// UnitRestart starts or restarts a unit. If the unit was stopped before, undo stops it.
+type UnitRestart struct {
+	Unit       string `json:"unit"`
+	WasStopped bool   `json:"wasStopped,omitempty"`
+}
+
+func (r *UnitRestart) describe() fix.Description {
+	if r.WasStopped {
+		return fix.Description{Text: "Start " + r.Unit}
+	}
+	return fix.Description{Text: "Restart " + r.Unit, Restarts: r.Unit}
+}
+
+func (r *UnitRestart) apply(ctx context.Context, t *Target) error { return r.runJob(ctx, t, false) }
+
+func (r *UnitRestart) undo(ctx context.Context, t *Target) error {
+	err := r.runJob(ctx, t, r.WasStopped)
+	if errors.Is(err, ErrUnitFailed) { // it fails again as it did before the fix
+		return nil
+	}
+	return err
+}
+
+// runJob restarts or stops the unit with its files as they are now, and waits for the result.
+func (r *UnitRestart) runJob(ctx context.Context, t *Target, stop bool) error {
+	return withSystemd(ctx, t, func(conn Systemd) error {
+		if err := conn.ReloadContext(ctx); err != nil {
+			return err
+		}
+		_ = conn.ResetFailedUnitContext(ctx, r.Unit) // lifts the start limit; a unit that has not failed refuses
+		enqueue := conn.RestartUnitContext
+		if stop {
+			enqueue = conn.StopUnitContext
+		}
+		results := make(chan string, 1)
+		if _, err := enqueue(ctx, r.Unit, "replace", results); err != nil {
+			return err
+		}
+		select {
+		case result := <-results:
+			if result != "done" {
+				return fmt.Errorf("%s %w (%s); see journalctl -u %[1]s", r.Unit, ErrUnitFailed, result)
+			}
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+}

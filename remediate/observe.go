@@ -1,0 +1,97 @@
+package remediate
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"kdoctor/checks"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/fix"
+	"kdoctor/remediate/internal/journal"
+)
+
+// observation is the machine at one moment, and what the checks make of it.
+type observation struct {
+	snapshot *facts.Snapshot
+	findings []finding.Finding
+}
+
+func (o Options) observe(ctx context.Context) observation {
+	snapshot := o.Collect(ctx)
+	return observation{snapshot: snapshot, findings: checks.Run(snapshot, o.Checks)}
+}
+
+// up returns what works, and so must still work after a fix.
+func (o observation) up() []journal.Service {
+	var services []journal.Service
+	node := &o.snapshot.Node
+	if node.Runtime.CRI.OK() {
+		services = append(services, journal.Runtime)
+	}
+	if node.Initialized() && node.Kubelet.Health.OK() {
+		services = append(services, journal.Kubelet)
+	}
+	if o.snapshot.Cluster.Access.OK() {
+		services = append(services, journal.API)
+	}
+	for _, f := range o.findings {
+		if f.ID == checkid.ComponentRunning && f.Status == finding.Pass && facts.IsControlPlane(f.Subject) {
+			services = append(services, journal.Service(f.Subject))
+		}
+	}
+	slices.Sort(services)
+	return services
+}
+
+// unresolved returns the finding that shows that a check's subject is not fixed yet. An empty
+// subject stands for all of the check's.
+func (o observation) unresolved(id checkid.ID, subject string) (finding.Finding, bool) {
+	for _, f := range o.findings {
+		if f.ID != id {
+			continue
+		}
+		if f.IsProblem() && (f.Subject == subject || subject == "") {
+			return f, true
+		}
+		// Without root a check may stay unknown however long kdoctor waits.
+		undecided := f.Starting || f.Status == finding.Unknown && o.snapshot.Privileged
+		if undecided && (f.Subject == subject || f.Subject == "") {
+			return f, true
+		}
+	}
+	return finding.Finding{}, false
+}
+
+// staticPodsIn returns the static pods that the steps restart.
+func (o observation) staticPodsIn(steps []fix.Description) []string {
+	var pods []string
+	for _, description := range steps {
+		if o.snapshot.Node.Component(description.Restarts) != nil {
+			pods = append(pods, description.Restarts)
+		}
+	}
+	return pods
+}
+
+func displayName(service journal.Service) string {
+	switch service {
+	case journal.Runtime:
+		return "the runtime"
+	case journal.Kubelet:
+		return "the kubelet"
+	case journal.API:
+		return "the API"
+	}
+	return string(service)
+}
+
+func displayNames(services []journal.Service) string {
+	var names []string
+	for _, service := range services {
+		names = append(names, displayName(service))
+	}
+	return strings.Join(names, " and ")
+}
