@@ -50,7 +50,8 @@ func TestAControllersTaintIsNeverRemoved(t *testing.T) {
 		"readiness.k8s.io/network",
 		"startup-taint.cluster-autoscaler.kubernetes.io/gpu", "aws-node-termination-handler/spot-itn",
 	} {
-		scenes[key] = scene{nodes: node("a", "", taint(key), ""), want: says{"a controller manages", "patch pod"}, not: says{"kubectl taint"}}
+		scenes[key] = scene{nodes: node("a", "", taint(key), ""), want: says{"a controller manages", "patch pod"},
+			not: says{"kubectl taint"}}
 	}
 	play(t, scenes)
 }

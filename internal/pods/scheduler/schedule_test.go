@@ -134,7 +134,11 @@ func TestBlockers(t *testing.T) {
 			spec:   requests("x.io/gpu: 1"),
 			nodes:  node("a", "", "", "") + node("b", "", "", "x.io/gpu: 1"),
 			placed: "{requests: {x.io/gpu: 1}, nodes: {b: 1}}",
-			want:   says{"[a] Insufficient x.io/gpu: requests 1; the node offers none", "[b] Insufficient x.io/gpu: requests 1; at most 0 of 1", "make room on b"},
+			want: says{
+				"[a] Insufficient x.io/gpu: requests 1; the node offers none",
+				"[b] Insufficient x.io/gpu: requests 1; at most 0 of 1",
+				"make room on b",
+			},
 		},
 		"a daemon's pod has one node": {
 			spec: requests("cpu: 2") + affinity("nodeAffinity",
