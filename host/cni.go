@@ -21,7 +21,7 @@ const (
 )
 
 // cni reads the pod network's files from the directories that the runtime uses.
-func (r Reader) cni(runtime facts.Runtime) facts.CNI {
+func (r reader) cni(runtime facts.Runtime) facts.CNI {
 	// What the running runtime reports outranks its files.
 	running := runtime.CRI.Value
 	configured := runtime.Config.Settings
@@ -46,7 +46,7 @@ func (r Reader) cni(runtime facts.Runtime) facts.CNI {
 	}
 }
 
-func (r Reader) cniConfigs(paths []string, runtime facts.Runtime) []facts.CNIConfig {
+func (r reader) cniConfigs(paths []string, runtime facts.Runtime) []facts.CNIConfig {
 	var configs []facts.CNIConfig
 	batch := r.FS.Batch(1)
 	for _, path := range paths {
@@ -66,7 +66,7 @@ func (r Reader) cniConfigs(paths []string, runtime facts.Runtime) []facts.CNICon
 }
 
 // cniBinaries leaves out a directory that may not be read, so that it is not taken for an empty one.
-func (r Reader) cniBinaries(dirs []string) map[string][]string {
+func (r reader) cniBinaries(dirs []string) map[string][]string {
 	byDir := map[string][]string{}
 	for _, dir := range dirs {
 		paths, listed := r.FS.List(dir)

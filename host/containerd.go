@@ -14,8 +14,8 @@ import (
 )
 
 // containerdConfig reads config.toml and its imports as that release of containerd does.
-func (r Reader) containerdConfig(flags facts.Settings, version string) facts.RuntimeConfig {
-	files := r.containerdFiles(cmp.Or(flags.Value("config"), flags.Value("c"), "/etc/containerd/config.toml"))
+func containerdConfig(fs Files, flags facts.Settings, version string) facts.RuntimeConfig {
+	files := fs.containerdFiles(cmp.Or(flags.Value("config"), flags.Value("c"), "/etc/containerd/config.toml"))
 	resolveConfigVersions(files, version)
 	handler := defaultRuntimeHandler(files, version)
 

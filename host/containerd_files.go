@@ -10,10 +10,9 @@ import (
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/release"
-	"kdoctor/internal/sys/rootfs"
 )
 
-// tomlFile is a configuration file of containerd or CRI-O.
+// tomlFile is a configuration file of containerd.
 type tomlFile struct {
 	facts.ConfigFile
 	doc conf.TOML
@@ -22,13 +21,15 @@ type tomlFile struct {
 	mergedWith []conf.TOML
 }
 
-// readTOML reads and parses a file. A syntax error becomes the file's outcome.
-func readTOML(batch *rootfs.Batch, path string) tomlFile {
-	data, file := batch.Read(path)
-	doc, err := conf.ParseTOML(data)
-	if file.OK() && err != nil {
-		file.Outcome = conf.Invalid(err)
-	}
+// Files is how the configuration is read. This package does no I/O of its own.
+type Files struct {
+	Read func(path string) ([]byte, facts.File)
+	Glob func(pattern string) []string
+}
+
+func (fs Files) readTOML(path string) tomlFile {
+	data, file := fs.Read(path)
+	doc, file := conf.ParseTOMLFile(data, file)
 	return tomlFile{ConfigFile: facts.ConfigFile{File: file}, doc: doc, bom: conf.HasBOM(data)}
 }
 
@@ -49,29 +50,33 @@ func (f tomlFile) tableInEffect(containerd, setting, handler string) int {
 	return conf.TableInEffect(f.mergedWith, containerd, f.Version, setting, handler)
 }
 
-// maxContainerdFiles bounds the main file and its imports.
-const maxContainerdFiles = 100
+const (
+	maxContainerdFiles = 100  // that are read: the main file and its imports
+	maxImports         = 1000 // that wait to be read
+)
 
 // containerdFiles reads the main file and then its imports, breadth first, each one once.
-func (r Reader) containerdFiles(main string) []tomlFile {
+func (fs Files) containerdFiles(main string) []tomlFile {
 	var files []tomlFile
 	seen := map[string]bool{}
-	batch := r.FS.Batch(1)
 	for pending := []string{main}; len(pending) > 0 && len(files) < maxContainerdFiles; pending = pending[1:] {
 		path := pending[0]
 		if seen[path] {
 			continue
 		}
 		seen[path] = true
-		file := readTOML(batch, path)
+		file := fs.readTOML(path)
 		files = append(files, file)
 		for _, pattern := range file.doc.Strings("imports") {
-			if len(pending) > rootfs.MaxEntries {
+			if len(pending) > maxImports {
 				break
 			}
-			pattern = rootfs.Absolute(filepath.Dir(file.Path), pattern)
+			if !filepath.IsAbs(pattern) {
+				pattern = filepath.Join(filepath.Dir(file.Path), pattern)
+			}
+			pattern = filepath.Clean(pattern)
 			if strings.Contains(pattern, "*") {
-				pending = append(pending, r.FS.Glob(pattern)...)
+				pending = append(pending, fs.Glob(pattern)...)
 			} else {
 				pending = append(pending, pattern)
 			}

@@ -39,7 +39,7 @@ func socketOutcome(ctx context.Context, socket string) facts.Outcome {
 }
 
 // askCRI fills in what the runtime says of itself, its sandboxes and its images.
-func (r Reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
+func (r reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 	if outcome := socketOutcome(ctx, runtime.Socket); !outcome.OK() {
 		runtime.CRI.Outcome = outcome
 		return

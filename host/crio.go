@@ -4,10 +4,11 @@ import (
 	"strconv"
 	"strings"
 
+	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 )
 
-func (r Reader) crioConfig() facts.RuntimeConfig {
+func (r reader) crioConfig() facts.RuntimeConfig {
 	config := facts.RuntimeConfig{
 		Mirrors: map[string][]string{},
 		Settings: facts.Settings{
@@ -19,13 +20,14 @@ func (r Reader) crioConfig() facts.RuntimeConfig {
 	}
 	batch := r.FS.Batch(1)
 	for _, path := range append([]string{"/etc/crio/crio.conf"}, r.FS.Walk("/etc/crio/crio.conf.d")...) {
-		file := readTOML(batch, path)
-		config.Files = append(config.Files, file.ConfigFile)
-		config.Settings = append(config.Settings, crioSettings(file)...)
+		doc, file := conf.ParseTOMLFile(batch.Read(path))
+		config.Files = append(config.Files, facts.ConfigFile{File: file})
+		config.Settings = append(config.Settings, crioSettings(path, doc)...)
 	}
 	dropIns := r.FS.Glob("/etc/containers/registries.conf.d/*.conf")
 	for _, path := range append([]string{"/etc/containers/registries.conf"}, dropIns...) {
-		registries, _ := readTOML(batch, path).doc.Get("registry").([]any)
+		doc, _ := conf.ParseTOMLFile(batch.Read(path))
+		registries, _ := doc.Get("registry").([]any)
 		for _, entry := range registries {
 			addContainersMirrors(config.Mirrors, entry)
 		}
@@ -34,18 +36,19 @@ func (r Reader) crioConfig() facts.RuntimeConfig {
 }
 
 // crioSettings gives CRI-O's keys the names that all runtimes share.
-func crioSettings(file tomlFile) facts.Settings {
+func crioSettings(path string, doc conf.TOML) facts.Settings {
 	var settings facts.Settings
-	if manager, ok := file.setting("cgroup_manager", "crio", "runtime", "cgroup_manager"); ok {
-		manager.Name = facts.SystemdCgroup
-		manager.Value = strconv.FormatBool(manager.Value == "systemd")
-		settings = append(settings, manager)
-	}
 	add := func(name, table, key string) {
-		if setting, ok := file.setting(name, "crio", table, key); ok {
-			settings = append(settings, setting)
+		if doc.Get("crio", table, key) == nil {
+			return
 		}
+		value := strings.Join(doc.Strings("crio", table, key), ":")
+		if name == facts.SystemdCgroup {
+			value = strconv.FormatBool(value == "systemd")
+		}
+		settings = append(settings, facts.Setting{Name: name, Value: value, Source: path, Line: doc.Line("crio", table, key)})
 	}
+	add(facts.SystemdCgroup, "runtime", "cgroup_manager")
 	add(facts.SandboxImage, "image", "pause_image")
 	add(facts.CNIConfDir, "network", "network_dir")
 	add(facts.CNIBinDirs, "network", "plugin_dirs")

@@ -13,7 +13,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
-	"kdoctor/internal/conf"
+	"kdoctor/host/internal/netfilter"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/sys/proc"
@@ -22,7 +22,7 @@ import (
 
 // firewall reads the IPv4 packet filter with nft and iptables-save, whichever are installed. It
 // lists table by table, since those of iptables and of kube-proxy can be huge.
-func (r Reader) firewall(ctx context.Context) facts.Fact[facts.Firewall] {
+func (r reader) firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 	if os.Geteuid() != 0 {
 		return facts.Missing[facts.Firewall](rootfs.OutcomeOf(os.ErrPermission))
 	}
@@ -37,7 +37,7 @@ func (r Reader) firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 			continue
 		}
 		output, err := r.listRules(ctx, "nft", "--json", "list", "table", table.family, table.name)
-		firewall.Chains = append(firewall.Chains, conf.NftChains(output)...)
+		firewall.Chains = append(firewall.Chains, netfilter.NftChains(output)...)
 		if err != nil && slices.Contains(ipv4Tables(), table) { // else it was deleted meanwhile
 			noteUnlisted(table, err)
 		}
@@ -77,13 +77,13 @@ func managerOf(chains []facts.Chain) string {
 
 // filterTable prefers iptables-save, which knows its own matches better. That refuses a table that
 // nft has written to, and its legacy form does not see nftables at all.
-func (r Reader) filterTable(ctx context.Context, inNftables bool) ([]facts.Chain, error) {
+func (r reader) filterTable(ctx context.Context, inNftables bool) ([]facts.Chain, error) {
 	inLegacy := slices.Contains(strings.Fields(r.FS.Text("/proc/net/ip_tables_names")), "filter")
 	if !inNftables && !inLegacy {
 		return nil, nil
 	}
 	saved, saveErr := r.listRules(ctx, "iptables-save", "-t", "filter")
-	chains := conf.IptablesChains(saved)
+	chains := netfilter.IptablesChains(saved)
 	if !inNftables {
 		return chains, saveErr
 	}
@@ -93,17 +93,17 @@ func (r Reader) filterTable(ctx context.Context, inNftables bool) ([]facts.Chain
 	}
 	listed, err := r.listRules(ctx, "nft", "--json", "list", "table", "ip", "filter")
 	if len(chains) == 0 {
-		return conf.NftChains(listed), err
+		return netfilter.NftChains(listed), err
 	}
 	// Both tools saw rules. The chains that iptables makes are taken from iptables-save.
-	native := slices.DeleteFunc(conf.NftChains(listed), func(chain facts.Chain) bool {
+	native := slices.DeleteFunc(netfilter.NftChains(listed), func(chain facts.Chain) bool {
 		return chain.Name == "INPUT" || chain.Name == "FORWARD" || strings.HasPrefix(chain.Name, "KUBE-")
 	})
 	return append(native, chains...), nil
 }
 
 // listRules runs a program that prints rules, and words its failure.
-func (r Reader) listRules(ctx context.Context, program string, args ...string) ([]byte, error) {
+func (r reader) listRules(ctx context.Context, program string, args ...string) ([]byte, error) {
 	path := r.FS.Which(program)
 	if path == "" {
 		return nil, errors.New(program + " is not installed")

@@ -8,18 +8,18 @@ import (
 	"kdoctor/internal/sys/rootfs"
 )
 
-// Reader reads one machine, or the files of one below a directory.
-type Reader collect.Target
+// reader reads one machine, or the files of one below a directory.
+type reader collect.Target
 
 // Machine reads the hardware, the basics of the system and the resolver, which other collectors start from.
 func Machine(target collect.Target) facts.Node {
-	r := Reader(target)
+	r := reader(target)
 	return facts.Node{Machine: r.machine(), Resolver: r.resolver()}
 }
 
 // System starts the collectors of the kernel's settings and, on a running machine, of its network.
 func System(ctx context.Context, run *collect.Run) {
-	r := Reader(run.Target)
+	r := reader(run.Target)
 	collect.Start(run, "sysctls", r.kernel).
 		Store(func(s *facts.Snapshot, kernel facts.Kernel) { s.Node.Kernel = kernel })
 	if !run.FS.Live() {
@@ -36,7 +36,7 @@ func System(ctx context.Context, run *collect.Run) {
 // Runtime starts the collectors of the container runtime and of CNI. endpoint is the kubelet's setting,
 // if it has one. If the runtime does not answer in time, the result is what its files say.
 func Runtime(ctx context.Context, run *collect.Run, endpoint string) *collect.Result[facts.Runtime] {
-	r := Reader(run.Target)
+	r := reader(run.Target)
 	configured := collect.Start(run, "the runtime's files", func() facts.Runtime { return r.runtimeOnDisk(ctx, endpoint) })
 	runtime := configured
 	if run.FS.Live() {

@@ -24,7 +24,7 @@ func Registries(
 	initImages *collect.Result[[]string],
 	cluster *collect.Result[facts.Cluster],
 ) {
-	r := Reader(run.Target)
+	r := reader(run.Target)
 	// The registries matter most when the runtime or the API server is silent, so neither is awaited for long.
 	limit := collect.FirstThird(ctx)
 	local := collect.Start(run, "images", func() imageList {
@@ -156,7 +156,7 @@ func pauseImages(names []string) []string {
 
 // strayImages finds needed images in containerd's default namespace. ctr puts them there unless told
 // otherwise, and CRI does not look there.
-func (r Reader) strayImages(ctx context.Context, runtime facts.Runtime, needed imageList) []string {
+func (r reader) strayImages(ctx context.Context, runtime facts.Runtime, needed imageList) []string {
 	if runtime.Kind != facts.Containerd || !runtime.Images.OK() {
 		return nil
 	}

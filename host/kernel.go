@@ -31,7 +31,7 @@ func sysctlKeys() map[string][]string {
 }
 
 // kernel reads the sysctls and modules that Kubernetes needs, now and at boot.
-func (r Reader) kernel() facts.Kernel {
+func (r reader) kernel() facts.Kernel {
 	kernel := facts.Kernel{
 		Sysctls:     map[string]facts.Sysctl{},
 		SysctlFiles: r.FS.Layered(systemd.Dirs("sysctl.d")...),
@@ -68,7 +68,7 @@ func (r Reader) kernel() facts.Kernel {
 }
 
 // module tests for a file that the module provides, since a built-in one is not in /proc/modules.
-func (r Reader) module(name, provided string) facts.Module {
+func (r reader) module(name, provided string) facts.Module {
 	module := facts.Module{LoadedBy: r.moduleLoadedBy(name), Blacklisted: r.moduleBlacklistedBy(name)}
 	if !r.FS.Live() {
 		for _, list := range r.FS.Glob("/lib/modules/*/modules.builtin") {
@@ -89,7 +89,7 @@ func (r Reader) module(name, provided string) facts.Module {
 // isModule follows modprobe, to which dashes and underscores are the same.
 func isModule(word, name string) bool { return strings.ReplaceAll(word, "-", "_") == name }
 
-func (r Reader) moduleLoadedBy(name string) *facts.Setting {
+func (r reader) moduleLoadedBy(name string) *facts.Setting {
 	var last *facts.Setting
 	for _, path := range append(r.FS.Layered(systemd.Dirs("modules-load.d")...), "/etc/modules") {
 		data, _ := r.FS.Read(path)
@@ -102,7 +102,7 @@ func (r Reader) moduleLoadedBy(name string) *facts.Setting {
 	return last
 }
 
-func (r Reader) moduleBlacklistedBy(name string) *facts.Setting {
+func (r reader) moduleBlacklistedBy(name string) *facts.Setting {
 	var last *facts.Setting
 	for _, path := range r.FS.Layered(systemd.Dirs("modprobe.d")...) {
 		data, _ := r.FS.Read(path)

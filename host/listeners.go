@@ -35,7 +35,7 @@ const (
 
 // listeners returns the listening sockets and their processes. It reads /proc, which unlike
 // sock_diag needs no kernel module.
-func (r Reader) listeners() []facts.Listener {
+func (r reader) listeners() []facts.Listener {
 	var listeners []facts.Listener
 	unclaimed := map[string]int{}
 	for _, row := range slices.Concat(listeningRows("/proc/net/tcp"), listeningRows("/proc/net/tcp6")) {

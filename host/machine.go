@@ -12,7 +12,7 @@ import (
 	"kdoctor/internal/sys/proc"
 )
 
-func (r Reader) machine() facts.Machine {
+func (r reader) machine() facts.Machine {
 	if !r.FS.Live() {
 		return facts.Machine{Hostname: r.FS.Text("/etc/hostname"), SwapAtBoot: r.swapAtBoot()}
 	}
@@ -36,7 +36,7 @@ func (r Reader) machine() facts.Machine {
 }
 
 // hashedMachineID is enough to find clones. systemd asks that the ID itself be kept to the machine.
-func (r Reader) hashedMachineID() string {
+func (r reader) hashedMachineID() string {
 	id := r.FS.Text("/etc/machine-id")
 	if id == "" {
 		return ""
@@ -55,7 +55,7 @@ func meminfoBytes(meminfo, name string) int64 {
 }
 
 // missingTools looks for every program that some release of kubeadm's preflight needs.
-func (r Reader) missingTools() []string {
+func (r reader) missingTools() []string {
 	var missing []string
 	for _, tool := range []string{"mount", "nsenter", "losetup", "cp", "conntrack", "iptables", "crictl"} {
 		if r.FS.Which(tool) == "" {
@@ -65,7 +65,7 @@ func (r Reader) missingTools() []string {
 	return missing
 }
 
-func (r Reader) cgroups() facts.Fact[facts.Cgroups] {
+func (r reader) cgroups() facts.Fact[facts.Cgroups] {
 	if data, file := r.FS.Read("/sys/fs/cgroup/cgroup.controllers"); file.OK() {
 		return facts.Known(facts.Cgroups{Version: 2, Controllers: strings.Fields(string(data))})
 	}

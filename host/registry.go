@@ -40,7 +40,7 @@ type registryProbes struct {
 
 // probeRegistries tries each registry the way the runtime would, through its mirrors and its proxy, and
 // asks each nameserver about the names on the way. It does not follow redirects to other hosts.
-func (r Reader) probeRegistries(ctx context.Context, hosts []string, runtime facts.Runtime, resolver facts.Resolver) registryProbes {
+func (r reader) probeRegistries(ctx context.Context, hosts []string, runtime facts.Runtime, resolver facts.Resolver) registryProbes {
 	// The facts lack the proxy's password, so the environment is read again.
 	variables, _ := proc.Environment(r.FS, runtime.Unit.Value.PID)
 	proxy := proc.ProxyOf(variables)
@@ -83,7 +83,7 @@ func describeRoute(address, via *url.URL, resolver facts.Resolver) facts.Endpoin
 	return route
 }
 
-func (r Reader) probeEndpoint(ctx context.Context, target endpoint, via *url.URL, names *lookups) facts.Probe {
+func (r reader) probeEndpoint(ctx context.Context, target endpoint, via *url.URL, names *lookups) facts.Probe {
 	transport := r.Dialer.Transport(&tls.Config{InsecureSkipVerify: target.skipVerify, RootCAs: r.rootCAs(target.cas)})
 	transport.Proxy = http.ProxyURL(via)
 	transport.DialContext = names.dial
@@ -98,7 +98,7 @@ func (r Reader) probeEndpoint(ctx context.Context, target endpoint, via *url.URL
 }
 
 // rootCAs adds a registry's own CAs to the machine's, as the runtimes do. nil stands for the machine's alone.
-func (r Reader) rootCAs(paths []string) *x509.CertPool {
+func (r reader) rootCAs(paths []string) *x509.CertPool {
 	if len(paths) == 0 {
 		return nil
 	}
@@ -114,7 +114,7 @@ func (r Reader) rootCAs(paths []string) *x509.CertPool {
 }
 
 // endpoints lists a registry's mirrors and then the registry, as the runtime tries them.
-func (r Reader) endpoints(host string, runtime facts.Runtime) []endpoint {
+func (r reader) endpoints(host string, runtime facts.Runtime) []endpoint {
 	if isLocalRegistry(host) {
 		return []endpoint{{url: "https://" + host, skipVerify: true}, {url: "http://" + host}}
 	}
@@ -148,7 +148,7 @@ func isLocalRegistry(host string) bool {
 	return name == "localhost" || addr.IsLoopback()
 }
 
-func (r Reader) hostsTOML(dir string, origin endpoint) []endpoint {
+func (r reader) hostsTOML(dir string, origin endpoint) []endpoint {
 	data, file := r.FS.Read(dir + "/hosts.toml")
 	doc, err := conf.ParseTOML(data)
 	if !file.OK() || err != nil { // containerd then falls back to Docker's layout

@@ -14,7 +14,7 @@ import (
 const maxHostNames = 500_000
 
 // resolver reads how the machine looks up names.
-func (r Reader) resolver() facts.Resolver {
+func (r reader) resolver() facts.Resolver {
 	resolvConf := rootfs.ResolvConf(r.FS, "/etc/resolv.conf")
 	return facts.Resolver{
 		ResolvConf: resolvConf,
@@ -24,7 +24,7 @@ func (r Reader) resolver() facts.Resolver {
 	}
 }
 
-func (r Reader) hosts() facts.Fact[facts.Settings] {
+func (r reader) hosts() facts.Fact[facts.Settings] {
 	data, file := r.FS.Read("/etc/hosts")
 	// Counting separators bounds the memory before anything is parsed.
 	if bytes.Count(data, []byte(" "))+bytes.Count(data, []byte("\t")) > maxHostNames {
@@ -36,7 +36,7 @@ func (r Reader) hosts() facts.Fact[facts.Settings] {
 
 // resolvConfOwner names the daemon that would overwrite an edit. Each leaves its name in the link's
 // target or in the first line.
-func (r Reader) resolvConfOwner(file facts.File) string {
+func (r reader) resolvConfOwner(file facts.File) string {
 	header, _, _ := strings.Cut(r.FS.Text(file.Path), "\n")
 	marks := file.Link + " " + header
 	switch {

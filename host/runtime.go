@@ -37,7 +37,7 @@ func knownRuntimes() []knownRuntime {
 }
 
 // runtimeOnDisk identifies the runtime and reads its configuration.
-func (r Reader) runtimeOnDisk(ctx context.Context, endpoint string) facts.Runtime {
+func (r reader) runtimeOnDisk(ctx context.Context, endpoint string) facts.Runtime {
 	var running []knownRuntime
 	for _, known := range knownRuntimes() {
 		if r.FS.Live() && socketOutcome(ctx, known.socket).OK() {
@@ -73,7 +73,7 @@ func (r Reader) runtimeOnDisk(ctx context.Context, endpoint string) facts.Runtim
 
 // chooseRuntime takes the socket that the kubelet names, else the first runtime that is running, else the
 // first that is installed. A named socket that is none of the known runtimes' has no kind.
-func (r Reader) chooseRuntime(named string, running []knownRuntime) knownRuntime {
+func (r reader) chooseRuntime(named string, running []knownRuntime) knownRuntime {
 	if named != "" {
 		var chosen knownRuntime
 		for _, known := range knownRuntimes() {
@@ -107,7 +107,7 @@ func otherSockets(chosen knownRuntime, running []knownRuntime) []string {
 }
 
 // askRuntime adds what the running runtime, its unit and its log say.
-func (r Reader) askRuntime(ctx context.Context, runtime facts.Runtime) facts.Runtime {
+func (r reader) askRuntime(ctx context.Context, runtime facts.Runtime) facts.Runtime {
 	var group task.Group
 	if runtime.Kind != "" {
 		group.Go(func() {
@@ -129,7 +129,7 @@ func (r Reader) askRuntime(ctx context.Context, runtime facts.Runtime) facts.Run
 }
 
 // proxyInEffect reads the process's environment. It names the unit's file as the source if that agrees.
-func (r Reader) proxyInEffect(pid int, configured facts.Fact[facts.Proxy]) facts.Fact[facts.Proxy] {
+func (r reader) proxyInEffect(pid int, configured facts.Fact[facts.Proxy]) facts.Fact[facts.Proxy] {
 	variables, file := proc.Environment(r.FS, pid)
 	if !file.OK() {
 		return configured
@@ -142,7 +142,7 @@ func (r Reader) proxyInEffect(pid int, configured facts.Fact[facts.Proxy]) facts
 }
 
 // shellProxy is the proxy of a login, which a systemd unit does not inherit.
-func (r Reader) shellProxy() facts.Proxy {
+func (r reader) shellProxy() facts.Proxy {
 	data, _ := r.FS.Batch(1).Read("/etc/environment")
 	variables := conf.EnvSettings("/etc/environment", data)
 	if r.FS.Live() {
@@ -156,7 +156,7 @@ func (r Reader) shellProxy() facts.Proxy {
 
 // containerdProgram returns the version of the installed binary. If that very file is running, it is asked
 // over its socket, which is quicker than starting it again.
-func (r Reader) containerdProgram(ctx context.Context, path, socket string) facts.Program {
+func (r reader) containerdProgram(ctx context.Context, path, socket string) facts.Program {
 	if r.FS.Live() && proc.RunsBinary(socketOwner(ctx, socket), path) {
 		if version, err := runningVersion(ctx, socket); err == nil {
 			return facts.Program{Path: path, Version: version}
@@ -195,4 +195,8 @@ func socketOwner(ctx context.Context, socket string) int {
 		}
 	})
 	return pid
+}
+
+func (r reader) containerdConfig(flags facts.Settings, version string) facts.RuntimeConfig {
+	return containerdConfig(Files{Read: r.FS.Batch(1).Read, Glob: r.FS.Glob}, flags, version)
 }

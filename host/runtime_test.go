@@ -14,8 +14,8 @@ import (
 	"kdoctor/internal/sys/systemd"
 )
 
-func below(t *testing.T, files map[string]string) Reader {
-	return Reader{FS: rootfs.FS{Root: fixtures.Root(t, files)}}
+func below(t *testing.T, files map[string]string) reader {
+	return reader{FS: rootfs.FS{Root: fixtures.Root(t, files)}}
 }
 
 func TestContainerdIsReadByItsOwnRules(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 )
 
 // sandboxes describes the static pods and the system add-ons. Users' own pods are left out.
-func (r Reader) sandboxes(ctx context.Context, service runtimeapi.RuntimeServiceClient) facts.Fact[[]facts.Sandbox] {
+func (r reader) sandboxes(ctx context.Context, service runtimeapi.RuntimeServiceClient) facts.Fact[[]facts.Sandbox] {
 	pods, err := service.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
 	if err != nil {
 		return facts.Missing[[]facts.Sandbox](cri.OutcomeOf(err))
@@ -67,7 +67,7 @@ func latestSystemSandboxes(items []*runtimeapi.PodSandbox) []facts.Sandbox {
 
 // containers describes the latest attempt of each container of a pod, and its latest exit. It takes the
 // attempts newest first.
-func (r Reader) containers(
+func (r reader) containers(
 	ctx context.Context, service runtimeapi.RuntimeServiceClient, podUID string, attempts []*runtimeapi.Container,
 ) []facts.Container {
 	var found []facts.Container
@@ -96,7 +96,7 @@ func (r Reader) containers(
 	return found
 }
 
-func (r Reader) describeContainer(meta *runtimeapi.ContainerMetadata, state *runtimeapi.ContainerStatus) facts.Container {
+func (r reader) describeContainer(meta *runtimeapi.ContainerMetadata, state *runtimeapi.ContainerStatus) facts.Container {
 	container := facts.Container{Name: meta.GetName(), Attempt: int(meta.GetAttempt()), Started: startTime(state)}
 	if state.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING {
 		container.Running = true
@@ -105,7 +105,7 @@ func (r Reader) describeContainer(meta *runtimeapi.ContainerMetadata, state *run
 	return container
 }
 
-func (r Reader) describeExit(state *runtimeapi.ContainerStatus) *facts.Exit {
+func (r reader) describeExit(state *runtimeapi.ContainerStatus) *facts.Exit {
 	return &facts.Exit{
 		Code:     int(state.GetExitCode()),
 		Reason:   state.GetReason(),

@@ -10,7 +10,7 @@ import (
 	"kdoctor/internal/sys/systemd"
 )
 
-func (r Reader) swap() facts.Fact[[]facts.Swap] {
+func (r reader) swap() facts.Fact[[]facts.Swap] {
 	data, file := r.FS.Read("/proc/swaps")
 	if file.State == facts.Absent { // a kernel built without swap
 		return facts.Known[[]facts.Swap](nil)
@@ -27,7 +27,7 @@ func (r Reader) swap() facts.Fact[[]facts.Swap] {
 }
 
 // swapAtBoot lists what would turn swap on at the next boot. A masked unit does not.
-func (r Reader) swapAtBoot() []facts.SwapSource {
+func (r reader) swapAtBoot() []facts.SwapSource {
 	if systemd.Masked(r.FS, "swap.target") {
 		return nil
 	}
@@ -49,7 +49,7 @@ func (r Reader) swapAtBoot() []facts.SwapSource {
 	return append(sources, r.zramSwap()...)
 }
 
-func (r Reader) zramSwap() []facts.SwapSource {
+func (r reader) zramSwap() []facts.SwapSource {
 	if !r.FS.Stat("/usr/lib/systemd/system-generators/zram-generator").Exists() {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (r Reader) zramSwap() []facts.SwapSource {
 }
 
 // zramConfigPaths returns the first main file, which a link to /dev/null can be, and then the drop-ins.
-func (r Reader) zramConfigPaths() []string {
+func (r reader) zramConfigPaths() []string {
 	var main, dropInDirs []string
 	for _, dir := range systemd.Dirs("systemd") {
 		path := dir + "/zram-generator.conf"

@@ -7,6 +7,8 @@ import (
 
 	toml "github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"kdoctor/internal/facts"
 )
 
 // TOML is a decoded file, with the positions of its tables and keys.
@@ -143,4 +145,13 @@ func (t TOML) entry(path []string) *tomlEntry {
 		}
 	}
 	return nil
+}
+
+// ParseTOMLFile parses a file that was read, and makes a syntax error the file's outcome.
+func ParseTOMLFile(data []byte, file facts.File) (TOML, facts.File) {
+	doc, err := ParseTOML(data)
+	if file.OK() && err != nil {
+		file.Outcome = Invalid(err)
+	}
+	return doc, file
 }

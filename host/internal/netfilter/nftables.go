@@ -1,4 +1,4 @@
-package conf
+package netfilter
 
 import (
 	"encoding/json"

@@ -1,9 +1,11 @@
-package conf
+// Package netfilter parses the output of iptables-save and nft --json into chains of rules.
+package netfilter
 
 import (
 	"slices"
 	"strings"
 
+	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 )
@@ -12,8 +14,8 @@ import (
 func IptablesChains(data []byte) []facts.Chain {
 	var chains []facts.Chain
 	index := map[string]int{}
-	for _, line := range Lines(data) {
-		words := Words(line)
+	for _, line := range conf.Lines(data) {
+		words := conf.Words(line)
 		if len(words) < 2 {
 			continue
 		}

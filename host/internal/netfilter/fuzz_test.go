@@ -1,4 +1,4 @@
-package conf
+package netfilter
 
 import (
 	"bytes"
@@ -7,8 +7,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"kdoctor/internal/facts"
 )
+
+func wantSame(t *testing.T, what string, want, got any) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
+}
 
 func wantSoundRules(t *testing.T, chains []facts.Chain) {
 	t.Helper()
@@ -24,13 +33,14 @@ func wantSoundRules(t *testing.T, chains []facts.Chain) {
 }
 
 func FuzzIptablesChains(f *testing.F) {
-	seed(f, "# Generated\n*filter\n:INPUT DROP [0:0]\n:zone - [0:0]\n-A INPUT -i eth+ -m comment --comment \"a \\\"b\\\" -j\" -g zone\n"+
-		"-A zone ! -s 10.0.0.0/8 -p tcp -m multiport --dports 22,80:90 --tcp-flags SYN,ACK SYN -j REJECT --reject-with tcp-reset\nCOMMIT\n")
+	f.Add([]byte("# Generated\n*filter\n:INPUT DROP [0:0]\n:zone - [0:0]\n-A INPUT -i eth+ -m comment --comment \"a \\\"b\\\" -j\" -g zone\n" +
+		"-A zone ! -s 10.0.0.0/8 -p tcp -m multiport --dports 22,80:90 --tcp-flags SYN,ACK SYN -j REJECT --reject-with tcp-reset\nCOMMIT\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		chains := IptablesChains(data)
 		wantSoundRules(t, chains)
 		// A backslash at the end of a line would escape the carriage return; iptables-save writes neither.
-		if windows, ok := withCRLF(data); ok && !bytes.ContainsAny(data, `\"'`) {
+		if !bytes.ContainsAny(data, "\r\\\"'") {
+			windows := bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n"))
 			wantSame(t, "with CRLF", chains, IptablesChains(windows))
 		}
 	})
