@@ -13,6 +13,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/conf"
+	"kdoctor/internal/conf/containerd"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/cri"
 	"kdoctor/internal/sys/proc"
@@ -198,5 +199,5 @@ func socketOwner(ctx context.Context, socket string) int {
 }
 
 func (r reader) containerdConfig(flags facts.Settings, version string) facts.RuntimeConfig {
-	return containerdConfig(Files{Read: r.FS.Batch(1).Read, Glob: r.FS.Glob}, flags, version)
+	return containerd.Config(containerd.Files{Read: r.FS.Batch(1).Read, Glob: r.FS.Glob}, flags, version)
 }

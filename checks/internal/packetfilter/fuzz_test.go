@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"kdoctor/internal/conf"
+	"kdoctor/internal/conf/netfilter"
 )
 
 func FuzzBlocks(f *testing.F) {
@@ -22,7 +22,7 @@ func FuzzBlocks(f *testing.F) {
 		exact.Source = netip.MustParseAddr("192.0.2.21")
 		exact.Destination = netip.MustParseAddr("192.0.2.11")
 		exact.In = "eth0"
-		chains := conf.IptablesChains([]byte(rules))
+		chains := netfilter.IptablesChains([]byte(rules))
 		block := Blocks(chains, exact)
 		if block == nil && Blocks(chains, vague) != nil {
 			t.Fatalf("%q is sure to block any packet, but not %+v", rules, exact)
@@ -33,7 +33,7 @@ func FuzzBlocks(f *testing.F) {
 		for i := range chains {
 			if chains[i].Hook != "" {
 				allow := fmt.Appendf(nil, ":INPUT DROP\n-A INPUT -p tcp --dport %d -j ACCEPT", port)
-				opening := conf.IptablesChains(allow)
+				opening := netfilter.IptablesChains(allow)
 				chains[i].Rules = append(opening[0].Rules, chains[i].Rules...)
 			}
 		}

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"kdoctor/internal/conf"
+	"kdoctor/internal/conf/netfilter"
 )
 
 func TestBlocks(t *testing.T) {
@@ -43,7 +43,7 @@ func TestBlocks(t *testing.T) {
 	packet := Packet{Hook: Input, Protocol: TCP, Port: 6443, Source: netip.MustParseAddr("192.0.2.21"), In: "eth0"}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			block := Blocks(conf.IptablesChains([]byte(test.rules)), packet)
+			block := Blocks(netfilter.IptablesChains([]byte(test.rules)), packet)
 			if (block != nil) != test.blocked {
 				t.Errorf("got %v for\n%s", block, test.rules)
 			}

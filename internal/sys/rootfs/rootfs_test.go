@@ -1,4 +1,4 @@
-package rootfs_test
+package rootfs
 
 import (
 	"fmt"
@@ -8,7 +8,6 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/fixtures"
-	"kdoctor/internal/sys/rootfs"
 )
 
 func must(t *testing.T, err error) {
@@ -20,7 +19,7 @@ func must(t *testing.T, err error) {
 
 func TestSymlinksStayBelowTheRoot(t *testing.T) {
 	outside := fixtures.Root(t, map[string]string{"/file": "outside", "/root/file": "inside"})
-	files := rootfs.FS{Root: outside + "/root"}
+	files := FS{Root: outside + "/root"}
 	for name, target := range map[string]string{
 		"absolute": "/file",
 		"relative": "../file",
@@ -53,7 +52,7 @@ func TestSymlinksStayBelowTheRoot(t *testing.T) {
 }
 
 func TestAFIFOIsRefusedWithoutWaitingForAWriter(t *testing.T) {
-	files := rootfs.FS{Root: t.TempDir()}
+	files := FS{Root: t.TempDir()}
 	must(t, syscall.Mkfifo(files.Root+"/fifo", 0o600))
 	if _, file := files.Read("/fifo"); file.State != facts.Invalid {
 		t.Errorf("reading gave %+v", file)
@@ -64,13 +63,13 @@ func TestAFIFOIsRefusedWithoutWaitingForAWriter(t *testing.T) {
 }
 
 func TestSizeLimits(t *testing.T) {
-	files := rootfs.FS{Root: t.TempDir()}
-	sizes := map[string]int64{"/limit": rootfs.MaxFileSize, "/over": rootfs.MaxFileSize + 1, "/half": 512 << 10}
+	files := FS{Root: t.TempDir()}
+	sizes := map[string]int64{"/limit": MaxFileSize, "/over": MaxFileSize + 1, "/half": 512 << 10}
 	for path, size := range sizes {
 		must(t, os.WriteFile(files.Root+path, nil, 0o600))
 		must(t, os.Truncate(files.Root+path, size))
 	}
-	if data, file := files.Read("/limit"); len(data) != rootfs.MaxFileSize || !file.OK() {
+	if data, file := files.Read("/limit"); len(data) != MaxFileSize || !file.OK() {
 		t.Errorf("a file at the limit gave %d bytes and %+v", len(data), file)
 	}
 
@@ -87,11 +86,11 @@ func TestSizeLimits(t *testing.T) {
 }
 
 func TestADirectoryWithTooManyEntriesIsRefused(t *testing.T) {
-	files := rootfs.FS{Root: t.TempDir()}
-	for i := range rootfs.MaxEntries {
+	files := FS{Root: t.TempDir()}
+	for i := range MaxEntries {
 		must(t, os.WriteFile(fmt.Sprintf("%s/%d", files.Root, i), nil, 0o600))
 	}
-	if paths, dir := files.List("/"); len(paths) != rootfs.MaxEntries || !dir.OK() {
+	if paths, dir := files.List("/"); len(paths) != MaxEntries || !dir.OK() {
 		t.Errorf("at the limit: got %d paths and %+v", len(paths), dir)
 	}
 	must(t, os.WriteFile(files.Root+"/more", nil, 0o600))

@@ -1,4 +1,5 @@
-package host
+// Package containerd reads and edits config.toml as each release of containerd does. Its version rules live here.
+package containerd
 
 import (
 	"cmp"
@@ -13,9 +14,9 @@ import (
 	"kdoctor/internal/release"
 )
 
-// containerdConfig reads config.toml and its imports as that release of containerd does.
-func containerdConfig(fs Files, flags facts.Settings, version string) facts.RuntimeConfig {
-	files := fs.containerdFiles(cmp.Or(flags.Value("config"), flags.Value("c"), "/etc/containerd/config.toml"))
+// Config reads config.toml and its imports as that release of containerd does.
+func Config(fs Files, flags facts.Settings, version string) facts.RuntimeConfig {
+	files := fs.withImports(cmp.Or(flags.Value("config"), flags.Value("c"), "/etc/containerd/config.toml"))
 	resolveConfigVersions(files, version)
 	handler := defaultRuntimeHandler(files, version)
 
@@ -39,7 +40,7 @@ func containerdConfig(fs Files, flags facts.Settings, version string) facts.Runt
 			clear(config.Mirrors)
 		}
 
-		own, ignored := containerdSettings(file, handler, version)
+		own, ignored := settingsOf(file, handler, version)
 		settings = append(settings, own...)
 		config.Ignored = append(config.Ignored, ignored...)
 		file.addMirrors(config.Mirrors, version)
@@ -47,12 +48,12 @@ func containerdConfig(fs Files, flags facts.Settings, version string) facts.Runt
 			disabled = append(disabled, setting)
 		}
 	}
-	config.Settings = slices.Concat(containerdDefaults(version), settings, disabled)
+	config.Settings = slices.Concat(defaults(version), settings, disabled)
 	return config
 }
 
-// containerdDefaults returns the settings that are built into a release of containerd.
-func containerdDefaults(containerd string) facts.Settings {
+// defaults returns the settings that are built into a release of containerd.
+func defaults(containerd string) facts.Settings {
 	defaults := facts.Settings{
 		{Name: facts.SystemdCgroup, Value: "false"},
 		{Name: facts.DefaultRuntime, Value: "runc"},

@@ -1,4 +1,4 @@
-package host
+package containerd
 
 import (
 	"cmp"
@@ -26,8 +26,8 @@ func defaultRuntimeHandler(files []tomlFile, containerd string) string {
 	return handler
 }
 
-// containerdSettings separates the keys that count from those written for another config version.
-func containerdSettings(file tomlFile, handler, containerd string) (facts.Settings, []facts.IgnoredSetting) {
+// settingsOf separates the keys that count from those written for another config version.
+func settingsOf(file tomlFile, handler, containerd string) (facts.Settings, []facts.IgnoredSetting) {
 	names := []string{
 		facts.SystemdCgroup, facts.LegacySystemdCgroup, facts.RuntimeType, facts.DefaultRuntime,
 		facts.SandboxImage, facts.CNIConfDir, facts.CNIBinDirs, facts.RegistryConfigPath,

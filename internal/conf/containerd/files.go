@@ -1,4 +1,4 @@
-package host
+package containerd
 
 import (
 	"cmp"
@@ -51,15 +51,15 @@ func (f tomlFile) tableInEffect(containerd, setting, handler string) int {
 }
 
 const (
-	maxContainerdFiles = 100  // that are read: the main file and its imports
-	maxImports         = 1000 // that wait to be read
+	maxFiles   = 100  // that are read: the main file and its imports
+	maxImports = 1000 // that wait to be read
 )
 
-// containerdFiles reads the main file and then its imports, breadth first, each one once.
-func (fs Files) containerdFiles(main string) []tomlFile {
+// withImports reads the main file and then its imports, breadth first, each one once.
+func (fs Files) withImports(main string) []tomlFile {
 	var files []tomlFile
 	seen := map[string]bool{}
-	for pending := []string{main}; len(pending) > 0 && len(files) < maxContainerdFiles; pending = pending[1:] {
+	for pending := []string{main}; len(pending) > 0 && len(files) < maxFiles; pending = pending[1:] {
 		path := pending[0]
 		if seen[path] {
 			continue
