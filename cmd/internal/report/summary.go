@@ -80,10 +80,11 @@ func (r Report) totals() string {
 
 // topLevel returns the findings that get a paragraph of their own, the most severe first.
 func (r Report) topLevel(verbose bool) []finding.Finding {
+	hasProblem := slices.ContainsFunc(r.Findings, finding.Finding.IsProblem)
 	var shown []finding.Finding
 	for _, status := range []finding.Status{finding.Fail, finding.Warn, finding.Unknown, finding.Pass, finding.Skip} {
 		for _, f := range r.Findings {
-			if f.Status == status && isTopLevel(f, verbose) {
+			if f.Status == status && isTopLevel(f, verbose, hasProblem) {
 				shown = append(shown, f)
 			}
 		}
@@ -91,8 +92,12 @@ func (r Report) topLevel(verbose bool) []finding.Finding {
 	return shown
 }
 
-func isTopLevel(f finding.Finding, verbose bool) bool {
-	if isQuiet(f) {
+func isTopLevel(f finding.Finding, verbose, hasProblem bool) bool {
+	if f.Status == finding.Pass {
+		// A notable pass rules out a suspect, which helps only somebody who is looking for a cause.
+		return verbose || f.Notable && hasProblem
+	}
+	if f.Status == finding.Skip {
 		return verbose || f.Notable
 	}
 	return len(f.CausedBy) == 0 // a symptom is shown below its cause
