@@ -4,7 +4,7 @@ OUT ?= bin/kdoctor
 SHELL_SCRIPTS = .ci/run scripts/dist scripts/image scripts/bench* scripts/fuzz scripts/vm/* scripts/e2e/run scripts/e2e/helpers.sh \
 	scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/rootfs/lab/*-state
 
-.PHONY: build install test fuzz lint e2e e2e-full manual dist image bench e2e-vm
+.PHONY: build install test golden fuzz lint e2e e2e-full manual dist image bench e2e-vm
 
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags grpcnotrace \
@@ -28,12 +28,16 @@ image: build
 test:
 	go test $(TESTFLAGS) ./...
 
+golden:
+	go test ./checks ./cmd/internal/cli -update
+
 fuzz:
 	scripts/fuzz $(FUZZTIME)
 
-# golangci-lint includes go vet. With the flags of `build`, it finds the dependencies already compiled.
+# With the flags of `build`, the linters find the dependencies already compiled.
 lint:
 	test -z "$$(gofmt -l . | tee /dev/stderr)"
+	CGO_ENABLED=0 go vet -trimpath -tags e2e,grpcnotrace ./...
 	CGO_ENABLED=0 GOFLAGS="$$GOFLAGS -trimpath" golangci-lint run --build-tags e2e,grpcnotrace
 	shellcheck -x $(SHELL_SCRIPTS)
 
