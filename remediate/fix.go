@@ -60,7 +60,7 @@ func (a *attempt) fixAll(ctx context.Context) error {
 		return errors.Join(err, a.unfixable())
 	}
 	if a.hasResult(fix.Refused) || a.hasResult(fix.Failed) {
-		return errors.New("not all that was chosen is mended")
+		return errors.New("not every selected fix succeeded")
 	}
 	if a.mayChange() {
 		a.supersedeUnfinished()

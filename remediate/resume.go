@@ -33,7 +33,7 @@ func (a *attempt) resume(ctx context.Context) (bool, error) {
 	case err == nil:
 		return true, a.resumeRun(ctx, run, remaining)
 	case isMove: // a new move cannot be planned from half of one
-		return true, fmt.Errorf("the move %s is unfinished, and cannot go on: %w. Take it back first: kdoctor undo %[1]s",
+		return true, fmt.Errorf("the move %s is unfinished, and cannot be resumed: %w. Undo it first: kdoctor undo %[1]s",
 			run.ID, err)
 	}
 	return false, nil
@@ -56,7 +56,7 @@ func (a *attempt) resumeRun(ctx context.Context, run *journal.Run, remaining []*
 	shown := &fix.Plan{
 		Fixes: slices.Clone(run.Fixes),
 		Steps: describe(remaining, (*step.Step).Describe),
-		Notes: []string{"This goes on with the unfinished fix " + run.ID + "."},
+		Notes: []string{"This resumes the unfinished fix " + run.ID + "."},
 	}
 	a.outcome.Fixes = shown.Fixes
 	a.outcome.Steps = shown.Steps

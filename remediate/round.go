@@ -87,7 +87,7 @@ func (a *attempt) record(p *plan.Plan) error {
 	if a.executor.run == nil {
 		run, err := journal.Create(a.options.StateDir, a.request, a.options.Gather.Credentials)
 		if err != nil {
-			return fmt.Errorf("the journal cannot be kept, so nothing was changed: %w", err)
+			return fmt.Errorf("the journal cannot be written, so nothing was changed: %w", err)
 		}
 		run.Up = a.latest.up()
 		a.executor.setRun(run)
@@ -134,7 +134,7 @@ func (a *attempt) applyAndVerify(ctx context.Context, p *plan.Plan, v verificati
 			f.Detail = "applied, but: " + remaining.Summary
 		case result.restartPending && !hasMore(now): // otherwise the next round may be what the pod needs
 			f.Result = fix.Failed
-			f.Detail = "applied, but kdoctor waited in vain for " + result.waitingFor
+			f.Detail = "applied, but kdoctor timed out waiting for " + result.waitingFor
 		default:
 			f.Result = fix.Verified
 		}
@@ -152,7 +152,7 @@ func (a *attempt) handleFailedStep(ctx context.Context, p *plan.Plan, v verifica
 		}
 	}
 	a.failPending(p, "")
-	return fmt.Errorf("%w\nThe fix is unfinished. Run it again to go on, or take it back with: kdoctor undo %s",
+	return fmt.Errorf("%w\nThe fix is unfinished. Run it again to resume, or revert it with: kdoctor undo %s",
 		err, a.outcome.Run)
 }
 

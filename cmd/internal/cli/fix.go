@@ -21,11 +21,11 @@ import (
 
 const defaultVerifyTimeout = 3 * time.Minute
 
-const fixHelp = `Mend what check found. Without arguments it only lists what it could do.
+const fixHelp = `Fix what check found. Without arguments it only lists what it could do.
 
---all takes the repairs: fixes with one right answer. Choices, such as taints
-and firewall rules, run only when named. On a terminal it shows the plan and
-asks. Every change is journalled, and "kdoctor undo" takes it back.
+--all applies the repairs: fixes with one right answer. Opt-in fixes, such as
+taints and firewall rules, run only when named. On a terminal it shows the plan
+and asks. Every change is recorded in a journal, and "kdoctor undo" reverts it.
 
 Exit status: 0 done and verified, or nothing to do; 1 something failed, was
 refused or was declined; 2 wrong usage.`
@@ -84,7 +84,7 @@ func (a *app) remediateFlags(command *cobra.Command) (*remediate.Options, *fixUI
 func (a *app) fixCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "fix [ID...]",
-		Short: "Mend what check found: plan, apply, verify",
+		Short: "Fix what check found: plan, apply, verify",
 		Long:  fixHelp,
 		Example: `  sudo kdoctor fix --all --dry-run
   sudo kdoctor fix runtime.cgroup-driver
@@ -97,12 +97,12 @@ func (a *app) fixCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVar(&request.All, "all", false, "apply every repair")
 	flags.BoolVar(&request.Taints, "taints", false, "let pods run on a control plane without workers")
-	flags.BoolVar(&request.Force, "force", false, "with --taints: even if there are workers")
+	flags.BoolVar(&request.Force, "force", false, "with --taints: even if there are workers; with --nameserver: even if it does not respond")
 	flags.StringVar(&request.Server, "server", "", "point the kubeconfigs that fail at this `URL`")
 	flags.StringVar(&request.Nameserver, "nameserver", "", "make this `IP` the machine's nameserver")
 	flags.StringVar(&request.Address, "address", "", "move a single control plane to this `IP`")
 	flags.StringSliceVar(&request.SANs, "add-san", nil, "add a `name` or IP to the API server's certificate")
-	flags.DurationVar(&options.VerifyTimeout, "wait", options.VerifyTimeout, "how long a cure may take")
+	flags.DurationVar(&options.VerifyTimeout, "wait", options.VerifyTimeout, "how long to wait for a fix to take effect")
 
 	command.RunE = func(command *cobra.Command, names []string) error {
 		request.Names = names

@@ -13,13 +13,13 @@ import (
 	"kdoctor/remediate"
 )
 
-const undoHelp = `Take back the latest fix, or a named one: files, settings and API objects.
+const undoHelp = `Revert the latest fix, or a named one: files, settings and API objects.
 It refuses to overwrite an edit made since, unless --force is given.`
 
 func (a *app) undoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "undo [RUN]",
-		Short:   "Take a fix back",
+		Short:   "Revert a fix",
 		Long:    undoHelp,
 		Example: "  sudo kdoctor undo --list\n  sudo kdoctor undo",
 		Args:    cobra.MaximumNArgs(1),
@@ -80,8 +80,8 @@ func unfinishedNotice() string {
 		return ""
 	}
 	if run.Status == fix.Undoing {
-		return fmt.Sprintf("the undo of fix %s is unfinished; `kdoctor undo %[1]s` goes on with it", run.ID)
+		return fmt.Sprintf("the undo of fix %s is unfinished; `kdoctor undo %[1]s` resumes it", run.ID)
 	}
 	command := strings.TrimSpace("kdoctor fix " + run.Request)
-	return fmt.Sprintf("fix %s is unfinished; `%s` goes on with it, and `kdoctor undo %[1]s` takes it back", run.ID, command)
+	return fmt.Sprintf("fix %s is unfinished; `%s` resumes it, and `kdoctor undo %[1]s` reverts it", run.ID, command)
 }

@@ -101,9 +101,9 @@ func (f Fix) Text(style Style, listing bool) string {
 	case listing && len(f.Remaining) == 0:
 		p.paragraph("", "", "There is nothing to fix.")
 	case listing:
-		p.paragraph("", "", "Nothing was chosen, so nothing was changed. --all takes the repairs; a choice must be named.")
+		p.paragraph("", "", "No fix was selected, so nothing was changed. --all applies the repairs; an opt-in fix must be named.")
 	case f.Changed:
-		p.paragraph("", "", "To take it back: kdoctor undo "+f.Run)
+		p.paragraph("", "", "To revert it: kdoctor undo "+f.Run)
 	case f.DryRun && len(f.Steps) > 0:
 		p.paragraph("", "", "This was a dry run: nothing was changed.")
 		return p.String()
@@ -145,7 +145,7 @@ func (p *page) remainingFinding(f finding.Finding) {
 	}
 	label := "  repair: "
 	if f.Remedy.OptIn {
-		label = "  choice: "
+		label = "  opt-in: "
 	}
 	p.paragraph(label, "", f.Remedy.Title)
 	p.verbatim("  fix: ", green, "sudo "+f.Fix.Command)

@@ -18,7 +18,7 @@ const lockName = "lock"
 func Lock(stateDir string) (unlock func(), err error) {
 	file, err := openLock(stateDir)
 	if err != nil {
-		return nil, fmt.Errorf("the journal cannot be kept, so nothing was changed: %w", err)
+		return nil, fmt.Errorf("the journal cannot be written, so nothing was changed: %w", err)
 	}
 	// A record lock, unlike flock, can be tested without being taken.
 	if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {

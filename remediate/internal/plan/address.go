@@ -79,7 +79,7 @@ func (p *planner) canMove(move step.Move) error {
 	case p.node.Manifest(facts.EtcdServer) == nil:
 		return errors.New("this cluster's etcd is external. " + manualMove)
 	case !p.node.Runtime.CRI.OK():
-		return errors.New("the runtime does not answer; mend that first")
+		return errors.New("the container runtime is not responding; fix that first")
 	case slices.ContainsFunc(p.node.Manifests, func(m facts.Manifest) bool { return m.Shadowed }):
 		return errors.New("a static pod is defined twice; run kdoctor fix manifest.duplicate first")
 	}

@@ -35,7 +35,7 @@ func (p *planner) setKubeletKey(key []string, value string) error {
 		file = setting.Source
 	}
 	if file == facts.KubeletConfigFile {
-		p.note("kubeadm upgrade writes %s anew. To keep %s, set it in the kubelet-config ConfigMap too, "+
+		p.note("kubeadm upgrade overwrites %s. To keep %s, set it in the kubelet-config ConfigMap too, "+
 			"or in a kubeadm patch for this node.", file, key[0])
 	}
 	return p.files.Edit(file, func(data []byte) ([]byte, error) { return conf.SetYAML(data, key, value) })
@@ -76,7 +76,7 @@ func (p *planner) addKubeletFlag(word string) error {
 
 func (p *planner) removeKubeletFlag(flag facts.Setting) error {
 	if strings.HasPrefix(flag.Source, "/usr/") || strings.HasPrefix(flag.Source, "/lib/") {
-		p.note("%s belongs to a package, which may write it anew.", flag.Source)
+		p.note("%s belongs to a package, which may overwrite it.", flag.Source)
 	}
 	err := p.files.Edit(flag.Source, func(data []byte) ([]byte, error) {
 		return conf.RemoveFlagText(data, flag.Line, flag.Name)

@@ -124,7 +124,7 @@ func (p *planner) extendNoProxy(entries []string) error {
 	runtime := p.node.Runtime
 	list := strings.Trim(runtime.Proxy.Value.NoProxy+","+strings.Join(entries, ","), ",")
 	if strings.ContainsAny(list, "\"\\\n") {
-		return errors.New("NO_PROXY holds characters that kdoctor cannot write back")
+		return errors.New("NO_PROXY contains characters that kdoctor cannot write back")
 	}
 	unit := runtime.Kind + ".service"
 	dropInDir := "/etc/systemd/system/" + unit + ".d/"

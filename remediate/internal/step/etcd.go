@@ -73,7 +73,7 @@ func openEtcdData(dir string) (*bbolt.DB, error) {
 	options := &bbolt.Options{ReadOnly: true, Timeout: etcdLockTimeout}
 	db, err := bbolt.Open(filepath.Join(dir, "member", "snap", "db"), 0o600, options)
 	if err != nil {
-		return nil, fmt.Errorf("etcd neither answers nor lets go of its data in %s: %w", dir, err)
+		return nil, fmt.Errorf("etcd is not responding, and its data in %s cannot be opened: %w", dir, err)
 	}
 	return db, nil
 }

@@ -102,7 +102,7 @@ func (e *FileEdit) conflict(files safefile.FS) error {
 		return err
 	}
 	if !safefile.Same(current, e.Before) && !safefile.Same(current, e.After) {
-		return fmt.Errorf("%s has been changed by somebody else", e.Path)
+		return fmt.Errorf("%s has been changed by someone else", e.Path)
 	}
 	return nil
 }

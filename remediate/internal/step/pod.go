@@ -79,7 +79,7 @@ type PodRecreation struct {
 
 func (r *PodRecreation) describe() fix.Description {
 	return fix.Description{
-		Text:     "Delete the pods labelled " + r.App + ", so that their controller makes new ones",
+		Text:     "Delete the pods labeled " + r.App + ", so that their controller creates new ones",
 		Restarts: r.App,
 	}
 }

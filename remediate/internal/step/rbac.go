@@ -78,7 +78,7 @@ func (e *ObjectEdit) undo(ctx context.Context, t *Target) error {
 	}
 	for _, field := range []string{"rules", "subjects", "roleRef"} {
 		if !reflect.DeepEqual(current.Object[field], e.Create[field]) && !t.Force {
-			return fmt.Errorf("%s %s has been changed by somebody else", e.Kind, e.Name)
+			return fmt.Errorf("%s %s has been changed by someone else", e.Kind, e.Name)
 		}
 	}
 	err = client.Delete(ctx, ref)

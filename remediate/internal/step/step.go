@@ -165,5 +165,5 @@ func (s *Step) DescribeUndo() fix.Description {
 	case s.File != nil:
 		return s.File.describeUndo()
 	}
-	return fix.Description{Text: "Take back: " + description.Text, Restarts: description.Restarts}
+	return fix.Description{Text: "Revert: " + description.Text, Restarts: description.Restarts}
 }
