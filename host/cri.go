@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"kdoctor/internal/conf"
+	"kdoctor/internal/conf/containerd"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/release"
@@ -144,7 +144,7 @@ func describeCRI(state *runtimeapi.StatusResponse, version string) facts.CRI {
 	}
 	if handler, ok := config.Containerd.Runtimes[config.Containerd.DefaultRuntimeName]; ok {
 		info.CgroupDriver = "cgroupfs"
-		if handler.Options[conf.CgroupOption(handler.Options, release.Major(version))] == true {
+		if handler.Options[containerd.CgroupOption(handler.Options, release.Major(version))] == true {
 			info.CgroupDriver = "systemd"
 		}
 	}

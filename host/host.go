@@ -63,7 +63,7 @@ func Disks(ctx context.Context, run *collect.Run, node *facts.Node, runtime *col
 			if path == "" {
 				return
 			}
-			if disk, ok := rootfs.Disk(run.FS, signal, path); ok {
+			if disk, ok := rootfs.Disk(signal, path); ok {
 				disks = append(disks, disk)
 			}
 		}

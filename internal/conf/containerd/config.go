@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/release"
@@ -26,7 +25,7 @@ func Config(fs Files, flags facts.Settings, version string) facts.RuntimeConfig 
 		if rejection, rejected := file.rejection(version); rejected {
 			file.Outcome = rejection
 		}
-		runtimePlugin, _ := conf.CRIPlugins(file.Version)
+		runtimePlugin, _ := criPlugins(file.Version)
 		file.HasCRI = file.doc.Get("plugins", runtimePlugin) != nil
 		config.Files = append(config.Files, file.ConfigFile)
 

@@ -47,7 +47,7 @@ func (f tomlFile) setting(name string, key ...string) (facts.Setting, bool) {
 
 // tableInEffect returns the config version in whose table the file's setting counts.
 func (f tomlFile) tableInEffect(containerd, setting, handler string) int {
-	return conf.TableInEffect(f.mergedWith, containerd, f.Version, setting, handler)
+	return tableInEffect(f.mergedWith, containerd, f.Version, setting, handler)
 }
 
 const (

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/release"
@@ -18,7 +17,7 @@ func defaultRuntimeHandler(files []tomlFile, containerd string) string {
 	handler := "runc"
 	for _, file := range files {
 		table := file.tableInEffect(containerd, facts.DefaultRuntime, "")
-		key := conf.ContainerdKey(table, facts.DefaultRuntime, "")
+		key := settingKey(table, facts.DefaultRuntime, "")
 		if name := strings.Join(file.doc.Strings(key...), ""); name != "" {
 			handler = name
 		}
@@ -60,12 +59,12 @@ func settingsOf(file tomlFile, handler, containerd string) (facts.Settings, []fa
 // keyAsWritten returns a setting's key in the table of a config version. Where containerd accepts
 // several keys for one setting, it is the one that takes effect in this file.
 func (f tomlFile) keyAsWritten(version int, name, handler, containerd string) []string {
-	key := conf.ContainerdKey(version, name, handler)
+	key := settingKey(version, name, handler)
 	last := len(key) - 1
 	switch {
 	case name == facts.SystemdCgroup:
 		options, _ := f.doc.Get(key[:last]...).(map[string]any)
-		key[last] = cmp.Or(conf.CgroupOption(options, release.Major(containerd)), name)
+		key[last] = cmp.Or(CgroupOption(options, release.Major(containerd)), name)
 	case name == facts.CNIBinDirs && version == 3:
 		if binDir, _ := f.setting(name, key...); binDir.Value == "" {
 			key[last] = facts.CNIBinDirs // the list bin_dirs, in place of bin_dir
@@ -95,7 +94,7 @@ func (f tomlFile) misspelledCgroupOptions(inEffect []string) []facts.IgnoredSett
 
 // addMirrors adds the endpoints of the file's registry.mirrors table, by registry host.
 func (f tomlFile) addMirrors(mirrors map[string][]string, containerd string) {
-	_, imagePlugin := conf.CRIPlugins(f.tableInEffect(containerd, facts.RegistryConfigPath, ""))
+	_, imagePlugin := criPlugins(f.tableInEffect(containerd, facts.RegistryConfigPath, ""))
 	hosts, _ := f.doc.Get("plugins", imagePlugin, "registry", "mirrors").(map[string]any)
 	for host := range hosts {
 		for _, endpoint := range f.doc.Strings("plugins", imagePlugin, "registry", "mirrors", host, "endpoint") {
@@ -107,7 +106,7 @@ func (f tomlFile) addMirrors(mirrors map[string][]string, containerd string) {
 // disabledCRI returns the file's disabled_plugins, if that list has a plugin that CRI needs.
 func (f tomlFile) disabledCRI() (facts.Setting, bool) {
 	plugins := f.doc.Strings(facts.DisabledCRI)
-	if !slices.ContainsFunc(plugins, conf.IsCRIPlugin) {
+	if !slices.ContainsFunc(plugins, IsCRIPlugin) {
 		return facts.Setting{}, false
 	}
 	return facts.Setting{

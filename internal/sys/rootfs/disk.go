@@ -8,7 +8,7 @@ import (
 )
 
 // Disk measures the file system that path is on, or would be on once it is created.
-func Disk(_ FS, signal, path string) (facts.Disk, bool) {
+func Disk(signal, path string) (facts.Disk, bool) {
 	var stat syscall.Statfs_t
 	dir := path
 	for syscall.Statfs(dir+"/", &stat) != nil {

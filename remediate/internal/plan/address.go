@@ -110,7 +110,7 @@ func (p *planner) backUpEtcd() error {
 	}
 	needed := sizeOfTree(dataDir) + backupMarginBytes
 	// The state directory is a real path, not one below the root.
-	if disk, ok := rootfs.Disk(rootfs.FS{}, "", p.StateDir); ok && disk.FreeBytes < needed {
+	if disk, ok := rootfs.Disk("", p.StateDir); ok && disk.FreeBytes < needed {
 		return fmt.Errorf("a copy of etcd's data needs %d MiB in %s, which has %d MiB free",
 			needed>>20, p.StateDir, disk.FreeBytes>>20)
 	}

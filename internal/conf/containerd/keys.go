@@ -1,16 +1,17 @@
-package conf
+package containerd
 
 import (
 	"maps"
 	"slices"
 	"strings"
 
+	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/release"
 )
 
-// CRIPlugins returns the names under which containerd's CRI settings live in a config version.
-func CRIPlugins(version int) (runtime, images string) {
+// criPlugins returns the names under which containerd's CRI settings live in a config version.
+func criPlugins(version int) (runtime, images string) {
 	switch version {
 	case 1:
 		return "cri", "cri"
@@ -20,10 +21,10 @@ func CRIPlugins(version int) (runtime, images string) {
 	return "io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images"
 }
 
-// ContainerdKey returns where a setting is written in a config version, for a runtime handler.
+// settingKey returns where a setting is written in a config version, for a runtime handler.
 // For the plugin directories it returns bin_dir; the list bin_dirs sits beside it.
-func ContainerdKey(version int, setting, handler string) []string {
-	runtime, images := CRIPlugins(version)
+func settingKey(version int, setting, handler string) []string {
+	runtime, images := criPlugins(version)
 	handlerTable := []string{"plugins", runtime, "containerd", "runtimes", handler}
 	switch setting {
 	case facts.SystemdCgroup:
@@ -49,10 +50,10 @@ func ContainerdKey(version int, setting, handler string) []string {
 	return []string{setting}
 }
 
-// TableInEffect returns the config version in whose table a file's setting counts. containerd 2
+// tableInEffect returns the config version in whose table a file's setting counts. containerd 2
 // always reads the newest tables, and copies the older ones into them unless the file has its
 // highest version. docs are the files that it copies together.
-func TableInEffect(docs []TOML, containerd string, version int, setting, handler string) int {
+func tableInEffect(docs []conf.TOML, containerd string, version int, setting, handler string) int {
 	own := min(version, 3) // later config versions have the tables of version 3
 	if release.Major(containerd) < 2 {
 		return own
@@ -87,8 +88,8 @@ func tablesByPrecedence(containerd string, version int, setting string) []int {
 
 // tableDefines reports whether the table of a config version decides a setting. containerd copies
 // all runtime handlers or none, and likewise the registry settings.
-func tableDefines(docs []TOML, table int, setting, handler string) bool {
-	key := ContainerdKey(table, setting, handler)
+func tableDefines(docs []conf.TOML, table int, setting, handler string) bool {
+	key := settingKey(table, setting, handler)
 	switch setting {
 	case facts.SystemdCgroup, facts.RuntimeType:
 		key = key[:4] // plugins.PLUGIN.containerd.runtimes
@@ -102,8 +103,8 @@ func tableDefines(docs []TOML, table int, setting, handler string) bool {
 	return anyHasKey(docs, key...)
 }
 
-func anyHasKey(docs []TOML, key ...string) bool {
-	return slices.ContainsFunc(docs, func(doc TOML) bool { return doc.Get(key...) != nil })
+func anyHasKey(docs []conf.TOML, key ...string) bool {
+	return slices.ContainsFunc(docs, func(doc conf.TOML) bool { return doc.Get(key...) != nil })
 }
 
 // CgroupOption returns the spelling of SystemdCgroup that takes effect among runc's options, or "".
