@@ -3,6 +3,7 @@ package checks
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/internal/facts"
@@ -31,6 +32,10 @@ func (m *MultiNode) AddUnreachable(target, reason string) {
 
 // Add runs the checks of a single node on its snapshot. The target is how the user named the node.
 func (m *MultiNode) Add(target string, snapshot *facts.Snapshot) {
+	if slices.Contains(snapshot.LostCollectors(), facts.FromNodeFiles) { // not even its name is known
+		m.AddUnreachable(target, strings.Join(snapshot.Unfinished, "; "))
+		return
+	}
 	v := check.NewView(snapshot)
 	member := newMember(target, v)
 	for _, other := range m.members {
@@ -108,6 +113,9 @@ func (m *MultiNode) Run(options Options) []finding.Finding {
 
 // compare runs the checks that compare nodes with one another.
 func compare(members []*check.Member) []finding.Finding {
+	if len(members) == 0 {
+		return nil
+	}
 	var findings []finding.Finding
 	for _, c := range All() {
 		if c.Compare == nil {

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -19,6 +20,7 @@ func networkPeers() Check {
 			a sample of kubelets. etcd.members covers etcd. UDP tunnels such as VXLAN are not tested.`,
 		ManualFix: `Open the port, on the node or in the cloud's security group.`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Peers,
 		Run:       checkPeers,
 	}
 }

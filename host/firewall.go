@@ -48,9 +48,6 @@ func (r reader) firewall(ctx context.Context) facts.Fact[facts.Firewall] {
 	if err != nil {
 		noteUnlisted(filter, err)
 	}
-	if ctx.Err() != nil {
-		return facts.Missing[facts.Firewall](facts.Outcome{State: facts.TimedOut, Error: "listing the rules timed out"})
-	}
 	firewall.Manager = managerOf(firewall.Chains)
 	return facts.Known(firewall)
 }

@@ -20,16 +20,16 @@ func Machine(target collect.Target) facts.Node {
 // System starts the collectors of the kernel's settings and, on a running machine, of its network.
 func System(ctx context.Context, run *collect.Run) {
 	r := reader(run.Target)
-	collect.Start(run, "sysctls", r.kernel).
+	collect.Start(run, facts.FromSysctls, r.kernel).
 		Store(func(s *facts.Snapshot, kernel facts.Kernel) { s.Node.Kernel = kernel })
 	if !run.FS.Live() {
 		return
 	}
-	collect.Start(run, "the firewall", func() facts.Fact[facts.Firewall] { return r.firewall(ctx) }).
+	collect.Exec(ctx, run, facts.FromFirewall, func() facts.Fact[facts.Firewall] { return r.firewall(ctx) }).
 		Store(func(s *facts.Snapshot, firewall facts.Fact[facts.Firewall]) { s.Node.Firewall = firewall })
-	collect.Start(run, "addresses and routes", network).
+	collect.Start(run, facts.FromNetlink, network).
 		Store(func(s *facts.Snapshot, network facts.Fact[facts.Network]) { s.Node.Network = network })
-	collect.Start(run, "listening sockets", r.listeners).
+	collect.Start(run, facts.FromListeners, r.listeners).
 		Store(func(s *facts.Snapshot, listeners []facts.Listener) { s.Node.Network.Value.Listeners = listeners })
 }
 
@@ -37,11 +37,19 @@ func System(ctx context.Context, run *collect.Run) {
 // if it has one. If the runtime does not answer in time, the result is what its files say.
 func Runtime(ctx context.Context, run *collect.Run, endpoint string) *collect.Result[facts.Runtime] {
 	r := reader(run.Target)
-	configured := collect.Start(run, "the runtime's files", func() facts.Runtime { return r.runtimeOnDisk(ctx, endpoint) })
+	configured := collect.Exec(ctx, run, facts.FromRuntimeFiles, func() facts.Runtime {
+		return r.runtimeOnDisk(ctx, endpoint)
+	})
 	runtime := configured
 	if run.FS.Live() {
-		runtime = collect.Start(run, "the container runtime", func() facts.Runtime {
-			return r.askRuntime(ctx, configured.Wait())
+		runtime = collect.Try(run, facts.FromRuntime, func() (facts.Runtime, bool) {
+			onDisk, found := configured.Get()
+			if !found {
+				return onDisk, false
+			}
+			watch := run.Stopwatch()
+			running := r.askRuntime(ctx, onDisk)
+			return running, !watch.CutShort(ctx)
 		}).OrElse(configured)
 	}
 	runtime.Store(func(s *facts.Snapshot, runtime facts.Runtime) {
@@ -49,7 +57,7 @@ func Runtime(ctx context.Context, run *collect.Run, endpoint string) *collect.Re
 		runtime.Images.Value = pauseImages(runtime.Images.Value)
 		s.Node.Runtime = runtime
 	})
-	collect.Start(run, "the CNI configuration", func() facts.CNI { return r.cni(runtime.Wait()) }).
+	collect.Start(run, facts.FromCNI, func() facts.CNI { return r.cni(runtime.Wait()) }).
 		Store(func(s *facts.Snapshot, cni facts.CNI) { s.Node.CNI = cni })
 	return runtime
 }
@@ -57,7 +65,7 @@ func Runtime(ctx context.Context, run *collect.Run, endpoint string) *collect.Re
 // Disks starts to measure the file systems that the kubelet watches for eviction.
 func Disks(ctx context.Context, run *collect.Run, node *facts.Node, runtime *collect.Result[facts.Runtime]) {
 	limit := collect.FirstThird(ctx)
-	collect.Start(run, "disks", func() []facts.Disk {
+	collect.Start(run, facts.FromDisks, func() []facts.Disk {
 		var disks []facts.Disk
 		measure := func(signal, path string) {
 			if path == "" {

@@ -27,27 +27,39 @@ func Registries(
 	r := reader(run.Target)
 	// The registries matter most when the runtime or the API server is silent, so neither is awaited for long.
 	limit := collect.FirstThird(ctx)
-	local := collect.Start(run, "images", func() imageList {
+	local := collect.Start(run, facts.FromImages, func() imageList {
 		return localImages(node, runtime.WaitUntil(limit), initImages.Wait())
 	})
-	all := collect.Start(run, "images", func() imageList {
+	all := collect.Start(run, facts.FromImages, func() imageList {
 		return local.Wait().withAddons(node.Name, cluster.WaitUntil(limit).Pods.Value)
 	}).Store(func(s *facts.Snapshot, needed imageList) { s.Node.Images = needed.marked(runtime.Wait().Images) })
 
-	collect.Start(run, "nameservers and registries", func() registryProbes {
-		return r.probeRegistries(ctx, local.Wait().registries(), runtime.WaitUntil(limit), node.Resolver)
+	probeAll := func(hosts []string) (registryProbes, bool) {
+		known := runtime.WaitUntil(limit)
+		watch := run.Stopwatch()
+		probes := r.probeRegistries(ctx, hosts, known, node.Resolver)
+		probes.withoutEnvironment = len(hosts) > 0 && known.CRI.State == facts.NotCollected
+		return probes, len(hosts) == 0 || !watch.CutShort(ctx)
+	}
+	collect.Try(run, facts.FromRegistries, func() (registryProbes, bool) {
+		return probeAll(local.Wait().registries())
 	}).Store(storeRegistries)
-	collect.Start(run, "nameservers and registries", func() registryProbes {
+	collect.Try(run, facts.FromRegistries, func() (registryProbes, bool) {
 		probed := local.Wait().registries()
 		rest := slices.DeleteFunc(all.Wait().registries(), func(host string) bool { return slices.Contains(probed, host) })
-		return r.probeRegistries(ctx, rest, runtime.WaitUntil(limit), node.Resolver)
+		return probeAll(rest)
 	}).Store(storeRegistries)
 
-	collect.Start(run, "ctr", func() []string { return r.strayImages(ctx, runtime.Wait(), all.Wait()) }).
+	collect.Try(run, facts.FromCtr, func() ([]string, bool) { return r.strayImages(ctx, runtime.Wait(), all.Wait()) }).
 		Store(func(s *facts.Snapshot, stray []string) { s.Node.Runtime.StrayImages = stray })
 }
 
 func storeRegistries(s *facts.Snapshot, probes registryProbes) {
+	// The runtime was slow to name its process, so the probes did not take its way.
+	if probes.withoutEnvironment && s.Node.Runtime.CRI.OK() && s.Node.Runtime.Proxy.Value.Set() {
+		s.MarkUnfinished(facts.FromRegistries, collect.TimedOut)
+		return
+	}
 	s.Node.Registries = append(s.Node.Registries, probes.registries...)
 	// Behind one proxy, both batches of registries ask for the same name.
 	answers := slices.Concat(s.Node.Resolver.Answers, probes.answers)
@@ -156,16 +168,17 @@ func pauseImages(names []string) []string {
 
 // strayImages finds needed images in containerd's default namespace. ctr puts them there unless told
 // otherwise, and CRI does not look there.
-func (r reader) strayImages(ctx context.Context, runtime facts.Runtime, needed imageList) []string {
+func (r reader) strayImages(ctx context.Context, runtime facts.Runtime, needed imageList) (stray []string, finished bool) {
 	if runtime.Kind != facts.Containerd || !runtime.Images.OK() {
-		return nil
+		return nil, true
 	}
 	anyMissing := slices.ContainsFunc(needed.marked(runtime.Images), func(image facts.Image) bool { return !image.Present.Value })
 	ctr := r.FS.Which("ctr")
 	if !anyMissing || ctr == "" {
-		return nil
+		return nil, true
 	}
 	// Without the list, the image is merely reported as missing.
 	output, _ := proc.Output(ctx, ctr, "--address", runtime.Socket, "--namespace", "default", "images", "list", "--quiet")
-	return slices.DeleteFunc(strings.Fields(string(output)), func(name string) bool { return !needed.has(name) })
+	stray = slices.DeleteFunc(strings.Fields(string(output)), func(name string) bool { return !needed.has(name) })
+	return stray, !collect.Expired(ctx)
 }

@@ -34,8 +34,9 @@ type endpoint struct {
 }
 
 type registryProbes struct {
-	registries []facts.Registry
-	answers    []facts.DNSAnswer
+	registries         []facts.Registry
+	answers            []facts.DNSAnswer
+	withoutEnvironment bool // they were made before the runtime's process was known
 }
 
 // probeRegistries tries each registry the way the runtime would, through its mirrors and its proxy, and

@@ -25,14 +25,14 @@ import (
 func Kubeadm(ctx context.Context, run *collect.Run, files *Files) *collect.Result[[]string] {
 	initialized := files.Node.Initialized()
 	joining := files.Join.Endpoint != ""
-	kubeadm := collect.Start(run, "kubeadm version", func() facts.Program {
+	kubeadm := collect.Exec(ctx, run, facts.FromKubeadmVersion, func() facts.Program {
 		if initialized && !joining {
 			return files.Node.Kubeadm
 		}
 		return proc.ProgramVersion(ctx, run.FS, files.Node.Kubeadm.Path, "version", "-o", "short")
 	}).Store(func(s *facts.Snapshot, program facts.Program) { s.Node.Kubeadm = program })
 
-	return collect.Start(run, "kubeadm config images list", func() []string {
+	return collect.Exec(ctx, run, facts.FromKubeadmImages, func() []string {
 		if initialized || joining || kubeadm.Wait().Version == "" {
 			return nil
 		}

@@ -19,23 +19,23 @@ func Probe(ctx context.Context, run *collect.Run, files *Files, cluster *collect
 	r := reader(run.Target)
 	node := &files.Node
 
-	collect.Start(run, "certificates", func() []facts.KeyPair { return r.pki(node) }).
+	collect.Start(run, facts.FromCertificates, func() []facts.KeyPair { return r.pki(node) }).
 		Store(func(s *facts.Snapshot, pairs []facts.KeyPair) { s.Node.PKI = pairs })
-	collect.Start(run, "certificates", func() facts.Fact[bool] { return r.signingKeyFits(node) }).
+	collect.Start(run, facts.FromCertificates, func() facts.Fact[bool] { return r.signingKeyFits(node) }).
 		Store(func(s *facts.Snapshot, fits facts.Fact[bool]) { s.Node.SigningKeyFits = fits })
 	if !run.FS.Live() {
 		return
 	}
 
-	collect.Start(run, "the API server", func() []facts.Kubeconfig { return r.probeKubeconfigs(ctx, files) }).
+	collect.Ask(ctx, run, facts.FromKubeconfigs, func() []facts.Kubeconfig { return r.probeKubeconfigs(ctx, files) }).
 		Store(func(s *facts.Snapshot, probed []facts.Kubeconfig) { s.Node.Kubeconfigs = probed })
-	collect.Start(run, "etcd", func() facts.Etcd { return r.etcd(ctx, node) }).
+	collect.Ask(ctx, run, facts.FromEtcd, func() facts.Etcd { return r.etcd(ctx, node) }).
 		Store(func(s *facts.Snapshot, etcd facts.Etcd) { s.Node.Etcd = etcd })
 	startKubelet(ctx, run, node, cluster)
 	startStaticPodHealth(ctx, run, node)
 	startServices(ctx, run, files, cluster)
 	if files.Join.Endpoint != "" {
-		collect.Start(run, "the cluster to join", func() *facts.Join { return r.discover(ctx, files.Join) }).
+		collect.Ask(ctx, run, facts.FromJoin, func() *facts.Join { return r.discover(ctx, files.Join) }).
 			Store(func(s *facts.Snapshot, join *facts.Join) { s.Intent.Join = join })
 	}
 }
@@ -47,19 +47,19 @@ type kubeletLogs struct {
 func startKubelet(ctx context.Context, run *collect.Run, node *facts.Node, cluster *collect.Result[facts.Cluster]) {
 	r := reader(run.Target)
 	limit := collect.FirstThird(ctx)
-	collect.Start(run, "kubelet --version", func() facts.Program {
+	collect.Exec(ctx, run, facts.FromKubeletVersion, func() facts.Program {
 		return r.kubeletProgram(ctx, node, cluster.WaitUntil(limit))
 	}).Store(func(s *facts.Snapshot, program facts.Program) { s.Node.Kubelet.Program = program })
 	if !node.Initialized() { // until then the kubelet is expected to crash
 		return
 	}
 
-	collect.Start(run, "the kubelet", func() facts.Probe { return r.kubeletHealth(ctx, node.Kubelet.Settings) }).
+	collect.Ask(ctx, run, facts.FromKubelet, func() facts.Probe { return r.kubeletHealth(ctx, node.Kubelet.Settings) }).
 		Store(func(s *facts.Snapshot, health facts.Probe) { s.Node.Kubelet.Health = health })
 	if os.Geteuid() != 0 {
 		return
 	}
-	collect.Start(run, "the kubelet's journal", func() kubeletLogs {
+	collect.Exec(ctx, run, facts.FromKubeletJournal, func() kubeletLogs {
 		running, exited := systemd.Journal(ctx, run.FS, node.Kubelet.Unit.Value)
 		return kubeletLogs{running: running, exited: exited}
 	}).Store(func(s *facts.Snapshot, logs kubeletLogs) {
@@ -89,7 +89,7 @@ func startStaticPodHealth(ctx context.Context, run *collect.Run, node *facts.Nod
 		if address == "" {
 			continue
 		}
-		collect.Start(run, component.Name, func() facts.Probe { return run.Dialer.Health(ctx, address) }).
+		collect.Ask(ctx, run, facts.FromStaticPods, func() facts.Probe { return run.Dialer.Health(ctx, address) }).
 			Store(func(s *facts.Snapshot, health facts.Probe) {
 				s.Node.Components = slices.Clone(s.Node.Components) // collectors may still read the original
 				s.Node.Components[i].Health = health

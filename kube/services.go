@@ -3,9 +3,9 @@ package kube
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,60 +15,39 @@ import (
 	"kdoctor/internal/sys/task"
 )
 
-// minProbeTime lets a lost packet be sent again. With less, silence proves nothing about the peer.
-const minProbeTime = 1500 * time.Millisecond
-
 // serviceProbes is what the addresses that the cluster hands to its pods and nodes answer.
 type serviceProbes struct {
 	api, dns facts.Probe
 	servers  map[string]facts.Probe
-	cutShort bool // some of them were dropped, for lack of time
 }
 
 func startServices(ctx context.Context, run *collect.Run, files *Files, cluster *collect.Result[facts.Cluster]) {
-	const name = "the cluster's Services"
-	collect.Start(run, name, func() serviceProbes {
-		return reader(run.Target).probeServices(ctx, files, cluster.Wait())
+	collect.Try(run, facts.FromServices, func() (serviceProbes, bool) {
+		// These probes start last, so a slow API server may have used up their time.
+		known := cluster.Wait()
+		watch := run.Stopwatch()
+		probes := reader(run.Target).probeServices(ctx, files, known)
+		return probes, !probes.anyUnanswered() || !watch.CutShort(ctx)
 	}).Store(func(s *facts.Snapshot, probes serviceProbes) {
 		s.Cluster.APIService = probes.api
 		s.Cluster.DNSQuery = probes.dns
 		s.Cluster.Servers = probes.servers
-		if probes.cutShort {
-			s.Unfinished = append(s.Unfinished, collect.TimedOut(name))
-		}
 	})
 }
 
 func (r reader) probeServices(ctx context.Context, files *Files, cluster facts.Cluster) serviceProbes {
-	// These probes start last, so a slow API server or kubelet may have used up their time.
-	deadline, _ := ctx.Deadline()
-	late := time.Until(deadline) < minProbeTime
-
 	var probes serviceProbes
 	var group task.Group
 	group.Go(func() { probes.api = r.probeAPIService(ctx, &files.Node, cluster) })
 	group.Go(func() { probes.dns = r.probeDNSService(ctx, &files.Node, cluster) })
 	group.Go(func() { probes.servers = r.probeAdvertisedServers(ctx, files, cluster) })
 	group.Wait()
-	if late {
-		probes.dropTimeouts()
-	}
 	return probes
 }
 
-func (p *serviceProbes) dropTimeouts() {
-	unlessTimeout := func(result facts.Probe) facts.Probe {
-		if result.Result != facts.Timeout {
-			return result
-		}
-		p.cutShort = true
-		return facts.Probe{}
-	}
-	p.api = unlessTimeout(p.api)
-	p.dns = unlessTimeout(p.dns)
-	for server, result := range p.servers {
-		p.servers[server] = unlessTimeout(result)
-	}
+func (p serviceProbes) anyUnanswered() bool {
+	all := append(slices.Collect(maps.Values(p.servers)), p.api, p.dns)
+	return slices.ContainsFunc(all, facts.Probe.NoAnswer)
 }
 
 // routesServices is false while the node may lack kube-proxy's rules. A packet for a Service would

@@ -2,9 +2,12 @@ package kube
 
 import (
 	"context"
+	"slices"
 	"testing"
 
+	"kdoctor/internal/facts"
 	"kdoctor/internal/fixtures"
+	"kdoctor/internal/sys/collect"
 )
 
 func TestAServiceThatGotNoTimeIsNotCalledSilent(t *testing.T) {
@@ -14,8 +17,15 @@ func TestAServiceThatGotNoTimeIsNotCalledSilent(t *testing.T) {
 	expired, cancel := context.WithTimeout(t.Context(), 0)
 	defer cancel()
 
-	probes := reader{}.probeServices(expired, &Files{Node: healthy.Node}, healthy.Cluster)
-	if probes.api.Failed() || probes.dns.Failed() || !probes.cutShort {
-		t.Errorf("got %+v", probes)
+	run := collect.NewRun(collect.Target{}, t.Context().Done())
+	cluster := collect.Start(run, facts.FromAPI, func() facts.Cluster { return healthy.Cluster })
+	startServices(expired, run, &Files{Node: healthy.Node}, cluster)
+	var got facts.Snapshot
+	run.Finish(&got)
+	if got.Cluster.APIService.Failed() || got.Cluster.DNSQuery.Failed() {
+		t.Errorf("got %+v", got.Cluster)
+	}
+	if lost := got.LostCollectors(); !slices.Equal(lost, []facts.Collector{facts.FromServices}) {
+		t.Errorf("lost: %v", lost)
 	}
 }

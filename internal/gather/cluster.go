@@ -58,7 +58,7 @@ func startCluster(
 	ctx context.Context, run *collect.Run, options Options, files *kube.Files, taken time.Time,
 ) *collect.Result[facts.Cluster] {
 	node := &files.Node
-	return collect.Start(run, "the API server", func() facts.Cluster {
+	return collect.Ask(ctx, run, facts.FromAPI, func() facts.Cluster {
 		// Before init or join there is no cluster, unless the user names one.
 		hasCluster := node.Initialized() || options.Credentials.Explicit()
 		if !run.FS.Live() || !hasCluster {
@@ -80,7 +80,7 @@ func startCluster(
 func startPeers(ctx context.Context, run *collect.Run, peers []string) {
 	for _, peer := range peers {
 		name, address, _ := strings.Cut(peer, "=")
-		collect.Start(run, "other nodes", func() facts.Peer {
+		collect.Ask(ctx, run, facts.FromPeers, func() facts.Peer {
 			return facts.Peer{Node: name, Probe: run.Dialer.TCP(ctx, address)}
 		}).Store(func(s *facts.Snapshot, peer facts.Peer) { s.Node.Peers = append(s.Node.Peers, peer) })
 	}

@@ -55,7 +55,12 @@ func startStages(ctx context.Context, run *collect.Run, options Options, snapsho
 	host.System(ctx, run)
 
 	// 2. The node's own files. They say what it is, and where to find everything else.
-	files := collect.Start(run, "the node's files", func() kube.Files { return readFiles(ctx, run.Target, options) }).Wait()
+	files, found := collect.Exec(ctx, run, facts.FromNodeFiles, func() kube.Files {
+		return readFiles(ctx, run.Target, options)
+	}).Get()
+	if !found {
+		return
+	}
 	snapshot.Node = files.Node
 	snapshot.Intent.Config = files.KubeadmConfig
 

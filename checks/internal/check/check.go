@@ -5,6 +5,7 @@ package check
 import (
 	"strings"
 
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -21,6 +22,9 @@ type Check struct {
 
 	// Needs lists the conditions under which Run is called.
 	Needs Needs
+	// Reads lists the facts that Run looks at, also through helpers. If one of them was not
+	// collected, the check is unknown. Without a list, that goes for any fact.
+	Reads input.Set
 	// ReachesCluster marks a check without NeedsAPI whose failure matters on a workstation too.
 	ReachesCluster bool
 	// Run checks one node. Returning no finding is a pass, with Title as its summary.

@@ -1,6 +1,8 @@
 package check
 
 import (
+	"slices"
+
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -37,13 +39,18 @@ func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
 	needsLive := c.Needs.Has(NeedsLive) || c.Needs.Has(NeedsAPI)
 	needsNode := c.Needs.Has(NeedsInitialized) || c.Needs.Has(NeedsControlPlane)
 	// A machine that is not a node can still read a cluster, if the user has a kubeconfig for one.
-	lacksCluster := c.Needs.Has(NeedsAPI) && v.Cluster.Access.State == facts.NotCollected
+	lost := v.LostCollectors()
+	lacksCluster := c.Needs.Has(NeedsAPI) && v.Cluster.Access.State == facts.NotCollected &&
+		!slices.Contains(lost, facts.FromAPI)
+	unread := c.Reads.Among(lost)
 
 	switch {
 	case c.Compare != nil:
 		return Skip("", "Needs --nodes or --all-nodes"), false
 	case needsLive && !v.Live():
 		return Skip("", "Needs a running machine, not --root"), false
+	case slices.Contains(unread, facts.FromNodeFiles): // they tell the stage and the role
+		return Unread(unread), false
 	case c.Needs.Has(NeedsUninitialized) && v.Node.Initialized():
 		return Skip("", "This machine is already a node"), false
 	case (needsNode || lacksCluster) && !v.Node.Initialized():
@@ -52,8 +59,20 @@ func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
 		return Skip("", "This node is not a control plane node"), false
 	case c.Needs.Has(NeedsAPI) && v.APIOffLimits():
 		return Skip("", "The API server is on another machine, and --no-network is set"), false
+	case len(unread) > 0:
+		return Unread(unread), false
 	case c.Needs.Has(NeedsAPI) && !v.Cluster.Access.OK():
 		return Unknown("", "Needs the API server").Because(finding.Any(checkid.APIReachable)), false
 	}
 	return finding.Finding{}, true
+}
+
+// Unread returns the finding of a check that depends on collectors which did not finish.
+func Unread(collectors []facts.Collector) finding.Finding {
+	var names []string
+	for _, collector := range collectors {
+		names = append(names, string(collector))
+	}
+	return Unknown("", "Needs facts that were not collected: %s", JoinNames(names)).
+		Because(finding.Any(checkid.HostAccess))
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -22,6 +23,7 @@ func NetworkAddress() check.Check {
 		ID:    checkid.NetworkAddress,
 		Title: "The machine has the addresses that the control plane binds",
 		Needs: check.NeedsLive,
+		Reads: input.Network | input.CNI | input.Health | input.Certificates,
 		Run:   checkAddress,
 		Description: `kubeadm writes the machine's IP address into manifests, certificates and kubeconfigs. If the
 			address changes, through DHCP or a move, etcd cannot bind, the control plane stays down, and clients get "no

@@ -8,6 +8,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -43,6 +44,7 @@ func APIReachable() check.Check {
 		ReachesCluster: true,
 		Title:          "The cluster can be read",
 		Needs:          check.NeedsLive,
+		Reads:          input.Runtime | input.Cluster,
 		Run:            checkAPIReachable,
 		Description: `The checks of nodes, taints and pods need the API. When it is down, kubectl says "The connection
 			to the server HOST:6443 was refused". On a node, kdoctor uses only credentials for that node's own cluster:
@@ -93,6 +95,7 @@ func APIEndpoint() check.Check {
 		ID:    checkid.APIEndpoint,
 		Title: "The control plane endpoint reaches an API server",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Reads: input.Runtime | input.Logins | input.Cluster,
 		Run:   checkEndpoint,
 		Description: `If the load balancer or virtual IP in controlPlaneEndpoint does not send this node's traffic back
 			to it, kubeadm init times out although the API server is up.`,
@@ -160,6 +163,7 @@ func APIKubeVIP() check.Check {
 		ID:    checkid.APIKubeVIP,
 		Title: "kube-vip is allowed to take its lease",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Reads: input.Runtime,
 		Run:   checkKubeVIP,
 		Description: `Since Kubernetes 1.29, admin.conf has no permissions until kubeadm init has created its
 			ClusterRoleBinding. kubeadm does that through the virtual IP, which kube-vip cannot announce without those
@@ -194,6 +198,7 @@ func ClusterJoinAddress() check.Check {
 		ID:    checkid.ClusterJoinAddress,
 		Title: "cluster-info names a server that answers",
 		Needs: check.NeedsAPI,
+		Reads: input.Cluster | input.Services,
 		Run:   checkJoinAddress,
 		Description: `After discovery, kubeadm join uses the server in the ConfigMap kube-public/cluster-info, not the
 			address on its command line.`,

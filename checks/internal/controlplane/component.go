@@ -7,6 +7,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -30,6 +31,7 @@ func ComponentRunning() check.Check {
 		ID:    checkid.ComponentRunning,
 		Title: "The static pods are running and healthy",
 		Needs: check.NeedsLive | check.NeedsInitialized,
+		Reads: input.Runtime | input.Health | input.KubeletLog,
 		Run:   checkComponents,
 		Description: `etcd, the API server, the scheduler and the controller-manager are static pods, which the kubelet
 			starts from manifest files. They are not systemd units. One that keeps exiting is in CrashLoopBackOff. While

@@ -5,6 +5,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -20,6 +21,7 @@ func ComponentStale() check.Check {
 		ID:    checkid.ComponentStale,
 		Title: "Components were restarted after their files changed",
 		Needs: check.NeedsLive | check.NeedsInitialized,
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
 		Run:   checkStale,
 		Description: `A component reads its kubeconfig and configuration only when it starts. Deleting a static pod with
 			kubectl removes only the mirror pod, and restarting the kubelet leaves containers running, so neither

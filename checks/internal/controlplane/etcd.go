@@ -9,6 +9,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -32,6 +33,7 @@ func EtcdEndpoint() check.Check {
 		ID:          checkid.EtcdEndpoint,
 		Title:       "The API server is pointed at an etcd that listens",
 		Needs:       check.NeedsControlPlane,
+		Reads:       input.Network | input.Runtime | input.Health | input.Logins | input.Etcd,
 		Run:         checkEtcdEndpoint,
 		Description: `Without etcd, the API server waits 20 seconds and then exits with "context deadline exceeded".`,
 		Method: `--etcd-servers is compared with the local etcd's --listen-client-urls. For an external etcd,
@@ -128,6 +130,7 @@ func EtcdMembers() check.Check {
 		ID:    checkid.EtcdMembers,
 		Title: "Every etcd member answers",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Reads: input.Etcd,
 		Run:   checkEtcdMembers,
 		Description: `etcd loses its quorum, and stops serving, when half of its members are down. A control plane that
 			was deleted without kubeadm reset stays a member, and keeps a replacement from joining. An alarm such as
@@ -205,6 +208,7 @@ func EtcdDisk() check.Check {
 		ID:    checkid.EtcdDisk,
 		Title: "etcd's disk is fast enough",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Reads: input.Runtime,
 		Run:   checkEtcdDisk,
 		Description: `On a slow disk etcd stalls and logs "slow fdatasync". The scheduler and the controller-manager
 			then exit with "leader election lost", and restart from time to time.`,

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -87,6 +88,7 @@ func KubeconfigFile() check.Check {
 		ID:    checkid.KubeconfigFile,
 		Title: "Each component has a kubeconfig that parses",
 		Needs: check.NeedsInitialized,
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
 		Run:   checkKubeconfigFiles,
 		Description: `The kubeconfig in effect is not always the obvious one: with --config the scheduler ignores
 			--kubeconfig. kubeadm mounts these files as FileOrCreate, so the kubelet replaces a missing one with an
@@ -200,6 +202,7 @@ func KubeconfigUser() check.Check {
 		ID:    checkid.KubeconfigUser,
 		Title: "The login user's kubectl reaches this cluster",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Reads: input.Logins,
 		Run:   checkUserKubeconfig,
 		Description: `Without a kubeconfig, kubectl says "The connection to the server localhost:8080 was refused". A
 			kubeconfig left from before a kubeadm reset fails on the old CA or address.`,

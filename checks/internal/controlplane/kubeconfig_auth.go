@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -16,6 +17,7 @@ func KubeconfigCA() check.Check {
 		ID:    checkid.KubeconfigCA,
 		Title: "Each kubeconfig trusts the cluster's CA",
 		Needs: check.NeedsInitialized,
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
 		Run:   checkKubeconfigCA,
 		Description: `A kubeconfig from an earlier or another cluster gives "certificate signed by unknown authority" or
 			"crypto/rsa: verification error".`,
@@ -89,6 +91,7 @@ func KubeconfigCredentials() check.Check {
 		ID:    checkid.KubeconfigCredentials,
 		Title: "The API server accepts each kubeconfig's credentials",
 		Needs: check.NeedsLive | check.NeedsInitialized,
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
 		Run:   checkCredentials,
 		Description: `With a client certificate that has expired or is from another CA, or with an expired bootstrap
 			token, every request gets 401 Unauthorized. With another component's certificate, requests get 403

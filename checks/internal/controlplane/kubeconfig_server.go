@@ -6,6 +6,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -18,7 +19,9 @@ func KubeconfigServer() check.Check {
 		ID:    checkid.KubeconfigServer,
 		Title: "Each kubeconfig's server answers under that name",
 		Needs: check.NeedsLive | check.NeedsInitialized,
-		Run:   checkServers,
+		Reads: input.Network | input.Runtime | input.Health | input.KubeletLog | input.Logins |
+			input.Cluster,
+		Run: checkServers,
 		Description: `Different servers on one node are normal, with a load balancer or a local proxy. It is a fault if
 			a server does not answer ("connection refused", "no route to host"), or if its certificate is for another
 			name ("certificate is valid for ..., not ...").`,

@@ -7,6 +7,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -42,6 +43,7 @@ func Lease() check.Check {
 		ID:    checkid.ControlPlaneLease,
 		Title: "The scheduler and the controller-manager each have a leader",
 		Needs: check.ClusterWide,
+		Reads: input.Runtime | input.KubeletLog | input.Cluster,
 		Run:   checkLeases,
 		Description: `A pod that is Running may still do nothing. Only the instance that holds the leader election lease
 			is active, and it renews that lease every two seconds.`,

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -64,6 +65,7 @@ func ManifestDirectory() check.Check {
 		ID:    checkid.ManifestFolder,
 		Title: "The kubelet reads the directory with the control plane's manifests",
 		Needs: check.NeedsInitialized,
+		Reads: input.Files,
 		Run:   checkManifestDir,
 		Description: `The kubelet starts static pods only from staticPodPath. If that is unset or points elsewhere, the
 			control plane never starts and nothing is logged.`,
@@ -111,6 +113,7 @@ func ManifestMissing() check.Check {
 		ID:    checkid.ManifestMissing,
 		Title: "Every control plane component has a manifest",
 		Needs: check.NeedsControlPlane,
+		Reads: input.Logins | input.Etcd,
 		Run:   checkMissingManifests,
 		Description: `A manifest that was moved out to restart its pod, and never moved back, leaves that component down
 			without any error.`,

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -18,6 +19,7 @@ func ManifestDuplicate() check.Check {
 		ID:    checkid.ManifestDuplicate,
 		Title: "Each static pod is defined once",
 		Needs: check.NeedsInitialized,
+		Reads: input.Files,
 		Run:   checkDuplicates,
 		Description: `The kubelet reads every file whose name does not start with a dot, including backups. If two files
 			define one pod, the one that sorts last silently wins, so edits and upgrades have no effect.`,

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -16,6 +17,7 @@ func ManifestFlags() check.Check {
 		ID:    checkid.ManifestFlags,
 		Title: "The control plane's flags are valid",
 		Needs: check.NeedsInitialized,
+		Reads: input.Runtime | input.Versions | input.Health,
 		Run:   checkManifestFlags,
 		Description: `A flag that a component does not have, often one that an upgrade removed, makes it exit at once
 			with "unknown flag". --anonymous-auth=false makes the API server fail its own probes.`,

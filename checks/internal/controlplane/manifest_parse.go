@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -18,6 +19,7 @@ func ManifestParse() check.Check {
 		ID:    checkid.ManifestParse,
 		Title: "Every file in the static pod directory is a valid pod",
 		Needs: check.NeedsInitialized,
+		Reads: input.Runtime | input.Versions | input.Health | input.KubeletLog,
 		Run:   checkParse,
 		Description: `The kubelet skips a file that it cannot parse, logs "Could not process manifest file", and stops
 			its pod within 20 seconds. It silently ignores a key that it does not know, even if only the case is

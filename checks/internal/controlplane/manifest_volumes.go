@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -17,6 +18,7 @@ func ManifestMounts() check.Check {
 		ID:    checkid.ManifestMounts,
 		Title: "Every hostPath volume exists, and is of its stated type",
 		Needs: check.NeedsInitialized,
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
 		Run:   checkMounts,
 		Description: `With "hostPath type check failed" the kubelet never creates the container, so there is no log to
 			read.`,
@@ -73,6 +75,7 @@ func ManifestPaths() check.Check {
 		ID:    checkid.ManifestPaths,
 		Title: "Every file that a flag names exists in its container",
 		Needs: check.NeedsInitialized,
+		Reads: input.Runtime | input.Health | input.Certificates,
 		Run:   checkPaths,
 		Description: `A static pod sees only what is mounted. A flag added for encryption, auditing or OIDC without a
 			volume gives "no such file" for a file that exists.`,

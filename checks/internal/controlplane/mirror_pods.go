@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -14,6 +15,7 @@ func MirrorPods() check.Check {
 		ID:    checkid.ControlPlanePods,
 		Title: "The control plane's pods on other nodes are ready",
 		Needs: check.NeedsAPI,
+		Reads: input.Runtime | input.Cluster,
 		Run:   checkControlPlanePods,
 		Description: `With several control planes, the cluster keeps working while one is broken, until a second
 			fails.`,

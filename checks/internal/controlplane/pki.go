@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -19,9 +20,11 @@ func breaksAnyClient(v *check.View, pair facts.KeyPair, file facts.File) bool {
 // PKIFiles finds certificates and keys that are missing or do not parse.
 func PKIFiles() check.Check {
 	return check.Check{
-		ID:          checkid.PKIFiles,
-		Title:       "Certificates and keys can be read",
-		Needs:       check.NeedsInitialized,
+		ID:    checkid.PKIFiles,
+		Title: "Certificates and keys can be read",
+		Needs: check.NeedsInitialized,
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
+			input.Cluster,
 		Run:         checkPKIFiles,
 		Description: `A component does not start without every certificate and key that it is configured to use.`,
 		Method:      `Each file is parsed. Keys are compared with their certificates, and never stored.`,
@@ -76,7 +79,9 @@ func PKIKey() check.Check {
 		ID:    checkid.PKIKey,
 		Title: "Each private key matches its certificate",
 		Needs: check.NeedsInitialized,
-		Run:   checkKeys,
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
+			input.Cluster,
+		Run: checkKeys,
 		Description: `If only the certificate or only the key was replaced, the component exits with "private key does
 			not match public key". If sa.key and sa.pub do not match, every service account token is rejected.`,
 		Method: `Each key's public half is compared with its certificate, and that of the service account key with
@@ -116,7 +121,9 @@ func PKIChain() check.Check {
 		ID:    checkid.PKIChain,
 		Title: "Each certificate is signed by the CA that its peer trusts",
 		Needs: check.NeedsInitialized,
-		Run:   checkChains,
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
+			input.Cluster,
+		Run: checkChains,
 		Description: `A certificate left by an earlier cluster, or a CA that was regenerated, gives "certificate signed
 			by unknown authority" or 401 Unauthorized.`,
 		Method: `Each signature is verified against the CA file that the other side is configured with.`,
@@ -181,6 +188,7 @@ func PKISANs() check.Check {
 		ID:    checkid.PKISANs,
 		Title: "The API server's certificate is valid for its addresses",
 		Needs: check.NeedsControlPlane,
+		Reads: input.Certificates | input.Logins | input.Cluster | input.Services,
 		Run:   checkSANs,
 		Description: `Clients fail with "certificate is valid for ..., not ...". Renewing does not help, since it copies
 			the old subject alternative names (SANs).`,

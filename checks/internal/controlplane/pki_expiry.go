@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -26,6 +27,7 @@ func PKIExpiry() check.Check {
 		ID:    checkid.PKIExpiry,
 		Title: "No certificate has expired or is about to",
 		Needs: check.NeedsInitialized,
+		Reads: input.Certificates,
 		Run:   checkExpiry,
 		Description: `kubeadm's certificates last a year; then clients fail with "certificate has expired". "kubeadm
 			certs renew all" restarts nothing, and leaves out the kubelet's certificate, which the kubelet cannot renew

@@ -7,6 +7,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -22,6 +23,7 @@ func RBACClusterAdmins() check.Check {
 		ID:    checkid.RBACClusterAdmins,
 		Title: "admin.conf has cluster-admin permissions",
 		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Reads: input.Runtime,
 		Run:   checkClusterAdmins,
 		Description: `Since Kubernetes 1.29, admin.conf gets its permissions from the ClusterRoleBinding
 			kubeadm:cluster-admins. Without it, requests are "forbidden". Nothing restores that binding automatically,
@@ -78,6 +80,7 @@ func permissionsCheck(id checkid.ID, component string) check.Check {
 		ID:    id,
 		Title: check.CapitalizedName(component) + " has the permissions that it needs",
 		Needs: check.ClusterWide,
+		Reads: input.Runtime | input.Cluster,
 		Run:   func(v *check.View) []finding.Finding { return checkPermissions(v, component) },
 		Description: `"cannot list resource ... is forbidden" in the first seconds of a log is normal: the API server
 			has not yet loaded its roles. It is a fault only if the rules are really missing.`,

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 )
@@ -19,6 +20,7 @@ func CNIBridge() check.Check {
 			podCIDR.`,
 		ManualFix: `ip link delete cni0, then recreate the pods on that node.`,
 		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Reads:     input.Network | input.Runtime | input.CNI | input.Cluster,
 		Run:       checkCNIBridge,
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -30,6 +31,7 @@ func CNIConfig() check.Check {
 		ManualFix: `Install one CNI plugin. Move a leftover file out of the directory, and recreate the pods that
 			were created with it. Do not remove the directory itself.`,
 		Needs: check.NeedsInitialized,
+		Reads: input.Runtime | input.CNI | input.Cluster,
 		Run:   checkCNIConfig,
 	}
 }

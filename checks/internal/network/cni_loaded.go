@@ -8,6 +8,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -26,6 +27,7 @@ func CNILoaded() check.Check {
 			file in the directory.`,
 		ManualFix: `systemctl restart containerd. Running containers are not affected.`,
 		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Reads:     input.Runtime | input.CNI,
 		Run:       checkCNILoaded,
 	}
 }

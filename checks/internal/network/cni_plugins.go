@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -23,6 +24,7 @@ func CNIPlugins() check.Check {
 		ManualFix: `Install the CNI reference plugins, or point the runtime's bin_dir at the directory that contains
 			them.`,
 		Needs: check.NeedsInitialized,
+		Reads: input.Runtime | input.CNI,
 		Run:   checkCNIPlugins,
 	}
 }

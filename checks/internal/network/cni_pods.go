@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -21,6 +22,7 @@ func CNIPods() check.Check {
 			CrashLoopBackOff.`,
 		ManualFix: `kubectl logs of that pod, and of its init containers.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Runtime | input.Cluster | input.Services,
 		Run:       checkCNIPods,
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -33,6 +34,7 @@ func CoreDNSReady() check.Check {
 		Method:    `Its pods: why one is not scheduled, or why one that is scheduled does not run.`,
 		ManualFix: `kdoctor why -n kube-system, and kubectl -n kube-system logs -l k8s-app=kube-dns.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Runtime | input.Cluster | input.Services,
 		Run:       checkCoreDNS,
 	}
 }
@@ -123,6 +125,7 @@ func DNSService() check.Check {
 		ManualFix: `Correct clusterDNS, restart the kubelet and recreate the pods. If the query fails, check the pod
 			network between nodes.`,
 		Needs: check.NeedsInitialized | check.NeedsAPI,
+		Reads: input.Network | input.Runtime | input.Logins | input.Cluster | input.Services,
 		Run:   checkDNSService,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/checks/internal/packetfilter"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -25,6 +26,7 @@ func FirewallForward() check.Check {
 		ManualFix: `Allow the pod CIDR: firewall-cmd --permanent --zone=trusted --add-source=CIDR, or ufw route
 			allow from CIDR.`,
 		Needs: check.NeedsLive | check.NeedsInitialized,
+		Reads: input.Firewall | input.Network | input.Runtime | input.CNI | input.Cluster,
 		Run:   checkFirewallForward,
 	}
 }

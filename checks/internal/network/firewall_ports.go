@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/checks/internal/packetfilter"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
@@ -30,7 +31,9 @@ func FirewallPorts() check.Check {
 		ManualFix: `Allow the port, for example with firewall-cmd --permanent --add-port or ufw allow. Never flush
 			the rules: that exposes the node and removes the CNI plugin's rules.`,
 		Needs: check.NeedsLive,
-		Run:   checkFirewallPorts,
+		Reads: input.Firewall | input.Network | input.Runtime | input.CNI | input.Etcd | input.Cluster |
+			input.Join,
+		Run: checkFirewallPorts,
 	}
 }
 

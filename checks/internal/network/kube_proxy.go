@@ -6,6 +6,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -37,6 +38,7 @@ func KubeProxyServer() check.Check {
 		Method:    `A TLS connection to that server, and the recent errors in kube-proxy's log on this node.`,
 		ManualFix: `kubectl -n kube-system edit configmap kube-proxy, then delete the kube-proxy pods.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
+		Reads:     input.Runtime | input.Cluster | input.Services,
 		Run:       checkKubeProxyServer,
 	}
 }
@@ -131,6 +133,7 @@ func KubeProxyReady() check.Check {
 		ManualFix: `kubectl -n kube-system logs -l k8s-app=kube-proxy. To install it:
 			kubeadm init phase addon kube-proxy.`,
 		Needs: check.ClusterWide,
+		Reads: input.Runtime | input.CNI | input.Cluster | input.Services,
 		Run:   checkKubeProxyReady,
 	}
 }

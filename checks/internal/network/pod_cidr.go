@@ -9,6 +9,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -30,7 +31,8 @@ func CNIRange() check.Check {
 			addresses and routes are compared with each other.`,
 		ManualFix: `Change flannel's Network to the cluster's pod CIDR. If the CIDR overlaps and the cluster is new,
 			it is best to recreate the cluster with another --pod-network-cidr.`,
-		Run: checkPodCIDR,
+		Reads: input.Network | input.Runtime | input.CNI | input.Cluster,
+		Run:   checkPodCIDR,
 	}
 }
 

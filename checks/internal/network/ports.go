@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -41,7 +42,9 @@ func Ports() check.Check {
 			is down.`,
 		ManualFix: `Stop the other program, or move it to another port. kdoctor never kills a process.`,
 		Needs:     check.NeedsLive,
-		Run:       checkPorts,
+		Reads: input.Network | input.Listeners | input.Runtime | input.Health | input.KubeletLog |
+			input.Join,
+		Run: checkPorts,
 	}
 }
 

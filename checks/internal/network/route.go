@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -26,6 +27,7 @@ func Route() check.Check {
 		Method:    `The routing tables, read over netlink, and a connection to the Service named kubernetes.`,
 		ManualFix: `Add a default route. On an isolated network, a route for the service CIDR is enough.`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Network | input.Cluster | input.Services | input.Join,
 		Run:       checkRoute,
 	}
 }

@@ -3,6 +3,7 @@ package network
 import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 )
@@ -17,6 +18,7 @@ func Services() check.Check {
 		Method:    `A TCP connection from this node to that Service.`,
 		ManualFix: `Check kube-proxy's pod and log on this node, and the endpoints of that Service.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
+		Reads:     input.Runtime | input.Cluster | input.Services,
 		Run:       checkServices,
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
@@ -23,6 +24,7 @@ func HostCgroups() check.Check {
 		ManualFix: `Add systemd.unified_cgroup_hierarchy=1 to the kernel command line (on a Raspberry Pi also
 			cgroup_enable=memory), and reboot.`,
 		Needs: check.NeedsLive,
+		Reads: input.Versions | input.Health,
 		Run:   checkCgroups,
 	}
 }

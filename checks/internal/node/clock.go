@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -19,6 +20,7 @@ func HostClock() check.Check {
 		Method: `Compares the time with the start date of every certificate, and with the API server's Date
 			header.`,
 		ManualFix: `Set the time and keep it synchronized: timedatectl set-ntp true.`,
+		Reads:     input.Certificates | input.Cluster | input.Join,
 		Run:       checkClock,
 	}
 }

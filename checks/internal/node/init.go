@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -21,6 +22,7 @@ func InitConfig() check.Check {
 			ports, CIDRs, images and the kubelet's settings.`,
 		Method:    `Parses the file, and validates it with the kubeadm that is installed on the node.`,
 		ManualFix: `kubeadm config validate --config FILE`,
+		Reads:     input.Files,
 		Run:       checkInitConfig,
 	}
 }
@@ -63,6 +65,7 @@ func InitPhases() check.Check {
 		ManualFix: `Run the remaining phases, in order, with kubeadm init phase and the same configuration. There is
 			no need to reset.`,
 		Needs: check.NeedsControlPlane,
+		Reads: input.Cluster,
 		Run:   checkInitPhases,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -51,6 +52,7 @@ func JoinEndpoint() check.Check {
 		Method:    `Sends the same anonymous request that discovery makes.`,
 		ManualFix: `curl -k https://HOST:PORT/api/v1/namespaces/kube-public/configmaps/cluster-info`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Join,
 		Run:       checkJoinEndpoint,
 	}
 }
@@ -94,6 +96,7 @@ func JoinAdvertised() check.Check {
 		Method:    `Opens a TLS connection to it, verified against the CA in cluster-info.`,
 		ManualFix: `On a control-plane node: kubectl -n kube-public edit configmap cluster-info.`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Join,
 		Run:       afterDiscovery(checkAdvertisedServer),
 	}
 }
@@ -121,6 +124,7 @@ func JoinToken() check.Check {
 			sent.`,
 		ManualFix: `On a control-plane node: kubeadm token create --print-join-command.`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Join,
 		Run:       afterDiscovery(checkToken),
 	}
 }
@@ -152,6 +156,7 @@ func JoinCA() check.Check {
 		Method:      `Compares the hash of the CA in cluster-info with --discovery-token-ca-cert-hash.`,
 		ManualFix:   `Get a new join command from a control-plane node. Do not skip the verification.`,
 		Needs:       check.NeedsLive,
+		Reads:       input.Join,
 		Run:         afterDiscovery(checkCAHash),
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -23,6 +24,7 @@ func KubeletUnit() check.Check {
 			exiting, shows its fatal log line, and the flag or key that the line mentions.`,
 		ManualFix: `systemctl enable --now kubelet, and read journalctl -u kubelet.`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Runtime | input.Health | input.KubeletLog,
 		Run:       checkKubeletUnit,
 	}
 }
@@ -110,6 +112,7 @@ func KubeletServingCert() check.Check {
 		ManualFix: `Check the requester and the names with kubectl describe csr, then approve that one request.
 			Never approve all.`,
 		Needs: check.NeedsInitialized | check.NeedsAPI,
+		Reads: input.KubeletLog | input.Certificates | input.Cluster,
 		Run:   checkServingCert,
 	}
 }

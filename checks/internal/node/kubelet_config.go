@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -24,6 +25,7 @@ func KubeletFlags() check.Check {
 		Method: `Builds the command line from the unit, its drop-ins and environment files, and compares it with the
 			flags removed in each release and with the kubelet's fatal log line.`,
 		ManualFix: `Remove the flag from the file shown, run systemctl daemon-reload, and restart the kubelet.`,
+		Reads:     input.Versions | input.Health | input.KubeletLog,
 		Run:       checkKubeletFlags,
 	}
 }
@@ -103,6 +105,7 @@ func KubeletConfig() check.Check {
 		ManualFix: `Fix the line and restart the kubelet. kubeadm upgrade node phase kubelet-config regenerates the
 			file.`,
 		Needs: check.NeedsInitialized,
+		Reads: input.Health | input.KubeletLog,
 		Run:   checkKubeletConfig,
 	}
 }

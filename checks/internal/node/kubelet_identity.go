@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -23,6 +24,7 @@ func KubeletName() check.Check {
 		Method:    `Compares the hostname, or --hostname-override, with the certificate's common name.`,
 		ManualFix: `Restore the old hostname, or pass --hostname-override to the kubelet.`,
 		Needs:     check.NeedsInitialized,
+		Reads:     input.KubeletLog | input.Cluster,
 		Run:       checkKubeletName,
 	}
 }
@@ -69,6 +71,7 @@ func Identity() check.Check {
 		ManualFix: `Rename one machine, then run kubeadm reset and kubeadm join on it. For a shared address, give
 			each kubelet --node-ip.`,
 		Needs: check.NeedsAPI,
+		Reads: input.Runtime | input.Cluster,
 		Run:   checkNodeIdentity,
 	}
 }

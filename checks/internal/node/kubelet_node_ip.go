@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -28,6 +29,7 @@ func KubeletNodeIP() check.Check {
 		ManualFix: `Add --node-ip=ADDRESS to KUBELET_EXTRA_ARGS in /etc/default/kubelet (/etc/sysconfig/kubelet on
 			RPM systems), and restart the kubelet.`,
 		Needs: check.NeedsLive | check.NeedsInitialized,
+		Reads: input.Network | input.CNI | input.Cluster,
 		Run:   checkNodeIP,
 	}
 }

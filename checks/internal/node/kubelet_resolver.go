@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -24,6 +25,7 @@ func KubeletResolvConf() check.Check {
 		ManualFix: `Point resolvConf at a file with upstream nameservers, restart the kubelet and delete the CoreDNS
 			pods. Do not remove CoreDNS's loop plugin: that only hides the loop.`,
 		Needs: check.NeedsInitialized,
+		Reads: input.Cluster,
 		Run:   checkPodResolvConf,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -20,6 +21,7 @@ func KubeletVersion() check.Check {
 		Method:    `Compares kubelet --version with the API server, the cluster to join, or kubeadm.`,
 		ManualFix: `Install the cluster's minor release, and pin the packages (apt-mark hold).`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Versions | input.Cluster | input.Join,
 		Run:       checkKubeletVersion,
 	}
 }

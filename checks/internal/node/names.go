@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -24,6 +25,7 @@ func HostName() check.Check {
 			example, the node never registers.`,
 		Method:    `Validates the hostname, or its override, with the API's rule for names.`,
 		ManualFix: `hostnamectl set-hostname NAME, or give kubeadm --node-name.`,
+		Reads:     input.Files,
 		Run:       checkHostname,
 	}
 }
@@ -55,6 +57,7 @@ func HostLocalhost() check.Check {
 			/etc/hosts that name goes to DNS, and fails or resolves to another machine.`,
 		Method:    `Reads the entries for localhost in /etc/hosts.`,
 		ManualFix: `Add the line "127.0.0.1 localhost" to /etc/hosts.`,
+		Reads:     input.Versions,
 		Run:       checkLocalhost,
 	}
 }

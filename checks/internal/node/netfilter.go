@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -29,6 +30,7 @@ func ModuleNetfilter() check.Check {
 		Method: `Checks that /proc/sys/net/bridge exists, which also covers a built-in module, that modules-load.d
 			lists it, and that modprobe.d does not blacklist it.`,
 		ManualFix: `modprobe br_netfilter, and put that name in a file in /etc/modules-load.d.`,
+		Reads:     input.Kernel | input.Runtime | input.CNI | input.Cluster,
 		Run:       checkNetfilter,
 	}
 }
@@ -99,6 +101,7 @@ func SysctlBridge() check.Check {
 		Method: `Reads the value in /proc/sys, and the last assignment among the files that systemd-sysctl and
 			sysctl --system apply.`,
 		ManualFix: `Set both keys to 1 in a file in /etc/sysctl.d that sorts last, then run sysctl --system.`,
+		Reads:     input.Kernel | input.Runtime | input.CNI | input.Cluster,
 		Run:       checkBridgeSysctls,
 	}
 }

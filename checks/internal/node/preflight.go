@@ -2,6 +2,7 @@ package node
 
 import (
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -23,6 +24,7 @@ func HostTools() check.Check {
 		Method:    `Searches the standard bin directories; $PATH is not used.`,
 		ManualFix: `Install the packages that provide them.`,
 		Needs:     check.NeedsLive | check.NeedsUninitialized,
+		Reads:     input.Versions,
 		Run:       checkTools,
 	}
 }
@@ -61,7 +63,8 @@ func HostLeftovers() check.Check {
 			configuration files and the cni0 bridge.`,
 		ManualFix: `If the old cluster is not needed, move each of them away. kubeadm reset does not remove the CNI
 			configuration or the bridge.`,
-		Run: checkLeftovers,
+		Reads: input.Network | input.CNI | input.Certificates | input.Join,
+		Run:   checkLeftovers,
 	}
 }
 

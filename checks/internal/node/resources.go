@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -44,6 +45,7 @@ func HostResources() check.Check {
 		Method:    `Compares the CPU count and /proc/meminfo with kubeadm's minimum and the kubelet's evictionHard.`,
 		ManualFix: `Add CPUs or memory, or stop what uses the memory.`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Join,
 		Run:       checkResources,
 	}
 }
@@ -90,6 +92,7 @@ func HostDisk() check.Check {
 		ManualFix: `Free up space or grow the disk. Do not prune images on a machine that cannot pull them again.
 			The condition clears five minutes later.`,
 		Needs: check.NeedsLive,
+		Reads: input.Disks,
 		Run:   checkDisk,
 	}
 }

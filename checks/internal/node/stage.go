@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -26,6 +27,7 @@ func HostStage() check.Check {
 		Method: `Control-plane manifests or kubeconfigs indicate a control-plane node; the kubelet's configuration
 			or kubeconfig indicates a worker.`,
 		ManualFix: `Install kubeadm, the kubelet and a container runtime, then run kubeadm init or kubeadm join.`,
+		Reads:     input.Versions,
 		Run:       checkStage,
 	}
 }
@@ -57,6 +59,7 @@ func HostAccess() check.Check {
 			read is reported as unknown, never as healthy.`,
 		Method:    `Checks the user ID, and whether all data was collected before the timeout.`,
 		ManualFix: `Run kdoctor with sudo. On a slow machine, raise --timeout.`,
+		Reads:     input.Nothing,
 		Run:       checkAccess,
 	}
 }

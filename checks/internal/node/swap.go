@@ -2,6 +2,7 @@ package node
 
 import (
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
@@ -20,7 +21,8 @@ func HostSwap() check.Check {
 			zram-generator's configuration.`,
 		ManualFix: `Run swapoff -a. Add noauto to the swap lines of /etc/fstab, and mask swap units. Do not just
 			comment the lines out: systemd then turns on swap partitions by itself.`,
-		Run: checkSwap,
+		Reads: input.Health,
+		Run:   checkSwap,
 	}
 }
 

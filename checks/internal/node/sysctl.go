@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -28,7 +29,8 @@ func SysctlForward() check.Check {
 			the files applied at boot.`,
 		ManualFix: `Set net.ipv4.ip_forward = 1 in a file in /etc/sysctl.d that sorts last, then run sysctl
 			--system.`,
-		Run: checkForwarding,
+		Reads: input.Kernel | input.Network | input.Runtime | input.CNI | input.Cluster,
+		Run:   checkForwarding,
 	}
 }
 
@@ -150,6 +152,7 @@ func SysctlKernelDefaults() check.Check {
 		Method:    `Reads those six keys in /proc/sys.`,
 		ManualFix: `Set them in /etc/sysctl.d. Two of them make the machine reboot after a kernel oops or panic.`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Kernel | input.Health,
 		Run:       checkKernelDefaults,
 	}
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -17,6 +18,7 @@ func HostUnitLines() check.Check {
 			case-sensitive.`,
 		Method:    `Parses both units, their drop-ins and their environment files by systemd's rules.`,
 		ManualFix: `Fix the line, run systemctl daemon-reload, and restart the service.`,
+		Reads:     input.Runtime,
 		Run:       checkUnitLines,
 	}
 }

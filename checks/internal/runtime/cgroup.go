@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -31,7 +32,8 @@ func CgroupDriver() check.Check {
 		ManualFix: `Set SystemdCgroup = true in runc's options, in the table of your config version, and restart
 			containerd and the kubelet. Under containerd 1.x the file needs version = 2 and runtime_type. Do not set
 			systemd_cgroup.`,
-		Run: checkCgroupDriver,
+		Reads: input.Runtime | input.Versions,
+		Run:   checkCgroupDriver,
 	}
 }
 

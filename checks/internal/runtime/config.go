@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -29,7 +30,8 @@ func Config() check.Check {
 		Method: `Parses config.toml and its imports by the rules of that containerd release and config version.`,
 		ManualFix: `Fix the line, and restart the runtime. Do not delete the file: that also drops SystemdCgroup and
 			your mirrors.`,
-		Run: checkConfig,
+		Reads: input.Runtime,
+		Run:   checkConfig,
 	}
 }
 

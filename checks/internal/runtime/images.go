@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -26,7 +27,9 @@ func SandboxImage() check.Check {
 		ManualFix: `Set sandbox_image (config version 2), pinned_images.sandbox (3 and 4) or CRI-O's pause_image,
 			and restart the runtime.`,
 		Needs: check.NeedsLive,
-		Run:   checkSandboxImage,
+		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.KubeletLog |
+			input.Cluster,
+		Run: checkSandboxImage,
 	}
 }
 
@@ -72,6 +75,7 @@ func ImageNamespace() check.Check {
 			namespace.`,
 		ManualFix: `ctr -n default images export images.tar IMAGE && ctr -n k8s.io images import images.tar`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Runtime | input.Images | input.Registries | input.KubeletLog | input.Cluster,
 		Run:       checkImageNamespace,
 	}
 }
@@ -114,7 +118,9 @@ func ImagePresent() check.Check {
 		ManualFix: `Fix the image name, restore access to the registry, or import the image: ctr -n k8s.io images
 			import FILE.`,
 		Needs: check.NeedsLive,
-		Run:   checkImagesPresent,
+		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.KubeletLog |
+			input.Cluster,
+		Run: checkImagesPresent,
 	}
 }
 

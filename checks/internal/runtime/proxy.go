@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -34,7 +35,8 @@ func Proxy() check.Check {
 		Method: `Reads the environment of the running daemon, and matches it by Go's own rules for NO_PROXY.`,
 		ManualFix: `Add the CIDRs to NO_PROXY in a drop-in of the runtime's unit, then run systemctl daemon-reload
 			and restart it.`,
-		Run: checkRuntimeProxy,
+		Reads: input.Runtime | input.Cluster,
+		Run:   checkRuntimeProxy,
 	}
 }
 
@@ -76,6 +78,7 @@ func ManifestProxy() check.Check {
 			nodes and .svc.`,
 		ManualFix: `Extend NO_PROXY in kube-apiserver.yaml, or remove the variables.`,
 		Needs:     check.NeedsControlPlane,
+		Reads:     input.Cluster,
 		Run:       checkManifestProxy,
 	}
 }

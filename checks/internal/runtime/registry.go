@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -25,6 +26,7 @@ func RegistryReachable() check.Check {
 		ManualFix: `Set HTTPS_PROXY in the runtime's unit, install your organization's CA and restart the runtime,
 			or allow the traffic in your firewall.`,
 		Needs: check.NeedsLive,
+		Reads: input.Runtime | input.Images | input.Registries | input.Versions,
 		Run:   checkRegistries,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -21,7 +22,8 @@ func DNSResolver() check.Check {
 			list.`,
 		ManualFix: `Configure your network's nameserver, through systemd-resolved or NetworkManager if one of them
 			writes the file.`,
-		Run: checkResolver,
+		Reads: input.Runtime | input.Images | input.Registries | input.Versions,
+		Run:   checkResolver,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -22,6 +23,7 @@ func Unit() check.Check {
 		Method:      `Reads the unit's state over D-Bus. If the runtime keeps exiting, shows its fatal log line.`,
 		ManualFix:   `systemctl enable --now containerd, and read journalctl -u containerd.`,
 		Needs:       check.NeedsLive,
+		Reads:       input.Runtime,
 		Run:         checkUnit,
 	}
 }
@@ -84,6 +86,7 @@ func CRI() check.Check {
 			the journal.`,
 		ManualFix: `Run ctr plugins ls, and look for "failed to load plugin" in journalctl -u containerd.`,
 		Needs:     check.NeedsLive,
+		Reads:     input.Runtime | input.Versions,
 		Run:       checkCRI,
 	}
 }
@@ -177,6 +180,7 @@ func Sockets() check.Check {
 		ManualFix: `Give kubeadm --cri-socket, or nodeRegistration.criSocket in its configuration, or stop the other
 			runtime.`,
 		Needs: check.NeedsLive,
+		Reads: input.Runtime,
 		Run:   checkSockets,
 	}
 }

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
@@ -21,6 +22,7 @@ func NodeCordon() check.Check {
 		Method:    `spec.unschedulable, and the Pending pods that would fit without it.`,
 		ManualFix: `kubectl uncordon NODE. If you only remove the taint, it comes back.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Cluster,
 		Run:       checkCordons,
 	}
 }

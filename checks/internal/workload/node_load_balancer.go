@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
@@ -19,6 +20,7 @@ func NodeLoadBalancerLabel() check.Check {
 		Method:    `Whether the only node has the label, and whether a LoadBalancer Service exists.`,
 		ManualFix: `kubectl label node NODE node.kubernetes.io/exclude-from-external-load-balancers-`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Cluster,
 		Run:       checkLoadBalancerLabel,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 )
@@ -18,6 +19,7 @@ func NodePressure() check.Check {
 		Method:    `The conditions of each Node.`,
 		ManualFix: `Free disk space, memory or process IDs. The condition clears five minutes later.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Cluster,
 		Run:       checkPressure,
 	}
 }

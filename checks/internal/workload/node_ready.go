@@ -8,6 +8,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -25,6 +26,7 @@ func NodeReady() check.Check {
 		Method:    `The Ready condition of each Node, and whether this machine has a Node at all.`,
 		ManualFix: `kubectl describe node, then sudo kdoctor check on that node.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Runtime | input.Health | input.KubeletLog | input.Cluster,
 		Run:       checkNodesReady,
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -28,6 +29,7 @@ func NodeSandbox() check.Check {
 		Method:    `The latest FailedCreatePodSandBox event of each stuck pod.`,
 		ManualFix: `Run sudo kdoctor check on that node.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Runtime | input.CNI | input.Cluster,
 		Run:       checkSandboxes,
 	}
 }

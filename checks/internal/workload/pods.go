@@ -2,6 +2,7 @@ package workload
 
 import (
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -26,6 +27,7 @@ func PodPending() check.Check {
 		ManualFix: `kdoctor why -n NAMESPACE POD lists everything that blocks the pod, and commands that would fix
 			it.`,
 		Needs: check.ClusterWide,
+		Reads: input.Runtime | input.Cluster | input.Services,
 		Run:   checkPendingPods,
 	}
 }
@@ -49,6 +51,7 @@ func PodImagePull() check.Check {
 		Method:    `The runtime's own message, from the pod's status or its latest event.`,
 		ManualFix: `kubectl describe pod. If the registry is unreachable, run sudo kdoctor check on that pod's node.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Runtime | input.Cluster | input.Services,
 		Run:       checkImagePulls,
 	}
 }
@@ -69,6 +72,7 @@ func PodStuck() check.Check {
 			pods, kube-system and this node.`,
 		ManualFix: `kdoctor why covers every namespace and node.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Runtime | input.Cluster | input.Services,
 		Run:       checkStuckPods,
 	}
 }

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -25,6 +26,7 @@ func TaintCloud() check.Check {
 		ManualFix: `Install or fix the cloud controller. Only if you will not run one, remove the kubelet's flag and
 			the taint.`,
 		Needs: check.ClusterWide,
+		Reads: input.Runtime | input.Cluster | input.Services,
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, isCloudTaint, checkCloudTaint)
 		},

@@ -7,6 +7,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -26,6 +27,7 @@ func TaintCondition() check.Check {
 		Method:    `The node.kubernetes.io taints of each Node are compared with its conditions.`,
 		ManualFix: `Fix the node, or the controller-manager. Do not remove the taint.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Runtime | input.Cluster,
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, isConditionTaint, checkConditionTaint)
 		},

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -25,6 +26,7 @@ func TaintControlPlane() check.Check {
 		Method:    `Whether any worker exists, and which Pending pods the taint blocks, based on their tolerations.`,
 		ManualFix: `kubectl taint nodes --all node-role.kubernetes.io/control-plane- (or master-), or join a worker.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Versions | input.Cluster,
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, facts.IsRoleTaint, checkRoleTaint)
 		},

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -20,6 +21,7 @@ func TaintOther() check.Check {
 		Method:    `The Pending pods that it blocks, based on their tolerations.`,
 		ManualFix: `kdoctor why prints the toleration to add, or the command that removes the taint.`,
 		Needs:     check.ClusterWide,
+		Reads:     input.Cluster,
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, isOtherTaint, checkOtherTaint)
 		},

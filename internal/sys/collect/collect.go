@@ -1,7 +1,8 @@
 // Package collect runs collectors side by side under one deadline, and puts their results into a snapshot.
 //
 // A hung disk or daemon cannot be interrupted, only left behind. So a collector never writes to the
-// snapshot: it returns a value, and Finish stores the values that are there in time.
+// snapshot: it returns a value, and Finish stores the values that are there in time. Every other
+// collector is named in Snapshot.Unfinished.
 package collect
 
 import (
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"kdoctor/internal/facts"
@@ -16,6 +18,9 @@ import (
 	"kdoctor/internal/sys/rootfs"
 	"kdoctor/internal/sys/systemd"
 )
+
+// TimedOut is the reason in Snapshot.Unfinished for a collector that ran out of time.
+const TimedOut = "did not finish in time"
 
 // Target is the machine to read, or its files below a directory.
 type Target struct {
@@ -28,54 +33,108 @@ type Target struct {
 type Run struct {
 	Target
 	overdue <-chan struct{}
+	awake   atomic.Int64 // see Stopwatch
 
-	mutex   sync.Mutex
-	running []string
-	crashed []string
-	stores  []func(*facts.Snapshot)
+	mutex  sync.Mutex
+	jobs   []*job
+	stores []func(*facts.Snapshot)
 }
 
-// NewRun returns a run that waits for no collector once overdue is closed.
+// NewRun returns a run that waits for no collector once overdue is closed, as it must be in the end.
 func NewRun(target Target, overdue <-chan struct{}) *Run {
-	return &Run{Target: target, overdue: overdue}
+	run := &Run{Target: target, overdue: overdue}
+	go run.countTimeAwake()
+	return run
+}
+
+// job is a collector that was started. How it ended is decided once, so that all who ask get the same answer.
+type job struct {
+	collector facts.Collector
+	once      sync.Once
+	done      chan struct{}
+	failure   string // why it has no value
+}
+
+func (j *job) end(failure string) {
+	j.once.Do(func() {
+		j.failure = failure
+		close(j.done)
+	})
+}
+
+func (j *job) ended() bool {
+	select {
+	case <-j.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// wait returns when the job has ended, or at the limit.
+func (r *Run) wait(j *job, limit <-chan time.Time) {
+	select {
+	case <-j.done:
+	case <-r.overdue:
+		j.end(TimedOut)
+	case <-limit:
+	}
 }
 
 // Result is the value of a collector that may still be running.
 type Result[T any] struct {
 	run      *Run
-	done     chan struct{}
+	job      *job
 	value    T
-	returned bool // as opposed to a panic
 	fallback *Result[T]
 }
 
-// Start runs a collector. Its name is shown to the user while it is awaited, and if it never returns.
-func Start[T any](run *Run, name string, read func() T) *Result[T] {
-	result := &Result[T]{run: run, done: make(chan struct{})}
-	run.begin(name)
+// Start runs a collector that the deadline cannot cut short, such as one that reads files.
+func Start[T any](run *Run, collector facts.Collector, read func() T) *Result[T] {
+	return Try(run, collector, func() (T, bool) { return read(), true })
+}
+
+// Exec runs a collector that ctx cuts short, such as one that runs a program. What it returns after that is partial,
+// and is dropped.
+func Exec[T any](ctx context.Context, run *Run, collector facts.Collector, read func() T) *Result[T] {
+	return Try(run, collector, func() (T, bool) {
+		value := read()
+		return value, !Expired(ctx)
+	})
+}
+
+// Ask runs a collector that waits for peers until ctx expires, and reports those that did not answer.
+// Such a report is dropped unless the peers had a fair time.
+func Ask[T any](ctx context.Context, run *Run, collector facts.Collector, read func() T) *Result[T] {
+	return Try(run, collector, func() (T, bool) {
+		watch := run.Stopwatch()
+		value := read()
+		return value, !watch.CutShort(ctx)
+	})
+}
+
+// Try runs a collector that says itself whether it had the time to finish.
+func Try[T any](run *Run, collector facts.Collector, read func() (value T, finished bool)) *Result[T] {
+	started := &job{collector: collector, done: make(chan struct{})}
+	result := &Result[T]{run: run, job: started}
+	run.mutex.Lock()
+	defer run.mutex.Unlock()
+	run.jobs = append(run.jobs, started)
 	go func() {
-		defer close(result.done)
-		defer func() { run.end(name, recover()) }()
-		result.value = read()
-		result.returned = true
+		defer func() {
+			if problem := recover(); problem != nil {
+				started.end(fmt.Sprint("crashed: ", problem))
+			}
+		}()
+		value, finished := read()
+		if !finished {
+			started.end(TimedOut)
+			return
+		}
+		result.value = value
+		started.end("")
 	}()
 	return result
-}
-
-func (r *Run) begin(name string) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	r.running = append(r.running, name)
-}
-
-func (r *Run) end(name string, panicked any) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	i := slices.Index(r.running, name)
-	r.running = slices.Delete(r.running, i, i+1)
-	if panicked != nil {
-		r.crashed = append(r.crashed, fmt.Sprintf("%s: %v", name, panicked))
-	}
 }
 
 // OrElse returns a result that stands for the fallback's value if this one's is not there in time.
@@ -96,6 +155,9 @@ func (r *Result[T]) Store(store func(*facts.Snapshot, T)) *Result[T] {
 	return r
 }
 
+// Get returns the value, and whether it was there by the run's deadline.
+func (r *Result[T]) Get() (T, bool) { return r.await(nil) }
+
 // Wait returns the value, or the zero value if it is not there by the run's deadline.
 func (r *Result[T]) Wait() T {
 	value, _ := r.await(nil)
@@ -109,18 +171,9 @@ func (r *Result[T]) WaitUntil(limit time.Time) T {
 }
 
 func (r *Result[T]) await(limit <-chan time.Time) (value T, ok bool) {
-	select {
-	case <-r.done:
-	case <-r.run.overdue:
-	case <-limit:
-	}
-	// Past the deadline all cases above are ready, and select picks any.
-	select {
-	case <-r.done:
-		if r.returned {
-			return r.value, true
-		}
-	default:
+	r.run.wait(r.job, limit)
+	if r.job.ended() && r.job.failure == "" {
+		return r.value, true
 	}
 	if r.fallback != nil {
 		return r.fallback.await(nil)
@@ -132,31 +185,29 @@ func (r *Result[T]) await(limit <-chan time.Time) (value T, ok bool) {
 func (r *Run) Running() []string {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return slices.Compact(slices.Sorted(slices.Values(r.running)))
+	var names []string
+	for _, started := range r.jobs {
+		if !started.ended() {
+			names = append(names, string(started.collector))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-// Finish waits for the results, stores them, and notes the collectors that hung or crashed.
+// Finish waits for the results, stores them, and notes the collectors that have none.
 func (r *Run) Finish(snapshot *facts.Snapshot) {
 	r.mutex.Lock()
 	stores := slices.Clone(r.stores)
+	jobs := slices.Clone(r.jobs)
 	r.mutex.Unlock()
+	for _, started := range jobs {
+		r.wait(started, nil)
+		if started.failure != "" {
+			snapshot.MarkUnfinished(started.collector, started.failure)
+		}
+	}
 	for _, store := range stores {
 		store(snapshot)
 	}
-	for _, name := range r.Running() {
-		snapshot.Unfinished = append(snapshot.Unfinished, TimedOut(name))
-	}
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	snapshot.Unfinished = append(snapshot.Unfinished, r.crashed...)
-}
-
-// TimedOut is the entry in Snapshot.Unfinished for a collector that ran out of time.
-func TimedOut(name string) string { return name + ": did not finish in time" }
-
-// FirstThird returns when a third of the time that ctx has left will have passed. That is how long a
-// collector may wait for an input that it can do without.
-func FirstThird(ctx context.Context) time.Time {
-	deadline, _ := ctx.Deadline()
-	return time.Now().Add(time.Until(deadline) / 3)
 }

@@ -1,0 +1,91 @@
+// Package input names the groups of facts that a check can read, and knows which collectors they come from.
+package input
+
+import (
+	"slices"
+
+	"kdoctor/internal/facts"
+)
+
+// Set is some groups of facts, such as Runtime | Cluster. Each includes Files. The zero value is all of them,
+// so that a check which declares nothing never runs on missing facts.
+type Set uint32
+
+// The groups, with the fields of the snapshot that they stand for.
+const (
+	Nothing      Set = 1 << iota // not even Files
+	Files                        // what no other group names: the machine, the kubelet's settings, manifests, kubeconfigs
+	Kernel                       // Node.Kernel
+	Firewall                     // Node.Firewall
+	Network                      // Node.Network, but for its Listeners
+	Listeners                    // Network.Listeners
+	Disks                        // Machine.Disks
+	Runtime                      // Node.Runtime
+	CNI                          // Node.CNI
+	Images                       // Node.Images, Runtime.StrayImages
+	Registries                   // Node.Registries, Resolver.Answers
+	Versions                     // of the kubelet and kubeadm
+	Health                       // of the kubelet and of each Component
+	KubeletLog                   // Kubelet.Log and FailedRun
+	Certificates                 // Node.PKI, Node.SigningKeyFits
+	Logins                       // each Kubeconfig's Probe, Alternatives and ClusterAdmin
+	Etcd                         // Node.Etcd
+	Cluster                      // Cluster, but for its probes
+	Services                     // Cluster.APIService, DNSQuery and Servers
+	Join                         // Intent.Join
+	Peers                        // Node.Peers
+)
+
+// source is a collector, and the groups that it reads or that are worked out from what it reads.
+type source struct {
+	collector facts.Collector
+	groups    Set
+}
+
+func sources() []source {
+	const (
+		onImages  = Images | Registries
+		onRuntime = Runtime | CNI | onImages
+	)
+	return []source{
+		{facts.FromNodeFiles, ^Nothing},
+		{facts.FromSysctls, Kernel},
+		{facts.FromFirewall, Firewall},
+		{facts.FromNetlink, Network},
+		{facts.FromListeners, Listeners},
+		{facts.FromDisks, Disks},
+		{facts.FromRuntimeFiles, onRuntime},
+		{facts.FromRuntime, onRuntime},
+		{facts.FromCNI, CNI},
+		{facts.FromImages, onImages},
+		{facts.FromCtr, Images},
+		{facts.FromRegistries, Registries},
+		{facts.FromKubeadmVersion, Versions | onImages},
+		{facts.FromKubeadmImages, onImages},
+		{facts.FromKubeletVersion, Versions},
+		{facts.FromKubelet, Health},
+		{facts.FromStaticPods, Health},
+		{facts.FromKubeletJournal, KubeletLog},
+		{facts.FromCertificates, Certificates},
+		{facts.FromKubeconfigs, Logins},
+		{facts.FromEtcd, Etcd},
+		{facts.FromAPI, Cluster | Services},
+		{facts.FromServices, Services},
+		{facts.FromJoin, Join},
+		{facts.FromPeers, Peers},
+	}
+}
+
+// Among returns those of the lost collectors that the set depends on.
+func (s Set) Among(lost []facts.Collector) []facts.Collector {
+	if len(lost) == 0 {
+		return nil
+	}
+	var needed []facts.Collector
+	for _, source := range sources() {
+		if (s == 0 || s&source.groups != 0) && slices.Contains(lost, source.collector) {
+			needed = append(needed, source.collector)
+		}
+	}
+	return needed
+}
