@@ -16,6 +16,16 @@ func secretForms() []string {
 		"HTTPS_PROXY=http://bob:%s@proxy:3128", "https_proxy=bob:%s@proxy", "Authorization: Bearer %s",
 		"join with abcdef.%s", "client-key-data: LS0tLS1CRUdJTi%s", "password = '%s'\r",
 		"-----BEGIN EC PRIVATE KEY-----\r\n%s\r\n-----END EC PRIVATE KEY-----", "eyJhbGciOiJSUzI1.%s.x",
+		"login with password: %s failed", "got token: %s from the vault", "Authorization: token %s",
+		"dial app:%s@tcp(db:3306)/shop", "env DB_PASS=%s", "ARM_CLIENT_KEY=%s", "run --password %s --v 1",
+		"kubeadm join --certificate-key %s", "config map[password:%s user:a]", "map[a:b token:%s]",
+		"redis-server --requirepass %s", "mysql -u root -p%s", "https://%s@mirror.example/v2",
+		`Readiness probe failed: Get "http://10.244.0.5:80/ready?a=b&key=%s": refused`,
+		`Exec lifecycle hook ([login -x%s]) for Container "c" in Pod "p" failed`,
+		`error: command 'login -x%s' exited with 1`, `command "login %s" timed out after 1s`,
+		`"Exec lifecycle hook for Container in Pod failed" execCommand=["login","%s"] containerName="c"`,
+		`exec: "login %s": executable file not found in $PATH`,
+		`exec: \"/bin/login %[1]s\": stat /bin/login %[1]s: no such file or directory`,
 	}
 }
 

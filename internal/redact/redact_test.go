@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -23,6 +24,8 @@ func TestOrdinaryTextStays(t *testing.T) {
 	for _, text := range []string{
 		"--tls-private-key-file=/etc/k.key", `secret "db" not found`,
 		"https://192.0.2.11:6443/api", "--enable-bootstrap-token-auth=true",
+		"failed to fetch token: connection refused", `exec: "nginx": executable file not found in $PATH`,
+		"system:serviceaccount:kube-system:token-cleaner", "pause:3.10@sha256:0123", "TLS_KEY=/etc/tls.key",
 	} {
 		if got := Secrets(text); got != text {
 			t.Errorf("%q became %q", text, got)
@@ -36,5 +39,14 @@ func TestTextCannotDriveATerminalOrAShell(t *testing.T) {
 	}
 	if got := Quote("a'; $(b)"); got != `'a'\''; $(b)'` {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestMaskingTwiceChangesNothing(t *testing.T) {
+	for _, form := range secretForms() {
+		once := Secrets(fmt.Sprintf(form, planted))
+		if twice := Secrets(once); twice != once {
+			t.Errorf("%q became %q", once, twice)
+		}
 	}
 }

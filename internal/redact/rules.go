@@ -9,10 +9,14 @@ import (
 	"unicode"
 )
 
-// secretName matches the names of settings whose values are secret.
-const secretName = `(?:token|password|passwd|secret|key-data|certificate-?key|api[_-]?key|access[_-]?key|private[_-]?key)`
+const (
+	// passwordName matches the names that are followed by their value, not by the rest of an error.
+	passwordName = `(?:password|passwd|passphrase|[_-]pass|requirepass|api[_-]?key|access[_-]?key)`
+	// secretName matches the names of settings whose values are secret.
+	secretName = `(?:` + passwordName + `|token|secret|key-data|certificate-?key|private[_-]?key|secret[_-]?key)`
+)
 
-// rules are applied in this order.
+// rules are for free text, where no allow-list can work. They are applied in this order.
 var rules = sync.OnceValue(func() []rule {
 	return []rule{
 		// A private key in PEM, also if its end or its start was cut off.
@@ -30,19 +34,42 @@ var rules = sync.OnceValue(func() []rule {
 		newRule(`eyJ[\w-]{8,}\.[\w-]+\.[\w-]*`, Mask),
 		newRule(`\b([a-z0-9]{6})\.[a-z0-9]{16}\b`, "$1."+Mask),
 
-		// A user and password in a URL, and in a proxy variable without a scheme.
+		// The arguments of a command that could not start, of a hook, and of a probe.
+		newRule(`(exec: \\*"[\w./-]*)[\s=].*(\\*": )`, "$1 "+Mask+"$2"),
+		newRule(`(": stat [\w./-]*)[\s=].*(: (?:no such file|not a directory|permission denied|file name too))`,
+			"$1 "+Mask+"$2"),
+		newRule(`(?i)(lifecycle hook \(\[[\w./-]*)[\s=].*(\]\) for )`, "$1 "+Mask+"$2"),
+		newRule(`(command \\*["'][\w./-]*)[\s=].*?(\\*["'] (?:exited with|timed out))`, "$1 "+Mask+"$2"),
+		newRule(`(execCommand=|\bcmd=)\[.*\]`, "$1"+Mask),
+
+		// A login in a URL, in a proxy variable without a scheme, and in a database's address.
 		newRule(`(://)[^\s/"'@]*:[^\s"']*@`, "$1"+Mask+"@"),
+		newRule(`(://)[^\s/"'@]+@`, "$1"+Mask+"@"),
 		newRule(`(?i)(_proxy["']?\s*[=:]\s*["']?)[^\s/"'@]+:[^\s/"']+@`, "$1"+Mask+"@"),
+		newRule(`([\w.-]+:)[^\s"']+(@(?:tcp|unix)\()`, "$1"+Mask+"$2"),
+
+		// A parameter in a URL.
+		newRule(`(?i)([?&](?:\w*key|sig|[\w-]*signature|[\w-]*credential|code|pw)=)[^\s"'&\\]+`, "$1"+Mask),
 
 		// An Authorization header, and the kubelet's --manifest-url-header.
 		newRule(`(?i)\b(Bearer|Basic) [\w.~+/=-]{12,}`, "$1 "+Mask),
+		newRule(`(?i)(\bAuthorization\\?"?[:=] ?\[?\\?"?(?:Bearer|Basic|token|Digest|ApiKey) )[^\s"'\\]+`, "$1"+Mask),
 		newRule(`(url-header[= ]["']?[\w-]+: ?)[^\s"'\\]+`, "$1"+Mask),
 
-		// The value of a setting: in quotes, after "=" as in a flag, or as the rest of a line in a file or a diff.
+		// The value of a setting: in quotes, after "=" as in a flag, or as the rest of a line in a file.
 		newRule(`(?i)(`+secretName+`\\?["']?[ \t]*[=:][ \t]*\\?["'])[^"'\n]+`, "$1"+Mask),
 		newRule(`(?i)(\b(?:pass|auth)=["']?)[^\s"',&]{6,}`, "$1"+Mask),
 		newRule(`(?i)(`+secretName+`=)[^\s"',&\\]+`, "$1"+Mask),
+		newRule(`(_(?:KEY|PWD|PW)=\\?["']?)[^\s"',&\\/][^\s"',&\\]*`, "$1"+Mask),
 		newRule(`(?im)^([-+ \t]*(?:[\w.-]*`+secretName+`|auth)[ \t]*[=:][ \t]+)\S[^\r\n]*`, "$1"+Mask),
+
+		// The same within a line: as the word after a flag, after a colon, and in a map as Go prints it.
+		newRule(`(?i)((?:^|[\s"'\[])--?[\w-]*`+secretName+` +\\?["']?)[^\s"'\\-][^\s"'\\]*`, "$1"+Mask),
+		newRule(`(?i)(`+passwordName+`\\?"?: ?)[^\s"'\\]+`, "$1"+Mask),
+		newRule(`(?i)(`+secretName+`:)[^\s"'\\:]+([\s\]}]|$)`, "$1"+Mask+"$2"),
+		// "token: " is also how an error goes on, so here the value must have a digit.
+		newRule(`(?i)(`+secretName+`: )[\w+/=.-]*(?:[a-z][\w+/=.-]{3,}\d|\d[\w+/=.-]{3,}[a-z])[\w+/=.-]*`, "$1"+Mask),
+		newRule(`(\b(?:mysql|mariadb|sshpass)\w* (?:[^\n]*? )?-p ?)[^\s"'\\]+`, "$1"+Mask),
 	}
 })
 

@@ -57,8 +57,8 @@ func (e *FileEdit) describeUndo() fix.Description {
 
 // diff masks both sides first: a secret may span more lines than the context shows.
 func diff(name, before, after string) string {
-	before = redact.Secrets(before)
-	after = redact.Secrets(after)
+	before = redact.Lines(name, before)
+	after = redact.Lines(name, after)
 	unified, err := udiff.ToUnified(name, name, before, udiff.Lines(before, after), diffContextLines)
 	if err != nil {
 		return ""
