@@ -69,9 +69,7 @@ func UnknownFile(subject string, outcome facts.Outcome) finding.Finding {
 
 // UnknownResource returns the finding about something in the API that could not be read.
 func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Finding {
-	// A worker normally has only the kubelet's credentials, which the Node authorizer restricts by design.
-	restricted := v.Cluster.Access.Value.KubeletCredentials && v.Node.Role == facts.RoleWorker
-	if restricted && outcome.State == facts.Denied {
+	if v.deniedByDesign(outcome) {
 		return Single(Skip("", "The kubelet's credentials are not allowed to read %s", what))
 	}
 	f := Unknown("", "Could not read %s: %s", what, cmp.Or(outcome.Error, "timed out"))
@@ -81,6 +79,12 @@ func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Fin
 		NotRunning(facts.EtcdServer),
 		NoAPIAccess(facts.Admin),
 	))
+}
+
+// deniedByDesign covers a worker, which normally has only the kubelet's credentials. The Node authorizer limits them.
+func (v *View) deniedByDesign(outcome facts.Outcome) bool {
+	restricted := v.Cluster.Access.Value.KubeletCredentials && v.Node.Role == facts.RoleWorker
+	return restricted && outcome.State == facts.Denied
 }
 
 // FileEvidence returns the evidence of what is wrong with a file.

@@ -3,6 +3,7 @@ package check
 import (
 	"slices"
 
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -64,7 +65,24 @@ func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
 	case c.Needs.Has(NeedsAPI) && !v.Cluster.Access.OK():
 		return Unknown("", "Needs the API server").Because(finding.Any(checkid.APIReachable)), false
 	}
+	if f, found := v.Unanswered(c.Reads); found {
+		return f, false
+	}
 	return finding.Finding{}, true
+}
+
+// Unanswered returns the unknown finding about the first of these requests that got no reply.
+// What a worker's kubelet may never read is left to each check, since most can do without it.
+func (v *View) Unanswered(requests input.Set) (f finding.Finding, found bool) {
+	for _, request := range requests.Unanswered(v.Snapshot) {
+		if !request.ToAPI {
+			return UnknownFile(request.What, request.Outcome), true
+		}
+		if !v.deniedByDesign(request.Outcome) {
+			return v.UnknownResource(request.What, request.Outcome)[0], true
+		}
+	}
+	return finding.Finding{}, false
 }
 
 // Unread returns the finding of a check that depends on collectors which did not finish.

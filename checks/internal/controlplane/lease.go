@@ -43,7 +43,7 @@ func Lease() check.Check {
 		ID:    checkid.ControlPlaneLease,
 		Title: "The scheduler and the controller-manager each have a leader",
 		Needs: check.ClusterWide,
-		Reads: input.Runtime | input.KubeletLog | input.Cluster,
+		Reads: input.Runtime | input.KubeletLog | input.Cluster | input.Sandboxes,
 		Run:   checkLeases,
 		Description: `A pod that is Running may still do nothing. Only the instance that holds the leader election lease
 			is active, and it renews that lease every two seconds.`,

@@ -24,7 +24,7 @@ func PKIFiles() check.Check {
 		Title: "Certificates and keys can be read",
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
-			input.Cluster,
+			input.Cluster | input.Sandboxes | input.KubeletUnit,
 		Run:         checkPKIFiles,
 		Description: `A component does not start without every certificate and key that it is configured to use.`,
 		Method:      `Each file is parsed. Keys are compared with their certificates, and never stored.`,
@@ -80,7 +80,7 @@ func PKIKey() check.Check {
 		Title: "Each private key matches its certificate",
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
-			input.Cluster,
+			input.Cluster | input.Sandboxes | input.KubeletUnit,
 		Run: checkKeys,
 		Description: `If only the certificate or only the key was replaced, the component exits with "private key does
 			not match public key". If sa.key and sa.pub do not match, every service account token is rejected.`,
@@ -122,7 +122,7 @@ func PKIChain() check.Check {
 		Title: "Each certificate is signed by the CA that its peer trusts",
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
-			input.Cluster,
+			input.Cluster | input.Sandboxes | input.KubeletUnit,
 		Run: checkChains,
 		Description: `A certificate left by an earlier cluster, or a CA that was regenerated, gives "certificate signed
 			by unknown authority" or 401 Unauthorized.`,

@@ -34,6 +34,18 @@ const (
 	Services                     // Cluster.APIService, DNSQuery and Servers
 	Join                         // Intent.Join
 	Peers                        // Node.Peers
+
+	// A single request can time out or be denied while its collector finishes. A check names it too
+	// if it would take the missing reply for an empty one.
+
+	Nodes       // Cluster.Nodes
+	Pods        // Cluster.Pods
+	Workloads   // Cluster.Workloads
+	Leases      // Cluster.Leases
+	Events      // Cluster.Events
+	Sandboxes   // Runtime.Sandboxes
+	ImageList   // Runtime.Images
+	KubeletUnit // Kubelet.Unit
 )
 
 // source is a collector, and the groups that it reads or that are worked out from what it reads.
@@ -45,7 +57,8 @@ type source struct {
 func sources() []source {
 	const (
 		onImages  = Images | Registries
-		onRuntime = Runtime | CNI | onImages
+		onRuntime = Runtime | Sandboxes | ImageList | CNI | onImages
+		onAPI     = Cluster | Nodes | Pods | Workloads | Leases | Events | Services
 	)
 	return []source{
 		{facts.FromNodeFiles, ^Nothing},
@@ -69,7 +82,7 @@ func sources() []source {
 		{facts.FromCertificates, Certificates},
 		{facts.FromKubeconfigs, Logins},
 		{facts.FromEtcd, Etcd},
-		{facts.FromAPI, Cluster | Services},
+		{facts.FromAPI, onAPI},
 		{facts.FromServices, Services},
 		{facts.FromJoin, Join},
 		{facts.FromPeers, Peers},

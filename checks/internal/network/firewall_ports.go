@@ -78,6 +78,10 @@ func checkFirewallPorts(v *check.View) []finding.Finding {
 	if len(firewall.Value.Unlisted) > 0 {
 		return check.Single(unlistedRules(firewall.Value))
 	}
+	// Not in Reads: a blocked port may be the very reason why the nodes could not be listed.
+	if f, found := v.Unanswered(input.Nodes); found {
+		return check.Single(f)
+	}
 	return nil
 }
 

@@ -148,8 +148,11 @@ func checkKubeProxyReady(v *check.View) []finding.Finding {
 			findings = append(findings, stuckKubeProxy(v, diagnosis))
 		}
 	}
-	if len(findings) > 0 || !v.Cluster.Workloads.OK() {
+	if len(findings) > 0 {
 		return findings
+	}
+	if !v.Cluster.Workloads.OK() {
+		return v.UnknownResource("DaemonSets", v.Cluster.Workloads.Outcome)
 	}
 	return check.Single(checkKubeProxyDaemonSet(v))
 }

@@ -43,7 +43,7 @@ func Ports() check.Check {
 		ManualFix: `Stop the other program, or move it to another port. kdoctor never kills a process.`,
 		Needs:     check.NeedsLive,
 		Reads: input.Network | input.Listeners | input.Runtime | input.Health | input.KubeletLog |
-			input.Join,
+			input.Join | input.Sandboxes,
 		Run: checkPorts,
 	}
 }

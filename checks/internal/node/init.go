@@ -82,7 +82,7 @@ func checkInitPhases(v *check.View) []finding.Finding {
 	}
 
 	// Only the later phases need the API to be checked, so the check as a whole does not declare it.
-	needsAPI := check.Check{Needs: check.NeedsAPI}
+	needsAPI := check.Check{Needs: check.NeedsAPI, Reads: input.Cluster}
 	if reason, applies := needsAPI.Applies(v); !applies {
 		return check.Single(reason)
 	}

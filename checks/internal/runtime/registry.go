@@ -26,7 +26,7 @@ func RegistryReachable() check.Check {
 		ManualFix: `Set HTTPS_PROXY in the runtime's unit, install your organization's CA and restart the runtime,
 			or allow the traffic in your firewall.`,
 		Needs: check.NeedsLive,
-		Reads: input.Runtime | input.Images | input.Registries | input.Versions,
+		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.ImageList,
 		Run:   checkRegistries,
 	}
 }

@@ -22,7 +22,7 @@ func DNSResolver() check.Check {
 			list.`,
 		ManualFix: `Configure your network's nameserver, through systemd-resolved or NetworkManager if one of them
 			writes the file.`,
-		Reads: input.Runtime | input.Images | input.Registries | input.Versions,
+		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.ImageList,
 		Run:   checkResolver,
 	}
 }

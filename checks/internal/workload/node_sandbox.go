@@ -29,7 +29,7 @@ func NodeSandbox() check.Check {
 		Method:    `The latest FailedCreatePodSandBox event of each stuck pod.`,
 		ManualFix: `Run sudo kdoctor check on that node.`,
 		Needs:     check.ClusterWide,
-		Reads:     input.Runtime | input.CNI | input.Cluster,
+		Reads:     input.Runtime | input.CNI | input.Cluster | input.Pods,
 		Run:       checkSandboxes,
 	}
 }

@@ -27,7 +27,7 @@ func PodPending() check.Check {
 		ManualFix: `kdoctor why -n NAMESPACE POD lists everything that blocks the pod, and commands that would fix
 			it.`,
 		Needs: check.ClusterWide,
-		Reads: input.Runtime | input.Cluster | input.Services,
+		Reads: input.Runtime | input.Cluster | input.Services | input.Leases,
 		Run:   checkPendingPods,
 	}
 }
@@ -72,7 +72,7 @@ func PodStuck() check.Check {
 			pods, kube-system and this node.`,
 		ManualFix: `kdoctor why covers every namespace and node.`,
 		Needs:     check.ClusterWide,
-		Reads:     input.Runtime | input.Cluster | input.Services,
+		Reads:     input.Runtime | input.Cluster | input.Services | input.Events,
 		Run:       checkStuckPods,
 	}
 }

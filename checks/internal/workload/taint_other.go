@@ -21,7 +21,7 @@ func TaintOther() check.Check {
 		Method:    `The Pending pods that it blocks, based on their tolerations.`,
 		ManualFix: `kdoctor why prints the toleration to add, or the command that removes the taint.`,
 		Needs:     check.ClusterWide,
-		Reads:     input.Cluster,
+		Reads:     input.Cluster | input.Pods,
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, isOtherTaint, checkOtherTaint)
 		},

@@ -1,0 +1,203 @@
+package checks
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/fixtures"
+)
+
+// losses has, for each collector, what a snapshot looks like without it and without what is worked out from it.
+// Each gets a shallow copy of a shared recording, so it may assign fields, but not write through slices or maps.
+func losses() map[facts.Collector]func(*facts.Snapshot) {
+	loseRegistries := func(s *facts.Snapshot) { s.Node.Registries, s.Node.Resolver.Answers = nil, nil }
+	loseImages := func(s *facts.Snapshot) {
+		s.Node.Images, s.Node.Runtime.StrayImages = nil, nil
+		loseRegistries(s)
+	}
+	loseRuntime := func(s *facts.Snapshot) {
+		s.Node.Runtime, s.Node.CNI = facts.Runtime{}, facts.CNI{}
+		loseImages(s)
+	}
+	return map[facts.Collector]func(*facts.Snapshot){
+		facts.FromNodeFiles: func(s *facts.Snapshot) {
+			s.Node = facts.Node{Kernel: s.Node.Kernel, Network: s.Node.Network, Firewall: s.Node.Firewall}
+			s.Cluster, s.Intent = facts.Cluster{}, facts.Intent{}
+		},
+		facts.FromSysctls:  func(s *facts.Snapshot) { s.Node.Kernel = facts.Kernel{} },
+		facts.FromFirewall: func(s *facts.Snapshot) { s.Node.Firewall = facts.Fact[facts.Firewall]{} },
+		facts.FromNetlink: func(s *facts.Snapshot) {
+			s.Node.Network = facts.Fact[facts.Network]{Value: facts.Network{Listeners: s.Node.Network.Value.Listeners}}
+		},
+		facts.FromListeners:      func(s *facts.Snapshot) { s.Node.Network.Value.Listeners = nil },
+		facts.FromDisks:          func(s *facts.Snapshot) { s.Node.Machine.Disks = nil },
+		facts.FromRuntimeFiles:   loseRuntime,
+		facts.FromRuntime:        loseRuntime,
+		facts.FromCNI:            func(s *facts.Snapshot) { s.Node.CNI = facts.CNI{} },
+		facts.FromImages:         loseImages,
+		facts.FromCtr:            func(s *facts.Snapshot) { s.Node.Runtime.StrayImages = nil },
+		facts.FromRegistries:     loseRegistries,
+		facts.FromKubeadmVersion: func(s *facts.Snapshot) { s.Node.Kubeadm.Version = ""; loseImages(s) },
+		facts.FromKubeadmImages:  loseImages,
+		facts.FromKubeletVersion: func(s *facts.Snapshot) { s.Node.Kubelet.Program.Version = "" },
+		facts.FromKubelet:        func(s *facts.Snapshot) { s.Node.Kubelet.Health = facts.Probe{} },
+		facts.FromKubeletJournal: func(s *facts.Snapshot) {
+			s.Node.Kubelet.Log, s.Node.Kubelet.FailedRun = facts.Log{}, facts.Log{}
+		},
+		facts.FromStaticPods: func(s *facts.Snapshot) {
+			s.Node.Components = slices.Clone(s.Node.Components)
+			for i := range s.Node.Components {
+				s.Node.Components[i].Health = facts.Probe{}
+			}
+		},
+		facts.FromCertificates: func(s *facts.Snapshot) { s.Node.PKI, s.Node.SigningKeyFits = nil, facts.Fact[bool]{} },
+		facts.FromKubeconfigs: func(s *facts.Snapshot) {
+			s.Node.Kubeconfigs = slices.Clone(s.Node.Kubeconfigs)
+			for i := range s.Node.Kubeconfigs {
+				k := &s.Node.Kubeconfigs[i]
+				k.Probe, k.Alternatives, k.ClusterAdmin = facts.Probe{}, nil, facts.Fact[bool]{}
+			}
+		},
+		facts.FromEtcd: func(s *facts.Snapshot) { s.Node.Etcd = facts.Etcd{} },
+		facts.FromAPI:  func(s *facts.Snapshot) { s.Cluster = facts.Cluster{} },
+		facts.FromServices: func(s *facts.Snapshot) {
+			s.Cluster.APIService, s.Cluster.DNSQuery, s.Cluster.Servers = facts.Probe{}, facts.Probe{}, nil
+		},
+		facts.FromJoin:  func(s *facts.Snapshot) { s.Intent.Join = nil },
+		facts.FromPeers: func(s *facts.Snapshot) { s.Node.Peers = nil },
+	}
+}
+
+// timeouts has the facts that can time out or be denied while their collector still returns.
+func timeouts() map[string]func(*facts.Snapshot, facts.Outcome) {
+	return map[string]func(*facts.Snapshot, facts.Outcome){
+		"nodes":        func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Cluster.Nodes, why) },
+		"pods":         func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Cluster.Pods, why) },
+		"workloads":    func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Cluster.Workloads, why) },
+		"leases":       func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Cluster.Leases, why) },
+		"events":       func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Cluster.Events, why) },
+		"sandboxes":    func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Node.Runtime.Sandboxes, why) },
+		"image list":   func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Node.Runtime.Images, why) },
+		"kubelet unit": func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Node.Kubelet.Unit, why) },
+		"runtime unit": func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Node.Runtime.Unit, why) },
+		"firewall":     func(s *facts.Snapshot, why facts.Outcome) { forget(&s.Node.Firewall, why) },
+	}
+}
+
+func forget[T any](fact *facts.Fact[T], why facts.Outcome) {
+	if fact.OK() {
+		*fact = facts.Missing[T](why)
+	}
+}
+
+func without(snapshot *facts.Snapshot, collector facts.Collector) *facts.Snapshot {
+	changed := *snapshot
+	losses()[collector](&changed)
+	changed.Unfinished = slices.Clone(changed.Unfinished)
+	changed.MarkUnfinished(collector, "did not finish in time")
+	return &changed
+}
+
+// If this test fails, a check reads more than its Reads says.
+func TestLosingACollectorMakesNothingButUnknowns(t *testing.T) {
+	t.Parallel()
+	forEachRecording(t, func(t *testing.T, r *recording) {
+		for collector := range losses() {
+			after := Run(without(r.snapshot, collector), Options{})
+			for _, claim := range newClaims(r.findings, after) {
+				t.Errorf("without %s: %s", collector, claim)
+			}
+			for _, f := range after {
+				wasUnknown := slices.ContainsFunc(r.findings, func(old finding.Finding) bool {
+					return old.ID == f.ID && (old.Status == finding.Unknown || old.Starting)
+				})
+				if f.Status == finding.Unknown && !wasUnknown && f.ID != checkid.HostAccess && len(f.CausedBy) == 0 {
+					t.Errorf("without %s: nothing explains that %s is unknown", collector, f.ID)
+				}
+			}
+		}
+	})
+}
+
+func TestAFactThatTimedOutOrWasDeniedMakesNoFailureFixOrPass(t *testing.T) {
+	t.Parallel()
+	forEachRecording(t, func(t *testing.T, r *recording) {
+		for name, lose := range timeouts() {
+			for _, state := range []facts.State{facts.TimedOut, facts.Denied} {
+				changed := *r.snapshot
+				lose(&changed, facts.Outcome{State: state, Error: string(state)})
+				for _, claim := range newClaims(r.findings, Run(&changed, Options{})) {
+					t.Errorf("%s %s: %s", name, state, claim)
+				}
+			}
+		}
+	})
+}
+
+// newClaims lists the passes, warnings, failures and fixes that were not there before.
+func newClaims(before, after []finding.Finding) []string {
+	var claims []string
+	for _, f := range after {
+		if f.Status == finding.Unknown || f.Status == finding.Skip {
+			continue
+		}
+		same := func(old finding.Finding) bool {
+			// A failure may become a warning, which claims less.
+			weaker := old.Status == finding.Fail && f.Status == finding.Warn
+			return old.Ref() == f.Ref() && (old.Status == f.Status || weaker)
+		}
+		i := slices.IndexFunc(before, same)
+		switch {
+		case i < 0:
+			claims = append(claims, fmt.Sprintf("new %s %s: %s", f.Status, f.ID, f.Summary))
+		case f.Fix != nil && !offersSameFix(before[i], f):
+			claims = append(claims, fmt.Sprintf("new fix for %s: %s", f.ID, f.Remedy.Title))
+		}
+	}
+	return claims
+}
+
+func offersSameFix(old, f finding.Finding) bool {
+	return old.Fix != nil && old.Remedy.Title == f.Remedy.Title && (f.Remedy.OptIn || !old.Remedy.OptIn)
+}
+
+func TestAHungDiskBlocksOnlyTheCheckOfTheDisk(t *testing.T) {
+	t.Parallel()
+	var unknown []string
+	for _, f := range Run(without(fixtures.Snapshot(t, "healthy"), facts.FromDisks), Options{}) {
+		if f.Status == finding.Unknown {
+			unknown = append(unknown, fmt.Sprintf("%s, %d cause", f.ID, len(f.CausedBy)))
+		}
+	}
+	if want := []string{"host.access, 0 cause", "host.disk, 1 cause"}; !slices.Equal(unknown, want) {
+		t.Errorf("got %v, want %v", unknown, want)
+	}
+}
+
+func TestEveryCheckSaysWhatItReads(t *testing.T) {
+	t.Parallel()
+	for _, c := range All() {
+		if c.Run != nil && c.Reads == 0 {
+			t.Errorf("%s has no Reads, so any slow collector makes it unknown", c.ID)
+		}
+	}
+}
+
+func TestSeveralNodesOfWhichNoneWasRead(t *testing.T) {
+	t.Parallel()
+	var nodes MultiNode
+	if findings := nodes.Run(Options{}); len(findings) > 0 {
+		t.Errorf("without a node: %v", findings)
+	}
+	healthy := fixtures.Snapshot(t, "healthy")
+	nodes.Add("a", without(healthy, facts.FromNodeFiles))
+	nodes.Add("b", without(healthy, facts.FromNodeFiles))
+	want := []string{"unknown nodes.reached", "unknown nodes.reached"}
+	if got := verdicts(nodes.Run(Options{})); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
