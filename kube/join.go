@@ -49,7 +49,7 @@ func (r reader) discover(ctx context.Context, request apiserver.JoinRequest) *fa
 
 	id, secret, _ := strings.Cut(request.Token, ".")
 	signature, signed := info.Data["jws-kubeconfig-"+id]
-	join.TokenID = redact.Line(id)
+	join.TokenID = redact.TokenID(request.Token)
 	join.TokenSigned = signed
 	join.TokenValid = signs(signature, info.Data["kubeconfig"], secret)
 

@@ -96,7 +96,7 @@ func (r reader) kubeadmConfig(ctx context.Context, path, kubeadm string) (*facts
 		config.Settings = append(config.Settings, settings...)
 	}
 	if config.OK() && kubeadm != "" && r.FS.Live() {
-		config.Verdict = r.validate(ctx, kubeadm, path)
+		config.Verdict = r.validate(ctx, kubeadm, path, data)
 	}
 	return config, join
 }
@@ -109,7 +109,7 @@ func padToItsLine(document, file []byte) []byte {
 }
 
 // validate returns the zero outcome if kubeadm could not be asked.
-func (r reader) validate(ctx context.Context, kubeadm, path string) facts.Outcome {
+func (r reader) validate(ctx context.Context, kubeadm, path string, data []byte) facts.Outcome {
 	_, err := r.runOffline(ctx, kubeadm, "config", "validate", "--config", path)
 	if err == nil {
 		return facts.Outcome{State: facts.OK}
@@ -118,7 +118,7 @@ func (r reader) validate(ctx context.Context, kubeadm, path string) facts.Outcom
 	if !ran || ctx.Err() != nil {
 		return facts.Outcome{}
 	}
-	stderr := strings.TrimSpace(string(exit.Stderr))
+	stderr := redact.Quotes(strings.TrimSpace(string(exit.Stderr)), string(data))
 	if strings.Contains(stderr, "invalid subcommand") || strings.Contains(stderr, "unknown flag") {
 		return facts.Outcome{} // older releases cannot validate
 	}

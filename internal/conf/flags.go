@@ -8,6 +8,7 @@ import (
 )
 
 // Flags pairs the words of a command line, as --flag=value, --flag value or a bare --flag.
+// Values that are not known to be harmless are masked.
 func Flags(words facts.Settings) facts.Settings {
 	var flags facts.Settings
 	for i := 0; i < len(words); i++ {
@@ -15,7 +16,7 @@ func Flags(words facts.Settings) facts.Settings {
 		if !strings.HasPrefix(flag.Value, "-") || strings.Trim(flag.Value, "-") == "" {
 			continue
 		}
-		name, value, joined := strings.Cut(strings.TrimLeft(flag.Value, "-"), "=")
+		name, value, joined := strings.Cut(strings.TrimLeft(redact.SplitOption(flag.Value), "-"), "=")
 		if !joined {
 			value = "true"
 			if i+1 < len(words) && !strings.HasPrefix(words[i+1].Value, "-") {
@@ -24,9 +25,8 @@ func Flags(words facts.Settings) facts.Settings {
 			}
 		}
 		flag.Name = strings.ReplaceAll(name, "_", "-")
-		// A secret is recognized by its name, so the value is redacted together with it.
-		_, flag.Value, _ = strings.Cut(redact.Secrets(flag.Name+"="+value), "=")
-		flag.Name = redact.Line(flag.Name)
+		flag.Value = redact.Value(flag.Name, value)
+		flag.Name = redact.FlagName(flag.Name)
 		flags = append(flags, flag)
 	}
 	return flags

@@ -48,7 +48,7 @@ func PublicKubeadmSettings(all facts.Settings, kind string) facts.Settings {
 }
 
 // Flatten lists the values in a YAML document under dotted names. A list of scalars is one value,
-// joined by commas.
+// joined by commas. Values that are not known to be harmless are masked.
 func Flatten(source string, data []byte) facts.Settings {
 	var tree map[string]any
 	if _, outcome := Decode(source, data, &tree); !outcome.OK() {
@@ -58,8 +58,7 @@ func Flatten(source string, data []byte) facts.Settings {
 	var settings facts.Settings
 	walkLeaves(nil, tree, func(path []string, value any) {
 		name := redact.Line(strings.Join(path, "."))
-		// A secret is recognized by its name, so the value is redacted together with it.
-		_, text, _ := strings.Cut(redact.Line(name+"="+scalarText(value)), "=")
+		text := redact.Value(name, scalarText(value))
 		line := positions.Line(path...)
 		settings = append(settings, facts.Setting{Name: name, Value: text, Source: source, Line: line})
 	})

@@ -38,7 +38,7 @@ var harmlessNames = nameSet(
 	// kubeadm, kubeconfigs and add-ons.
 	`control-plane-endpoint kubernetes-version image-repository cri-socket cert-sans endpoints server
 	tls-server-name proxy-url encryption-algorithm mode type forward network ipv6-network namespace interface
-	iface image flannel-network flannel-subnet flannel-ipv6-network flannel-ipv6-subnet`,
+	pod-subnet service-subnet dns-domain usages iface image flannel-network flannel-subnet flannel-ipv6-network flannel-ipv6-subnet`,
 	// The runtimes.
 	`version imports disabled-plugins required-plugins root state snapshotter systemd-cgroup cgroup-manager
 	conmon-cgroup runtime-type default-runtime-name default-runtime binary-name sandbox-image pause-image sandbox

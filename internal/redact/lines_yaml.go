@@ -15,6 +15,7 @@ const yamlPunctuation = " \t\r-:,[]{}\"'|>#"
 type scalar struct {
 	node  *yaml.Node
 	shown string
+	isKey bool
 }
 
 // scalarsByLine holds the scalars that start on each line, from left to right.
@@ -22,6 +23,18 @@ type scalarsByLine map[int][]scalar
 
 // maskYAML masks YAML or JSON. It returns false unless text is one or more mappings.
 func maskYAML(text string) (string, bool) {
+	scalars, isYAML := parseScalars(text)
+	if !isYAML {
+		return "", false
+	}
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = maskYAMLLine(line, scalars[i+1])
+	}
+	return strings.Join(lines, "\n"), true
+}
+
+func parseScalars(text string) (scalarsByLine, bool) {
 	scalars := scalarsByLine{}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	for {
@@ -31,18 +44,11 @@ func maskYAML(text string) (string, bool) {
 			break
 		}
 		if err != nil || !isMappingOrEmpty(document.Content[0]) {
-			return "", false
+			return nil, false
 		}
 		scalars.add("", document.Content[0])
 	}
-	if len(scalars) == 0 {
-		return "", false
-	}
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = maskYAMLLine(line, scalars[i+1])
-	}
-	return strings.Join(lines, "\n"), true
+	return scalars, len(scalars) > 0
 }
 
 // isMappingOrEmpty looks at the first key, since NAME=a: b in an environment file is a mapping too.
@@ -77,7 +83,7 @@ func (s scalarsByLine) addMapping(node *yaml.Node) {
 	var name string
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		key, value := node.Content[i], node.Content[i+1]
-		s.show(key, Name(key.Value))
+		s[key.Line] = append(s[key.Line], scalar{node: key, shown: Name(key.Value), isKey: true})
 		switch {
 		case key.Value == "name":
 			name = value.Value

@@ -34,6 +34,9 @@ var rules = sync.OnceValue(func() []rule {
 		newRule(`eyJ[\w-]{8,}\.[\w-]+\.[\w-]*`, Mask),
 		newRule(`\b([a-z0-9]{6})\.[a-z0-9]{16}\b`, "$1."+Mask),
 
+		// A token that kubeadm refuses.
+		newRule(`(bootstrap token \\?")[^"]*?(\\?" was not of)`, "$1"+Mask+"$2"),
+
 		// The arguments of a command that could not start, of a hook, and of a probe.
 		newRule(`(exec: \\*"[\w./-]*)[\s=].*(\\*": )`, "$1 "+Mask+"$2"),
 		newRule(`(": stat [\w./-]*)[\s=].*(: (?:no such file|not a directory|permission denied|file name too))`,

@@ -61,6 +61,14 @@ func Name(name string) string {
 	return Hide(name)
 }
 
+// FlagName is Name for a flag. One that was written as a single word with its value still shows that mistake.
+func FlagName(name string) string {
+	if flag, value, found := strings.Cut(name, " "); found {
+		return Name(flag) + " " + Value(flag, value)
+	}
+	return Name(name)
+}
+
 // harmlessText masks what even a harmless setting can carry: a login, a query, or a whole document.
 func harmlessText(value string) string {
 	if strings.ContainsAny(strings.TrimSpace(value), "{\n") {
@@ -118,3 +126,13 @@ func measuresSomething(name string) bool {
 var withoutSeparators = strings.NewReplacer("-", "", "_", "")
 
 func foldName(name string) string { return withoutSeparators.Replace(strings.ToLower(name)) }
+
+var bootstrapTokenID = lazy(`^[a-z0-9]{6}\.`)
+
+// TokenID returns the public part of a bootstrap token. If a typo hides where that part ends, it returns Mask.
+func TokenID(token string) string {
+	if id := bootstrapTokenID().FindString(token); id != "" || token == "" {
+		return strings.TrimSuffix(id, ".")
+	}
+	return Mask
+}

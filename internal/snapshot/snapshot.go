@@ -8,10 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-	"unicode"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
 )
 
 const (
@@ -37,20 +36,7 @@ func Encode(snapshot *facts.Snapshot, version string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append(escapeControls(data), '\n'), nil
-}
-
-// escapeControls escapes DEL and the C1 controls. JSON allows them in a string, but a terminal
-// that shows the file would obey the latter.
-func escapeControls(data []byte) []byte {
-	if !bytes.ContainsFunc(data, unicode.IsControl) {
-		return data
-	}
-	var pairs []string
-	for control := rune(0x7f); control <= 0x9f; control++ {
-		pairs = append(pairs, string(control), fmt.Sprintf(`\u%04x`, control))
-	}
-	return []byte(strings.NewReplacer(pairs...).Replace(string(data)))
+	return append(redact.EscapeJSON(data), '\n'), nil
 }
 
 var errTruncated = errors.New("the file is truncated")
@@ -69,6 +55,9 @@ func Decode(reader io.Reader) (*facts.Snapshot, error) {
 	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(byteOrderMark)))
 	if len(data) == 0 {
 		return nil, errors.New("the file is empty")
+	}
+	if err := checkLimits(data); err != nil {
+		return nil, err
 	}
 
 	var file envelope

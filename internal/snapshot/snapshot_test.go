@@ -12,9 +12,10 @@ import (
 )
 
 func TestASnapshotHoldsNoControlCharacter(t *testing.T) {
-	const name = "a\x1b[2J\u009b2J\x7fé"
+	const name = "a\x1b[2J\u009b2J\x7f\u202e\U000e0041é"
+	isHidden := func(r rune) bool { return !unicode.IsGraphic(r) }
 	data, err := Encode(&facts.Snapshot{Taken: time.Now(), Node: facts.Node{Name: name}}, "")
-	if err != nil || bytes.ContainsFunc(bytes.TrimSpace(data), unicode.IsControl) {
+	if err != nil || bytes.ContainsFunc(bytes.TrimSpace(data), isHidden) {
 		t.Fatalf("got %q, %v", data, err)
 	}
 	if read, err := Decode(bytes.NewReader(data)); err != nil || read.Node.Name != name {

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"slices"
@@ -83,8 +84,8 @@ func NodeOf(snapshot *facts.Snapshot) Node {
 	}
 	return Node{
 		Name:       redact.Printable(node.Name),
-		Role:       node.Role,
-		Stage:      node.Stage,
+		Role:       facts.Role(redact.Printable(string(node.Role))),
+		Stage:      facts.Stage(redact.Printable(string(node.Stage))),
 		Kubernetes: redact.Printable(node.Kubelet.Program.Version),
 		Runtime:    redact.Printable(strings.TrimSpace(runtime.Name + " " + strings.TrimPrefix(runtime.Version, "v"))),
 	}
@@ -117,20 +118,24 @@ func (r Report) Write(out io.Writer, format string, style Style) error {
 	return err
 }
 
-// Data prints one object as JSON or YAML.
+// Data prints one object as JSON or YAML, with its control characters escaped.
 func Data(out io.Writer, format string, value any) error {
-	if format == "yaml" {
-		data, err := yaml.Marshal(value)
-		if err != nil {
-			return err
-		}
-		_, err = out.Write(data)
-		return err
-	}
-	encoder := json.NewEncoder(out)
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	err := encoder.Encode(value)
+	if err != nil {
+		return err
+	}
+	data := redact.PrintableJSON(encoded.Bytes())
+	if format == "yaml" {
+		if data, err = yaml.JSONToYAML(data); err != nil {
+			return err
+		}
+	}
+	_, err = out.Write(data)
+	return err
 }
 
 // Has reports whether any finding has that status.
