@@ -98,7 +98,7 @@ func TestNoFormatPrintsAControlCharacter(t *testing.T) {
 	}
 	// The other fields must stay as they are to be decoded, or for the checks to get anywhere.
 	texts := regexp.MustCompile(`"(text|message|error|detail|name|namespace|image|key|source|role|version|server|user)":"`)
-	for _, name := range []string{"why-running", "why-pulls", "manifest-bad-value", "taint-other"} {
+	for _, name := range []string{"why-running", "taint-user-pod", "manifest-bad-value", "taint-other-2"} {
 		file, err := snapshot.Encode(fixtures.Snapshot(t, name), "")
 		if err != nil {
 			t.Fatal(err)
