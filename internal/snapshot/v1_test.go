@@ -1,4 +1,4 @@
-package snapshot
+package snapshot_test
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"kdoctor/internal/fixtures"
+	"kdoctor/internal/snapshot"
 )
 
 // Decoding drops a field that facts no longer has, without an error. Only a round trip shows it.
@@ -23,11 +24,11 @@ func TestEveryVersion1SnapshotOpensWhole(t *testing.T) {
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			original := gunzip(t, path)
-			decoded, err := Decode(bytes.NewReader(original))
+			decoded, err := snapshot.Decode(bytes.NewReader(original))
 			if err != nil {
 				t.Fatal(err)
 			}
-			encoded, err := Encode(decoded, "")
+			encoded, err := snapshot.Encode(decoded, "")
 			if err != nil {
 				t.Fatal(err)
 			}
