@@ -68,6 +68,7 @@ func finalize(findings []finding.Finding, options Options) {
 	for i := range findings {
 		f := &findings[i]
 		if f.Remedy != nil && f.IsProblem() {
+			f.Remedy = new(f.Remedy.OptInIf(f.Status != finding.Fail && f.Remedy.ReplacesAChoice()))
 			f.Fix = &finding.Fix{Command: "kdoctor fix " + cmp.Or(f.Remedy.Flag, string(f.ID))}
 		}
 	}

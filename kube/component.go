@@ -41,7 +41,7 @@ func (r reader) component(manifest facts.Manifest, nodeName string) facts.Compon
 	}
 	// The flags for leader election, unlike --kubeconfig, override the scheduler's --config.
 	if flag, ok := manifest.Flags.Get("leader-elect"); ok {
-		component.NoLeaderElection = flag.Value == "false"
+		component.NoLeaderElection = flag.IsFalse()
 	}
 	component.Lease = cmp.Or(manifest.Flags.Value("leader-elect-resource-name"), component.Lease)
 

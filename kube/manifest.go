@@ -146,7 +146,7 @@ func (r reader) describePod(manifest *facts.Manifest, pod *corev1.Pod, positions
 
 	manifest.Component = component
 	manifest.Container = container.Name
-	manifest.Flags = conf.Flags(words)
+	manifest.Flags = conf.Flags(withoutShell(words, component))
 	manifest.Mounts = r.mounts(pod, container, positions)
 	manifest.Paths = r.filesNamedBy(manifest.Flags, manifest.Mounts)
 	manifest.Proxy = proc.PublicProxy(variables)

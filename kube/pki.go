@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/sha256"
 	"crypto/x509"
@@ -60,6 +61,8 @@ func (r reader) addStaticPodCertificates(uses *certificateUses, node *facts.Node
 	}
 	// A certificate is checked against the CA that the other end of its connection trusts.
 	clusterCA := node.ClusterCAPath()
+	servingCA := cmp.Or(node.FlagPath(facts.ControllerManager, "root-ca-file"), clusterCA) // which pods are given
+	kubeletClientCA := cmp.Or(node.Kubelet.Settings.Value("authentication.x509.clientCAFile"), clusterCA)
 	frontProxyCA := node.FlagPath(facts.APIServer, "requestheader-client-ca-file")
 	etcdServerCA := node.FlagPath(facts.APIServer, "etcd-cafile")
 	etcdPeerCA := node.FlagPath(facts.EtcdServer, "peer-trusted-ca-file")
@@ -70,12 +73,13 @@ func (r reader) addStaticPodCertificates(uses *certificateUses, node *facts.Node
 
 	// The controller-manager comes first, since only it names the cluster CA's key.
 	add(facts.ControllerManager, "cluster-signing-cert-file", "cluster-signing-key-file", "")
+	add(facts.ControllerManager, "root-ca-file", "", "")
 	add(facts.APIServer, "client-ca-file", "", "")
 	add(facts.APIServer, "requestheader-client-ca-file", "", "")
 	add(facts.APIServer, "etcd-cafile", "", "")
 	add(facts.EtcdServer, "trusted-ca-file", "", "")
-	add(facts.APIServer, "tls-cert-file", "tls-private-key-file", clusterCA)
-	add(facts.APIServer, "kubelet-client-certificate", "kubelet-client-key", clusterCA)
+	add(facts.APIServer, "tls-cert-file", "tls-private-key-file", servingCA)
+	add(facts.APIServer, "kubelet-client-certificate", "kubelet-client-key", kubeletClientCA)
 	add(facts.APIServer, "etcd-certfile", "etcd-keyfile", etcdClientCA)
 	add(facts.APIServer, "proxy-client-cert-file", "proxy-client-key-file", frontProxyCA)
 	add(facts.EtcdServer, "cert-file", "key-file", etcdServerCA)
@@ -105,7 +109,7 @@ func (r reader) addKubeletCertificates(uses *certificateUses, node *facts.Node) 
 		uses.add(facts.KubeletName, certificateUse{cert: clientStore, key: clientStore, ca: node.ClusterCAPath()})
 	}
 	serverStore := settings.Value("cert-dir") + "/kubelet-server-current.pem"
-	if settings.Value("serverTLSBootstrap") == "true" && r.FS.Stat(serverStore).OK() {
+	if settings.IsTrue("serverTLSBootstrap") && r.FS.Stat(serverStore).OK() {
 		uses.add(facts.KubeletName, certificateUse{cert: serverStore, key: serverStore})
 	}
 }

@@ -30,6 +30,7 @@ func PublicKubeadmSettings(all facts.Settings, kind string) facts.Settings {
 		"nodeRegistration.name", "nodeRegistration.criSocket", "apiServer.certSANs",
 		"etcd.local.dataDir", "etcd.external.endpoints",
 		"kubelet.fail", "kubelet.cgroupDriver", "kubelet.resolvConf", "kubelet.protectKernelDefaults",
+		"kubelet.memorySwap.",
 	}
 	var kept facts.Settings
 	for _, setting := range all {
@@ -57,6 +58,9 @@ func Flatten(source string, data []byte) facts.Settings {
 	positions := ParseYAML(data)
 	var settings facts.Settings
 	walkLeaves(nil, tree, func(path []string, value any) {
+		if value == nil {
+			return
+		}
 		name := redact.Line(strings.Join(path, "."))
 		text := redact.Value(name, scalarText(value))
 		line := positions.Line(path...)
@@ -65,13 +69,25 @@ func Flatten(source string, data []byte) facts.Settings {
 	return settings
 }
 
-// walkLeaves visits each value that is neither a mapping nor null, sorted by path.
+// NullKeys lists the dotted names that a YAML document sets to null.
+func NullKeys(data []byte) []string {
+	var tree map[string]any
+	if _, outcome := Decode("", data, &tree); !outcome.OK() {
+		return nil
+	}
+	var names []string
+	walkLeaves(nil, tree, func(path []string, value any) {
+		if value == nil {
+			names = append(names, strings.Join(path, "."))
+		}
+	})
+	return names
+}
+
+// walkLeaves visits each value that is not a mapping, sorted by path.
 func walkLeaves(path []string, value any, visit func(path []string, value any)) {
 	// Each name repeats the keys above it, so both are bounded, far beyond any real setting.
 	const maxDepth, maxKeyLength = 16, 512
-	if value == nil {
-		return
-	}
 	mapping, isMapping := value.(map[string]any)
 	if !isMapping {
 		visit(path, value)

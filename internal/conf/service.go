@@ -13,6 +13,7 @@ import (
 type Service struct {
 	Environment facts.Settings
 	Command     facts.Settings // program first; each word keeps the place it came from
+	Directory   string         // the working directory, from which relative paths start
 	Ignored     facts.Settings // each value says why
 }
 
@@ -29,7 +30,10 @@ func ResolveService(
 	specifiers map[byte]string,
 	read func(path string, optional bool) facts.Settings,
 ) Service {
-	var service Service
+	service := Service{Directory: "/"}
+	if dir := strings.TrimPrefix(settings.Value("Service.WorkingDirectory"), "-"); strings.HasPrefix(dir, "/") {
+		service.Directory = dir
+	}
 	service.noteMisplaced(settings)
 	for _, line := range UnitList(settings, "Service.Environment") {
 		service.setFromUnit(line, specifiers)

@@ -4,6 +4,7 @@ package facts
 
 import (
 	"io/fs"
+	"strconv"
 	"time"
 )
 
@@ -66,6 +67,18 @@ type Setting struct {
 	Line   int    `json:"line,omitzero"`
 }
 
+// IsTrue reports whether the value is true in any spelling that a flag accepts, such as True or 1.
+func (s Setting) IsTrue() bool {
+	value, _ := strconv.ParseBool(s.Value)
+	return value
+}
+
+// IsFalse is IsTrue for false. A setting that is absent is neither.
+func (s Setting) IsFalse() bool {
+	value, err := strconv.ParseBool(s.Value)
+	return err == nil && !value
+}
+
 // Settings are in the order in which their program applies them, so the last of a name wins.
 type Settings []Setting
 
@@ -83,6 +96,12 @@ func (s Settings) Get(name string) (Setting, bool) {
 func (s Settings) Value(name string) string {
 	setting, _ := s.Get(name)
 	return setting.Value
+}
+
+// IsTrue reports whether the setting in effect is true.
+func (s Settings) IsTrue(name string) bool {
+	setting, _ := s.Get(name)
+	return setting.IsTrue()
 }
 
 // Log holds the notable lines of one run of a program, oldest first, without repeats.

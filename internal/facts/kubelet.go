@@ -12,10 +12,12 @@ type Kubelet struct {
 	ConfigFiles      []File     `json:"configFiles,omitzero"` // --config, then the files of --config-dir
 	UnknownKeys      Settings   `json:"unknownKeys,omitzero"`
 	// Settings has the defaults, then the config keys, then the flags under their config key or their own name.
-	Settings    Settings   `json:"settings,omitzero"`
-	Health      Probe      `json:"health,omitzero"`
-	Log         Log        `json:"log,omitzero"`
-	FailedRun   Log        `json:"failedRun,omitzero"` // of the latest run that exited
-	PodResolver ResolvConf `json:"podResolver,omitzero"`
-	Bootstrap   File       `json:"bootstrap,omitzero"`
+	Settings Settings `json:"settings,omitzero"`
+	// NextSettings is Settings as the next start would have them. It is nil unless that would pass other flags.
+	NextSettings Settings   `json:"nextSettings,omitzero"`
+	Health       Probe      `json:"health,omitzero"`
+	Log          Log        `json:"log,omitzero"`
+	FailedRun    Log        `json:"failedRun,omitzero"` // of the latest run that exited
+	PodResolver  ResolvConf `json:"podResolver,omitzero"`
+	Bootstrap    File       `json:"bootstrap,omitzero"`
 }

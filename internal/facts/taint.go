@@ -35,7 +35,7 @@ func OwnerOfTaint(key string) TaintOwner {
 		return byController("set and removed by the cloud controller")
 	case key == corev1.TaintNodeUnschedulable:
 		return byController("set by the controller-manager on a cordoned node; kubectl uncordon removes it")
-	case strings.HasPrefix(key, "node.kubernetes.io/"):
+	case isConditionTaint(key):
 		return byController("set by the controller-manager, which removes it when the node recovers")
 	case isAddonReadinessTaint(key):
 		return byController("removed by the add-on's own controller once its agent runs on the node")
@@ -47,6 +47,15 @@ func OwnerOfTaint(key string) TaintOwner {
 
 func byController(description string) TaintOwner {
 	return TaintOwner{Description: description, Controller: true}
+}
+
+// isConditionTaint matches the taints that the controller-manager derives from a node's conditions.
+// It leaves other keys with the same prefix alone.
+func isConditionTaint(key string) bool {
+	return slices.Contains([]string{
+		corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeNetworkUnavailable,
+		corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure,
+	}, key)
 }
 
 // isAddonReadinessTaint matches the taints that keep pods off a node until an add-on, such as Cilium, is ready there.

@@ -71,7 +71,7 @@ func startCluster(
 		scope := apiserver.Scope{Taken: taken, AllPods: options.AllPods}
 		if node.Initialized() {
 			scope.Node = node.Name
-			scope.Serving = node.Kubelet.Settings.Value("serverTLSBootstrap") == "true"
+			scope.Serving = node.Kubelet.Settings.IsTrue("serverTLSBootstrap")
 		}
 		return kube.Cluster(ctx, client, scope)
 	}).Store(func(s *facts.Snapshot, cluster facts.Cluster) { s.Cluster = cluster })

@@ -44,6 +44,44 @@ func (v *View) KubeletSetting(key string) facts.Setting {
 	return setting
 }
 
+// NextKubeletSetting returns a setting as the kubelet will have it after its next start.
+func (v *View) NextKubeletSetting(key string) facts.Setting {
+	next := v.Node.Kubelet.NextSettings
+	if next == nil || !v.Node.Initialized() {
+		return v.KubeletSetting(key)
+	}
+	setting, _ := next.Get(key)
+	return setting
+}
+
+// KubeletSettingInEffect reports whether the kubelet has been restarted since a setting was written, and
+// would keep it at its next start. If not, somebody is in the middle of a change.
+func (v *View) KubeletSettingInEffect(key string) bool {
+	kubelet := v.Node.Kubelet
+	setting := v.KubeletSetting(key)
+	started := kubelet.Unit.Value.Started
+	editedSince := slices.ContainsFunc(kubelet.ConfigFiles, func(file facts.File) bool {
+		return file.Path == setting.Source && !started.IsZero() && file.Changed.After(started)
+	})
+	return !editedSince && v.NextKubeletSetting(key).Value == setting.Value
+}
+
+// KubeletGate returns a feature gate of the kubelet. The flag overrides the file, gate by gate.
+func (v *View) KubeletGate(name string) facts.Setting {
+	gate := v.KubeletSetting("featureGates." + name)
+	for _, flag := range v.Node.Kubelet.Settings {
+		if flag.Name != "feature-gates" {
+			continue
+		}
+		for _, pair := range SplitList(flag.Value) {
+			if value, found := strings.CutPrefix(pair, name+"="); found {
+				gate = facts.Setting{Name: name, Value: value, Source: flag.Source, Line: flag.Line}
+			}
+		}
+	}
+	return gate
+}
+
 // KnowsKubeletConfig reports whether a setting's absence means that it is not set, and not that a file is unreadable.
 func (v *View) KnowsKubeletConfig() bool {
 	unreadable := func(file facts.File) bool { return !file.OK() }

@@ -101,6 +101,12 @@ func (c staleClient) check(v *check.View) []finding.Finding {
 		return nil
 	}
 
+	// A joining kubelet writes its kubeconfig itself, and is anonymous until its certificate is issued.
+	justJoined := c.name == facts.KubeletName && v.RecentByNodeClock(grace.NodeJoin, c.started)
+	if justJoined && check.MentionsAny(apiError.Text, "system:anonymous") {
+		return nil
+	}
+
 	healthyAPIServer := c.name == facts.APIServer && v.ComponentWorks(c.name)
 	if connected || healthyAPIServer {
 		if !c.hasReissuedCertificate() {

@@ -67,7 +67,11 @@ func checkEtcdEndpoint(v *check.View) []finding.Finding {
 }
 
 func checkExternalEtcd(v *check.View, servers facts.Setting) finding.Finding {
-	failed := check.Filter(v.Node.Etcd.External, facts.Probe.Failed)
+	failed := check.Filter(v.Node.Etcd.External, func(probe facts.Probe) bool {
+		// A member that serves only gRPC at this URL takes the connection, but not kdoctor's request.
+		grpcOnly := probe.Result == facts.Broken && !failedOverCertificate(probe) && v.ComponentWorks(facts.APIServer)
+		return probe.Failed() && !grpcOnly
+	})
 	if len(failed) == 0 {
 		if !v.Live() {
 			return check.Skip("", "Needs a running machine")
@@ -83,6 +87,11 @@ func checkExternalEtcd(v *check.View, servers facts.Setting) finding.Finding {
 		f.Summary = "Some external etcd servers do not answer"
 	}
 	return f.Advise("Start those etcd servers again, or correct --etcd-servers.")
+}
+
+// failedOverCertificate reports whether a server ended the TLS handshake with an alert about the client's certificate.
+func failedOverCertificate(probe facts.Probe) bool {
+	return probe.Result == facts.Broken && check.MentionsAny(probe.Detail, "certificate")
 }
 
 // unreachableEtcd starts the finding about an --etcd-servers flag that does not work.

@@ -142,6 +142,10 @@ func checkKubeconfigIsSet(v *check.View, component facts.Component) []finding.Fi
 	if !needsAPI || hasServer {
 		return nil
 	}
+	// A wrapper may pass flags that the manifest does not show.
+	if config == nil && healthySinceEdit(v, *v.Node.Manifest(name)) {
+		return nil
+	}
 	f := check.Fail(name, "%s has no kubeconfig", check.CapitalizedName(name)).
 		Because(finding.About(name, checkid.ManifestDuplicate, checkid.ManifestParse))
 	if config == nil {

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"path/filepath"
+	"slices"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
@@ -17,7 +18,7 @@ func KubeconfigCA() check.Check {
 		ID:    checkid.KubeconfigCA,
 		Title: "Each kubeconfig trusts the cluster's CA",
 		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins | input.Cluster,
 		Run:   checkKubeconfigCA,
 		Description: `A kubeconfig from an earlier or another cluster gives "certificate signed by unknown authority" or
 			"crypto/rsa: verification error".`,
@@ -51,7 +52,14 @@ func wrongCASubject(v *check.View, k facts.Kubeconfig) string {
 }
 
 func differsFromClusterCA(v *check.View, k facts.Kubeconfig) bool {
-	return k.CA.OK() && len(v.Node.ClusterCA) > 0 && !facts.ShareKey(k.CA.Value, v.Node.ClusterCA)
+	authorities := slices.Clone(v.Node.ClusterCA)
+	// The serving certificate may have a CA of its own, which pods are given too.
+	for _, pair := range v.Node.PKI {
+		if pair.OK() && pair.Path == v.Node.FlagPath(facts.ControllerManager, "root-ca-file") {
+			authorities = append(authorities, pair.Certificate)
+		}
+	}
+	return k.CA.OK() && len(v.Node.ClusterCA) > 0 && !facts.ShareKey(k.CA.Value, authorities)
 }
 
 func explainWrongCA(v *check.View, subject string, group []facts.Kubeconfig) finding.Finding {

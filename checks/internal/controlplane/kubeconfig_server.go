@@ -174,14 +174,22 @@ func explainWrongServer(v *check.View, f finding.Finding, server string, group [
 	endpoint := controlPlaneEndpoint(v)
 	leavesEndpoint := endpoint != "" && check.HostOf(endpoint) == check.HostOf(server)
 	severalServers := v.Node.Role == facts.RoleWorker && len(first.Alternatives) > 1
+	// A server with a name, or a local proxy that a static pod provides, may be down for only a moment.
+	named := !check.AddrOf(server).IsValid()
+	proxied := check.AddrOf(server).IsLoopback() && slices.ContainsFunc(v.Node.Manifests, isLocalProxy)
 	fix := remedy.Repair("Point " + clientNames(group) + " at the server that answers").
-		OptInIf(leavesEndpoint || severalServers)
+		OptInIf(leavesEndpoint || severalServers || named || proxied)
 	for _, k := range group {
 		fix.Actions = append(fix.Actions, remedy.SetServer{Consumer: k.Client, Server: bestServer(v, k)})
 	}
 	return f.Evidencef(bestServer(v, first), "the API server answers here").
 		Advise("Correct the server address, then restart whatever uses that kubeconfig.").
 		WithFix(fix)
+}
+
+// isLocalProxy reports whether a static pod may be what forwards to the control planes.
+func isLocalProxy(manifest facts.Manifest) bool {
+	return isCritical(manifest) && !facts.IsControlPlane(manifest.Component)
 }
 
 // bestServer follows kubeadm: components use their own node's server, administrators the shared one.

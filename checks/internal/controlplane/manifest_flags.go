@@ -52,7 +52,7 @@ func checkProbeFlags(v *check.View, manifest facts.Manifest) []finding.Finding {
 	if component := v.Node.Component(facts.APIServer); component != nil && component.Health.OK() {
 		return nil
 	}
-	if anonymous, _ := manifest.Flags.Get("anonymous-auth"); anonymous.Value == "false" {
+	if anonymous, _ := manifest.Flags.Get("anonymous-auth"); anonymous.IsFalse() {
 		f := badFlags(manifest, "The API server rejects its own health probes, so the kubelet keeps restarting it").
 			SettingEvidencef(anonymous, "--anonymous-auth=false").
 			Evidencef(manifest.HealthURL, "is probed without credentials").
@@ -82,6 +82,9 @@ func checkUnknownFlags(v *check.View, manifest facts.Manifest) []finding.Finding
 	}
 
 	f := badFlags(manifest, "")
+	if v.ComponentWorks(name) { // only the tag of its image speaks against the flags
+		f.Status = finding.Warn
+	}
 	fix := remedy.Repair("Remove the flags that " + check.DisplayName(name) + " does not have").
 		WithNote("Remove them from extraArgs in the kubeadm-config ConfigMap too, or kubeadm upgrade writes them back.")
 	var names []string

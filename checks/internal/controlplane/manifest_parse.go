@@ -46,7 +46,8 @@ func checkManifestLoads(v *check.View, manifest facts.Manifest) []finding.Findin
 	rejected := check.FailIf(isCritical(manifest), manifest.Path,
 		"The kubelet rejects %s", filepath.Base(manifest.Path)).
 		WithAliases(manifest.Component)
-	if len(manifest.References) > 0 && v.Minor() >= release.NoStaticPodRefs {
+	refusesReferences := v.Minor() >= release.NoStaticPodRefs && !v.KubeletGate("PreventStaticPodAPIReferences").IsFalse()
+	if len(manifest.References) > 0 && refusesReferences {
 		references := check.JoinNames(manifest.References)
 		f := rejected.Evidencef(manifest.Path, "refers to a %s, which a static pod may not do", references).
 			Advise("Use a hostPath volume instead.")

@@ -121,12 +121,13 @@ func PKIChain() check.Check {
 		ID:    checkid.PKIChain,
 		Title: "Each certificate is signed by the CA that its peer trusts",
 		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
+		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins | input.Etcd |
 			input.Cluster | input.Sandboxes | input.KubeletUnit,
 		Run: checkChains,
 		Description: `A certificate left by an earlier cluster, or a CA that was regenerated, gives "certificate signed
 			by unknown authority" or 401 Unauthorized.`,
-		Method: `Each signature is verified against the CA file that the other side is configured with.`,
+		Method: `Each signature is verified against the CA file that the other side is configured with. A
+			certificate that the other side has just accepted passes, whoever signed it.`,
 		ManualFix: `Restore the right CA, or move the certificate away and reissue it with kubeadm. On a worker, run
 			kubeadm reset, then kubeadm join.`,
 	}
@@ -150,9 +151,8 @@ func checkChains(v *check.View) []finding.Finding {
 
 // checkSignedBy checks the certificates that one CA should have signed.
 func checkSignedBy(v *check.View, ca string, pairs []facts.KeyPair) []finding.Finding {
-	foreign := check.Filter(pairs, func(pair facts.KeyPair) bool {
-		return !isAcceptedByRemoteServer(v, pair) && !pair.Chains.Value
-	})
+	pairs = check.Filter(pairs, func(pair facts.KeyPair) bool { return pair.Chains.Value || !peerMayTrust(v, pair) })
+	foreign := check.Filter(pairs, func(pair facts.KeyPair) bool { return !pair.Chains.Value })
 	if len(foreign) == 0 {
 		return nil
 	}
@@ -172,6 +172,28 @@ func checkSignedBy(v *check.View, ca string, pairs []facts.KeyPair) []finding.Fi
 		}
 	}
 	return check.Single(f.Because(finding.About(ca, checkid.PKIKey)))
+}
+
+// peerMayTrust reports whether the other side of a connection may trust another CA than the one that a certificate
+// was checked against. Serving and client certificates need not have the same CA.
+func peerMayTrust(v *check.View, pair facts.KeyPair) bool {
+	if pair.Path == v.Node.FlagPath(facts.APIServer, "tls-cert-file") {
+		return clientsVerifyOwnAPIServer(v)
+	}
+	// An external etcd checks its clients against a file on another machine, so only its refusal is proof.
+	if v.Node.Manifest(facts.EtcdServer) == nil && pair.CAPath == v.Node.FlagPath(facts.APIServer, "etcd-cafile") {
+		probes := v.Node.Etcd.External
+		return !slices.ContainsFunc(probes, failedOverCertificate) || slices.ContainsFunc(probes, facts.Probe.OK)
+	}
+	return isAcceptedByRemoteServer(v, pair)
+}
+
+// clientsVerifyOwnAPIServer reports whether a kubeconfig has just verified the certificate of this node's API server.
+func clientsVerifyOwnAPIServer(v *check.View) bool {
+	return slices.ContainsFunc(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool {
+		direct := k.Server.Value == v.Node.LocalAPIServer() || check.AddrOf(k.Server.Value).IsLoopback()
+		return direct && k.Probe.OK() && k.CA.OK()
+	})
 }
 
 // isAcceptedByRemoteServer reports whether the API server accepts a client certificate of a node that is no control

@@ -17,6 +17,9 @@ import (
 // clusterAdmins is the name of both admin.conf's group and the ClusterRoleBinding that gives it cluster-admin.
 const clusterAdmins = "kubeadm:cluster-admins"
 
+// revocationWarning goes with every suggestion to restore that binding.
+const revocationWarning = "If the binding was removed to revoke a leaked admin.conf, leave it so until the CA is rotated."
+
 // RBACClusterAdmins finds an admin.conf that authenticates, but is not a cluster administrator.
 func RBACClusterAdmins() check.Check {
 	return check.Check{
@@ -27,7 +30,8 @@ func RBACClusterAdmins() check.Check {
 		Run:   checkClusterAdmins,
 		Description: `Since Kubernetes 1.29, admin.conf gets its permissions from the ClusterRoleBinding
 			kubeadm:cluster-admins. Without it, requests are "forbidden". Nothing restores that binding automatically,
-			and admin.conf is not allowed to.`,
+			and admin.conf is not allowed to. Removing it is also how a leaked admin.conf is revoked, so the fix is
+			opt-in.`,
 		Method: `The API is asked whether admin.conf's user may do everything.`,
 		ManualFix: `kubectl --kubeconfig /etc/kubernetes/super-admin.conf create clusterrolebinding
 			kubeadm:cluster-admins --clusterrole cluster-admin --group kubeadm:cluster-admins`,
@@ -56,12 +60,14 @@ func checkClusterAdmins(v *check.View) []finding.Finding {
 	// super-admin.conf is in system:masters, which bypasses RBAC, so it can create the binding.
 	superAdmin := v.Node.Kubeconfig(facts.SuperAdmin)
 	if superAdmin == nil || !superAdmin.ClusterAdmin.Value {
-		f = f.Advise("Run kdoctor fix on the first control plane, which has super-admin.conf, " +
-			"or generate that file here: kubeadm init phase kubeconfig super-admin")
+		f = f.Advise("%s Otherwise, run `kdoctor fix rbac.cluster-admins` on the first control plane, which has "+
+			"super-admin.conf, or generate that file here: kubeadm init phase kubeconfig super-admin", revocationWarning)
 		return check.Single(f)
 	}
-	f = f.Advise("Recreate the ClusterRoleBinding with super-admin.conf.").
-		WithFix(remedy.Repair("Restore the ClusterRoleBinding "+clusterAdmins, remedy.BindClusterAdmins{}))
+	fix := remedy.OptIn("Restore the ClusterRoleBinding "+clusterAdmins, remedy.BindClusterAdmins{}).
+		WithNote("Every copy of admin.conf becomes a cluster administrator again. " + revocationWarning)
+	f = f.Advise("%s Otherwise, recreate the ClusterRoleBinding with super-admin.conf.", revocationWarning).
+		WithFix(fix)
 	return check.Single(f)
 }
 

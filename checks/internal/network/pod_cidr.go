@@ -153,7 +153,7 @@ func flannelWithoutPodCIDR(v *check.View, podCIDR facts.Setting) (finding.Findin
 
 	// kubeadm passes --allocate-node-cidrs only if it is given a pod CIDR.
 	manifest := v.Node.Manifest(facts.ControllerManager)
-	if manifest != nil && manifest.Flags.Value("allocate-node-cidrs") != "true" {
+	if manifest != nil && !manifest.Flags.IsTrue("allocate-node-cidrs") {
 		suggested := cmp.Or(flannelNetwork(v).Value, "CIDR")
 		f = f.Evidencef(manifest.Path, "has no --allocate-node-cidrs: kubeadm init was given no pod CIDR").
 			Advise("Add --allocate-node-cidrs=true and --cluster-cidr=%s to that manifest, "+

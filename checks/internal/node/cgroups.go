@@ -47,7 +47,7 @@ func checkCgroups(v *check.View) []finding.Finding {
 	}
 
 	setting := v.KubeletSetting("failCgroupV1")
-	refusesV1 := setting.Value == "true"
+	refusesV1 := setting.IsTrue()
 	if setting.Value == "" {
 		refusesV1 = v.Minor() >= release.CgroupV1RefusedFrom
 	}

@@ -24,7 +24,7 @@ func KubeletUnit() check.Check {
 			exiting, shows its fatal log line, and the flag or key that the line mentions.`,
 		ManualFix: `systemctl enable --now kubelet, and read journalctl -u kubelet.`,
 		Needs:     check.NeedsLive,
-		Reads:     input.Runtime | input.Health | input.KubeletLog,
+		Reads:     input.Runtime | input.Health | input.KubeletLog | input.Cluster,
 		Run:       checkKubeletUnit,
 	}
 }
@@ -39,6 +39,10 @@ func checkKubeletUnit(v *check.View) []finding.Finding {
 	// Until kubeadm has written its configuration, the kubelet is expected to exit.
 	f, crashed := v.CheckUnit("The kubelet", kubelet.Unit, v.Node.Initialized())
 	unit := kubelet.Unit.Value
+	if own := v.OwnNode(); own != nil && own.Spec.Unschedulable && !unit.Running() && f.Remedy != nil {
+		f = f.Evidencef("Node/"+own.Name, "is cordoned, so the kubelet may have been stopped for maintenance").
+			WithFix(f.Remedy.OptInIf(true))
+	}
 	healthy := v.KubeletWorks() && (unit.Running() || !kubelet.Unit.OK())
 	if !v.Node.Initialized() || healthy {
 		return check.Single(f)
@@ -121,7 +125,7 @@ func checkServingCert(v *check.View) []finding.Finding {
 	setting := v.KubeletSetting("serverTLSBootstrap")
 	pending := v.Cluster.ServingRequests
 	switch {
-	case setting.Value != "true":
+	case !setting.IsTrue():
 		return check.Single(check.Skip("", "The kubelet does not use serverTLSBootstrap"))
 	case !pending.OK():
 		return v.UnknownResource("certificate signing requests", pending.Outcome)

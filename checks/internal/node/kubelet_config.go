@@ -83,7 +83,9 @@ func checkUnknownFlags(v *check.View) finding.Finding {
 		names = append(names, "--"+flag.Name)
 		evidence = append(evidence, flag.Evidence()...)
 		fix.Actions = append(fix.Actions, remedy.RemoveKubeletFlag{Flag: flag.Setting})
-		fix = fix.OptInIf(flag.MayBeTypo())
+		// Without the kubelet's own version, the release is a guess from kubeadm's or the API server's.
+		proved := kubelet.Program.Version != "" || check.UnknownFlag(logLine.Text) != ""
+		fix = fix.OptInIf(flag.MayBeTypo() || !proved)
 	}
 	return check.FailIf(!v.KubeletWorks(), subjectFlags,
 		"The kubelet does not accept %s (unknown flag)", check.JoinNames(check.Distinct(names))).

@@ -80,9 +80,8 @@ func invalidNodeIP(v *check.View, flag facts.Setting, addr netip.Addr) finding.F
 		SettingEvidencef(flag, "--node-ip=%s", flag.Value).
 		WithAliases(facts.KubeletName).
 		Because(finding.About(addr.String(), checkid.NetworkAddress))
-	// The fix sets a single address, so a dual-stack node would lose the other.
-	dualStack := strings.Contains(flag.Value, ",")
-	return withNodeIPFix(v, f, dualStack)
+	// Somebody chose this address, and its link may be down for only a moment.
+	return withNodeIPFix(v, f, true)
 }
 
 // sharesInternalIP reports whether another Ready node has the same InternalIP.
@@ -112,9 +111,11 @@ func withNodeIPFix(v *check.View, f finding.Finding, optIn bool) finding.Finding
 	}
 	address := source.Addr().String()
 	fix := remedy.Repair("Set the node IP to "+address, remedy.SetKubelet{Flag: "node-ip", Value: address})
+	// The fix sets a single address, so a dual-stack node would lose the other.
+	dualStack := strings.Contains(v.KubeletSetting("node-ip").Value, ",")
 	return f.Evidencef("this machine", "reaches the API server from %s", address).
 		Advise("Start the kubelet with --node-ip=%s.", address).
-		WithFix(fix.OptInIf(optIn))
+		WithFix(fix.OptInIf(optIn || dualStack || !v.KubeletSettingInEffect("node-ip")))
 }
 
 // DuplicateNodeIP returns the finding for this node in case another node has the same InternalIP.

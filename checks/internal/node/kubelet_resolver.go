@@ -2,6 +2,8 @@ package node
 
 import (
 	"slices"
+	"strings"
+	"time"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
@@ -11,6 +13,8 @@ import (
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/pods"
 )
+
+const devNull = "/dev/null"
 
 // KubeletResolvConf checks the file from which the kubelet builds each pod's resolv.conf.
 func KubeletResolvConf() check.Check {
@@ -25,7 +29,7 @@ func KubeletResolvConf() check.Check {
 		ManualFix: `Point resolvConf at a file with upstream nameservers, restart the kubelet and delete the CoreDNS
 			pods. Do not remove CoreDNS's loop plugin: that only hides the loop.`,
 		Needs: check.NeedsInitialized,
-		Reads: input.Cluster,
+		Reads: input.Health | input.KubeletLog | input.Cluster,
 		Run:   checkPodResolvConf,
 	}
 }
@@ -50,16 +54,24 @@ func checkPodNameservers(v *check.View) finding.Finding {
 	isHostFile := file.Path == v.Node.Resolver.Path
 	// The host's resolv.conf is often a link into /run, which a copy of the machine does not have.
 	notUnderRoot := v.OutsideRoot(file.Path) || (!v.Live() && isHostFile)
+	isNull := file.Path == devNull || file.Link == devNull
 	switch {
+	case isNull && !isHostFile && !coreDNSCrashesHere(v):
+		return check.Pass(file.Path, "Pods are given none of the host's nameservers, on purpose")
 	case file.State == facts.Denied:
 		return check.UnknownFile(file.Path, file.Outcome)
 	case file.State == facts.Absent && notUnderRoot:
 		return check.Skip(file.Path, "The file is not under --root")
-	case !file.OK():
-		return check.Fail(file.Path,
+	case !file.OK() && !isNull:
+		stillWorks := v.KubeletWorks() && !v.KubeletSettingInEffect("resolvConf") && !logsMissingResolvConf(v)
+		return check.FailIf(!stillWorks, file.Path,
 			"The resolv.conf that the kubelet gives to pods %s", check.DescribeFileError(file.File)).
 			WithEvidence(check.FileEvidence(file.File)).
 			WithAliases(check.AliasNoResolvConf)
+	}
+
+	if isNull {
+		file.Outcome = facts.Outcome{State: facts.OK} // it reads as an empty file
 	}
 
 	// A Corefile that names its own upstream servers does not use the file.
@@ -82,16 +94,25 @@ func checkPodNameservers(v *check.View) finding.Finding {
 		WithEvidence(check.NoNameserver(file)...)
 }
 
+// logsMissingResolvConf reports whether the running kubelet has failed to open the file.
+func logsMissingResolvConf(v *check.View) bool {
+	kubelet := v.Node.Kubelet
+	return check.FindLogLine(kubelet.Log, time.Time{}, "open "+strings.ToLower(kubelet.PodResolver.Path)).Text != ""
+}
+
 // withResolvConfFix points the kubelet at a better file if there is one, and else asks for a nameserver.
 func withResolvConfFix(v *check.View, f finding.Finding) finding.Finding {
 	current := v.Node.Kubelet.PodResolver.Path
 	resolver := v.Node.Resolver
+	file := v.Node.Kubelet.PodResolver
+	emptyOnPurpose := current != resolver.Path && file.Exists() && len(file.Nameservers) == 0
 	for _, other := range []facts.ResolvConf{resolver.Upstream, resolver.ResolvConf} {
 		if !hasUpstreamNameservers(other) || other.Path == current {
 			continue
 		}
 		fix := remedy.Repair("Give pods the nameservers in "+other.Path,
-			remedy.SetKubelet{Key: "resolvConf", Flag: "resolv-conf", Value: other.Path})
+			remedy.SetKubelet{Key: "resolvConf", Flag: "resolv-conf", Value: other.Path}).
+			OptInIf(emptyOnPurpose || !v.KubeletSettingInEffect("resolvConf"))
 		// A pod keeps the resolv.conf that it was created with.
 		if coreDNSCrashesHere(v) {
 			fix.Actions = append(fix.Actions, remedy.RecreatePods{App: "kube-dns"})

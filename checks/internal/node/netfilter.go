@@ -2,10 +2,10 @@ package node
 
 import (
 	"cmp"
+	"slices"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
-	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
@@ -59,7 +59,7 @@ func checkNetfilter(v *check.View) []finding.Finding {
 	if module.LoadedBy == nil {
 		f = f.Evidencef("/etc/modules-load.d", "no file lists it")
 	}
-	return check.Single(withNetfilterFix(module, f))
+	return check.Single(withNetfilterFix(v, f))
 }
 
 // netfilterNotLoaded fails only if the CNI plugin is known to use a bridge.
@@ -73,21 +73,32 @@ func netfilterNotLoaded(v *check.View) finding.Finding {
 		return f.Evidencef("/lib/modules/"+v.Node.Machine.KernelRelease, "has no such module").
 			Advise("Install this kernel's extra modules, or reboot into the kernel that is installed.")
 	}
-	return withNetfilterFix(module, f)
+	return withNetfilterFix(v, f)
 }
 
 // withNetfilterFix offers to load the module, unless an administrator has blacklisted it.
-func withNetfilterFix(module facts.Module, f finding.Finding) finding.Finding {
+func withNetfilterFix(v *check.View, f finding.Finding) finding.Finding {
+	module := v.Node.Kernel.Netfilter
 	if module.Blacklisted != nil {
 		return f.SettingEvidencef(*module.Blacklisted, "%s", module.Blacklisted.Value).
 			Advise("The module is blacklisted. Remove that line, then run kdoctor fix module.br-netfilter.")
 	}
-	fix := remedy.Repair("Load br_netfilter, now and at boot",
-		remedy.LoadModule{Name: brNetfilter},
-		remedy.SetSysctl{Key: bridgeIPv4, Value: "1"},
-		remedy.SetSysctl{Key: bridgeIPv6, Value: "1"},
-	)
+	// The module filters the traffic of every bridge, which a pod network that does without it has not asked for.
+	doesWithout := f.Status != finding.Fail && v.PodNetwork().Name != "" && !module.Present.Value
+	fix := remedy.Repair("Load br_netfilter, now and at boot", remedy.LoadModule{Name: brNetfilter}).OptInIf(doesWithout)
+	fix.Actions = append(fix.Actions, setBridgeSysctls(v)...)
 	return f.Advise("Load it, and list it in /etc/modules-load.d.").WithFix(fix)
+}
+
+// setBridgeSysctls turns on the keys that are needed, and each other one unless it may be off on purpose.
+func setBridgeSysctls(v *check.View, needed ...string) []remedy.Action {
+	var actions []remedy.Action
+	for _, key := range []string{bridgeIPv4, bridgeIPv6} {
+		if slices.Contains(needed, key) || !mayBeOffOnPurpose(v, key) {
+			actions = append(actions, remedy.SetSysctl{Key: key, Value: "1"})
+		}
+	}
+	return actions
 }
 
 // SysctlBridge checks the bridge-nf-call sysctls, if the CNI plugin may use a bridge.
@@ -127,9 +138,12 @@ func checkBridgeSysctls(v *check.View) []finding.Finding {
 		value := cmp.Or(v.Node.Kernel.Sysctls[bridgeIPv6].Live.Value, "not known")
 		return check.Single(f.Evidencef(bridgeIPv6, "is %s", value))
 	}
-	fix := remedy.Repair("Pass bridged traffic through iptables, now and at boot",
-		remedy.SetSysctl{Key: bridgeIPv4, Value: "1"},
-		remedy.SetSysctl{Key: bridgeIPv6, Value: "1"},
-	)
+	needed := []string{f.Subject}
+	if ipv4 && ipv6 {
+		needed = []string{bridgeIPv4, bridgeIPv6}
+	}
+	meant := slices.ContainsFunc(needed, func(key string) bool { return mayBeOffOnPurpose(v, key) })
+	fix := remedy.Repair("Pass bridged traffic through iptables, now and at boot", setBridgeSysctls(v, needed...)...).
+		OptInIf(f.Status != finding.Fail && meant)
 	return check.Single(f.WithEvidence(network.BridgeEvidence()...).WithFix(fix))
 }

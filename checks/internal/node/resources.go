@@ -146,7 +146,7 @@ func evictionThreshold(v *check.View, signal, defaultValue string, total int64) 
 	anySet := slices.ContainsFunc(settings, func(s facts.Setting) bool {
 		return strings.HasPrefix(s.Name, "evictionHard.")
 	})
-	if !anySet || settings.Value("mergeDefaultEvictionSettings") == "true" {
+	if !anySet || settings.IsTrue("mergeDefaultEvictionSettings") {
 		setting.Value = cmp.Or(setting.Value, defaultValue)
 	}
 

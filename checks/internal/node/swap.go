@@ -28,9 +28,10 @@ func HostSwap() check.Check {
 
 func checkSwap(v *check.View) []finding.Finding {
 	machine := v.Node.Machine
-	setting := v.KubeletSetting("failSwapOn")
+	// The kubelet looks at swap only when it starts.
+	setting := v.NextKubeletSetting("failSwapOn")
 	switch {
-	case setting.Value == "false":
+	case setting.IsFalse():
 		f := check.Pass(subjectSwap, "The kubelet allows swap").
 			SettingEvidencef(setting, "failSwapOn: false")
 		return check.Single(f)
@@ -49,7 +50,6 @@ func swapEnabled(v *check.View) finding.Finding {
 	machine := v.Node.Machine
 	f := check.Warn(subjectSwap, "Swap will be turned on at the next boot, and the kubelet will then refuse to start")
 	if len(machine.Swap.Value) > 0 {
-		// The kubelet looks at swap only when it starts.
 		f = check.FailIf(!v.KubeletWorks(), subjectSwap, "Swap is on, and the kubelet refuses to start with it")
 	}
 
@@ -62,13 +62,26 @@ func swapEnabled(v *check.View) finding.Finding {
 		f = f.SettingEvidencef(source.Setting, "turns on %s at boot", source.Value)
 	}
 
-	// swapoff moves all that is swapped out into memory, which must have room for it. And a
-	// misspelled failSwapOn suggests that the user wants to keep swap.
+	// swapoff moves all that is swapped out into memory, which must have room for it.
 	mayExhaustMemory := usedBytes > machine.AvailableBytes*3/4
-	misspelled := v.Misspelled("failSwapOn")
+	// Somebody turned it on after the kubelet had started, perhaps because the machine needs it now.
+	turnedOnSince := len(machine.Swap.Value) > 0 && v.KubeletWorks()
+	wanted := signsOfWantedSwap(v)
 	fix := remedy.Repair("Turn swap off, now and at boot", remedy.DisableSwap{}).
-		OptInIf(mayExhaustMemory || misspelled != nil)
-	return f.WithEvidence(misspelled...).
+		OptInIf(mayExhaustMemory || turnedOnSince || wanted != nil)
+	return f.WithEvidence(wanted...).
 		Advise("Turn swap off permanently, or set failSwapOn: false in the kubelet's configuration.").
 		WithFix(fix)
+}
+
+// signsOfWantedSwap returns the settings which suggest that the owner wants to keep swap.
+func signsOfWantedSwap(v *check.View) []finding.Evidence {
+	f := finding.Finding{}.WithEvidence(v.Misspelled("failSwapOn")...)
+	if behavior := v.NextKubeletSetting("memorySwap.swapBehavior"); behavior.Value != "" && behavior.Value != "NoSwap" {
+		f = f.SettingEvidencef(behavior, "swapBehavior: %s asks for swap, but also needs failSwapOn: false", behavior.Value)
+	}
+	if running := v.KubeletSetting("failSwapOn"); running.IsFalse() {
+		f = f.Evidencef("the running kubelet", "allows swap, but its next start will not")
+	}
+	return f.Evidence
 }

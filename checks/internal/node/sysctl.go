@@ -61,13 +61,22 @@ func checkForwardingKey(v *check.View, key string) finding.Finding {
 	if !f.IsProblem() {
 		return f
 	}
-	fix := remedy.Repair("Turn on IP forwarding, now and at boot", remedy.SetSysctl{Key: key, Value: "1"})
+	fix := remedy.Repair("Turn on IP forwarding, now and at boot", remedy.SetSysctl{Key: key, Value: "1"}).
+		OptInIf(f.Status != finding.Fail && mayBeOffOnPurpose(v, key))
 	if key == forwardIPv6 && usesRouterAdvertisements(v) {
 		fix = fix.OptInIf(true).
 			WithNote("With forwarding on, the kernel drops routes learned from router advertisements. " +
 				"Set accept_ra = 2 on the uplink first.")
 	}
 	return f.WithFix(fix)
+}
+
+// mayBeOffOnPurpose reports whether a file sets a key to 0, or whether a pod network is installed and the key is 0.
+// Unless that is proved to break something, turning the key on is the owner's decision.
+func mayBeOffOnPurpose(v *check.View, key string) bool {
+	sysctl := v.Node.Kernel.Sysctls[key]
+	written := lastValue(sysctl.Boot, "") == "0" || lastValue(sysctl.Reload, "") == "0"
+	return written || (sysctl.Live.Value == "0" && v.PodNetwork().Name != "")
 }
 
 // usesRouterAdvertisements reports whether an IPv6 route has a link-local gateway, as advertised routes do.
@@ -159,7 +168,7 @@ func SysctlKernelDefaults() check.Check {
 
 func checkKernelDefaults(v *check.View) []finding.Finding {
 	setting := v.KubeletSetting(protectKernelDefaults)
-	if setting.Value != "true" {
+	if !setting.IsTrue() {
 		return check.Single(check.Skip("", "protectKernelDefaults is off, so the kubelet sets its sysctls itself"))
 	}
 	f := check.FailIf(!v.KubeletWorks(), protectKernelDefaults,

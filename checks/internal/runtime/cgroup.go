@@ -87,7 +87,7 @@ func kubeletTakesDriverFromCRI(v *check.View) bool {
 	runtimeReports := runtime.CRI.Value.ReportsCgroupDriver || isContainerd2
 
 	kubeletAsks := v.Minor() == 0 || v.Minor() >= release.DriverFromCRI
-	gateOff := v.KubeletSetting("featureGates.KubeletCgroupDriverFromCRI").Value == "false"
+	gateOff := v.KubeletGate("KubeletCgroupDriverFromCRI").IsFalse()
 	return runtimeReports && kubeletAsks && !gateOff
 }
 

@@ -61,7 +61,7 @@ func isUnregistered(v *check.View) bool {
 		return false
 	}
 	// A kubeconfig that the user chose may be that of another cluster.
-	if v.Cluster.Access.Value.Chosen || v.KubeletSetting("registerNode").Value == "false" {
+	if v.Cluster.Access.Value.Chosen || v.KubeletSetting("registerNode").IsFalse() {
 		return false
 	}
 	// After a change of hostname, the Node is still there under the name in the kubelet's certificate.

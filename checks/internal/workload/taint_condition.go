@@ -24,7 +24,7 @@ func TaintCondition() check.Check {
 		Description: `The controller-manager taints a node that is NotReady, unreachable or under pressure, and puts
 			the taint back if it is removed. Pods then stay Pending with "untolerated taint". These taints are
 			symptoms. One that stays on a healthy node means that the controller-manager is not working.`,
-		Method:    `The node.kubernetes.io taints of each Node are compared with its conditions.`,
+		Method:    `These taints of each Node are compared with its conditions.`,
 		ManualFix: `Fix the node, or the controller-manager. Do not remove the taint.`,
 		Needs:     check.ClusterWide,
 		Reads:     input.Runtime | input.Cluster,

@@ -137,6 +137,12 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 	return redact.Line(version.GitVersion), err
 }
 
+// MayServe is false only if the server says that it does not have a group version, such as apps/v1.
+func (c *Client) MayServe(ctx context.Context, groupVersion string) bool {
+	_, err := send(ctx, c.rest.Get().AbsPath("/apis", groupVersion).MaxRetries(maxRetries), nil)
+	return !apierrors.IsNotFound(err)
+}
+
 // Review asks the authorizer a question as another user, and reads the answer into the review.
 // It is a POST, but the server stores nothing.
 func (c *Client) Review(ctx context.Context, resource, user string, review runtime.Object) error {

@@ -4,6 +4,7 @@ package etcd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -37,8 +38,11 @@ func NewClient(fs rootfs.FS, dialer probe.Dialer, node *facts.Node) *Client {
 	transport := dialer.Transport(k.TLSConfig())
 	transport.DisableKeepAlives = false
 
-	server, _, _ := strings.Cut(node.Flag(facts.EtcdServer, "listen-client-urls"), ",")
-	return &Client{server: strings.Replace(server, "0.0.0.0", "127.0.0.1", 1), transport: transport}
+	// If there are URLs for HTTP, the others serve only gRPC.
+	urls := cmp.Or(node.Flag(facts.EtcdServer, "listen-client-http-urls"), node.Flag(facts.EtcdServer, "listen-client-urls"))
+	server, _, _ := strings.Cut(urls, ",")
+	toLoopback := strings.NewReplacer("//0.0.0.0:", "//127.0.0.1:", "//[::]:", "//127.0.0.1:")
+	return &Client{server: toLoopback.Replace(server), transport: transport}
 }
 
 // Close hangs up.

@@ -2,7 +2,11 @@
 // package remediate turns them into steps.
 package remedy
 
-import "kdoctor/internal/facts"
+import (
+	"slices"
+
+	"kdoctor/internal/facts"
+)
 
 // Remedy is one fix.
 type Remedy struct {
@@ -41,6 +45,18 @@ func (r Remedy) WithRequiredFlag(flag string) Remedy {
 func (r Remedy) OptInIf(doubtful bool) Remedy {
 	r.OptIn = r.OptIn || doubtful
 	return r
+}
+
+// ReplacesAChoice reports whether a fix replaces a value that somebody may have chosen. Such a fix is automatic
+// only for a failure: a warning is no proof of a mistake.
+func (r Remedy) ReplacesAChoice() bool {
+	return slices.ContainsFunc(r.Actions, func(action Action) bool {
+		switch action.(type) {
+		case SetKubelet, SetServer, RemovePodFlag, Renew:
+			return true
+		}
+		return false
+	})
 }
 
 // Actions on the host.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -17,6 +18,9 @@ import (
 
 // unboundNamespace has no RoleBindings, so what is allowed there is allowed everywhere.
 const unboundNamespace = "kdoctor-no-such-namespace"
+
+// resourceGroup is the API group of dynamic resource allocation.
+const resourceGroup = "resource.k8s.io"
 
 func (r *reader) permissions(ctx context.Context) map[string]facts.Fact[facts.Permissions] {
 	var scheduler, manager facts.Fact[facts.Permissions]
@@ -39,8 +43,13 @@ func (r *reader) permissionsOf(ctx context.Context, component string) (facts.Per
 	for _, grant := range grants {
 		needed = append(needed, grant.Rules...)
 	}
+	servesResourceGroup := sync.OnceValue(func() bool { return r.client.MayServe(ctx, resourceGroup+"/v1") })
 	_, uncovered := validation.Covers(held, needed) // one rule for each verb and resource
 	for _, rule := range uncovered {
+		// A feature gate or --emulated-version can switch this API off, and the default role then lacks it too.
+		if rule.APIGroups[0] == resourceGroup && !servesResourceGroup() {
+			continue
+		}
 		allowed := false
 		// Leases are needed only in kube-system, where a Role may grant them.
 		if !complete || rule.Resources[0] == "leases" {
