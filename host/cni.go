@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/containernetworking/cni/libcni"
+	"github.com/containernetworking/cni/pkg/utils"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
@@ -62,6 +63,12 @@ func (r reader) cniConfigs(paths []string, runtime facts.Runtime) []facts.CNICon
 		config.Needs = slices.Compact(config.Needs)
 		configs = append(configs, config)
 	}
+	// CRI-O can be told to pick a network by its name.
+	wanted := runtime.Config.Settings.Value(facts.CNIDefaultNetwork)
+	i := slices.IndexFunc(configs, func(config facts.CNIConfig) bool { return config.Name == wanted })
+	if wanted != "" && i > 0 {
+		return slices.Concat(configs[i:i+1], configs[:i], configs[i+1:])
+	}
 	return configs
 }
 
@@ -98,6 +105,7 @@ func readCNIConfig(batch *rootfs.Batch, path string) facts.CNIConfig {
 		return config
 	}
 	config.Name = list.Name
+	config.InvalidName = list.Name != "" && utils.ValidateNetworkName(list.Name) != nil
 	for _, plugin := range list.Plugins {
 		addCNIPlugin(&config, plugin)
 	}

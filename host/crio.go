@@ -52,6 +52,7 @@ func crioSettings(path string, doc conf.TOML) facts.Settings {
 	add(facts.SandboxImage, "image", "pause_image")
 	add(facts.CNIConfDir, "network", "network_dir")
 	add(facts.CNIBinDirs, "network", "plugin_dirs")
+	add(facts.CNIDefaultNetwork, "network", "cni_default_network")
 	return settings
 }
 

@@ -129,7 +129,7 @@ func (r reader) endpoints(host string, runtime facts.Runtime) []endpoint {
 	}
 	var endpoints []endpoint
 	for _, mirror := range mirrors {
-		endpoints = append(endpoints, endpoint{url: mirror, source: runtime.Kind + "'s configuration"})
+		endpoints = append(endpoints, r.withTLS(endpoint{url: mirror, source: runtime.Kind + "'s configuration"}, runtime))
 	}
 	name, port, _ := strings.Cut(host, ":")
 	for _, root := range filepath.SplitList(runtime.Config.Settings.Value(facts.RegistryConfigPath)) {
@@ -139,7 +139,23 @@ func (r reader) endpoints(host string, runtime facts.Runtime) []endpoint {
 			}
 		}
 	}
-	return append(endpoints, origin)
+	return append(endpoints, r.withTLS(origin, runtime))
+}
+
+// withTLS adds what the runtime is told about an endpoint's certificate under the endpoint's own name.
+func (r reader) withTLS(target endpoint, runtime facts.Runtime) endpoint {
+	address, err := url.Parse(target.url)
+	if err != nil {
+		return target
+	}
+	configured := runtime.Config.TLS[address.Host]
+	target.cas = configured.CAFiles
+	target.skipVerify = configured.SkipVerify
+	if runtime.Kind == facts.CRIO {
+		dir := filepath.Join(runtime.Config.Settings.Value(facts.RegistryConfigPath), address.Host)
+		target.cas = r.FS.Glob(dir + "/*.crt")
+	}
+	return target
 }
 
 // isLocalRegistry reports whether containerd would accept plain HTTP and any certificate from a host.

@@ -10,11 +10,14 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/conf/containerd"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/collect"
 	"kdoctor/internal/sys/cri"
 	"kdoctor/internal/sys/proc"
 	"kdoctor/internal/sys/systemd"
@@ -45,6 +48,9 @@ func (r reader) runtimeOnDisk(ctx context.Context, endpoint string) facts.Runtim
 			running = append(running, known)
 		}
 	}
+	if endpoint == "" && len(running) > 1 {
+		running = servingCRIFirst(ctx, running)
+	}
 	chosen := r.chooseRuntime(strings.TrimPrefix(endpoint, "unix://"), running)
 	service := systemd.ReadService(r.FS, chosen.kind+".service")
 	runtime := facts.Runtime{
@@ -70,6 +76,21 @@ func (r reader) runtimeOnDisk(ctx context.Context, endpoint string) facts.Runtim
 		runtime.Config = dockerdConfig(flags)
 	}
 	return runtime
+}
+
+// servingCRIFirst moves to the end a runtime that says it has no CRI service, as Docker's containerd does.
+func servingCRIFirst(ctx context.Context, running []knownRuntime) []knownRuntime {
+	ctx, cancel := context.WithDeadline(ctx, collect.FirstThird(ctx))
+	defer cancel()
+	var serving, others []knownRuntime
+	for _, known := range running {
+		if _, err := runningVersion(ctx, known.socket); status.Code(err) == codes.Unimplemented {
+			others = append(others, known)
+		} else {
+			serving = append(serving, known)
+		}
+	}
+	return append(serving, others...)
 }
 
 // chooseRuntime takes the socket that the kubelet names, else the first runtime that is running, else the
@@ -159,7 +180,9 @@ func (r reader) shellProxy() facts.Proxy {
 // over its socket, which is quicker than starting it again.
 func (r reader) containerdProgram(ctx context.Context, path, socket string) facts.Program {
 	if r.FS.Live() && proc.RunsBinary(socketOwner(ctx, socket), path) {
-		if version, err := runningVersion(ctx, socket); err == nil {
+		brief, cancel := context.WithTimeout(ctx, versionTimeout)
+		defer cancel()
+		if version, err := runningVersion(brief, socket); err == nil {
 			return facts.Program{Path: path, Version: version}
 		}
 	}
@@ -172,8 +195,6 @@ func runningVersion(ctx context.Context, socket string) (string, error) {
 		return "", err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
-	defer cancel()
 	reply, err := runtimeapi.NewRuntimeServiceClient(conn).Version(ctx, &runtimeapi.VersionRequest{})
 	return reply.GetRuntimeVersion(), err
 }

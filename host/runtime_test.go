@@ -1,10 +1,15 @@
 package host
 
 import (
+	"context"
+	"net"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/facts"
@@ -138,5 +143,36 @@ func TestShortPluginNamesAreRefusedAfterConfigVersionOne(t *testing.T) {
 		if file.ErrorLine != test.line || file.OK() != (test.line == 0) {
 			t.Errorf("%+v: got %+v", test, file.Outcome)
 		}
+	}
+}
+
+type versionServer struct {
+	runtimeapi.UnimplementedRuntimeServiceServer
+}
+
+func (*versionServer) Version(context.Context, *runtimeapi.VersionRequest) (*runtimeapi.VersionResponse, error) {
+	return &runtimeapi.VersionResponse{}, nil
+}
+
+func TestDockersContainerdGivesWayToARuntimeThatServesCRI(t *testing.T) {
+	serve := func(kind string, service runtimeapi.RuntimeServiceServer) knownRuntime {
+		socket := filepath.Join(t.TempDir(), "s")
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", socket)
+		if err != nil {
+			t.Fatal(err)
+		}
+		server := grpc.NewServer()
+		runtimeapi.RegisterRuntimeServiceServer(server, service)
+		go func() { _ = server.Serve(listener) }()
+		t.Cleanup(server.Stop)
+		return knownRuntime{kind: kind, socket: socket}
+	}
+	dockers := serve(facts.Containerd, &runtimeapi.UnimplementedRuntimeServiceServer{})
+	shim := serve(facts.CRIDockerd, &versionServer{})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	got := servingCRIFirst(ctx, []knownRuntime{dockers, shim})
+	if !slices.Equal(got, []knownRuntime{shim, dockers}) {
+		t.Errorf("got %v", got)
 	}
 }

@@ -69,7 +69,7 @@ func (r reader) probeAPIService(ctx context.Context, node *facts.Node, cluster f
 
 func (r reader) probeDNSService(ctx context.Context, node *facts.Node, cluster facts.Cluster) facts.Probe {
 	hasBackend := slices.ContainsFunc(cluster.Pods.Value, func(pod corev1.Pod) bool {
-		return facts.IsCoreDNS(&pod) && !facts.Stuck(&pod)
+		return facts.IsCoreDNS(&pod) && !facts.Stuck(&pod) && pod.DeletionTimestamp == nil
 	})
 	if !routesServices(node, cluster) || len(cluster.DNSService.Value) == 0 || !hasBackend {
 		return facts.Probe{}

@@ -20,6 +20,8 @@ type CNIConfig struct {
 	Needs   []string `json:"needs,omitzero"`  // every binary, delegates and IPAM included
 	Bridge  string   `json:"bridge,omitzero"` // the one that its pods are attached to
 	Subnets []string `json:"subnets,omitzero"`
+	// InvalidName is set if the file loads, but every call of a plugin is refused for its Name.
+	InvalidName bool `json:"invalidName,omitzero"`
 }
 
 // NetworkAddon returns the well-known CNI plugin, such as "calico", that a DaemonSet or a binary belongs to by its

@@ -121,9 +121,18 @@ func LogKey(pod *corev1.Pod, container string) string {
 	return pod.Namespace + "/" + pod.Name + "/" + container
 }
 
-// IsCoreDNS reports whether a pod serves the cluster's DNS.
+// IsCoreDNS reports whether a pod serves the cluster's DNS: by kubeadm's label, by those of CoreDNS's Helm chart,
+// or because it belongs to the Deployment coredns.
 func IsCoreDNS(pod *corev1.Pod) bool {
-	return pod.Namespace == "kube-system" && pod.Labels["k8s-app"] == "kube-dns"
+	if pod.Namespace != "kube-system" {
+		return false
+	}
+	app := pod.Labels["k8s-app"]
+	if app == "kube-dns" || app == "coredns" || pod.Labels["app.kubernetes.io/name"] == "coredns" {
+		return true
+	}
+	owner := OwnerOf(pod)
+	return owner.Kind == "Deployment" && owner.Name == "coredns"
 }
 
 // IsKubeProxy reports whether a pod is kube-proxy.

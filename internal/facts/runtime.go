@@ -18,6 +18,7 @@ const (
 	SandboxImage        = "sandbox_image"
 	CNIConfDir          = "conf_dir"
 	CNIBinDirs          = "bin_dirs"
+	CNIDefaultNetwork   = "cni_default_network"
 	RegistryConfigPath  = "config_path"
 	DisabledCRI         = "disabled_plugins"
 )
@@ -72,6 +73,14 @@ type RuntimeConfig struct {
 	Settings Settings            `json:"settings,omitzero"`
 	Ignored  []IgnoredSetting    `json:"ignored,omitzero"`
 	Mirrors  map[string][]string `json:"mirrors,omitzero"`
+	// TLS is by host and port. Only the probes need it, so it is not stored.
+	TLS map[string]RegistryTLS `json:"-"`
+}
+
+// RegistryTLS is how the runtime's own file says to verify a registry or a mirror.
+type RegistryTLS struct {
+	CAFiles    []string
+	SkipVerify bool
 }
 
 // ConfigFile is one file of the runtime's configuration.

@@ -47,17 +47,20 @@ func (c Check) Evaluate(v *View) (findings []finding.Finding) {
 	}
 	findings = OrDefault(c.Run(v), Pass("", "%s", c.Title))
 
-	// Nobody has said that this machine is to become a node, so what it lacks breaks nothing.
+	// Nobody has said that this machine is to become a node, so what it lacks breaks nothing,
+	// and what it has may be meant.
 	notANode := v.Node.Stage == facts.StageNotANode && v.Intent == facts.Intent{}
 	aboutCluster := c.Needs.Has(NeedsAPI) || c.ReachesCluster
 	if notANode && !aboutCluster {
-		downgradeFailures(findings)
+		downgrade(findings)
 	}
 	return findings
 }
 
-func downgradeFailures(findings []finding.Finding) {
+// downgrade turns failures into warnings, and repairs into opt-in fixes.
+func downgrade(findings []finding.Finding) {
 	for i := range findings {
+		findings[i] = OptInIf(true, findings[i])
 		if findings[i].Status == finding.Fail {
 			findings[i].Status = finding.Warn
 		}

@@ -6,6 +6,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/pods"
 )
 
 // multus gives no pod an address itself. It only calls other CNI plugins.
@@ -89,6 +90,22 @@ func (v *View) Agents() []string {
 		names = append(names, facts.AddonOf(&v.Cluster.Pods.Value[i]))
 	}
 	return Distinct(names)
+}
+
+// SandboxErrors returns the errors of the pods on this node whose sandbox cannot be created.
+func (v *View) SandboxErrors() []string {
+	var messages []string
+	for _, diagnosis := range v.Diagnoses {
+		if diagnosis.Reason == pods.Sandbox && slices.Contains(diagnosis.Nodes, v.Node.Name) {
+			messages = append(messages, DiagnosisMessage(diagnosis))
+		}
+	}
+	return messages
+}
+
+// SandboxErrorMentions reports whether one of SandboxErrors has one of the phrases, which are in lower case.
+func (v *View) SandboxErrorMentions(phrases ...string) bool {
+	return slices.ContainsFunc(v.SandboxErrors(), func(message string) bool { return MentionsAny(message, phrases...) })
 }
 
 // NetworkReady reports whether the runtime's NetworkReady condition is true.

@@ -41,6 +41,14 @@ func FailIf(broken bool, subject, format string, args ...any) finding.Finding {
 	return Warn(subject, format, args...)
 }
 
+// OptInIf makes a finding's fix opt-in, if it has one and what it would change may be meant.
+func OptInIf(mayBeMeant bool, f finding.Finding) finding.Finding {
+	if f.Remedy == nil {
+		return f
+	}
+	return f.WithFix(f.Remedy.OptInIf(mayBeMeant))
+}
+
 // Single returns a list of one finding.
 func Single(f finding.Finding) []finding.Finding { return []finding.Finding{f} }
 

@@ -47,5 +47,6 @@ const (
 	SandboxRetry   = 30 * time.Second // the kubelet retries a failed sandbox sooner, so an older event is stale
 	FirstCrash     = 15 * time.Second // a container may exit once while what it needs comes up
 	KubeProxySync  = 30 * time.Second // kube-proxy lists Services before it writes its rules
+	PodTermination = 45 * time.Second // around its deletionTimestamp, a pod stops and its Service lets go of it
 	EndpointUpdate = 15 * time.Second // a pod is Ready before its Service leads to it
 )

@@ -14,7 +14,6 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
-	"kdoctor/internal/pods"
 )
 
 // CNIConfig checks that the CNI configuration which the runtime picks is valid, and belongs to this cluster.
@@ -58,16 +57,24 @@ func checkActiveConfig(v *check.View, active facts.CNIConfig) finding.Finding {
 		return invalidConfig(v, active, others)
 	}
 	if !belongsToCluster(v, active) {
-		addon := check.AddonOf(active)
-		own := check.Filter(others, func(config facts.CNIConfig) bool { return belongsToCluster(v, config) })
 		// A plugin can be run without a DaemonSet, so the lack of one is not enough to call its file a leftover.
-		if addon != "" && v.Cluster.Pods.OK() && cannotWork(v, active) {
-			return leftoverConfig(v, active, slices.Concat(own, others))
+		if check.AddonOf(active) != "" && v.Cluster.Pods.OK() && cannotWork(v, active) {
+			return leftoverConfig(v, active, others)
 		}
-		// Multus is meant to sort first, and calls the cluster's plugin itself.
-		if len(own) > 0 && addon != multus {
-			return shadowingConfig(v, active, own[0])
+		for _, other := range others {
+			if overrides(v, active, other) {
+				return shadowingConfig(v, active, other)
+			}
 		}
+	}
+	if active.InvalidName {
+		return check.Fail(active.Path, "The network name in %s is not valid", filepath.Base(active.Path)).
+			Evidencef(active.Path, `"name": %q gives "invalid characters found in network name"`, active.Name).
+			Advise(`Use only letters, digits, "_", "." and "-" in the name, and start it with a letter or a digit.`)
+	}
+	// Only the cluster's pods tell whether a plugin's file is a leftover.
+	if f, found := v.Unanswered(input.Pods); found && !belongsToCluster(v, active) {
+		return f
 	}
 	return check.Pass(v.Node.CNI.Dir.Path, "The runtime uses %s (%s)",
 		filepath.Base(active.Path), strings.Join(active.Plugins, ", "))
@@ -86,21 +93,54 @@ func invalidConfig(v *check.View, active facts.CNIConfig, others []facts.CNIConf
 		WithFix(moveConfigAside(v, active).OptInIf(true))
 }
 
-// leftoverConfig is the finding about an active file whose plugin was uninstalled. The best replacement comes first.
-func leftoverConfig(v *check.View, active facts.CNIConfig, replacements []facts.CNIConfig) finding.Finding {
+// overrides reports whether an active file that is not known to be the cluster's is in the way of one that is.
+func overrides(v *check.View, active, other facts.CNIConfig) bool {
+	// Multus is meant to sort first, and calls the cluster's plugin itself.
+	if check.AddonOf(active) == multus || !belongsToCluster(v, other) {
+		return false
+	}
+	// Its own subnet shows a file to be foreign. Without one it may be the real plugin's, and the other a
+	// runtime's sample whose subnet happens to fit.
+	hasForeignSubnet := len(active.Subnets) > 0 && v.PodCIDR().Value != ""
+	return hasForeignSubnet || (v.Cluster.Pods.OK() && belongsToAgent(v, other))
+}
+
+// leftoverConfig is the finding about an active file whose plugin was uninstalled. The others are valid.
+func leftoverConfig(v *check.View, active facts.CNIConfig, others []facts.CNIConfig) finding.Finding {
 	addon := check.AddonOf(active)
 	f := check.Fail(active.Path, "%s is left over from %s, which is not installed",
 		filepath.Base(active.Path), addon).
 		Evidencef(active.Path, "sorts first, so the runtime uses it").
 		Evidencef("the cluster", "has no DaemonSet of %s", addon)
-	if len(replacements) == 0 {
+
+	rest := v.Node.CNI
+	rest.Configs = check.Filter(rest.Configs, func(config facts.CNIConfig) bool { return config.Path != active.Path })
+	next := rest.Active(v.Node.Runtime.Kind)
+	// Pods would get addresses from a file such as podman's, and keep them after the real plugin arrives.
+	if next != nil && (!next.OK() || !belongsToCluster(v, *next)) {
+		f = f.Evidencef(next.Path, "would be used instead, and is not known to be this cluster's pod network")
+		if slices.ContainsFunc(others, func(config facts.CNIConfig) bool { return belongsToCluster(v, config) }) {
+			return f.Advise("Move away each file that sorts before the cluster's own.")
+		}
+		return f.Advise("Reinstall %s, or install another CNI plugin and then move both files away.", addon)
+	}
+	if next == nil {
 		return f.Advise("Reinstall %s, or move the file away and install another CNI plugin.", addon)
 	}
-	// Only the list of DaemonSets proves that the plugin is gone.
-	unproven := !v.Cluster.Workloads.OK()
-	return f.Evidencef(replacements[0].Path, "would be used instead").
+	return f.Evidencef(next.Path, "would be used instead").
 		Advise("Move the leftover file out of the directory.").
-		WithFix(moveConfigAside(v, active).OptInIf(unproven))
+		WithFix(moveConfigAside(v, active).OptInIf(!provenGone(v, active, *next)))
+}
+
+// provenGone reports whether a plugin was uninstalled for certain, and is not just down or run in another way.
+func provenGone(v *check.View, leftover, next facts.CNIConfig) bool {
+	// Without Multus, pods would start and silently lack their other networks.
+	if !v.Cluster.Workloads.OK() || check.AddonOf(leftover) == multus {
+		return false
+	}
+	cni := v.Node.CNI
+	anywhere := slices.Concat(cni.BinDirs, facts.UsualCNIBinDirs())
+	return belongsToAgent(v, next) || lacksOwnBinaries(cni, leftover, anywhere)
 }
 
 // shadowingConfig is the finding about a foreign file that sorts before the cluster's own.
@@ -122,6 +162,18 @@ func moveConfigAside(v *check.View, config facts.CNIConfig) remedy.Remedy {
 
 // belongsToCluster reports whether a configuration is that of an installed plugin, or uses the cluster's pod CIDR.
 func belongsToCluster(v *check.View, config facts.CNIConfig) bool {
+	if belongsToAgent(v, config) {
+		return true
+	}
+	if check.AddonOf(config) != "" || len(config.Subnets) == 0 || v.PodCIDR().Value == "" {
+		return false
+	}
+	subnets := check.ParsePrefixes(strings.Join(config.Subnets, ","))
+	return !slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return outsidePodCIDR(v, subnet) })
+}
+
+// belongsToAgent reports whether a configuration was written by the agent of an installed plugin.
+func belongsToAgent(v *check.View, config facts.CNIConfig) bool {
 	addon := check.AddonOf(config)
 	if addon == calico && hasAddon(v, canal) {
 		return true
@@ -130,17 +182,7 @@ func belongsToCluster(v *check.View, config facts.CNIConfig) bool {
 		return slices.Contains(v.Agents(), addon)
 	}
 	// kindnet and kube-router use only the reference plugins, so they are known by the network's or the file's name.
-	if config.Name == kindnet {
-		return true
-	}
-	if hasAddon(v, kubeRouter) && strings.Contains(config.Path, "kuberouter") {
-		return true
-	}
-	if len(config.Subnets) == 0 || v.PodCIDR().Value == "" {
-		return false
-	}
-	subnets := check.ParsePrefixes(strings.Join(config.Subnets, ","))
-	return !slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return outsidePodCIDR(v, subnet) })
+	return config.Name == kindnet || (hasAddon(v, kubeRouter) && strings.Contains(config.Path, "kuberouter"))
 }
 
 // cannotWork reports whether a plugin lacks what its agent would have put on the node, or fails pod sandboxes here.
@@ -153,14 +195,21 @@ func cannotWork(v *check.View, config facts.CNIConfig) bool {
 	if addon == calico && cni.CalicoNodename.State == facts.Absent {
 		return true
 	}
-	// flannel also calls reference plugins that its agent does not install, so a missing binary says nothing.
-	if addon != flannel && len(cni.Lacking(&config, cni.BinDirs)) > 0 {
+	if lacksOwnBinaries(cni, config, cni.BinDirs) {
 		return true
 	}
-	return slices.ContainsFunc(v.Diagnoses, func(diagnosis pods.Diagnosis) bool {
-		failsHere := diagnosis.Reason == pods.Sandbox && slices.Contains(diagnosis.Nodes, v.Node.Name)
-		return failsHere && strings.Contains(check.DiagnosisMessage(diagnosis), addon)
-	})
+	// Multus's name is in every error that passes through it. These two are about its credentials and its daemon.
+	if addon == multus {
+		return v.SandboxErrorMentions("multus.sock", "unauthorized")
+	}
+	return v.SandboxErrorMentions(addon)
+}
+
+// lacksOwnBinaries ignores the reference plugins, which an agent may call without installing them.
+// flannel's was once one of those.
+func lacksOwnBinaries(cni facts.CNI, config facts.CNIConfig, dirs []string) bool {
+	isOwn := func(binary string) bool { return binary != flannel && !isReferencePlugin(binary) }
+	return unreadBinDir(cni) == "" && slices.ContainsFunc(cni.Lacking(&config, dirs), isOwn)
 }
 
 // noCNIConfig is the finding about a node without any CNI configuration. It tells a cluster that has no plugin

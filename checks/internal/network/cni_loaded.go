@@ -27,7 +27,7 @@ func CNILoaded() check.Check {
 			file in the directory.`,
 		ManualFix: `systemctl restart containerd. Running containers are not affected.`,
 		Needs:     check.NeedsLive | check.NeedsInitialized,
-		Reads:     input.Runtime | input.CNI,
+		Reads:     input.Runtime | input.CNI | input.Cluster,
 		Run:       checkCNILoaded,
 	}
 }
@@ -48,10 +48,18 @@ func checkCNILoaded(v *check.View) []finding.Finding {
 	}
 	// Not every runtime reports its plugins, and those of further networks may follow the active file's.
 	loaded := runtime.CRI.Value.LoadedPlugins
-	first := loaded[:min(len(loaded), len(active.Plugins))]
-	if len(loaded) > 0 && !slices.Equal(first, active.Plugins) {
-		return check.Single(configNotLoaded(v, active).
-			Evidencef(runtime.Socket, "still uses %s", strings.Join(loaded, ", ")))
+	// The runtime's list is without loopback, which a file may chain.
+	onDisk := check.Filter(active.Plugins, func(plugin string) bool { return plugin != "loopback" })
+	first := loaded[:min(len(loaded), len(onDisk))]
+	if len(loaded) > 0 && !slices.Equal(first, onDisk) {
+		f := configNotLoaded(v, active).
+			Evidencef(runtime.Socket, "still uses %s", strings.Join(loaded, ", "))
+		// While pods start with what it has loaded, a restart would replace a pod network that works.
+		if len(v.SandboxErrors()) == 0 {
+			f.Status = finding.Warn
+			f = check.OptInIf(true, f)
+		}
+		return check.Single(f)
 	}
 	return check.Single(check.Pass(active.Path, "%s reports NetworkReady", v.RuntimeName()))
 }

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -32,13 +33,13 @@ func CNIPlugins() check.Check {
 func checkCNIPlugins(v *check.View) []finding.Finding {
 	cni := v.Node.CNI
 	active := v.ActiveCNI()
-	if active == nil || !active.OK() || v.OutsideRoot(cni.BinDirs[0]) {
+	if active == nil || !active.OK() || len(cni.BinDirs) == 0 || binariesNotCopied(v, active) {
 		return check.Single(
 			check.Skip("", "There is no usable CNI configuration, or no plugin directory under --root"))
 	}
-	if _, listed := cni.Binaries[cni.BinDirs[0]]; !listed {
+	if dir := unreadBinDir(cni); dir != "" {
 		denied := facts.Outcome{State: facts.Denied, Error: "permission denied"}
-		return check.Single(check.UnknownFile(cni.BinDirs[0], denied))
+		return check.Single(check.UnknownFile(dir, denied))
 	}
 	searched := strings.Join(cni.BinDirs, ", ")
 	missing := cni.Lacking(active, cni.BinDirs)
@@ -61,6 +62,26 @@ func checkCNIPlugins(v *check.View) []finding.Finding {
 	return check.Single(withPluginAdvice(v, f, active, missing))
 }
 
+// binariesNotCopied reports whether the plugins may be missing only because --root has just a part of the files.
+func binariesNotCopied(v *check.View, active *facts.CNIConfig) bool {
+	if v.Live() {
+		return false
+	}
+	cni := v.Node.CNI
+	noneFound := len(cni.Lacking(active, slices.Concat(cni.BinDirs, facts.UsualCNIBinDirs()))) == len(active.Needs)
+	return noneFound || v.OutsideRoot(cni.BinDirs[0])
+}
+
+// unreadBinDir returns one of the runtime's binary directories that could not be listed, or "".
+func unreadBinDir(cni facts.CNI) string {
+	for _, dir := range cni.BinDirs {
+		if _, listed := cni.Binaries[dir]; !listed {
+			return dir
+		}
+	}
+	return ""
+}
+
 // withPluginAdvice adds the next step, which depends on whether the binaries are elsewhere on the node.
 func withPluginAdvice(v *check.View, f finding.Finding, active *facts.CNIConfig, missing []string) finding.Finding {
 	cni := v.Node.CNI
@@ -69,7 +90,10 @@ func withPluginAdvice(v *check.View, f finding.Finding, active *facts.CNIConfig,
 		if len(cni.Lacking(active, []string{dir})) == 0 {
 			f = f.Evidencef(dir, "contains all of them").
 				Advise("Set the runtime's CNI binary directory to %s.", dir)
-			return v.ChangeRuntime(f, "Make containerd look for CNI plugins in "+dir, facts.CNIBinDirs, dir)
+			f = v.ChangeRuntime(f, "Make containerd look for CNI plugins in "+dir, facts.CNIBinDirs, dir)
+			// Another directory, or a list, is somebody's choice, and may only be waiting for its binaries.
+			chosen := len(cni.BinDirs) > 1 || !slices.Contains(usual, filepath.Clean(cni.BinDirs[0]))
+			return check.OptInIf(chosen || f.Status != finding.Fail, f)
 		}
 	}
 	if len(cni.Lacking(active, usual)) == 0 {

@@ -79,10 +79,12 @@ func stuckCoreDNS(v *check.View, diagnosis pods.Diagnosis, ready int) finding.Fi
 		return f.Advise("Correct the Corefile: kubectl -n kube-system edit configmap coredns")
 	}
 	if check.MentionsAny(message, "plugin/loop", "no nameservers") {
-		return f.
-			Advise("A pod keeps the resolv.conf that it was created with. " +
-				"Fix the kubelet's resolvConf on its node, or the Corefile's forward line, then delete the pods.").
-			WithFix(remedy.OptIn("Recreate the CoreDNS pods", remedy.RecreatePods{App: kubeDNS}))
+		f = f.Advise("A pod keeps the resolv.conf that it was created with. " +
+			"Fix the kubelet's resolvConf on its node, or the Corefile's forward line, then delete the pods.")
+		// Any other label might select more than CoreDNS.
+		if app := diagnosis.Pod.Labels["k8s-app"]; app == kubeDNS || app == coreDNS {
+			return f.WithFix(remedy.OptIn("Recreate the CoreDNS pods", remedy.RecreatePods{App: app}))
+		}
 	}
 	return f
 }
@@ -103,7 +105,22 @@ func noCoreDNSPods(v *check.View) finding.Finding {
 			Evidencef("Deployment/coredns", "replicas: 0").
 			Advise("Run: kubectl -n kube-system scale deployment coredns --replicas 2")
 	}
-	return workloadWithoutPods(v, "CoreDNS", deployment)
+	f := workloadWithoutPods(v, "CoreDNS", deployment)
+	// Pods and Deployments are not read at the same instant. While its controller works, a Deployment
+	// that still counts ready pods has only just lost them.
+	justLost := deployment.Ready > 0 && slices.ContainsFunc(v.Cluster.Leases.Value, func(lease facts.Lease) bool {
+		return lease.Name == facts.ControllerManager && lease.HeldAt(v.Cluster.ServerTime)
+	})
+	return f.StartingIf(f.Starting || (deployment.Failure == "" && (justLost || coreDNSIsMoving(v))))
+}
+
+// coreDNSIsMoving reports whether a CoreDNS pod is being replaced, as in a drain or a rollout.
+func coreDNSIsMoving(v *check.View) bool {
+	return slices.ContainsFunc(v.Cluster.Pods.Value, func(pod corev1.Pod) bool {
+		deleted := pod.DeletionTimestamp != nil && v.RecentByServerClock(grace.PodTermination, pod.DeletionTimestamp.Time)
+		created := v.RecentByServerClock(grace.EndpointUpdate, pod.CreationTimestamp.Time)
+		return facts.IsCoreDNS(&pod) && (deleted || created)
+	})
 }
 
 // hasOtherDNSServer reports whether, by its name, a workload other than CoreDNS may be meant to answer pods.
@@ -188,7 +205,7 @@ func wrongClusterDNS(v *check.View, setting facts.Setting) finding.Finding {
 }
 
 func failedDNSQuery(v *check.View, query facts.Probe) finding.Finding {
-	starting := v.JustStarted()
+	starting := v.JustStarted() || coreDNSIsMoving(v)
 	suspects := slices.Concat(check.NoPodTraffic(), finding.Any(checkid.CoreDNSReady))
 	// The query may have gone to any CoreDNS pod, so the fault may be on any of their nodes.
 	for i := range v.Cluster.Pods.Value {

@@ -3,7 +3,9 @@ package network
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
+	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
@@ -55,6 +57,9 @@ func (p requiredPort) String() string {
 }
 
 func checkFirewallPorts(v *check.View) []finding.Finding {
+	if nodesUseIPv6(v) {
+		return check.Single(check.Skip("", "The nodes talk over IPv6, and only IPv4 rules are read"))
+	}
 	firewall := v.Node.Firewall
 	if !firewall.OK() {
 		return check.Single(check.UnknownFile(subjectFirewallRules, firewall.Outcome))
@@ -83,6 +88,23 @@ func checkFirewallPorts(v *check.View) []finding.Finding {
 		return check.Single(f)
 	}
 	return nil
+}
+
+// nodesUseIPv6 goes by the first of this node's addresses that is known.
+func nodesUseIPv6(v *check.View) bool {
+	if own := v.OwnNode(); own != nil && facts.InternalIP(own).IsValid() {
+		return facts.InternalIP(own).Is6()
+	}
+	intended, _ := v.IntendedSetting("localAPIEndpoint.advertiseAddress")
+	nodeIP, _, _ := strings.Cut(v.KubeletSetting("node-ip").Value, ",")
+	for _, text := range []string{v.Node.Flag(facts.APIServer, "advertise-address"), intended.Value, nodeIP} {
+		if addr, err := netip.ParseAddr(text); err == nil {
+			return addr.Is6()
+		}
+	}
+	addresses := v.HostAddresses()
+	hasIPv4 := slices.ContainsFunc(addresses, func(address facts.Address) bool { return address.Prefix.Addr().Is4() })
+	return len(addresses) > 0 && !hasIPv4
 }
 
 // withBlockedPort adds one port to the finding: its evidence, the aliases that symptoms refer to, and its severity.
@@ -198,7 +220,10 @@ func packetsTo(v *check.View, port requiredPort) []packetfilter.Packet {
 	var packets []packetfilter.Packet
 	pod, bridge := samplePod(v)
 	if port.fromPods && pod.IsValid() {
-		packets = append(packets, packet(pod, check.AddrOf(v.Node.LocalAPIServer()), bridge))
+		fromPod := packet(pod, check.AddrOf(v.Node.LocalAPIServer()), bridge)
+		// Pods use the Service's address, and firewalld accepts what was DNATed. IPVS translates only after this hook.
+		fromPod.DNAT = !v.HasInterface("kube-ipvs0")
+		packets = append(packets, fromPod)
 	}
 	for _, peer := range peersOf(v, port) {
 		own := v.AddressToward(peer)

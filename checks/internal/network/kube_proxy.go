@@ -70,7 +70,8 @@ func checkKubeProxyServer(v *check.View) []finding.Finding {
 				SettingEvidencef(server, "server: %s", server.Value).
 				WithEvidence(kubeProxyLog(apiError)...).
 				Advise("Its ConfigMap changed after it started. Delete the kube-proxy pods.").
-				WithFix(remedy.Repair("Restart kube-proxy", remedy.RecreatePods{App: kubeProxy})))
+				WithFix(remedy.OptIn("Restart kube-proxy", remedy.RecreatePods{App: kubeProxy}).
+					WithNote("It restarts on every node, and takes up every other change to its ConfigMap too.")))
 	case v.Cluster.APIService.Failed() && !v.JustStarted():
 		// Any restart of the API server leaves such errors behind, so they count only while Services fail.
 		return check.Single(check.Fail(subjectAPI, "kube-proxy cannot use the API server").

@@ -55,9 +55,9 @@ func matchField(packet Packet, field, value string) answer {
 	case "family":
 		return answerOf(value == "ipv4")
 	case "state":
-		return answerOf(value == "new")
-	case "status": // a conntrack status, such as dnat
-		return no
+		return answerOf(value == "new" || (value == "dnat" && packet.DNAT))
+	case "status": // of conntrack
+		return answerOf(value == "dnat" && packet.DNAT)
 	case "daddr-type":
 		if packet.Hook == Input {
 			return answerOf(value == "local")

@@ -36,6 +36,7 @@ type Packet struct {
 	Port                int // the destination port
 	Source, Destination netip.Addr
 	In, Out             string // interface names
+	DNAT                bool   // it was sent to another address, such as a Service's
 }
 
 // Block is the rule or policy that stops a packet, and the base chain that leads there.

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"slices"
+	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
@@ -52,6 +53,8 @@ func checkCgroupDriver(v *check.View) []finding.Finding {
 		return check.Single(f)
 	case kubeletTakesDriverFromCRI(v):
 		return check.Single(check.Pass(subjectCgroupDriver, "The kubelet takes its cgroup driver from the runtime"))
+	case !usesRunc(runtime):
+		return check.Single(check.Skip(subjectCgroupDriver, "The default runtime is not runc, and has its own settings"))
 	case v.Live() && !runtime.CRI.OK():
 		return check.Single(v.UnknownWithoutRuntime(subjectCgroupDriver))
 	}
@@ -75,7 +78,16 @@ func checkCgroupDriver(v *check.View) []finding.Finding {
 	if drivers.running == drivers.kubelet.Value && !changesAtRestart {
 		return check.Single(check.Pass(subjectCgroupDriver, "The kubelet and the runtime both use %s", drivers.running))
 	}
-	return check.Single(withDriverFix(v, drivers, driverMismatch(v, drivers)))
+	f := withDriverFix(v, drivers, driverMismatch(v, drivers))
+	// An edit that is not in effect yet may be the first half of a change of both drivers.
+	return check.Single(check.OptInIf(changesAtRestart && drivers.running == drivers.kubelet.Value, f))
+}
+
+// usesRunc is false for a shim such as Kata's or gVisor's, to which SystemdCgroup means nothing.
+func usesRunc(runtime facts.Runtime) bool {
+	shim := runtime.Config.Settings.Value(facts.RuntimeType)
+	isRunc := shim == "" || shim == legacyRuntimeType || strings.HasPrefix(shim, "io.containerd.runc.")
+	return isRunc || runtime.CRI.Value.ReportsCgroupDriver
 }
 
 // kubeletTakesDriverFromCRI reports whether the kubelet ignores its own cgroupDriver.

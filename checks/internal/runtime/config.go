@@ -73,7 +73,6 @@ func checkCRIEnabled(v *check.View) []finding.Finding {
 	if disabled, ok := settings.Get(facts.DisabledCRI); ok {
 		f = f.SettingEvidencef(disabled, "disabled_plugins = [%s]", disabled.Value)
 		fix.Actions = append(fix.Actions, remedy.EnableCRI{})
-		fix = fix.WithNote("If Docker shares this containerd, its containers keep running through the restart.")
 	}
 	if len(fix.Actions) == 0 {
 		return nil
@@ -84,8 +83,17 @@ func checkCRIEnabled(v *check.View) []finding.Finding {
 		fix.Actions = append(fix.Actions, remedy.SetContainerd{Setting: facts.SystemdCgroup, Value: true})
 	}
 	f = f.Advise("Remove that setting, set SystemdCgroup = true in runc's options, and restart containerd.").
-		WithFix(fix)
+		WithFix(fix.OptInIf(!broken || mayUseAnotherRuntime(v)))
 	return check.Single(f)
+}
+
+// mayUseAnotherRuntime reports whether nothing says that the runtime which was read is the one for Kubernetes.
+// Docker's containerd, for one, has CRI disabled on purpose.
+func mayUseAnotherRuntime(v *check.View) bool {
+	runtime := v.Node.Runtime
+	_, named := v.IntendedSetting("nodeRegistration.criSocket")
+	chosen := named || v.Node.Initialized()
+	return !chosen && (runtime.OtherInstalled || len(runtime.OtherSockets) > 0)
 }
 
 // configBreaksRuntime reports whether a bad configuration is in effect, and so fails rather than warns.

@@ -62,7 +62,15 @@ func checkSandboxImage(v *check.View) []finding.Finding {
 		WithEvidence(failure...).
 		Evidencef("this node", "has %s", local).
 		Advise("Make %s use %s.", v.RuntimeName(), local)
-	return check.Single(v.ChangeRuntime(f, "Use the sandbox image that is on the node", facts.SandboxImage, local))
+	f = v.ChangeRuntime(f, "Use the sandbox image that is on the node", facts.SandboxImage, local)
+	return check.Single(check.OptInIf(!isDefaultPause(image.Name), f))
+}
+
+// isDefaultPause is false for an image that somebody chose, whose registry may only be down for a moment.
+func isDefaultPause(name string) bool {
+	repository, _, _ := strings.Cut(name, ":")
+	pinned := strings.Contains(name, "@")
+	return !pinned && (repository == "registry.k8s.io/pause" || repository == "k8s.gcr.io/pause")
 }
 
 // ImageNamespace checks for needed images that were imported into the wrong containerd namespace.

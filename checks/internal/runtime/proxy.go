@@ -15,7 +15,6 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
-	"kdoctor/internal/pods"
 )
 
 const (
@@ -53,17 +52,18 @@ func checkRuntimeProxy(v *check.View) []finding.Finding {
 		return check.Single(f)
 	}
 
-	// Not every CNI plugin calls the API server, so this fails only if a pod sandbox failed on a request.
-	broken := slices.ContainsFunc(v.Diagnoses, func(d pods.Diagnosis) bool {
-		sandboxFailedHere := d.Reason == pods.Sandbox && slices.Contains(d.Nodes, v.Node.Name)
-		return sandboxFailedHere && check.MentionsAny(check.DiagnosisMessage(d), "https://", "proxyconnect")
+	// Not every CNI plugin calls the API server, so this fails only if a pod sandbox failed on such a request.
+	// Until then, the proxy may well be the way to these addresses.
+	broken := v.SandboxErrorMentions("proxyconnect") || slices.ContainsFunc(missing, func(entry string) bool {
+		host := (&url.URL{Host: sampleHost(entry)}).Hostname()
+		return v.SandboxErrorMentions("https://"+host+":", "https://"+host+"/", "https://["+host+"]")
 	})
 	fix := remedy.Repair("Add the cluster's addresses to the runtime's NO_PROXY",
 		remedy.ExtendNoProxy{Entries: missing})
 	f := check.FailIf(broken, subjectNoProxy, "%s sends traffic for the cluster's own addresses to a proxy", name).
 		Evidencef(proxy.Source, "HTTPS_PROXY=%s NO_PROXY=%s", proxy.HTTPS, proxy.NoProxy).
 		Advise("Add %s to its NO_PROXY.", strings.Join(missing, ",")).
-		WithFix(fix)
+		WithFix(fix.OptInIf(!broken))
 	return check.Single(f)
 }
 

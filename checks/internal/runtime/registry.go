@@ -46,6 +46,9 @@ func checkRegistry(v *check.View, registry facts.Registry) finding.Finding {
 			return check.Pass(host, "%s is reachable at %s", host, endpoint.Target)
 		}
 	}
+	if v.Node.Runtime.Kind == facts.CRIDockerd {
+		return check.Skip(host, "Docker pulls from %s with its own proxy and mirrors, which are not read", host)
+	}
 	if !unreachable(v, registry) {
 		return check.Skip(host, "%s was not probed", host)
 	}
@@ -112,6 +115,9 @@ func findRegistry(v *check.View, host string) facts.Registry {
 
 // unreachable reports whether every endpoint of a registry is known to fail.
 func unreachable(v *check.View, registry facts.Registry) bool {
+	if v.Node.Runtime.Kind == facts.CRIDockerd { // the probes did not take dockerd's way
+		return false
+	}
 	for _, endpoint := range registry.Endpoints {
 		if !endpoint.Failed() && !lookupFails(v, endpoint) {
 			return false

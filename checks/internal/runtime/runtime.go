@@ -47,7 +47,8 @@ func checkUnit(v *check.View) []finding.Finding {
 			Advise("Fix the error in its log, then restart it.").
 			Because(finding.Any(checkid.RuntimeConfig))
 	}
-	return check.Single(f)
+	// A runtime that runs without being enabled may be started by another unit, such as Docker's or the kubelet's.
+	return check.Single(check.OptInIf(runtime.Unit.Value.Running() || mayUseAnotherRuntime(v), f))
 }
 
 func notInstalled(v *check.View) finding.Finding {
@@ -147,7 +148,7 @@ func criUnavailable(v *check.View) finding.Finding {
 	case runtime.CRIUnimplemented && configChangedSinceStart(v):
 		return f.Evidencef("its configuration", "changed after it started").
 			Advise("Restart it.").
-			WithFix(restart)
+			WithFix(restart.OptInIf(mayUseAnotherRuntime(v)))
 	case runtime.CRIUnimplemented:
 		logLine := check.FindLogLine(runtime.Log, time.Time{},
 			"io.containerd.grpc.v1.cri", "io.containerd.cri.v1", "invalid plugin config")
@@ -192,8 +193,12 @@ func checkSockets(v *check.View) []finding.Finding {
 	if alreadyChosen || len(runtime.OtherSockets) == 0 {
 		return check.Single(check.Pass(runtime.Socket, "The CRI socket is %s", runtime.Socket))
 	}
+	suggested := runtime.Socket
+	if runtime.CRIUnimplemented {
+		suggested = runtime.OtherSockets[0]
+	}
 	f := check.Fail(runtime.Socket, "Several runtimes are running, so kubeadm finds multiple CRI endpoints").
 		Evidencef(runtime.Socket, "accepts connections, as does %s", strings.Join(runtime.OtherSockets, " and ")).
-		Advise("Give kubeadm --cri-socket unix://%s, or stop the other one.", runtime.Socket)
+		Advise("Give kubeadm --cri-socket unix://%s, or stop the other one.", suggested)
 	return check.Single(f)
 }

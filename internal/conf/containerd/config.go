@@ -19,7 +19,7 @@ func Config(fs Files, flags facts.Settings, version string) facts.RuntimeConfig 
 	resolveConfigVersions(files, version)
 	handler := defaultRuntimeHandler(files, version)
 
-	config := facts.RuntimeConfig{Mirrors: map[string][]string{}}
+	config := facts.RuntimeConfig{Mirrors: map[string][]string{}, TLS: map[string]facts.RegistryTLS{}}
 	var settings, disabled facts.Settings
 	for _, file := range files {
 		if rejection, rejected := file.rejection(version); rejected {
@@ -37,12 +37,14 @@ func Config(fs Files, flags facts.Settings, version string) facts.RuntimeConfig 
 			}
 			settings = nil
 			clear(config.Mirrors)
+			clear(config.TLS)
 		}
 
 		own, ignored := settingsOf(file, handler, version)
 		settings = append(settings, own...)
 		config.Ignored = append(config.Ignored, ignored...)
 		file.addMirrors(config.Mirrors, version)
+		file.addTLS(config.TLS, version)
 		if setting, found := file.disabledCRI(); found {
 			disabled = append(disabled, setting)
 		}

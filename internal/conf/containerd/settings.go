@@ -103,6 +103,19 @@ func (f tomlFile) addMirrors(mirrors map[string][]string, containerd string) {
 	}
 }
 
+// addTLS adds the tls tables of the file's registry.configs, by registry host.
+func (f tomlFile) addTLS(byHost map[string]facts.RegistryTLS, containerd string) {
+	_, imagePlugin := criPlugins(f.tableInEffect(containerd, facts.RegistryConfigPath, ""))
+	hosts, _ := f.doc.Get("plugins", imagePlugin, "registry", "configs").(map[string]any)
+	for host := range hosts {
+		table := []string{"plugins", imagePlugin, "registry", "configs", host, "tls"}
+		byHost[host] = facts.RegistryTLS{
+			CAFiles:    f.doc.Strings(append(table, "ca_file")...),
+			SkipVerify: f.doc.Get(append(table, "insecure_skip_verify")...) == true,
+		}
+	}
+}
+
 // disabledCRI returns the file's disabled_plugins, if that list has a plugin that CRI needs.
 func (f tomlFile) disabledCRI() (facts.Setting, bool) {
 	plugins := f.doc.Strings(facts.DisabledCRI)
