@@ -248,9 +248,11 @@ func TestCoreDNSThatWorksOrMovesDoesNotFail(t *testing.T) {
 			},
 			id: "dns.service", want: "warn",
 		},
-		"a query long after it": {
+		"a query beside a pod that has been terminating for an hour": {
 			change: func(s *facts.Snapshot) {
+				ready := slices.Clone(s.Cluster.Pods.Value)
 				evictCoreDNS(s)
+				s.Cluster.Pods.Value = append(s.Cluster.Pods.Value, ready...)
 				letAnHourPass(s)
 				s.Cluster.DNSQuery = unanswered
 			},
