@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/advice"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -107,7 +108,7 @@ func (m *MultiNode) Run(options Options) []finding.Finding {
 	suspectControlPlanes(findings, m.members)
 	findings = addDuplicateNodeIPs(findings, m.members)
 	findings = append(findings, compare(m.members)...)
-	finalize(findings, options)
+	finalize(findings, options, advice.Shell{})
 	return options.narrow(foldIdentical(findings))
 }
 

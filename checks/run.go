@@ -6,15 +6,19 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/advice"
 	"kdoctor/internal/pods"
 	"kdoctor/internal/redact"
 )
+
+// neverReset takes the place of any advice to reset a machine that has what a cluster cannot get back.
+const neverReset = "Do not run kubeadm reset here: it would delete etcd's data or the keys of a CA."
 
 // Run runs every check on one node's snapshot, links symptoms to their causes,
 // and returns the findings that the options select.
 func Run(snapshot *facts.Snapshot, options Options) []finding.Finding {
 	findings := evaluate(check.NewView(snapshot), All())
-	finalize(findings, options)
+	finalize(findings, options, advice.ShellOf(snapshot))
 	findings = options.narrow(findings)
 	clearNodeNames(findings)
 	return findings
@@ -30,7 +34,7 @@ func RootCauses(snapshot *facts.Snapshot, diagnoses []pods.Diagnosis) [][]findin
 		placeholder := finding.Finding{Status: finding.Warn, Node: v.Name(), Suspects: v.SuspectsOf(diagnosis)}
 		findings = append(findings, placeholder)
 	}
-	finalize(findings, Options{})
+	finalize(findings, Options{}, advice.ShellOf(snapshot))
 	clearNodeNames(findings)
 
 	roots := make([][]finding.Finding, len(diagnoses))
@@ -48,6 +52,9 @@ func evaluate(v *check.View, checks []Check) []finding.Finding {
 		for _, f := range c.Evaluate(v) {
 			f.ID = c.ID
 			f.Node = v.Name()
+			if v.HoldsEtcd() || v.Node.Role == facts.RoleControlPlane {
+				f.Advice = advice.WithoutReset(f.Advice, neverReset)
+			}
 			// That this node could not read the cluster says nothing about the cluster.
 			if c.Needs.Has(check.ClusterWide) && f.Status != finding.Unknown {
 				f.Shared = true
@@ -60,7 +67,7 @@ func evaluate(v *check.View, checks []Check) []finding.Finding {
 
 // finalize prepares findings for a report, in place. Muting comes before linking, so that a muted finding
 // is not the cause of another.
-func finalize(findings []finding.Finding, options Options) {
+func finalize(findings []finding.Finding, options Options, shell advice.Shell) {
 	for i := range findings {
 		findings[i] = sanitize(options.mute(findings[i]))
 	}
@@ -71,6 +78,8 @@ func finalize(findings []finding.Finding, options Options) {
 			f.Remedy = new(f.Remedy.OptInIf(f.Status != finding.Fail && f.Remedy.ReplacesAChoice()))
 			f.Fix = &finding.Fix{Command: "kdoctor fix " + cmp.Or(f.Remedy.Flag, string(f.ID))}
 		}
+		*f = f.Pasteable(shell)
+		f.Advice = redact.Printable(f.Advice) // a replayed snapshot chooses the paths that were added
 	}
 }
 

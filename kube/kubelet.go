@@ -36,6 +36,10 @@ func (r reader) kubelet(ctx context.Context) facts.Kubelet {
 	kubelet.ConfigFiles = config.files
 	kubelet.UnknownKeys = config.unknownKeys
 	kubelet.Settings = config.settings
+	// Upstream's guide for etcd hosts keeps the kubelet's configuration among the unit's drop-ins.
+	kubelet.IgnoredLines = slices.DeleteFunc(kubelet.IgnoredLines, func(line facts.Setting) bool {
+		return line.Source == config.files[0].Path
+	})
 	if len(service.Command) > 0 && !slices.Equal(flags, kubelet.Flags) {
 		kubelet.NextSettings = r.kubeletConfig(kubelet.Flags, service.Directory).settings
 	}

@@ -4,7 +4,9 @@ import (
 	"strconv"
 	"testing"
 
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/collect"
 )
 
 func TestRelativePathsStartWhereTheKubeletStartsThem(t *testing.T) {
@@ -62,6 +64,29 @@ func TestFlagsAreFoundBehindAShell(t *testing.T) {
 		_, manifests := below(t, map[string]string{"/m/s.yaml": text}).manifestsIn("/m")
 		if got := manifests[0].Flags.Value("kubeconfig"); !manifests[0].OK() || got != want {
 			t.Errorf("%s gave %q: %+v", command, got, manifests[0].Outcome)
+		}
+	}
+}
+
+func TestAnEtcdHostIsARoleOfItsOwn(t *testing.T) {
+	const (
+		config     = kubeletUnit + ".d/kubelet.conf"
+		standalone = "[Service]\nExecStart=/k --config=" + config
+		etcd       = facts.ManifestDir + "/etcd.yaml"
+		data       = "/var/lib/etcd/member/wal"
+	)
+	for name, test := range map[string]struct {
+		files map[string]string
+		want  facts.Role
+	}{
+		"upstream's guide":   {map[string]string{kubeletUnit: standalone, config: kubeletConfig, etcd: "broken"}, facts.RoleEtcd},
+		"a lost manifest":    {map[string]string{kubeletUnit: standalone, config: kubeletConfig, data: ""}, facts.RoleEtcd},
+		"a worker with etcd": {map[string]string{facts.KubernetesDir + "/kubelet.conf": "", etcd: ""}, facts.RoleWorker},
+		"leftover data":      {map[string]string{kubeletUnit: standalone, data: ""}, facts.RoleNone},
+	} {
+		node := Node(t.Context(), collect.Target(below(t, test.files)), facts.Node{}, "", apiserver.JoinRequest{}).Node
+		if node.Role != test.want || (node.Role == facts.RoleEtcd && len(node.Kubeconfigs)+len(node.Kubelet.IgnoredLines) > 0) {
+			t.Errorf("%s: got %s, with %v and %v", name, node.Role, node.Kubeconfigs, node.Kubelet.IgnoredLines)
 		}
 	}
 }

@@ -50,6 +50,8 @@ func Node(
 	node.SigningKey = r.signingKeyHash(node)
 	if node.Initialized() {
 		node.Components = r.components(node.Manifests, node.Name)
+	}
+	if node.InCluster() {
 		files.Kubeconfigs = kubeconfig.OfNode(r.FS, node)
 	}
 	for _, k := range files.Kubeconfigs {
@@ -73,13 +75,20 @@ func (r reader) roleAndStage(node *facts.Node) (facts.Role, facts.Stage) {
 	hasControlPlanePod := slices.ContainsFunc(node.Manifests, func(m facts.Manifest) bool {
 		return facts.IsControlPlane(m.Component) && m.Component != facts.EtcdServer
 	})
+	hasEtcdPod := slices.ContainsFunc(node.Manifests, func(m facts.Manifest) bool { return m.Component == facts.EtcdServer })
 	kubelet := node.Kubelet
+	hasKubeconfig := anyExists(kubelet.Settings.Value("kubeconfig"), kubelet.Settings.Value("bootstrap-kubeconfig"))
+	hasConfig := anyExists(kubelet.ConfigFiles[0].Path)
+	isStandalone := hasConfig && kubelet.Flags.Value("config") != "" && kubelet.Flags.Value("kubeconfig") == ""
 	switch {
 	case hasControlPlanePod,
 		anyExists(facts.KubernetesDir+"/scheduler.conf", facts.KubernetesDir+"/controller-manager.conf"):
 		return facts.RoleControlPlane, facts.StageInitialized
-	case anyExists(kubelet.Settings.Value("kubeconfig"), kubelet.Settings.Value("bootstrap-kubeconfig")),
-		anyExists(kubelet.ConfigFiles[0].Path):
+	case hasKubeconfig:
+		return facts.RoleWorker, facts.StageInitialized
+	case hasEtcdPod, isStandalone && anyExists(facts.EtcdDataDir(node)+"/member"):
+		return facts.RoleEtcd, facts.StageInitialized
+	case hasConfig:
 		return facts.RoleWorker, facts.StageInitialized
 	case kubelet.Program.Path != "" || node.Kubeadm.Path != "" || len(kubelet.UnitFiles) > 0:
 		return facts.RoleNone, facts.StageUninitialized

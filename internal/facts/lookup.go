@@ -37,6 +37,17 @@ func (n *Node) ClusterCAPath() string {
 	)
 }
 
+// EtcdCredentials returns the files with which this machine can talk to etcd: the API server's, or on an etcd host
+// the member's own, which kubeadm makes valid for clients too.
+func (n *Node) EtcdCredentials() (ca, cert, key string) {
+	if n.Role == RoleEtcd {
+		path := func(flag string) string { return n.FlagPath(EtcdServer, flag) }
+		return path("trusted-ca-file"), path("cert-file"), path("key-file")
+	}
+	path := func(flag string) string { return n.FlagPath(APIServer, flag) }
+	return path("etcd-cafile"), path("etcd-certfile"), path("etcd-keyfile")
+}
+
 // LocalAPIServer returns the URL of this node's own API server, or "".
 func (n *Node) LocalAPIServer() string {
 	address := n.Flag(APIServer, "advertise-address")

@@ -13,6 +13,16 @@ type Snapshot struct {
 	Cluster    Cluster   `json:"cluster,omitzero"`
 	Intent     Intent    `json:"intent,omitzero"`
 	Unfinished []string  `json:"unfinished,omitzero"` // collectors that timed out or crashed
+
+	Invocation Invocation `json:"-"` // it means nothing where the snapshot is replayed
+}
+
+// Invocation is the flags of this run that a suggested command must repeat.
+type Invocation struct {
+	Kubeconfig string
+	Context    string
+	Timeout    string // unless it is the default
+	AsRoot     bool   // so only root may be able to read Kubeconfig
 }
 
 // Role is what a machine does in its cluster.
@@ -23,6 +33,7 @@ const (
 	RoleNone         Role = "none"
 	RoleControlPlane Role = "control-plane"
 	RoleWorker       Role = "worker"
+	RoleEtcd         Role = "etcd" // runs a member of an external etcd under a standalone kubelet, and is no Node
 )
 
 // Stage is how far a machine has come toward being a node.
@@ -74,6 +85,9 @@ func (s *Snapshot) Live() bool { return s.Root == "" }
 
 // Initialized reports whether kubeadm init or join has run here.
 func (n *Node) Initialized() bool { return n.Stage == StageInitialized }
+
+// InCluster reports whether this machine is a control plane or a worker, and so has a Node and kubeconfigs.
+func (n *Node) InCluster() bool { return n.Initialized() && n.Role != RoleEtcd }
 
 // Intent is the kubeadm command that the user is about to run.
 type Intent struct {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding/advice"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -117,6 +118,15 @@ func (f Finding) WithAliases(aliases ...string) Finding {
 // WithFix attaches a fix.
 func (f Finding) WithFix(fix remedy.Remedy) Finding {
 	f.Remedy = &fix
+	return f
+}
+
+// Pasteable completes the commands in the advice and the fix, for the shell in which the user will run them.
+func (f Finding) Pasteable(shell advice.Shell) Finding {
+	f.Advice = shell.Complete(f.Advice)
+	if f.Fix != nil {
+		f.Fix = &Fix{Command: shell.Kdoctor(f.Fix.Command)}
+	}
 	return f
 }
 

@@ -60,7 +60,7 @@ func startCluster(
 	node := &files.Node
 	return collect.Ask(ctx, run, facts.FromAPI, func() facts.Cluster {
 		// Before init or join there is no cluster, unless the user names one.
-		hasCluster := node.Initialized() || options.Credentials.Explicit()
+		hasCluster := node.InCluster() || options.Credentials.Explicit()
 		if !run.FS.Live() || !hasCluster {
 			return facts.Cluster{}
 		}
@@ -69,7 +69,7 @@ func startCluster(
 			return unread
 		}
 		scope := apiserver.Scope{Taken: taken, AllPods: options.AllPods}
-		if node.Initialized() {
+		if node.InCluster() {
 			scope.Node = node.Name
 			scope.Serving = node.Kubelet.Settings.IsTrue("serverTLSBootstrap")
 		}

@@ -32,6 +32,7 @@ func Snapshot(ctx context.Context, options Options) *facts.Snapshot {
 		Root:       options.Root,
 		NoNetwork:  options.NoNetwork,
 		Privileged: os.Geteuid() == 0,
+		Invocation: options.Invocation(),
 	}
 	run := collect.NewRun(options.target(), overdue.Done())
 	if run.FS.Live() {

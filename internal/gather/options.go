@@ -1,10 +1,12 @@
 package gather
 
 import (
+	"os"
 	"time"
 
 	"kdoctor/host"
 	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/collect"
 	"kdoctor/internal/sys/probe"
 	"kdoctor/internal/sys/rootfs"
@@ -39,3 +41,16 @@ func (o Options) Dialer() probe.Dialer {
 }
 
 func (o Options) target() collect.Target { return collect.Target{FS: o.FS(), Dialer: o.Dialer()} }
+
+// Invocation returns the options that a suggested command must repeat.
+func (o Options) Invocation() facts.Invocation {
+	invocation := facts.Invocation{Context: o.Credentials.Context, AsRoot: os.Geteuid() == 0}
+	// sudo drops $KUBECONFIG and changes $HOME, so a context needs the file that has it.
+	if paths := o.Credentials.Paths(); o.Credentials.Explicit() && len(paths) == 1 {
+		invocation.Kubeconfig = paths[0]
+	}
+	if o.Timeout != 0 && o.Timeout != DefaultTimeout {
+		invocation.Timeout = o.Timeout.String()
+	}
+	return invocation
+}

@@ -10,6 +10,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/advice"
 	"kdoctor/internal/pods/scheduler"
 )
 
@@ -117,7 +118,7 @@ func (d *Diagnosis) AddKubectlFlags(flags []string) {
 	kubectl := strings.Join(append([]string{"kubectl"}, flags...), " ")
 	addFlags := func(text string) string { return strings.Replace(text, "kubectl ", kubectl+" ", 1) }
 
-	d.Advice = addFlags(d.Advice)
+	d.Advice = advice.Shell{}.Complete(addFlags(d.Advice))
 	if d.Scheduling == nil {
 		return
 	}

@@ -34,7 +34,7 @@ var harmlessNames = nameSet(
 	protect-kernel-defaults server-tls-bootstrap rotate-certificates rotate-server-certificates
 	eviction-hard eviction-soft eviction-soft-grace-period eviction-minimum-reclaim kube-reserved system-reserved
 	enforce-node-allocatable reserved-cpus reserved-system-cpus cpu-manager-policy memory-manager-policy
-	topology-manager-policy topology-manager-scope allowed-unsafe-sysctls`,
+	topology-manager-policy topology-manager-scope allowed-unsafe-sysctls client-ca-file`,
 	// kubeadm, kubeconfigs and add-ons.
 	`control-plane-endpoint kubernetes-version image-repository cri-socket cert-sans endpoints server
 	tls-server-name proxy-url encryption-algorithm mode type forward network ipv6-network namespace interface

@@ -94,3 +94,7 @@ func DisplayName(client string) string {
 func CapitalizedName(client string) string {
 	return strings.Replace(DisplayName(client), "the ", "The ", 1)
 }
+
+// Rejoin ends a sentence that tells the user to join a worker anew. Where the machine has etcd's manifest or data,
+// that whole sentence is replaced.
+const Rejoin = "run `kubeadm reset` on this worker, and join it again."

@@ -52,6 +52,8 @@ func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
 		return Skip("", "Needs a running machine, not --root"), false
 	case slices.Contains(unread, facts.FromNodeFiles): // they tell the stage and the role
 		return Unread(unread), false
+	case v.Node.Role == facts.RoleEtcd && !c.mattersOnEtcdHost(v):
+		return Skip("", "This machine runs only etcd"), false
 	case c.Needs.Has(NeedsUninitialized) && v.Node.Initialized():
 		return Skip("", "This machine is already a node"), false
 	case (needsNode || lacksCluster) && !v.Node.Initialized():

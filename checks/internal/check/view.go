@@ -83,7 +83,7 @@ func (v *View) JoinsAsWorker() bool {
 
 // OwnNode returns this machine's Node object, or nil.
 func (v *View) OwnNode() *corev1.Node {
-	if !v.Node.Initialized() {
+	if !v.Node.InCluster() {
 		return nil
 	}
 	return v.Cluster.Node(v.Node.Name)

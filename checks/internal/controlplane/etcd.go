@@ -13,6 +13,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/redact"
 )
 
 // The subjects of the findings that are about etcd as a whole.
@@ -138,7 +139,7 @@ func EtcdMembers() check.Check {
 	return check.Check{
 		ID:    checkid.EtcdMembers,
 		Title: "Every etcd member answers",
-		Needs: check.NeedsLive | check.NeedsControlPlane,
+		Needs: check.NeedsLive | check.NeedsInitialized,
 		Reads: input.Etcd,
 		Run:   checkEtcdMembers,
 		Description: `etcd loses its quorum, and stops serving, when half of its members are down. A control plane that
@@ -152,6 +153,9 @@ func EtcdMembers() check.Check {
 }
 
 func checkEtcdMembers(v *check.View) []finding.Finding {
+	if v.Node.Role == facts.RoleWorker {
+		return check.Single(check.Skip("", "This node is not a control plane node"))
+	}
 	if v.Node.Manifest(facts.EtcdServer) == nil {
 		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "etcd does not run on this node"))
 	}
@@ -174,7 +178,7 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 		f := check.Fail(subjectAlarm, "etcd has raised an alarm, and rejects writes").
 			Evidencef("etcd", "%s", alarm).
 			WithAliases(facts.EtcdServer, facts.APIServer).
-			Advise("For NOSPACE: compact, defragment, then etcdctl alarm disarm.")
+			Advise("For NOSPACE, compact and defragment etcd, then run: %s alarm disarm", etcdctl(v))
 		findings = append(findings, f)
 	}
 	for _, member := range members.Value {
@@ -183,6 +187,19 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 		}
 	}
 	return check.OrDefault(findings, check.Pass("", "etcd has %s", check.CountOf(len(members.Value), "member")))
+}
+
+// etcdctl starts a command for the local member, which answers only to a client with a certificate.
+func etcdctl(v *check.View) string {
+	ca, cert, key := v.Node.EtcdCredentials()
+	endpoint, _, _ := strings.Cut(v.Node.Flag(facts.EtcdServer, "advertise-client-urls"), ",")
+	command := "etcdctl"
+	for _, flag := range [][2]string{{"endpoints", endpoint}, {"cacert", ca}, {"cert", cert}, {"key", key}} {
+		if flag[1] != "" {
+			command += " --" + flag[0] + " " + redact.Quote(flag[1])
+		}
+	}
+	return command
 }
 
 func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding {
@@ -194,7 +211,7 @@ func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding
 	f := check.Fail(name, "etcd member %s does not answer", name).
 		Evidencef(member.PeerURL, "%s", member.Peer.Detail).
 		Evidencef("etcd", "%d of %s answer", len(alive), check.CountOf(len(voters), "voting member")).
-		Advise("Run `sudo kdoctor check` on it. If it is gone for good: etcdctl member remove %x", member.ID)
+		Advise("Run `sudo kdoctor check` on it. If it is gone for good: %s member remove %x", etcdctl(v), member.ID)
 	if member.Name == "" { // a member gets its name when it first starts
 		f.Summary = "A member was added to etcd at " + member.PeerURL + ", and never started"
 	}

@@ -186,18 +186,34 @@ func explainBadKubeconfig(v *check.View, k facts.Kubeconfig) finding.Finding {
 
 func badKubeconfigAdvice(v *check.View, k facts.Kubeconfig) string {
 	if v.Node.Role == facts.RoleWorker {
-		return "Restore it. If kubeadm join did not finish, run `kubeadm reset` on this worker, then `kubeadm join`."
+		return "Restore it. If kubeadm join did not finish, " + check.Rejoin
 	}
-	// Each kubeconfig that kubeadm writes has a phase of the same name.
-	phase := strings.TrimSuffix(filepath.Base(k.Path), ".conf")
-	if !slices.Contains([]string{"admin", "super-admin", "kubelet", "scheduler", "controller-manager"}, phase) {
+	phase := kubeconfigPhase(k)
+	switch {
+	case phase == "":
 		return "Correct the path, or restore the file."
+	case k.State == facts.Absent:
+		return "Restore it from a backup, or generate it again: " + phase
 	}
-	command := "kubeadm init phase kubeconfig " + phase + " --config YOUR-CONFIG"
-	if k.State == facts.Absent {
-		return "Restore it from a backup, or generate it again: " + command
+	return "Correct it, or move it away and run: " + phase
+}
+
+// kubeconfigPhase returns the command that writes one of kubeadm's kubeconfigs on a control plane, or "".
+func kubeconfigPhase(k facts.Kubeconfig) string {
+	name := strings.TrimSuffix(filepath.Base(k.Path), ".conf")
+	if !slices.Contains([]string{"admin", "super-admin", "kubelet", "scheduler", "controller-manager"}, name) {
+		return ""
 	}
-	return "Correct it, or move it away and run: " + command
+	return "kubeadm init phase kubeconfig " + name
+}
+
+// regenerateAdvice says how to replace a kubeconfig that is of no use.
+func regenerateAdvice(v *check.View, k facts.Kubeconfig) string {
+	phase := kubeconfigPhase(k)
+	if phase == "" || v.Node.Role != facts.RoleControlPlane {
+		return "Replace it with one that is issued on a control plane."
+	}
+	return "Move " + k.Path + " away, and run `" + phase + "`."
 }
 
 // KubeconfigUser finds a login user whose kubectl does not reach this cluster although admin.conf does.

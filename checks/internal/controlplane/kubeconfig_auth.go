@@ -79,10 +79,9 @@ func explainWrongCA(v *check.View, subject string, group []facts.Kubeconfig) fin
 		}
 	}
 	if v.Node.Role == facts.RoleWorker {
-		f = f.Advise("Run `kubeadm reset` on this node, then `kubeadm join`, if the cluster was recreated.")
+		f = f.Advise("The file is from another cluster. If the cluster was recreated, %s", check.Rejoin)
 	} else {
-		f = f.Advise("The file is from another cluster. " +
-			"Move it away and generate a new one with kubeadm init phase kubeconfig.")
+		f = f.Advise("The file is from another cluster. %s", regenerateAdvice(v, group[0]))
 	}
 	// The kubeconfig may be right, and the server's certificate wrong, or another program may have the server's port.
 	return f.Because(
@@ -152,7 +151,7 @@ func explainBadCredentials(v *check.View, path string, group []facts.Kubeconfig)
 
 	f := check.Fail(path, "The API server does not accept the credentials in %s", filepath.Base(path)).
 		Evidencef(k.Server.Value, "%s", k.Probe.Detail).
-		Advise("Move the file away and generate a new one with kubeadm.").
+		Advise("%s", regenerateAdvice(v, k)).
 		Because(
 			finding.About(k.Client, checkid.PKIExpiry, checkid.PKIChain, checkid.PKIKey, checkid.PKIFiles),
 			finding.Any(checkid.HostClock),
@@ -164,7 +163,7 @@ func explainBadCredentials(v *check.View, path string, group []facts.Kubeconfig)
 	// The kubelet uses its bootstrap kubeconfig only until it has a certificate.
 	if k.Path == v.Node.Kubelet.Bootstrap.Path {
 		return f.Evidencef(path, "kubeadm join did not finish, and its token is no longer valid").
-			Advise("Create a new token on a control plane. On this node, run `kubeadm reset`, then `kubeadm join`.")
+			Advise("Run `kubeadm token create --print-join-command` on a control plane. Then %s", check.Rejoin)
 	}
 	return f
 }

@@ -112,19 +112,22 @@ func ManifestMissing() check.Check {
 	return check.Check{
 		ID:    checkid.ManifestMissing,
 		Title: "Every control plane component has a manifest",
-		Needs: check.NeedsControlPlane,
+		Needs: check.NeedsInitialized,
 		Reads: input.Logins | input.Etcd,
 		Run:   checkMissingManifests,
 		Description: `A manifest that was moved out to restart its pod, and never moved back, leaves that component down
 			without any error.`,
 		Method: `The directory must have manifests for the API server, the scheduler and the controller-manager,
-			and for etcd unless the API server uses an external one.`,
+			and for etcd unless the API server uses an external one. An etcd host needs only that of etcd.`,
 		ManualFix: `Move it back, or generate it again with kubeadm init phase control-plane or kubeadm init phase
 			etcd local, with the cluster's configuration.`,
 	}
 }
 
 func checkMissingManifests(v *check.View) []finding.Finding {
+	if v.Node.Role == facts.RoleWorker {
+		return check.Single(check.Skip("", "This node is not a control plane node"))
+	}
 	dir := v.Node.ManifestDir
 	if dir.State == facts.Denied {
 		return check.Single(check.UnknownFile(dir.Path, dir.Outcome))
@@ -132,6 +135,9 @@ func checkMissingManifests(v *check.View) []finding.Finding {
 	var missing, names []string
 	for _, component := range facts.ControlPlane() {
 		needed := component != facts.EtcdServer || wantsLocalEtcd(v)
+		if v.Node.Role == facts.RoleEtcd {
+			needed = component == facts.EtcdServer
+		}
 		present := slices.ContainsFunc(v.Node.Manifests, func(m facts.Manifest) bool {
 			return m.Component == component
 		})
@@ -147,20 +153,22 @@ func checkMissingManifests(v *check.View) []finding.Finding {
 		WithAliases(missing...).
 		Evidencef(dir.Path, "has no file that defines %s", check.JoinNames(missing)).
 		Because(finding.About(check.AliasInitBeforeKubelet, checkid.InitPhases), finding.Any(checkid.ManifestFolder)).
-		Advise("If it was moved, move it back. Otherwise: kubeadm init phase %s --config YOUR-CONFIG",
-			manifestPhase(missing))
+		Advise("If it was moved, move it back. Otherwise: %s", manifestPhases(missing))
 	return check.Single(f)
 }
 
-// manifestPhase returns the phase of kubeadm init that writes the manifests of some components.
-func manifestPhase(components []string) string {
-	if len(components) > 1 {
-		return "control-plane all"
+// manifestPhases returns the commands that write the manifests of some components.
+func manifestPhases(components []string) string {
+	var commands []string
+	for _, component := range components {
+		// "control-plane all" would overwrite the manifests that are still there.
+		phase := "control-plane " + strings.TrimPrefix(component, "kube-")
+		if component == facts.EtcdServer {
+			phase = "etcd local"
+		}
+		commands = append(commands, "kubeadm init phase "+phase)
 	}
-	if components[0] == facts.EtcdServer {
-		return "etcd local"
-	}
-	return "control-plane " + strings.TrimPrefix(components[0], "kube-")
+	return strings.Join(commands, " && ")
 }
 
 // wantsLocalEtcd reports whether the API server counts on an etcd that a manifest should start.

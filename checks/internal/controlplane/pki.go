@@ -69,8 +69,8 @@ func explainPKIFile(v *check.View, pair facts.KeyPair, file facts.File) finding.
 	if file.State == facts.Absent && file.Path == pair.Source.Value { // the flag may be what is wrong
 		f = f.Because(finding.About(pair.UsedBy[0], checkid.ManifestDuplicate))
 	}
-	return f.Advise("Correct the path, or restore the file. " +
-		"kubeadm init phase certs can reissue a leaf certificate; a CA can only be restored from a backup.")
+	return f.Advise("Correct the path, or restore the file. kubeadm can reissue a leaf certificate once both files of " +
+		"its pair are moved away. A CA is the same on all control planes, and must never be generated again.")
 }
 
 // PKIKey finds a private key that does not match its certificate, or an sa.key that does not match sa.pub.

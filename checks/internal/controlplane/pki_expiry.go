@@ -117,6 +117,9 @@ func explainExpiringLeaves(v *check.View, leaves []facts.KeyPair, soonest time.D
 	}
 	f = f.Evidencef("this machine", "the time is %s", check.FormatTime(v.Taken)).
 		Because(finding.Any(checkid.HostClock))
+	if len(renew.Actions) == 0 && v.Node.Role == facts.RoleEtcd {
+		return f.Advise("The CA's key is not on this machine. Renew the certificates where it is, and copy them here.")
+	}
 	if len(renew.Actions) == 0 {
 		return f.Advise("The CA's key is not on this machine. Reissue the certificate where it is; for a kubelet, run "+
 			"`kubeadm kubeconfig user --org system:nodes --client-name system:node:%s` on a control plane.",

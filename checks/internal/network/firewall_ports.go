@@ -144,6 +144,9 @@ func requiredPorts(v *check.View) []requiredPort {
 		controlPlanesOnly: true,
 		hasLocalClient:    isControlPlane,
 	}}
+	if v.Node.Role == facts.RoleEtcd { // no API server talks to its kubelet
+		ports = nil
+	}
 	if isControlPlane || mayBecomeControlPlane {
 		// A single node without taints runs the workloads itself, so it is not waiting for workers.
 		own := v.OwnNode()

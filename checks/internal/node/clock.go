@@ -31,7 +31,7 @@ const (
 	// maxClockSkew is the largest difference from the API server's clock that is not reported.
 	maxClockSkew = 30 * time.Second
 
-	setTimeAdvice = "Set the time (timedatectl set-ntp true). Do not reissue certificates."
+	setTimeAdvice = "Set the time with `timedatectl set-ntp true`. Do not reissue certificates."
 )
 
 func checkClock(v *check.View) []finding.Finding {
@@ -65,7 +65,7 @@ func notYetValid(v *check.View, pair facts.KeyPair) finding.Finding {
 		Evidencef(pair.Path, "is not valid before %s", check.FormatTime(start)).
 		WithAliases(pair.UsedBy...).
 		Advise("If the time shown is wrong: %s "+
-			"If it is right, renew that certificate with kubeadm certs renew.", setTimeAdvice)
+			"If it is right, have that certificate issued again.", setTimeAdvice)
 }
 
 // clockSkew reports a clock that differs from the API server's. It fails only beyond the margin by

@@ -76,8 +76,7 @@ func checkInitPhases(v *check.View) []finding.Finding {
 			WithAliases(check.AliasInitBeforeKubelet).
 			WithEvidence(check.FileEvidence(v.Node.Kubelet.ConfigFiles[0])).
 			Evidencef(facts.KubernetesDir, "contains control-plane files, but etcd has never run").
-			Advise("Run kubeadm init again with --ignore-preflight-errors for the manifests that exist, " +
-				"or continue with kubeadm init phase.")
+			Advise("Repeat the same kubeadm init, with --ignore-preflight-errors for the manifests that exist.")
 		return check.Single(f)
 	}
 
@@ -116,7 +115,7 @@ func unfinishedInit(v *check.View) finding.Finding {
 	var remaining []string
 	addPhase := func(name, source, detail string) {
 		f = f.Evidencef(source, "%s", detail)
-		remaining = append(remaining, name)
+		remaining = append(remaining, "kubeadm init phase "+name)
 	}
 
 	if !v.Cluster.Settings[facts.KubeadmConfigMap].OK() {
@@ -140,8 +139,7 @@ func unfinishedInit(v *check.View) finding.Finding {
 	if len(remaining) == 1 {
 		f.Status = finding.Warn
 	}
-	const howToRun = "Run each with the same settings as before: kubeadm init phase NAME --config YOUR-CONFIG"
-	return f.Advise("Remaining phases: %s. %s", strings.Join(remaining, ", "), howToRun).
+	return f.Advise("Run the remaining phases, in order: `%s`.", strings.Join(remaining, "`, `")).
 		Because(finding.Any(checkid.APIEndpoint, checkid.APIKubeVIP))
 }
 

@@ -80,7 +80,8 @@ func discoveryAdvice(result facts.Result) string {
 	case facts.NoSuchHost:
 		return "Make the name resolve on this machine."
 	case facts.Unhealthy:
-		return "Discovery needs anonymous access to cluster-info, which `kubeadm init phase bootstrap-token` sets up."
+		return "Discovery needs anonymous access to cluster-info. " +
+			"To set that up, run `kubeadm init phase bootstrap-token` on a control plane."
 	default:
 		return "A firewall is probably blocking it. Run `sudo kdoctor check` on the control plane."
 	}
@@ -130,7 +131,7 @@ func JoinToken() check.Check {
 }
 
 func checkToken(join *facts.Join) finding.Finding {
-	const advice = "Create a new token on a control-plane node: kubeadm token create --print-join-command"
+	const advice = "Create a new token on a control-plane node: `kubeadm token create --print-join-command`."
 	id := join.TokenID
 	switch {
 	case id == "":
@@ -138,7 +139,7 @@ func checkToken(join *facts.Join) finding.Finding {
 	case !join.TokenSigned:
 		return check.Fail(id, "The token %s has expired, or never existed", id).
 			Evidencef(clusterInfo, "has no JWS signature for it").
-			Advise("%s. If the token is new, the controller-manager is down: it creates the signatures.", advice)
+			Advise("%s If the token is new, the controller-manager is down: it creates the signatures.", advice)
 	case !join.TokenValid:
 		return check.Fail(id, "The secret part of token %s is wrong", id).
 			Evidencef(clusterInfo, "its signature was made with a different secret").

@@ -80,7 +80,7 @@ func explainKubeletFailure(v *check.View, f finding.Finding) finding.Finding {
 	logLine := v.KubeletFatalLogLine()
 	f = f.WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
 		WithEvidence(check.SettingsMentionedIn(logLine.Text, kubelet.Settings, "")...).
-		Advise("Fix the error in journalctl -u kubelet; systemd restarts the kubelet automatically.").
+		Advise("Fix the error in `journalctl -u kubelet`; systemd restarts the kubelet automatically.").
 		Because(
 			finding.Any(checkid.KubeletFlags, checkid.KubeletConfig, checkid.HostSwap, checkid.HostCgroups,
 				checkid.SysctlKernelDefaults, checkid.RuntimeCRI),

@@ -50,7 +50,8 @@ func checkKubeletFlags(v *check.View) []finding.Finding {
 
 	// kubeadm's drop-in always passes --kubeconfig. Packages install it below /usr, which --root may not include.
 	_, hasKubeconfig := kubelet.Flags.Get("kubeconfig")
-	if !hasKubeconfig && !v.OutsideRoot("/usr/lib/systemd") {
+	standalone := v.Node.Role == facts.RoleEtcd
+	if !hasKubeconfig && !standalone && !v.OutsideRoot("/usr/lib/systemd") {
 		return check.Single(missingDropIn(v))
 	}
 	return check.Single(checkUnknownFlags(v))
@@ -155,7 +156,11 @@ func unusableConfigFile(v *check.View, file facts.File) finding.Finding {
 	if file.Exists() {
 		return f.Advise("Fix it, then restart the kubelet.")
 	}
-	return f.Advise("Restore it. If the API server is up: kubeadm upgrade node phase kubelet-config")
+	if v.Node.Role == facts.RoleEtcd || file.Path != facts.KubeletConfigFile {
+		return f.Advise("Restore it, or correct the kubelet's --config.")
+	}
+	// The phase stops unless it has an old file to back up.
+	return f.Advise("Restore it. If the API server is up: touch %s && kubeadm upgrade node phase kubelet-config", file.Path)
 }
 
 func changedSince(t time.Time, files []facts.File) bool {

@@ -55,7 +55,7 @@ func checkKubeletName(v *check.View) []finding.Finding {
 	fix := remedy.OptIn("Make the kubelet use the name "+certName,
 		remedy.SetKubelet{Flag: "hostname-override", Value: certName})
 	f = f.Evidencef(certPath, "is for system:node:%s", certName).
-		Advise("Go back to the name %s, or run `kubeadm reset`, then `kubeadm join` under the new one.", certName).
+		Advise("Go back to the name %s. To keep the new one, %s", certName, check.Rejoin).
 		WithFix(fix)
 	return check.Single(f)
 }
@@ -68,8 +68,8 @@ func Identity() check.Check {
 		Description: `Two machines with the same hostname keep overwriting the same Node. Two Nodes with the same
 			InternalIP get each other's kubectl logs and exec.`,
 		Method: `Compares the Node's system UUID with this machine's, and each InternalIP with the other nodes'.`,
-		ManualFix: `Rename one machine, then run kubeadm reset and kubeadm join on it. For a shared address, give
-			each kubelet --node-ip.`,
+		ManualFix: `Rename one of the two. If it is a worker, run kubeadm reset and kubeadm join on it. For a shared
+			address, give each kubelet --node-ip.`,
 		Needs: check.NeedsAPI,
 		Reads: input.Runtime | input.Cluster,
 		Run:   checkNodeIdentity,
@@ -85,7 +85,7 @@ func checkNodeIdentity(v *check.View) []finding.Finding {
 		f := check.Fail(own.Name, "Another machine is also registered as %s", own.Name).
 			Evidencef("Node/"+own.Name, "has the system UUID %s", own.Status.NodeInfo.SystemUUID).
 			Evidencef("this machine", "has %s", v.Node.Machine.SystemUUID).
-			Advise("Rename one of the two, then run `kubeadm reset` and `kubeadm join` on it.")
+			Advise("Rename one of the two. If you rename this one, %s", check.Rejoin)
 		findings = append(findings, f)
 	}
 	return append(findings, sharedInternalIPs(v.Cluster.Nodes.Value)...)

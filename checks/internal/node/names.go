@@ -42,7 +42,7 @@ func checkHostname(v *check.View) []finding.Finding {
 		return check.Single(f)
 	case strings.HasPrefix(name, "localhost") && !v.Node.Initialized():
 		f := check.Warn(name, "The node would be named %s, which is unlikely to be unique", name).
-			Advise("Set the hostname with hostnamectl before the node joins.")
+			Advise("Before the node joins, run: hostnamectl set-hostname NAME")
 		return check.Single(f)
 	}
 	return check.Single(check.Pass(name, "The node name is %s", name))

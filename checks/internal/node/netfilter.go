@@ -81,7 +81,7 @@ func withNetfilterFix(v *check.View, f finding.Finding) finding.Finding {
 	module := v.Node.Kernel.Netfilter
 	if module.Blacklisted != nil {
 		return f.SettingEvidencef(*module.Blacklisted, "%s", module.Blacklisted.Value).
-			Advise("The module is blacklisted. Remove that line, then run kdoctor fix module.br-netfilter.")
+			Advise("The module is blacklisted. Remove that line, then run: kdoctor fix module.br-netfilter")
 	}
 	// The module filters the traffic of every bridge, which a pod network that does without it has not asked for.
 	doesWithout := f.Status != finding.Fail && v.PodNetwork().Name != "" && !module.Present.Value

@@ -107,7 +107,7 @@ func alreadyANode(v *check.View) finding.Finding {
 		return check.Skip("", "This machine is already a node")
 	}
 	return check.Warn(subjectNode, "This machine is already a node, so kubeadm init or join would fail").
-		Evidencef(facts.KubernetesDir, "contains the files of a %s node", v.Node.Role).
+		Evidencef(facts.KubernetesDir, "contains the files of the role %s", v.Node.Role).
 		Advise("The rest of this report is about the node as it is.")
 }
 

@@ -25,7 +25,8 @@ func HostStage() check.Check {
 		Description: `Which checks apply depends on whether kubeadm has run here, and in which role. Before it has,
 			kdoctor checks what kubeadm init or join will need. Kubernetes before 1.24 is checked only in part.`,
 		Method: `Control-plane manifests or kubeconfigs indicate a control-plane node; the kubelet's configuration
-			or kubeconfig indicates a worker.`,
+			or kubeconfig indicates a worker. etcd's manifest or data under a kubelet without a kubeconfig indicates
+			an etcd host.`,
 		ManualFix: `Install kubeadm, the kubelet and a container runtime, then run kubeadm init or kubeadm join.`,
 		Reads:     input.Versions,
 		Run:       checkStage,
@@ -44,6 +45,8 @@ func checkStage(v *check.View) []finding.Finding {
 		f := check.Warn(name, "Kubernetes 1.%d is older than kdoctor supports (1.%d)", minor, release.OldestSupported).
 			Advise("Some checks may not apply.")
 		return check.Single(f)
+	case v.Node.Role == facts.RoleEtcd:
+		return check.Single(check.Pass(name, "This is an etcd host, whose kubelet is part of no cluster"))
 	case !v.Node.Initialized():
 		return check.Single(check.Pass(name, "Neither kubeadm init nor join has run here; checking what they need"))
 	}

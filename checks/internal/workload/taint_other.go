@@ -48,6 +48,6 @@ func checkOtherTaint(v *check.View, taint nodeTaint) finding.Finding {
 		return f.Advise("Fix the controller that owns the taint. Removing it by hand skips that controller's work.").
 			Because(finding.Any(checkid.CNIPods), finding.About(check.AliasNoCNIPlugin, checkid.CNIConfig))
 	}
-	return f.Advise("Tolerate it (kdoctor why -n kube-system shows how), or remove it: kubectl taint node %s %s-",
+	return f.Advise("Tolerate it (`kdoctor why -n kube-system` shows how), or remove it: kubectl taint node %s %s-",
 		taint.nodes[0], redact.Quote(taint.key))
 }

@@ -15,6 +15,7 @@ import (
 	"kdoctor/cmd/internal/report"
 	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding/advice"
 	"kdoctor/internal/gather"
 	"kdoctor/internal/redact"
 )
@@ -100,6 +101,12 @@ func (a *app) checkNodes(ctx context.Context, options checkOptions, progress *st
 	})
 	result.Node = result.Nodes[0]
 	result.Findings = all.Run(options.selection)
+	// What is wrong with the cluster is fixed from here. The other commands are for their nodes.
+	for i, f := range result.Findings {
+		if f.Shared {
+			result.Findings[i] = f.Pasteable(advice.Shell{Invocation: options.Invocation()})
+		}
+	}
 	return result, ctx.Err()
 }
 

@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/advice"
 	"kdoctor/internal/redact"
 )
 
@@ -53,13 +54,13 @@ func width(text string) int { return utf8.RuneCountInString(text) }
 
 func spaces(n int) string { return strings.Repeat(" ", max(n, 0)) }
 
-// wrap breaks text at spaces. A word that is too long stays whole, so that a path can be copied.
+// wrap breaks text at spaces. A word that is too long stays whole, and so does a command, so that both can be copied.
 func (p *page) wrap(text string, indent int) []string {
 	if p.Width == 0 {
 		return []string{text}
 	}
 	lines := []string{""}
-	for word := range strings.FieldsSeq(text) {
+	for _, word := range advice.Words(text) {
 		last := &lines[len(lines)-1]
 		switch {
 		case *last == "":

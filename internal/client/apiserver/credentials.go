@@ -68,7 +68,7 @@ func homeKubeconfig() string {
 // Candidates lists the credentials to try, best first, or says why there are none. On a node, and
 // unless the user chose, only those for the node's own cluster count. own are the node's kubeconfigs.
 func (f KubeconfigFlags) Candidates(fs rootfs.FS, node *facts.Node, own []kubeconfig.Kubeconfig) ([]kubeconfig.Kubeconfig, facts.Outcome) {
-	if f.Explicit() || !node.Initialized() {
+	if f.Explicit() || !node.InCluster() {
 		k := f.Load(fs)
 		if !k.Facts.OK() {
 			reason := k.Facts.Path + ": " + cmp.Or(k.Facts.Error, "no such file")

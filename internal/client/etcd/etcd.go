@@ -1,4 +1,4 @@
-// Package etcd talks to etcd's JSON gateway with the API server's credentials. etcd's own client
+// Package etcd talks to etcd's JSON gateway with the node's credentials. etcd's own client
 // would add megabytes to the binary, for four calls.
 package etcd
 
@@ -31,9 +31,10 @@ type Client struct {
 // NewClient takes the address and the certificates from the node's manifests.
 func NewClient(fs rootfs.FS, dialer probe.Dialer, node *facts.Node) *Client {
 	var k kubeconfig.Kubeconfig
-	k.Cluster.CertificateAuthorityData, _ = fs.Read(node.FlagPath(facts.APIServer, "etcd-cafile"))
-	certificate, certFile := fs.Read(node.FlagPath(facts.APIServer, "etcd-certfile"))
-	key, keyFile := fs.Read(node.FlagPath(facts.APIServer, "etcd-keyfile"))
+	caPath, certPath, keyPath := node.EtcdCredentials()
+	k.Cluster.CertificateAuthorityData, _ = fs.Read(caPath)
+	certificate, certFile := fs.Read(certPath)
+	key, keyFile := fs.Read(keyPath)
 	_, k.KeyPair = kubeconfig.DescribePair(certificate, certFile, key, keyFile)
 	transport := dialer.Transport(k.TLSConfig())
 	transport.DisableKeepAlives = false
