@@ -122,8 +122,10 @@ func (r *reader) crashLog(ctx context.Context, pod *corev1.Pod, status *corev1.C
 		LimitBytes: new(int64(crashLogBytes)),
 	})
 	text := redact.Secrets(string(body))
-	// The kubelet sends this with status 200 once the container has been removed.
-	if err != nil || strings.HasPrefix(text, "unable to retrieve container logs") {
+	// The kubelet sends these with status 200 once the container, or its log file, has been removed.
+	removed := strings.HasPrefix(text, "unable to retrieve container logs") ||
+		strings.HasPrefix(text, "failed to try resolving symlinks")
+	if err != nil || removed {
 		return facts.Log{}, false
 	}
 	return logs.Tail("kubectl logs "+pod.Name, text), true
