@@ -99,7 +99,11 @@ linters:
         subjects:
           list-mode: lax
           files: ["${base-path}/checks/internal/**", "!$test"]
-          allow: [kdoctor/checks/internal/check, kdoctor/checks/internal/grace, kdoctor/checks/internal/packetfilter]
+          allow:
+            - kdoctor/checks/internal/check
+            - kdoctor/checks/internal/grace
+            - kdoctor/checks/internal/input
+            - kdoctor/checks/internal/packetfilter
           deny:
             - {pkg: kdoctor/checks, desc: "subjects share code through package check, never with one another"}
         collectors:

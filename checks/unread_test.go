@@ -187,6 +187,22 @@ func TestEveryCheckSaysWhatItReads(t *testing.T) {
 	}
 }
 
+func TestLosingACollectorOnOneOfTwoNodesMakesNoProblem(t *testing.T) {
+	t.Parallel()
+	controlPlane := fixtures.Snapshot(t, "healthy")
+	worker := fixtures.Snapshot(t, "healthy-2")
+	before := runTogether(controlPlane, worker)
+	for collector := range losses() {
+		after := slices.Concat(
+			runTogether(without(controlPlane, collector), worker),
+			runTogether(controlPlane, without(worker, collector)),
+		)
+		for _, claim := range newClaims(before, after) {
+			t.Errorf("without %s: %s", collector, claim)
+		}
+	}
+}
+
 func TestSeveralNodesOfWhichNoneWasRead(t *testing.T) {
 	t.Parallel()
 	var nodes MultiNode
