@@ -197,6 +197,8 @@ func TestLosingACollectorOnOneOfTwoNodesMakesNoProblem(t *testing.T) {
 			runTogether(without(controlPlane, collector), worker),
 			runTogether(controlPlane, without(worker, collector)),
 		)
+		// A comparison may still pass: it speaks of the nodes that were read.
+		after = slices.DeleteFunc(after, func(f finding.Finding) bool { return !f.IsProblem() })
 		for _, claim := range newClaims(before, after) {
 			t.Errorf("without %s: %s", collector, claim)
 		}
