@@ -29,7 +29,7 @@ test:
 	go test $(TESTFLAGS) ./...
 
 golden:
-	go test ./checks ./cmd/internal/cli -update
+	go test ./checks ./cmd/internal/cli ./internal/snapshot/words -update
 
 fuzz:
 	scripts/fuzz $(FUZZTIME)

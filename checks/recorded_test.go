@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -68,8 +69,13 @@ func TestAnonymizingHidesNamesAndKeepsTheVerdicts(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(verdicts(r.findings), verdicts(Run(anonymized, Options{}))); diff != "" {
+		findings := Run(anonymized, Options{})
+		if diff := cmp.Diff(verdicts(r.findings), verdicts(findings)); diff != "" {
 			t.Errorf("the verdicts differ (-original +anonymized):\n%s", diff)
+		}
+		sameStatus := func(a, b finding.Finding) bool { return a.ID == b.ID && a.Status == b.Status }
+		if !slices.EqualFunc(r.findings, findings, sameStatus) {
+			t.Error("a finding that is no problem has changed, so snapshot --anonymize would refuse")
 		}
 		data, err := snapshot.Encode(anonymized, "")
 		if err != nil {

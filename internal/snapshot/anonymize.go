@@ -1,189 +1,230 @@
 package snapshot
 
 import (
-	"bytes"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/netip"
+	"reflect"
 	"regexp"
-	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"kdoctor/internal/facts"
 )
 
-// addressPattern matches whatever looks like an IPv4 or IPv6 address, with or without a prefix length.
-var addressPattern = regexp.MustCompile(
-	`(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7})(?:/\d{1,3})?`)
+const (
+	ipv4Pattern = `\d{1,3}(?:\.\d{1,3}){3}\b`
+	// dashedPattern is an address within a host name, as in ip-10-0-0-1.
+	dashedPattern = `(?:0|[1-9]\d{0,2})(?:-\d{1,3}){3}\b`
+	// ipv6Pattern also matches a time of day, and a MAC address.
+	ipv6Pattern = `(?:[[:xdigit:]]{1,4}:|::)(?:[[:xdigit:]]{0,4}:){0,7}(?:` + ipv4Pattern + `|[[:xdigit:]]{1,4}\b)?`
+	wordPattern = `[\pL\pN\pM\p{So}]+`
+)
 
-// Anonymize returns a copy in which host names and addresses are replaced consistently. Addresses
-// that were in one subnet still are.
+var (
+	// tokenPattern splits text into escapes, addresses and words. All between them is punctuation.
+	tokenPattern = regexp.MustCompile(`\\[nt]\B|(?:` + ipv4Pattern + `|` + ipv6Pattern + `)(?:/\d{1,3}\b)?|` +
+		dashedPattern + `|` + wordPattern)
+	macPattern = regexp.MustCompile(`^[[:xdigit:]]{2}(:[[:xdigit:]]{2}){5}:?$`)
+)
+
+// Anonymize returns a copy in which every address, and every word that is not one of Kubernetes' own, is
+// replaced consistently. It goes by what is known to be common, so a new field cannot leak a name.
 func Anonymize(snapshot *facts.Snapshot) (*facts.Snapshot, error) {
 	data, err := json.Marshal(snapshot)
 	if err != nil {
 		return nil, err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber() // a float64 would round large integers
-	var tree any
-	if err := decoder.Decode(&tree); err != nil {
-		return nil, err
-	}
-	data, err = json.Marshal(newAnonymizer(snapshot, string(data)).walk("", tree))
-	if err != nil {
-		return nil, err
-	}
 	anonymous := new(facts.Snapshot)
-	return anonymous, json.Unmarshal(data, anonymous)
-}
-
-type anonymizer struct {
-	key          string // random and never stored, so that the hashes cannot be reversed by guessing
-	aliases      aliases
-	longestFirst []string       // the keys of aliases; a name may start with a shorter one
-	networks     []netip.Prefix // every CIDR in the snapshot
-}
-
-// newAnonymizer collects the names and networks of a snapshot. asJSON is that snapshot, encoded.
-func newAnonymizer(snapshot *facts.Snapshot, asJSON string) anonymizer {
-	a := anonymizer{key: rand.Text(), aliases: findAliases(snapshot, asJSON)}
-	a.longestFirst = slices.SortedFunc(maps.Keys(a.aliases), func(x, y string) int { return len(y) - len(x) })
-	for _, text := range addressPattern.FindAllString(asJSON, -1) {
-		prefix, err := netip.ParsePrefix(text)
-		if err == nil && prefix.Bits() > 0 && !slices.Contains(a.networks, prefix.Masked()) {
-			a.networks = append(a.networks, prefix.Masked())
-		}
+	if err := json.Unmarshal(data, anonymous); err != nil {
+		return nil, err
 	}
-	return a
-}
+	secret := hashKey(rand.Text())
+	names := newAliases(secret)
+	var networks []netip.Prefix
 
-// walk anonymizes decoded JSON. field is the key under which value is stored.
-func (a anonymizer) walk(field string, value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		changed := map[string]any{}
-		for key, child := range value {
-			newKey := key
-			if keyIsData(field, key) {
-				newKey = a.text(key)
-			}
-			changed[newKey] = a.walk(key, child)
-		}
-		return changed
-	case []any:
-		for i, item := range value {
-			value[i] = a.walk(field, item)
-		}
-	case string:
-		return a.fieldValue(field, value)
-	}
-	return value
-}
+	// The first pass changes nothing. It finds the private words and the networks.
+	rewriter{
+		word: func(w word) string {
+			names.note(w)
+			return w.text
+		},
+		network: func(network netip.Prefix) netip.Addr {
+			networks = append(networks, network)
+			return network.Addr()
+		},
+	}.value("", reflect.ValueOf(anonymous))
 
-// keyIsData reports whether a JSON key is a host's name or address, rather than the name of a field.
-func keyIsData(parent, key string) bool {
-	keyedByData := slices.Contains([]string{"nodes", "servers", "mirrors", "logs"}, parent)
-	isFactField := slices.Contains([]string{"state", "value", "error"}, key)
-	return keyedByData && !isFactField
-}
-
-func (a anonymizer) fieldValue(field, value string) string {
-	if value == "" {
-		return ""
-	}
-	switch field {
-	case "systemUUID", "bootID", "machineID":
-		// Equal IDs stay equal, so that cloned machines can still be found.
-		return fmt.Sprintf("%.16x", sha256.Sum256([]byte(a.key+strings.ToLower(value))))
-	case "role", "stage", "state", "kind", "level", "result", "consumer", "component", "version", "kernelRelease":
-		// These must survive a host that is named "worker", and a version that looks like an address.
-		return value
-	}
-	return a.text(value)
-}
-
-func (a anonymizer) text(text string) string {
-	return a.replaceNames(addressPattern.ReplaceAllStringFunc(text, a.replaceAddress))
-}
-
-// replaceAddress replaces one match of addressPattern, unless it says nothing about the network.
-func (a anonymizer) replaceAddress(match string) string {
-	host, length, hasLength := strings.Cut(match, "/")
-	addr, err := netip.ParseAddr(host)
+	addresses, err := newAddressMap(secret, networks)
 	if err != nil {
-		return match
+		return nil, err
 	}
-	if addr.IsLoopback() || addr.IsUnspecified() || addr.IsLinkLocalUnicast() {
-		return match
-	}
-	if hasLength {
-		return a.scramble(addr).String() + "/" + length
-	}
-	return a.scramble(addr).String()
+	rewriter{word: names.replace, network: addresses.replace, machineID: secret.id}.value("", reflect.ValueOf(anonymous))
+	return anonymous, nil
 }
 
-func (a anonymizer) replaceNames(text string) string {
-	var out strings.Builder
-	for at := 0; at < len(text); {
-		if name, found := a.nameAt(text, at); found {
-			out.WriteString(a.aliases[name])
-			at += len(name)
-		} else {
-			out.WriteByte(text[at])
-			at++
+// hashKey is random and never stored, so that its hashes cannot be reversed by guessing.
+type hashKey string
+
+func (k hashKey) sum(text string) []byte {
+	mac := hmac.New(sha256.New, []byte(k))
+	mac.Write([]byte(text))
+	return mac.Sum(nil)
+}
+
+// id keeps equal IDs equal, so that cloned machines can still be found.
+func (k hashKey) id(id string) string { return fmt.Sprintf("%.16x", k.sum(strings.ToLower(id))) }
+
+// rewriter replaces the words and addresses in a value, in place.
+type rewriter struct {
+	word      func(word) string
+	network   func(netip.Prefix) netip.Addr // a lone address is a network of full length
+	machineID func(string) string           // or nil
+}
+
+// value rewrites v, which is stored in the struct field of that name.
+func (r rewriter) value(field string, v reflect.Value) {
+	switch v.Kind() {
+	case reflect.String:
+		// The string types of facts, such as State, hold only constants.
+		if v.Type().PkgPath() != reflect.TypeFor[facts.State]().PkgPath() {
+			v.SetString(r.fieldText(field, v.String()))
 		}
+	case reflect.Pointer:
+		r.value(field, v.Elem())
+	case reflect.Slice, reflect.Array:
+		for i := range v.Len() {
+			r.value(field, v.Index(i))
+		}
+	case reflect.Map:
+		r.mapping(v)
+	case reflect.Struct:
+		r.structure(v)
+	default: // numbers, booleans and nil
+	}
+}
+
+func (r rewriter) mapping(v reflect.Value) {
+	if v.IsNil() {
+		return
+	}
+	rewritten := func(original reflect.Value) reflect.Value {
+		settable := reflect.New(original.Type()).Elem()
+		settable.Set(original)
+		r.value("", settable)
+		return settable
+	}
+	changed := reflect.MakeMapWithSize(v.Type(), v.Len())
+	for key, value := range v.Seq2() {
+		changed.SetMapIndex(rewritten(key), rewritten(value))
+	}
+	v.Set(changed)
+}
+
+func (r rewriter) structure(v reflect.Value) {
+	switch typed := v.Addr().Interface().(type) {
+	case *netip.Addr:
+		*typed = r.address(*typed)
+	case *netip.AddrPort:
+		*typed = netip.AddrPortFrom(r.address(typed.Addr()), typed.Port())
+	case *netip.Prefix:
+		if typed.IsValid() {
+			*typed = netip.PrefixFrom(r.network(*typed), typed.Bits())
+		}
+	default:
+		for field, value := range v.Fields() {
+			if field.IsExported() {
+				r.value(field.Name, value)
+			}
+		}
+	}
+}
+
+func (r rewriter) address(addr netip.Addr) netip.Addr {
+	if !addr.IsValid() {
+		return addr
+	}
+	plain := addr.Unmap()
+	changed := r.network(netip.PrefixFrom(plain, plain.BitLen()))
+	if addr.Is4In6() {
+		return netip.AddrFrom16(changed.As16())
+	}
+	return changed
+}
+
+func (r rewriter) fieldText(field, text string) string {
+	switch field {
+	case "SystemUUID", "BootID", "MachineID":
+		if text != "" && r.machineID != nil {
+			return r.machineID(text)
+		}
+		return text
+	case "Version", "KernelRelease": // these may look like an address
+		r.network = netip.Prefix.Addr
+	}
+	return r.text(text, field == "Name" || field == "Namespace" || field == "NodeName" || field == "Hostname")
+}
+
+// text rewrites a string. isName says that even a number is a name here.
+func (r rewriter) text(text string, isName bool) string {
+	var out strings.Builder
+	isProse := strings.Contains(text, " ")
+	isQuantity := !isName && numberPattern.MatchString(text)
+	for at := 0; at < len(text); {
+		match := tokenPattern.FindStringIndex(text[at:])
+		if match == nil || isQuantity {
+			return out.String() + text[at:]
+		}
+		start := at + match[0]
+		out.WriteString(text[at:start])
+		token := text[start : at+match[1]]
+		changed, length := r.addressIn(token)
+		if length == 0 {
+			// What only looked like an address is read word by word.
+			length = len(leadingWord.FindString(text[start:]))
+			w := word{text: text[start : start+length], inProse: isProse, bare: standsAlone(text, start, start+length)}
+			changed = r.word(w)
+		}
+		out.WriteString(changed)
+		at = start + length
 	}
 	return out.String()
 }
 
-// nameAt returns the longest private name that stands at an offset as a whole word, in any case.
-func (a anonymizer) nameAt(text string, at int) (name string, found bool) {
-	if at > 0 && isAlphanumeric(text[at-1]) {
-		return "", false
+var leadingWord = regexp.MustCompile(`^(?:\\.|` + wordPattern + `|.)`)
+
+// addressIn replaces the address that a token starts with. The length is that of the original, or 0.
+func (r rewriter) addressIn(token string) (changed string, length int) {
+	if !strings.ContainsAny(token, ".:-") {
+		return "", 0
 	}
-	// A node may be named like a label, as in node-role.kubernetes.io/control-plane.
-	if strings.HasSuffix(text[:at], "kubernetes.io/") {
-		return "", false
+	if network, err := netip.ParsePrefix(token); err == nil && !network.Addr().Is4In6() {
+		return netip.PrefixFrom(r.network(network), network.Bits()).String(), len(token)
 	}
-	for _, name := range a.longestFirst {
-		end := at + len(name)
-		if end > len(text) || !strings.EqualFold(text[at:end], name) {
+	token, _, _ = strings.Cut(token, "/")
+	if macPattern.MatchString(token) {
+		const forDocumentation = "00:00:5e:00:53:00"
+		return forDocumentation, len(forDocumentation)
+	}
+	// A colon after an address belongs to the sentence.
+	for _, candidate := range []string{token, strings.TrimSuffix(token, ":")} {
+		addr, err := netip.ParseAddr(strings.ReplaceAll(candidate, "-", "."))
+		if err != nil {
 			continue
 		}
-		if end == len(text) || !isAlphanumeric(text[end]) {
-			return name, true
+		changed = r.address(addr).String()
+		if strings.Contains(candidate, "-") {
+			changed = strings.ReplaceAll(changed, ".", "-")
 		}
+		return changed, len(candidate)
 	}
-	return "", false
+	return "", 0
 }
 
-func isAlphanumeric(c byte) bool {
-	return c < utf8.RuneSelf && (unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)))
-}
-
-// scramble flips each bit by a keyed hash of the bits before it, which keeps common prefixes common.
-// The first byte, the host part of a known network and kubeadm's default service CIDR stay.
-func (a anonymizer) scramble(addr netip.Addr) netip.Addr {
-	serviceCIDR := netip.MustParsePrefix("10.96.0.0/12")
-	raw := addr.AsSlice()
-	for bit := 8; bit < addr.BitLen(); bit++ {
-		before, _ := addr.Prefix(bit)
-		inHostPart := slices.ContainsFunc(a.networks, func(network netip.Prefix) bool {
-			return network.Bits() <= bit && network.Contains(addr)
-		})
-		if inHostPart || before.Overlaps(serviceCIDR) {
-			continue
-		}
-		hash := sha256.Sum256([]byte(a.key + before.String()))
-		if hash[0]&1 == 1 {
-			raw[bit/8] ^= 0x80 >> (bit % 8)
-		}
-	}
-	scrambled, _ := netip.AddrFromSlice(raw)
-	return scrambled
+// standsAlone reports whether text[start:end] is a word of a sentence, not a part of a name or in quotes.
+func standsAlone(text string, start, end int) bool {
+	after := strings.TrimLeft(text[end:], ".,:;")
+	return (start == 0 || text[start-1] == ' ') && (after == "" || after[0] == ' ')
 }

@@ -1,96 +1,103 @@
 package snapshot
 
 import (
-	"maps"
-	"net/netip"
+	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
-	"kdoctor/internal/facts"
+	"kdoctor/internal/snapshot/words"
 )
 
-// aliases maps each private name, in lower case, to a neutral one.
-type aliases map[string]string
+var (
+	// numberPattern matches a quantity, a duration or a version.
+	numberPattern = regexp.MustCompile(`^(-?(\d+(\.\d+)?([kKMGTP]i?B?|[nuµm]?s|[mh]|e\+?\d+)?)+|v\d+((alpha|beta)\d+)?)$`)
+	// stampPattern matches the parts of a log line's time that have letters.
+	stampPattern = regexp.MustCompile(`^([IWEF]\d{4}|\d\dT\d\d|\d+Z)$`)
+	// A number of this length may be an account's.
+	longNumber = regexp.MustCompile(`\d{6}`)
+	hexWord    = regexp.MustCompile(`^[0-9a-f]{8,}$`)
+	// The checks know the kind of an interface by its prefix.
+	interfaceWord = regexp.MustCompile(`^(veth|cali|lxcbr|lxc|cni|docker|podman|tunl|vxlan)[0-9a-f]+$`)
+)
 
-// add gives each new name an alias such as node1. A name may have a port or a wildcard.
-func (a aliases) add(kind string, names ...string) {
-	for _, name := range names {
-		name = strings.ToLower(strings.Trim(name, "*. "))
-		if strings.Count(name, ":") == 1 { // more colons make an IPv6 address
-			name, _, _ = strings.Cut(name, ":")
-		}
-		if a[name] != "" || !isPrivateName(name) {
-			continue
-		}
-		alias := kind
-		if strings.Contains(name, "_") { // an invalid node name stays invalid
-			alias += "_"
-		}
-		alias += strconv.Itoa(len(a) + 1)
-		if strings.Contains(name, ".") {
-			alias += ".example"
-		}
-		a[name] = alias
+// word is a run of letters and digits.
+type word struct {
+	text    string
+	inProse bool // its string has spaces
+	bare    bool // there is no quote, dash, dot or slash next to it
+}
+
+// aliases replaces private words. It goes word by word, so that a pod's name still starts with its
+// Deployment's, and an image's with its registry's.
+type aliases struct {
+	key           hashKey
+	system, prose words.Set
+	private       map[string]bool   // in lower case
+	given         map[string]string // by private word
+}
+
+func newAliases(key hashKey) aliases {
+	return aliases{
+		key:     key,
+		system:  words.System(),
+		prose:   words.Prose(),
+		private: map[string]bool{},
+		given:   map[string]string{},
 	}
 }
 
-// isPrivateName reports whether a name needs an alias. Addresses and CIDRs are scrambled instead.
-func isPrivateName(name string) bool {
-	_, err := netip.ParseAddr(name)
-	isAddress := err == nil || strings.ContainsAny(name, "[/")
-	return name != "" && !isAddress && !isCommon(name)
+// note marks a word as private unless it is common where it stands.
+func (a aliases) note(w word) {
+	if !a.isCommon(w) {
+		a.private[strings.ToLower(w.text)] = true
+	}
 }
 
-// isCommon reports whether a name is the same on everybody's cluster.
-func isCommon(name string) bool {
-	suffixes := []string{"k8s.io", "kubernetes.io", "docker.io", "quay.io", "ghcr.io", "gcr.io", "cluster.local", "svc"}
-	prefixes := []string{"localhost", "kubernetes", "ip6-"}
-	return name == "root" ||
-		slices.ContainsFunc(suffixes, func(end string) bool { return strings.HasSuffix(name, end) }) ||
-		slices.ContainsFunc(prefixes, func(start string) bool { return strings.HasPrefix(name, start) })
+func (a aliases) isCommon(w word) bool {
+	known := a.system
+	if w.inProse {
+		known = a.prose
+	}
+	switch {
+	case w.text[0] == '\\', known.Has(w.text):
+		return true
+	case numberPattern.MatchString(w.text), stampPattern.MatchString(w.text):
+		return w.inProse || !longNumber.MatchString(w.text)
+	}
+	return false
 }
 
-// findAliases finds names in the fields meant for them, and in the URLs, DNS errors and images of
-// any text. asJSON is the snapshot, encoded.
-func findAliases(s *facts.Snapshot, asJSON string) aliases {
-	names := aliases{}
-	node := &s.Node
-	names.add("node", node.Name, node.Machine.Hostname)
-	for _, other := range s.Cluster.Nodes.Value {
-		names.add("node", other.Name)
+func (a aliases) replace(w word) string {
+	lower := strings.ToLower(w.text)
+	// A namespace called "refused" must not take that word out of every error.
+	isPlainEnglish := w.inProse && w.bare && a.prose[lower]
+	if !a.private[lower] || isPlainEnglish {
+		return w.text
 	}
-	for _, placed := range s.Cluster.Scheduling.Placed.Value {
-		names.add("node", slices.Sorted(maps.Keys(placed.Nodes))...)
+	if a.given[lower] == "" {
+		a.given[lower] = a.newAlias(lower)
 	}
-	for _, member := range node.Etcd.Members.Value {
-		names.add("node", member.Name)
+	if lower != w.text { // a name that is invalid for its case stays invalid
+		return strings.ToUpper(a.given[lower])
 	}
-	for _, pod := range s.Cluster.Pods.Value {
-		names.add("node", pod.Spec.NodeName)
+	return a.given[lower]
+}
+
+func (a aliases) newAlias(lower string) string {
+	// A digest must stay one.
+	if hexWord.MatchString(lower) {
+		hash := fmt.Sprintf("%x", a.key.sum(lower))
+		return strings.Repeat(hash, len(lower)/len(hash)+1)[:len(lower)]
 	}
-	for _, entry := range node.Resolver.Hosts.Value {
-		names.add("host", entry.Name)
+	alias := "anon" + strconv.Itoa(len(a.given)+1)
+	if kind := interfaceWord.FindStringSubmatch(lower); kind != nil {
+		return kind[1] + alias
 	}
-	for _, k := range node.Kubeconfigs {
-		names.add("user", k.Owner)
+	// A name that is too long stays too long.
+	const longWord = 20
+	if len(lower) > longWord {
+		alias += strings.Repeat("x", len(lower)-len(alias))
 	}
-	// The group of each pattern is a name, or a list of names with commas.
-	patterns := []string{
-		`system:node:([\w.-]+)`,
-		`https?://([\w.-]+)`,
-		`lookup ([\w.-]+) on`,                   // Go's DNS errors
-		`image\\*"?:? ?\\*"([\w-]+\.[\w.:-]+)/`, // an image's registry, in a field or quoted in a log
-		`"(?:host|registry)":"([\w.:-]+)"`,
-		`"names":\[([^\]]*)\]`, // a certificate's SANs
-		`"noProxy":"([^"]*)"`,
-		`(?:controlPlaneEndpoint|certSANs)","value":"([^"]*)"`,
-	}
-	for _, pattern := range patterns {
-		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(asJSON, -1) {
-			names.add("host", strings.Split(strings.ReplaceAll(match[1], `"`, ""), ",")...)
-		}
-	}
-	return names
+	return alias
 }

@@ -43,7 +43,7 @@ passwords. "kdoctor check --from FILE" gives the same findings anywhere.`,
 	collectionFlags(command, &options)
 	flags := command.Flags()
 	flags.StringVar(&path, "file", "", "the `file` to write, or - for standard output")
-	flags.BoolVar(&anonymize, "anonymize", false, "replace host names and addresses")
+	flags.BoolVar(&anonymize, "anonymize", false, "replace names and addresses")
 	// These two serve check --nodes.
 	flags.StringSliceVar(&options.Peers, "peer", nil, "also connect to `NAME=HOST:PORT`")
 	flags.StringVar(&hostRoot, "host-root", "", "in a container: the `directory` where the host is mounted")
@@ -93,7 +93,7 @@ func (a *app) writeSnapshot(path string, data []byte) error {
 	if err := errors.Join(writeErr, file.Close()); err != nil {
 		return failure{err}
 	}
-	a.say(fmt.Sprintf("Wrote %s (%d KiB). It contains log lines and pod names: read it before you share it.",
+	a.say(fmt.Sprintf("Wrote %s (%d KiB). It contains log lines: read it before you share it.",
 		path, len(data)/1024))
 	return nil
 }
@@ -107,10 +107,12 @@ func anonymized(taken *facts.Snapshot) (*facts.Snapshot, error) {
 	}
 	before := checks.Run(taken, checks.Options{})
 	after := checks.Run(changed, checks.Options{})
-	sameVerdict := func(a, b finding.Finding) bool { return a.ID == b.ID && a.Status == b.Status }
+	sameVerdict := func(a, b finding.Finding) bool {
+		return a.ID == b.ID && a.Status == b.Status && len(a.CausedBy) == len(b.CausedBy)
+	}
 	if !slices.EqualFunc(before, after, sameVerdict) {
-		return nil, errors.New("a host name here is also a name that Kubernetes uses, " +
-			"and replacing it would change the findings; take the snapshot without --anonymize")
+		return nil, errors.New("replacing the names and addresses would change the findings; " +
+			"take the snapshot without --anonymize")
 	}
 	return changed, nil
 }
