@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,7 +13,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/redact"
 	"kdoctor/internal/snapshot"
 )
 
@@ -58,6 +61,41 @@ func TestEveryCauseIsReported(t *testing.T) {
 			if len(finding.Causes(r.findings, f)) < len(f.CausedBy) {
 				t.Errorf("%s names a cause that is not among the findings: %v", f.ID, f.CausedBy)
 			}
+		}
+	})
+}
+
+// The version 1 recordings still have the values that collectors now mask.
+func TestMaskingValuesKeepsTheVerdicts(t *testing.T) {
+	t.Parallel()
+	forEachRecording(t, func(t *testing.T, r *recording) {
+		masked := *r.snapshot
+		mask := func(settings *facts.Settings) {
+			*settings = slices.Clone(*settings)
+			for i, setting := range *settings {
+				(*settings)[i].Value = redact.Value(setting.Name, setting.Value)
+			}
+		}
+		node := &masked.Node
+		mask(&node.Kubelet.Flags)
+		mask(&node.Kubelet.RunningFlags)
+		mask(&node.Kubelet.Settings)
+		node.Manifests = slices.Clone(node.Manifests)
+		for i := range node.Manifests {
+			mask(&node.Manifests[i].Flags)
+		}
+		masked.Cluster.Settings = maps.Clone(masked.Cluster.Settings)
+		for name, configMap := range masked.Cluster.Settings {
+			mask(&configMap.Value)
+			masked.Cluster.Settings[name] = configMap
+		}
+		sameSummary := func(a, b finding.Finding) bool { return a.Status == b.Status && a.Summary == b.Summary }
+		findings := Run(&masked, Options{})
+		if diff := cmp.Diff(verdicts(r.findings), verdicts(findings)); diff != "" {
+			t.Errorf("the verdicts differ (-original +masked):\n%s", diff)
+		}
+		if !slices.EqualFunc(r.findings, findings, sameSummary) {
+			t.Error("a summary has changed")
 		}
 	})
 }

@@ -19,7 +19,7 @@ var (
 	field        = lazy(`#.*|\S+`)
 	hostOrModule = lazy(`^[\w.-]+$`)
 	device       = lazy(`^((PART)?(UUID|LABEL)=[\w".-]+|none|swap|tmpfs|proc|sysfs|devpts)$`)
-	variable     = lazy(`^\$\{?[A-Z_]+\}?$`)
+	variable     = lazy(`^\$[{(]?[A-Z_]+[})]?$`)
 )
 
 // Lines masks a file line for line. It keeps the structure, the keys and the values that are known to be

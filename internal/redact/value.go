@@ -45,6 +45,8 @@ func Value(name, value string) string {
 	switch {
 	case isBoolean(value), duration().MatchString(value), absolutePath().MatchString(value), isAddressList(value):
 		return value
+	case variable().MatchString(value):
+		return value
 	case isHarmlessName(name), endsInPathWord(name):
 		return harmlessText(value)
 	case number().MatchString(value) && measuresSomething(name):
@@ -71,7 +73,7 @@ func FlagName(name string) string {
 
 // harmlessText masks what even a harmless setting can carry: a login, a query, or a whole document.
 func harmlessText(value string) string {
-	if strings.ContainsAny(strings.TrimSpace(value), "{\n") {
+	if strings.ContainsAny(strings.ReplaceAll(strings.TrimSpace(value), "${", ""), "{\n") {
 		return Hide(value)
 	}
 	value = Secrets(value)

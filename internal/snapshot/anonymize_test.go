@@ -3,6 +3,7 @@ package snapshot
 import (
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,6 +26,7 @@ func anonymizeTexts(t *testing.T, texts ...string) []string {
 func TestNoChosenNameGetsThrough(t *testing.T) {
 	for text, private := range map[string]string{
 		"kubernetes-prod-acme-1":                            "prod acme",
+		"198.51.100.17":                                     "198.51",
 		"billing-svc":                                       "billing",
 		"localhost-shop.k8s.io":                             "shop",
 		"/home/alice/.kube/config":                          "alice",
@@ -105,9 +107,16 @@ func TestAddressesMoveToReservedRangesAndKeepTheirNetworks(t *testing.T) {
 			network := netip.PrefixFrom(addr, shortest+random.IntN(addr.BitLen()-shortest+1))
 			texts = append(texts, network.String(), network.Masked().String())
 		}
-		changed := anonymizeTexts(t, texts...)
+		all := slices.Clone(texts)
+		for _, text := range texts {
+			all = append(all, netip.MustParsePrefix(text).Addr().String())
+		}
+		changed := anonymizeTexts(t, all...)
 		for i := range texts {
 			was, is := netip.MustParsePrefix(texts[i]), netip.MustParsePrefix(changed[i])
+			if alone := changed[len(texts)+i]; alone != is.Addr().String() {
+				t.Fatalf("%s became %s, but without its length %s", was, is, alone)
+			}
 			isReserved := reservedFor(is).Contains(is.Addr()) || is.Addr().As16()[12] == 10
 			if !isReserved || (was == was.Masked() && is != is.Masked()) {
 				t.Fatalf("%s became %s", was, is)

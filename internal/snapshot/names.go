@@ -11,7 +11,8 @@ import (
 
 var (
 	// numberPattern matches a quantity, a duration or a version.
-	numberPattern = regexp.MustCompile(`^(-?(\d+(\.\d+)?([kKMGTP]i?B?|[nuµm]?s|[mh]|e\+?\d+)?)+|v\d+((alpha|beta)\d+)?)$`)
+	numberPattern = regexp.MustCompile(
+		`^(-?\d+(\.\d+)?([kKMGTP]i?B?|e\+?\d+)?|(\d+(\.\d+)?([nuµm]?s|[mh]))+|v\d+((alpha|beta)\d+)?)$`)
 	// stampPattern matches the parts of a log line's time that have letters.
 	stampPattern = regexp.MustCompile(`^([IWEF]\d{4}|\d\dT\d\d|\d+Z)$`)
 	// A number of this length may be an account's.

@@ -1,0 +1,21 @@
+package redact
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestOnlyHarmlessValuesAreKept(t *testing.T) {
+	for setting, kept := range map[string]bool{
+		"advertise-address=${IP}": true, "etcd-servers=https://$(HOST):2379": true, "anything=$(PIN)": true,
+		"fail-swap-on=False": true, "resolvConf=pod-resolv.conf": true, "evictionHard.memory.available=5%": true,
+		"quota-backend-bytes=8589934592": true, "anything=30s": true, "anything=/etc/Anything": true,
+		"pin=123456": false, "peerPass=hunter2": false, "key=/Hunter2+x": false, `config={"a":"hunter2"}`: false,
+		"server=bob:hunter2@db": false, "endpoint=https://db/?a=hunter2": false,
+	} {
+		name, value, _ := strings.Cut(setting, "=")
+		if got := Value(name, value); (got == value) != kept || strings.Contains(got, "unter2") {
+			t.Errorf("%s became %s", setting, got)
+		}
+	}
+}
