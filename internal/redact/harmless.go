@@ -64,7 +64,8 @@ var harmlessUnitKeys = nameSet(`description documentation after before wants req
 // pathWords end the name of a setting that names a file.
 var pathWords = nameSet(`file files cafile certfile keyfile dir dirs directory path paths conf config kubeconfig`)
 
-// measureWords in a name say that its number is no PIN.
+// measureWords in a name say that its number is no PIN. At its end, they say that even a mistyped value
+// is harmless.
 var measureWords = nameSet(`port size bytes count max maxage maxbackup maxsize min limit limits threshold percent
 	timeout period interval frequency duration seconds sec ttl age qps burst verbosity level mtu score concurrent
 	inflight workers replicas pods chance factor uid gid`)

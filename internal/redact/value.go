@@ -47,7 +47,7 @@ func Value(name, value string) string {
 		return value
 	case variable().MatchString(value):
 		return value
-	case isHarmlessName(name), endsInPathWord(name):
+	case isHarmlessName(name), endsInPathWord(name), measureWords()[lastWord(name)]:
 		return harmlessText(value)
 	case number().MatchString(value) && measuresSomething(name):
 		return value
@@ -114,9 +114,14 @@ func isHarmlessName(name string) bool {
 	return harmlessNames()[parts[len(parts)-1]] || (len(parts) > 1 && harmlessSections()[parts[0]])
 }
 
-func endsInPathWord(name string) bool {
+func endsInPathWord(name string) bool { return pathWords()[lastWord(name)] }
+
+func lastWord(name string) string {
 	words := nameWord().FindAllString(name, -1)
-	return len(words) > 0 && pathWords()[strings.ToLower(words[len(words)-1])]
+	if len(words) == 0 {
+		return ""
+	}
+	return strings.ToLower(words[len(words)-1])
 }
 
 func measuresSomething(name string) bool {

@@ -10,7 +10,8 @@ func TestOnlyHarmlessValuesAreKept(t *testing.T) {
 		"advertise-address=${IP}": true, "etcd-servers=https://$(HOST):2379": true, "anything=$(PIN)": true,
 		"fail-swap-on=False": true, "resolvConf=pod-resolv.conf": true, "evictionHard.memory.available=5%": true,
 		"quota-backend-bytes=8589934592": true, "anything=30s": true, "anything=/etc/Anything": true,
-		"pin=123456": false, "peerPass=hunter2": false, "key=/Hunter2+x": false, `config={"a":"hunter2"}`: false,
+		"node-monitor-period=soon": true,
+		"pin=123456":               false, "peerPass=hunter2": false, "key=/Hunter2+x": false, `config={"a":"hunter2"}`: false,
 		"server=bob:hunter2@db": false, "endpoint=https://db/?a=hunter2": false,
 	} {
 		name, value, _ := strings.Cut(setting, "=")

@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kdoctor/internal/facts"
 )
 
 // The size of a file does not bound its memory: the three bytes "{}," make a pod of over a kilobyte.
@@ -19,6 +21,8 @@ const (
 	maxObjects = 100_000
 	// maxItemBytes bounds the memory of all items in lists and maps.
 	maxItemBytes = 256 << 20
+	// maxPlacements bounds the unscheduled workloads times the nodes: a diagnosis lists every node.
+	maxPlacements = 10_000_000
 	// mapEntryOverhead covers the key, and the unused slots of a small map.
 	mapEntryOverhead = 64
 )
@@ -105,13 +109,13 @@ func (m *meter) enter(parent reflect.Type, name string) reflect.Type {
 	case parent == nil:
 		return nil
 	case parent.Kind() == reflect.Slice:
-		m.bytes += parent.Elem().Size()
+		m.bytes += cost(parent.Elem())
 		if reflect.PointerTo(parent.Elem()).Implements(reflect.TypeFor[metav1.Object]()) {
 			m.objects++
 		}
 		return parent.Elem()
 	case parent.Kind() == reflect.Map:
-		m.bytes += 2*parent.Elem().Size() + mapEntryOverhead
+		m.bytes += cost(parent.Elem()) + mapEntryOverhead
 		return parent.Elem()
 	case parent.Kind() == reflect.Struct:
 		for _, f := range m.fieldsOf(parent) {
@@ -119,6 +123,35 @@ func (m *meter) enter(parent reflect.Type, name string) reflect.Type {
 				return f.kind
 			}
 		}
+	}
+	return nil
+}
+
+// cost is the memory for an item, and for what the checks may make of it.
+func cost(item reflect.Type) uintptr {
+	const forText, forEvidence, forFinding = 64, 256, 2048
+	switch item {
+	case reflect.TypeFor[facts.Setting](), reflect.TypeFor[facts.Rule](), reflect.TypeFor[facts.Match](),
+		reflect.TypeFor[facts.Route](), reflect.TypeFor[facts.Placed](): // a real snapshot can have very many
+		return forEvidence
+	}
+	if item.Kind() == reflect.Struct && item.PkgPath() == reflect.TypeFor[facts.Setting]().PkgPath() {
+		return forFinding
+	}
+	return max(item.Size(), forText)
+}
+
+// checkPlacements refuses a decoded cluster that would take too much memory to diagnose.
+func checkPlacements(cluster *facts.Cluster) error {
+	unscheduled := map[facts.Owner]bool{}
+	for i := range cluster.Pods.Value {
+		if pod := &cluster.Pods.Value[i]; pod.Spec.NodeName == "" {
+			unscheduled[facts.OwnerOf(pod)] = true
+		}
+	}
+	if nodes := len(cluster.Nodes.Value); nodes > 0 && len(unscheduled) > maxPlacements/nodes {
+		return fmt.Errorf("%w: it has %d unscheduled workloads, and the limit for %d nodes is %d",
+			errTooLarge, len(unscheduled), nodes, maxPlacements/nodes)
 	}
 	return nil
 }

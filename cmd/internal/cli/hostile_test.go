@@ -42,12 +42,19 @@ func withPods(pods string) []byte {
 }
 
 func TestASnapshotOfTooManyItemsIsRefusedInLittleMemory(t *testing.T) {
+	var pending []string
+	for i := range 20_000 {
+		pending = append(pending, fmt.Sprintf(`{"metadata":{"name":"p%d"}}`, i))
+	}
+	manyNodes := `"nodes":{"value":[` + repeated("{}", 20_000) + `]}`
 	for name, file := range map[string][]byte{
 		"pods":          withPods(repeated("{}", 1_000_000)),
 		"nulls":         withPods(repeated("null", 1_000_000)),
 		"wrong types":   withPods(repeated("0", 1_000_000)),
 		"containers":    withPods(repeated(`{"spec":{"containers":[`+repeated("{}", 1000)+`]}}`, 3000)),
-		"in upper case": snapshotWith(`"NODE":{"Manifests":[` + repeated("{}", 3_000_000) + `]}`),
+		"in upper case": snapshotWith(`"NODE":{"Manifests":[` + repeated("{}", 200_000) + `]}`),
+		"strings":       snapshotWith(`"unfinished":[` + repeated(`""`, 5_000_000) + `]`),
+		"placements":    snapshotWith(`"cluster":{` + manyNodes + `,"pods":{"value":[` + strings.Join(pending, ",") + `]}}`),
 		"exponent":      withPods(`{"spec":{"overhead":{"cpu":"1e-2000000000"}}}`),
 	} {
 		output, status := replay(t, file, "check")
