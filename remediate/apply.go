@@ -11,6 +11,7 @@ import (
 	"kdoctor/internal/finding/fix"
 	"kdoctor/internal/redact"
 	"kdoctor/remediate/internal/journal"
+	"kdoctor/remediate/internal/restart"
 	"kdoctor/remediate/internal/step"
 )
 
@@ -43,31 +44,77 @@ func (e *executor) setRun(run *journal.Run) {
 	e.target.Journal = run
 }
 
-// applyAll applies the steps that are left, and records each before it begins.
-func (e *executor) applyAll(ctx context.Context) error {
-	for _, s := range e.run.Steps {
-		if s.Phase.Restarts() {
-			e.retryAPI = true
+// stepError is the failure of one step, after which the steps of unrelated fixes went on.
+type stepError struct {
+	step *step.Step
+	err  error
+}
+
+func (e stepError) Error() string { return e.step.Describe().Text + ": " + e.err.Error() }
+
+// applyAll applies the steps that are left, and records each before it begins. A step that fails holds back the
+// later steps of its fixes, and of every fix that shares one of those. The error is for what must stop all.
+func (e *executor) applyAll(ctx context.Context, steps []*step.Step) ([]stepError, error) {
+	var failures []stepError
+	var heldBack []int
+	for _, s := range steps {
+		e.retryAPI = e.retryAPI || s.Phase.Restarts()
+		if s.State.Finished() {
+			continue
 		}
-		if s.State == step.Applied {
+		if slices.ContainsFunc(s.Fixes, func(index int) bool { return slices.Contains(heldBack, index) }) {
+			heldBack = append(heldBack, s.Fixes...)
 			continue
 		}
 		if err := ctx.Err(); err != nil {
+			return failures, err
+		}
+		err := e.apply(ctx, s)
+		if err == nil {
+			continue
+		}
+		if stopsEverything(s, err) || ctx.Err() != nil {
+			return failures, fmt.Errorf("%s: %w", s.Describe().Text, err)
+		}
+		failures = append(failures, stepError{step: s, err: err})
+		heldBack = append(heldBack, s.Fixes...)
+	}
+	return failures, nil
+}
+
+func stopsEverything(s *step.Step, err error) bool {
+	relationsUnknown := len(s.Fixes) == 0 // in a journal of version 1
+	mayBeHarm := errors.Is(err, step.ErrUnitFailed) || errors.Is(err, step.ErrRejected)
+	return relationsUnknown || mayBeHarm || errors.Is(err, journal.ErrWrite) || s.Phase.NeedsCluster() && step.IsTransient(err)
+}
+
+func (e *executor) apply(ctx context.Context, s *step.Step) error {
+	// Once a step has begun, what is in effect may be its own work.
+	if s.State == step.Planned {
+		needed := true
+		err := e.execute(ctx, s.Phase, func(ctx context.Context, target *step.Target) (err error) {
+			needed, err = s.Narrow(ctx, target)
+			return err
+		})
+		if err != nil {
 			return err
 		}
-		if err := e.setState(s, step.Begun); err != nil {
-			return err
-		}
-		text := s.Describe().Text
-		e.ui.Doing(text)
-		if err := e.execute(ctx, s.Phase, s.Apply); err != nil {
-			return fmt.Errorf("%s: %w", text, err)
-		}
-		if err := e.setState(s, step.Applied); err != nil {
-			return err
+		if !needed {
+			return e.setState(s, step.Unneeded)
 		}
 	}
-	return nil
+	if err := e.setState(s, step.Begun); err != nil {
+		return err
+	}
+	e.ui.Doing(s.Describe().Text)
+	err := e.execute(ctx, s.Phase, s.Apply)
+	if errors.Is(err, step.ErrRejected) { // the daemon was not touched, so a rollback need not restart it
+		s.State = step.Planned
+	}
+	if err != nil {
+		return err
+	}
+	return e.setState(s, step.Applied)
 }
 
 func (e *executor) setState(s *step.Step, state step.State) error {
@@ -153,8 +200,7 @@ func (e *executor) undoAll(ctx context.Context, steps []*step.Step, final fix.St
 	if err := errors.Join(append(errs, ctx.Err())...); err != nil {
 		return err
 	}
-	e.run.Status = final
-	return e.run.Save()
+	return e.run.SaveReverted(final)
 }
 
 // undoStep does nothing once the context has ended, which undoAll then reports.
@@ -184,4 +230,18 @@ func describe(steps []*step.Step, direction func(*step.Step) fix.Description) []
 		descriptions = append(descriptions, description)
 	}
 	return descriptions
+}
+
+// checkRestarts holds the steps of a stored run to the rules of a new plan. Time has passed since it was made.
+func (e *executor) checkRestarts(ctx context.Context, now observation, run *journal.Run, steps []*step.Step) error {
+	guard := restart.Guard{Target: &e.target, Snapshot: now.snapshot, Diagnose: diagnose, Steps: run.Steps}
+	for _, f := range run.Fixes {
+		guard.Fixes = append(guard.Fixes, f.ID)
+	}
+	for _, s := range steps {
+		if err := guard.Check(ctx, s); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -28,6 +27,11 @@ func newRun(t fataler, node *fakeNode, steps ...*step.Step) *executor {
 	executor := newExecutor(node.options())
 	executor.setRun(run)
 	return executor
+}
+
+func applyRun(ctx context.Context, executor *executor) error {
+	_, err := executor.applyAll(ctx, executor.run.Steps)
+	return err
 }
 
 func stepsOf(draft step.Draft) []*step.Step {
@@ -82,12 +86,12 @@ func TestApplyThenUndoIsTheIdentity(outer *testing.T) {
 				interrupt()
 			}
 		}
-		if executor.applyAll(ctx) == nil {
+		if applyRun(ctx, executor) == nil {
 			after := node.tree(t)
 			for _, s := range executor.run.Steps {
-				s.State = step.Planned
+				s.State = step.Begun // as after a crash just before it was recorded as applied
 			}
-			must(t, executor.applyAll(context.Background()))
+			must(t, applyRun(context.Background(), executor))
 			if diff := cmp.Diff(after, node.tree(t)); diff != "" {
 				t.Fatalf("a second apply changed something: %s", diff)
 			}
@@ -123,7 +127,7 @@ func expectFile(t *testing.T, path, want string) {
 func TestAFileChangedSinceThePlanIsNotOverwritten(t *testing.T) {
 	node, executor := plannedEdit(t)
 	node.write(t, "/file", "theirs", 0o640)
-	if executor.applyAll(t.Context()) == nil {
+	if applyRun(t.Context(), executor) == nil {
 		t.Error("it was applied")
 	}
 	expectFile(t, node.root+"/file", "theirs")
@@ -131,7 +135,7 @@ func TestAFileChangedSinceThePlanIsNotOverwritten(t *testing.T) {
 
 func TestUndoOverwritesALaterEditOnlyByForce(t *testing.T) {
 	node, executor := plannedEdit(t)
-	must(t, executor.applyAll(t.Context()))
+	must(t, applyRun(t.Context(), executor))
 	node.write(t, "/file", "theirs", 0o640)
 	if _, err := Undo(t.Context(), node.options(), "", false); err == nil {
 		t.Error("it was undone")
@@ -145,7 +149,7 @@ func TestUndoOverwritesALaterEditOnlyByForce(t *testing.T) {
 
 func TestThereIsOneWriter(t *testing.T) {
 	node, executor := plannedEdit(t)
-	must(t, executor.applyAll(t.Context()))
+	must(t, applyRun(t.Context(), executor))
 	unlock, err := journal.Lock(node.stateDir)
 	must(t, err)
 	defer unlock()
@@ -157,65 +161,14 @@ func TestThereIsOneWriter(t *testing.T) {
 	}
 }
 
-func nodeWithJournal(t *testing.T, text string) *fakeNode {
-	node := newFakeNode(t)
-	must(t, os.MkdirAll(node.stateDir+"/runs/0001-x", 0o700))
-	must(t, os.WriteFile(node.stateDir+"/runs/0001-x/journal.json", []byte(text), 0o600))
-	return node
-}
-
-// This is what the first release wrote. It must open for good.
-func TestJournalVersion1(t *testing.T) {
-	node := nodeWithJournal(t, `{"version":1,"id":"0001-x","request":"--all","status":"done",
-		"steps":[{"phase":1,"state":"applied","file":{"path":"/file",
-		"before":{"data":"b2xk","mode":384,"uid":0,"gid":0},"after":{"data":"bmV3","mode":384,"uid":0,"gid":0}}}]}`)
-	node.write(t, "/file", "new", 0o600)
-	_, err := Undo(t.Context(), node.options(), "", false)
-	must(t, err)
-	expectFile(t, node.root+"/file", "old")
-}
-
-func TestAJournalThatCannotBeReadSaysWhy(t *testing.T) {
-	for text, want := range map[string]string{
-		`{"version":2}`:                       "newer kdoctor",
-		`{"version":1,"st`:                    "damaged",
-		`{"version":1,"steps":[{"phase":1}]}`: "damaged",
-	} {
-		_, err := Undo(t.Context(), nodeWithJournal(t, text).options(), "", false)
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v", text, err)
-		}
-	}
-}
-
 func TestUndoIgnoresOnlyARuntimeThatIsGone(t *testing.T) {
 	for code, ignored := range map[codes.Code]bool{codes.Unavailable: true, codes.Unimplemented: true, codes.Unknown: false} {
 		node := newFakeNode(t)
-		executor := newRun(t, node, step.New(step.RestartingPods, &step.PodRestart{Component: "etcd"}))
-		must(t, executor.applyAll(t.Context()))
+		executor := newRun(t, node, step.New(step.RestartingPods, &step.PodRestart{Component: "etcd", Namespace: "n", Pod: "p", Socket: "s"}))
+		must(t, applyRun(t.Context(), executor))
 		node.runtime.err = status.Error(code, "no")
 		if _, err := Undo(t.Context(), node.options(), "", false); (err == nil) != ignored {
 			t.Errorf("%v: got %v", code, err)
 		}
 	}
-}
-
-func TestACertificateThatCannotBeInstalledLeavesTheRunUndoable(t *testing.T) {
-	node := newFakeNode(t)
-	node.write(t, "/pki/ca.crt", "certificate", 0o644)
-	node.write(t, "/pki/ca.key", "key", 0o600)
-	node.write(t, "/admin.conf", "users: [", 0o600)
-	node.run = func(_ context.Context, argv ...string) ([]byte, error) {
-		if argv[1] == "version" {
-			return []byte("v1.34.3\n"), nil
-		}
-		return []byte("users: [{name: admin, user: {client-certificate-data: YQ==, client-key-data: Yg==}}]"), nil
-	}
-	issuance := &step.Issuance{CA: "/pki/ca.crt", Cert: "/admin.conf", Key: "/admin.conf", User: "admin"}
-	err := newRun(t, node, step.New(step.Editing, issuance)).applyAll(t.Context())
-	if err == nil || !strings.Contains(err.Error(), "/admin.conf: ") {
-		t.Fatalf("the edit of the kubeconfig should have failed, but got %v", err)
-	}
-	_, err = Undo(t.Context(), node.options(), "", false)
-	must(t, err)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"path/filepath"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -23,7 +24,10 @@ import (
 
 // runProgram is the step.Runner of a real node.
 func runProgram(ctx context.Context, argv ...string) ([]byte, error) {
-	program := rootfs.FS{}.Which(argv[0])
+	program := argv[0]
+	if !filepath.IsAbs(program) {
+		program = rootfs.FS{}.Which(program)
+	}
 	if program == "" {
 		return nil, fmt.Errorf("%s is not installed", argv[0])
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
 	"google.golang.org/grpc"
@@ -33,6 +34,8 @@ type fakeNode struct {
 	systemd  fakeSystemd
 	runtime  fakeRuntime
 	etcd     fakeEtcd
+
+	verifyTimeout time.Duration
 
 	api         *apiserver.Client // nil while the API server is down
 	credentials apiserver.KubeconfigFlags
@@ -59,6 +62,9 @@ func (n *fakeNode) options() Options {
 		Collect:  func(context.Context) *facts.Snapshot { return n.collect() },
 		Run:      n.run,
 		Env:      n,
+
+		VerifyTimeout: n.verifyTimeout,
+		pollInterval:  time.Nanosecond,
 	}
 }
 
@@ -132,9 +138,19 @@ func (ui *fakeUI) Doing(string) {
 
 // fakeSystemd keeps what systemctl is-enabled and is-active would print for each unit.
 type fakeSystemd struct {
-	enabled   map[string]string
-	active    map[string]string
-	restarted []string
+	enabled    map[string]string
+	active     map[string]string
+	restarted  []string
+	requiredBy map[string][]string
+	onRestart  func(unit string) (result string)
+}
+
+func (s *fakeSystemd) GetUnitPropertiesContext(_ context.Context, unit string) (map[string]any, error) {
+	return map[string]any{
+		"ActiveState":          s.active[unit],
+		"ActiveEnterTimestamp": uint64(time.Now().Add(time.Second).UnixMicro()),
+		"RequiredBy":           s.requiredBy[unit],
+	}, nil
 }
 
 func (s *fakeSystemd) EnableUnitFilesContext(_ context.Context, units []string, _, _ bool) (bool, []dbus.EnableUnitFileChange, error) {
@@ -160,7 +176,11 @@ func (s *fakeSystemd) UnmaskUnitFilesContext(_ context.Context, units []string, 
 func (s *fakeSystemd) RestartUnitContext(_ context.Context, unit, _ string, result chan<- string) (int, error) {
 	s.active[unit] = "active"
 	s.restarted = append(s.restarted, unit)
-	result <- "done"
+	if s.onRestart != nil {
+		result <- s.onRestart(unit)
+	} else {
+		result <- "done"
+	}
 	return 0, nil
 }
 
@@ -178,6 +198,11 @@ func (*fakeSystemd) Close()                                               {}
 type fakeRuntime struct {
 	err     error
 	stopped []string
+	config  string // of its verbose status
+}
+
+func (r *fakeRuntime) Status(context.Context, *runtimeapi.StatusRequest, ...grpc.CallOption) (*runtimeapi.StatusResponse, error) {
+	return &runtimeapi.StatusResponse{Info: map[string]string{"config": r.config}}, r.err
 }
 
 func (r *fakeRuntime) ListContainers(

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/fix"
 	"kdoctor/remediate/internal/journal"
+	"kdoctor/remediate/internal/plan"
 )
 
 // attempt is one call of Fix.
@@ -19,6 +21,13 @@ type attempt struct {
 	executor *executor
 	latest   observation
 	tried    triedRemedies
+
+	verification verification
+	awaited      *awaited    // the latest wait; nil until something is applied
+	inOutcome    map[int]int // from the journal's index of a fix to the outcome's
+	stepErrors   []error     // of the steps that failed, while the unrelated ones went on
+	notResumed   error       // why an unfinished run of the same request had to be left
+	stopped      bool        // a round was rolled back or broken off, and the journal says so
 }
 
 // Fix plans, applies and verifies the fixes that the request selects, and then those of them that
@@ -26,11 +35,12 @@ type attempt struct {
 func Fix(ctx context.Context, options Options, request fix.Request) (*fix.Outcome, error) {
 	options = options.withDefaults()
 	a := &attempt{
-		options:  options,
-		request:  request,
-		outcome:  options.newOutcome(),
-		executor: newExecutor(options),
-		tried:    triedRemedies{},
+		options:   options,
+		request:   request,
+		outcome:   options.newOutcome(),
+		executor:  newExecutor(options),
+		tried:     triedRemedies{},
+		inOutcome: map[int]int{},
 	}
 	if a.mayChange() {
 		unlock, err := journal.Lock(options.StateDir)
@@ -39,13 +49,15 @@ func Fix(ctx context.Context, options Options, request fix.Request) (*fix.Outcom
 		}
 		defer unlock()
 	}
-	a.latest = options.observe(ctx)
+	a.latest = options.observeFully(ctx)
+	a.verification.before = a.latest.findings
 	err := ctx.Err()
 	if err == nil {
 		err = a.fixAll(ctx)
 	}
 	a.outcome.Snapshot = a.latest.snapshot
 	a.outcome.Findings = a.latest.findings
+	a.outcome.Unrelated = a.unrelated()
 	return a.outcome, err
 }
 
@@ -53,10 +65,15 @@ func (a *attempt) mayChange() bool { return !a.options.DryRun && !a.request.Empt
 
 func (a *attempt) fixAll(ctx context.Context) error {
 	err := a.runRounds(ctx)
-	if err == nil {
-		err = a.finishRun()
+	// If the round for which a wait was cut short did not come about, the wait goes on.
+	if err == nil && a.awaited != nil && a.awaited.cutShort {
+		err = a.await(ctx, nothingMore)
 	}
-	if err != nil {
+	a.conclude()
+	if err == nil && len(a.stepErrors) > 0 {
+		err = a.unfinished(errors.Join(a.stepErrors...))
+	}
+	if err = errors.Join(err, a.notResumed, a.saveResults(ctx)); err != nil {
 		return errors.Join(err, a.unfixable())
 	}
 	if a.hasResult(fix.Refused) || a.hasResult(fix.Failed) {
@@ -89,33 +106,30 @@ func (a *attempt) runRounds(ctx context.Context) error {
 }
 
 func (a *attempt) untried(now observation, firstRound bool) []finding.Finding {
-	return slices.DeleteFunc(selectFindings(a.request, now, firstRound), a.tried.has)
+	return slices.DeleteFunc(selectFindings(a.request, now, firstRound), func(f finding.Finding) bool {
+		// A fix that a failed step has left half applied is resumed, and not planned anew.
+		return a.tried.has(f) || slices.ContainsFunc(a.outcome.Fixes, func(earlier fix.Fix) bool {
+			return earlier.ID == f.ID && earlier.Subject == f.Subject && earlier.Result == fix.Failed
+		})
+	})
 }
 
 func (a *attempt) hasResult(result fix.Result) bool {
 	return slices.ContainsFunc(a.outcome.Fixes, func(f fix.Fix) bool { return f.Result == result })
 }
 
-// finishRun marks the journal as complete, if there is one.
-func (a *attempt) finishRun() error {
-	run := a.executor.run
-	if run == nil {
-		return nil
-	}
-	run.Status = fix.Done
-	if a.hasResult(fix.Failed) {
-		run.Status = fix.Unverified
-	}
-	return run.Save()
-}
-
 // unfixable returns an error for a check that was asked for, does not pass, and has no fix.
 func (a *attempt) unfixable() error {
+	unread := plan.UnreadOnNode(a.latest.snapshot)
 	for _, f := range a.latest.findings {
 		unknown := f.Status == finding.Unknown
 		requested := a.request.All || f.ID.In(a.request.Names)
 		if unknown && requested && !a.latest.snapshot.Privileged {
 			return fmt.Errorf("%s could not be examined: run kdoctor with sudo", f.ID)
+		}
+		if unknown && requested && len(unread) > 0 {
+			return fmt.Errorf("%s could not be examined, since the node was not read completely (%s); "+
+				"try again with a longer --timeout", f.ID, strings.Join(unread, ", "))
 		}
 		if !a.isNamedWithoutFix(f) {
 			continue

@@ -4,13 +4,15 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"kdoctor/checks"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
-	"kdoctor/internal/finding/fix"
 	"kdoctor/remediate/internal/journal"
+	"kdoctor/remediate/internal/plan"
+	"kdoctor/remediate/internal/step"
 )
 
 // observation is the machine at one moment, and what the checks make of it.
@@ -22,6 +24,23 @@ type observation struct {
 func (o Options) observe(ctx context.Context) observation {
 	snapshot := o.Collect(ctx)
 	return observation{snapshot: snapshot, findings: checks.Run(snapshot, o.Checks)}
+}
+
+// observeFully looks a few times if need be, since no change of the node is planned from half a snapshot.
+func (o Options) observeFully(ctx context.Context) observation {
+	const attempts = 3
+	now := o.observe(ctx)
+	for range attempts - 1 {
+		if len(plan.UnreadOnNode(now.snapshot)) > 0 && ctx.Err() == nil {
+			now = o.observe(ctx)
+		}
+	}
+	return now
+}
+
+// diagnose ignores what the user has accepted: an accepted fault still keeps a daemon from starting.
+func diagnose(snapshot *facts.Snapshot) []finding.Finding {
+	return checks.Run(snapshot, checks.Options{})
 }
 
 // up returns what works, and so must still work after a fix.
@@ -65,12 +84,12 @@ func (o observation) unresolved(id checkid.ID, subject string) (finding.Finding,
 	return finding.Finding{}, false
 }
 
-// staticPodsIn returns the static pods that the steps restart.
-func (o observation) staticPodsIn(steps []fix.Description) []string {
-	var pods []string
-	for _, description := range steps {
-		if o.snapshot.Node.Component(description.Restarts) != nil {
-			pods = append(pods, description.Restarts)
+// staticPodsIn returns the static pods that the steps restart, each with the time after which it must start.
+func (o observation) staticPodsIn(steps []*step.Step, since time.Time) map[string]time.Time {
+	pods := map[string]time.Time{}
+	for _, s := range steps {
+		if name := s.Describe().Restarts; o.snapshot.Node.Component(name) != nil {
+			pods[name] = since
 		}
 	}
 	return pods

@@ -37,6 +37,8 @@ type Options struct {
 	Run step.Runner
 	// Env connects to systemd, the container runtime, etcd and the API server.
 	Env step.Env
+
+	pollInterval time.Duration
 }
 
 func (o Options) withDefaults() Options {
@@ -51,6 +53,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.Env == nil {
 		o.Env = liveEnv{options: o.Gather}
+	}
+	if o.pollInterval == 0 {
+		o.pollInterval = defaultPollInterval
 	}
 	return o
 }

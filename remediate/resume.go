@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/fix"
 	"kdoctor/remediate/internal/journal"
-	"kdoctor/remediate/internal/plan"
 	"kdoctor/remediate/internal/step"
 )
 
@@ -22,9 +20,15 @@ func (a *attempt) resume(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	run := runs[i]
-	remaining := slices.DeleteFunc(slices.Clone(run.Steps), func(s *step.Step) bool { return s.State == step.Applied })
+	remaining := slices.DeleteFunc(slices.Clone(run.Steps), func(s *step.Step) bool { return !isPending(s) })
 
 	err := a.executor.target.Conflicts(remaining)
+	if err == nil && !a.request.Force {
+		err = a.executor.checkRestarts(ctx, a.latest, run, remaining)
+		if err != nil {
+			a.notResumed = fmt.Errorf("the unfinished fix %s was not resumed: %w", run.ID, err)
+		}
+	}
 	isMove := a.request.Address != ""
 	if isMove && run.Address != a.request.Address {
 		err = errors.New("it goes to another address")
@@ -53,12 +57,20 @@ func (a *attempt) continues(run *journal.Run) bool {
 }
 
 func (a *attempt) resumeRun(ctx context.Context, run *journal.Run, remaining []*step.Step) error {
+	r := round{steps: remaining, fixes: map[int]int{}, started: run.Started}
+	var unverified []fix.Fix
+	for i, f := range run.Fixes {
+		if len(r.stepsOf(i)) > 0 || f.Result == fix.Planned {
+			r.fixes[i] = len(unverified)
+			unverified = append(unverified, fix.Fix{ID: f.ID, Subject: f.Subject, Title: f.Title, Result: fix.Planned})
+		}
+	}
 	shown := &fix.Plan{
-		Fixes: slices.Clone(run.Fixes),
+		Fixes: unverified,
 		Steps: describe(remaining, (*step.Step).Describe),
 		Notes: []string{"This resumes the unfinished fix " + run.ID + "."},
 	}
-	a.outcome.Fixes = shown.Fixes
+	a.outcome.Fixes = slices.Clone(shown.Fixes)
 	a.outcome.Steps = shown.Steps
 	a.outcome.Notes = slices.Concat(shown.Notes, run.Notes)
 	a.outcome.FollowUps = slices.Clone(run.FollowUps)
@@ -68,11 +80,13 @@ func (a *attempt) resumeRun(ctx context.Context, run *journal.Run, remaining []*
 	a.executor.setRun(run)
 	a.outcome.Run = run.ID
 
-	v := verification{up: run.Up, before: a.latest.findings, applied: run.Started}
-	for _, f := range run.Fixes {
-		v.targets = append(v.targets, finding.Finding{ID: f.ID, Subject: f.Subject})
+	// The steps that were applied before count too: their restarts must complete, and a rollback reverts them.
+	if slices.ContainsFunc(run.Steps[:run.Round], isPending) {
+		run.Round = 0
 	}
-	return a.applyAndVerify(ctx, &plan.Plan{Fixes: shown.Fixes, Steps: remaining}, v)
+	r.steps = slices.DeleteFunc(slices.Clone(run.Steps[run.Round:]), func(s *step.Step) bool { return s.State == step.Undone })
+	a.verification.up = run.Up
+	return a.applyAndVerify(ctx, r)
 }
 
 // supersedeUnfinished stops the reminders of interrupted runs whose fixes this attempt has all made.

@@ -2,18 +2,26 @@ package remediate
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/fix"
+	"kdoctor/internal/redact"
 	"kdoctor/remediate/internal/journal"
 	"kdoctor/remediate/internal/plan"
 	"kdoctor/remediate/internal/step"
 )
+
+// round is one plan that is being applied.
+type round struct {
+	steps   []*step.Step
+	fixes   map[int]int // from the journal's index of each fix, which its steps have, to the outcome's
+	started time.Time
+}
 
 // runRound plans the fixes of the selected findings, asks for approval, and applies and verifies them.
 func (a *attempt) runRound(ctx context.Context, selected []finding.Finding) error {
@@ -29,27 +37,20 @@ func (a *attempt) runRound(ctx context.Context, selected []finding.Finding) erro
 	a.outcome.Notes = append(a.outcome.Notes, p.Notes...)
 	a.outcome.FollowUps = append(a.outcome.FollowUps, p.FollowUps...)
 
-	// If this round does not start, the earlier ones are still complete.
 	if err := a.options.UI.Approve(ctx, shown); err != nil {
-		return errors.Join(err, a.finishRun())
+		return err
 	}
 	if a.options.DryRun || len(p.Steps) == 0 {
 		return nil
 	}
 	if err := a.executor.target.Conflicts(p.Steps); err != nil {
-		return errors.Join(fmt.Errorf("%w since the plan was made, so the plan was not applied", err), a.finishRun())
+		return fmt.Errorf("%w since the plan was made, so the plan was not applied", err)
 	}
-	if err := a.record(p); err != nil {
+	r, err := a.record(p)
+	if err != nil {
 		return err
 	}
-
-	v := verification{up: a.latest.up(), before: a.latest.findings, applied: time.Now()}
-	for i, f := range selected {
-		if p.Fixes[i].Result == fix.Planned && f.IsProblem() {
-			v.targets = append(v.targets, f)
-		}
-	}
-	return a.applyAndVerify(ctx, p, v)
+	return a.applyAndVerify(ctx, r)
 }
 
 func (a *attempt) makePlan(ctx context.Context, selected []finding.Finding) *plan.Plan {
@@ -62,7 +63,8 @@ func (a *attempt) makePlan(ctx context.Context, selected []finding.Finding) *pla
 		StateDir:     a.options.StateDir,
 		Dialer:       a.options.Gather.Dialer(),
 		ProbeTimeout: a.options.Gather.Timeout,
-		Client:       a.executor.target.Client,
+		Target:       &a.executor.target,
+		Diagnose:     diagnose,
 	}
 	p := plan.Make(ctx, input, selected)
 	if len(p.Steps) > 0 {
@@ -82,123 +84,120 @@ func (a *attempt) makePlan(ctx context.Context, selected []finding.Finding) *pla
 	return p
 }
 
-// record adds a round to the run, which it starts if this is the first. applyAll saves it.
-func (a *attempt) record(p *plan.Plan) error {
+// record adds a plan to the run, which it starts if this is the first. applyAll saves it.
+func (a *attempt) record(p *plan.Plan) (round, error) {
 	if a.executor.run == nil {
 		run, err := journal.Create(a.options.StateDir, a.request, a.options.Gather.Credentials)
 		if err != nil {
-			return fmt.Errorf("the journal cannot be written, so nothing was changed: %w", err)
+			return round{}, fmt.Errorf("the journal cannot be written, so nothing was changed: %w", err)
 		}
 		run.Up = a.latest.up()
 		a.executor.setRun(run)
 		a.outcome.Run = run.ID
 	}
 	run := a.executor.run
+	r := round{steps: p.Steps, fixes: map[int]int{}, started: time.Now()}
+	inJournal := make([]int, len(p.Fixes))
+	for i, f := range p.Fixes {
+		if f.Result == fix.Planned {
+			inJournal[i] = len(run.Fixes)
+			r.fixes[len(run.Fixes)] = len(a.outcome.Fixes) - len(p.Fixes) + i
+			run.Fixes = append(run.Fixes, f)
+		}
+	}
+	for _, s := range p.Steps {
+		for i, inPlan := range s.Fixes {
+			s.Fixes[i] = inJournal[inPlan]
+		}
+	}
 	run.Round = len(run.Steps)
 	run.Steps = append(run.Steps, p.Steps...)
 	run.Notes = append(run.Notes, p.Notes...)
 	run.FollowUps = append(run.FollowUps, p.FollowUps...)
-	for _, f := range p.Fixes {
-		if f.Result == fix.Planned {
-			run.Fixes = append(run.Fixes, f)
-		}
-	}
-	return nil
+	return r, nil
 }
 
-func (a *attempt) applyAndVerify(ctx context.Context, p *plan.Plan, v verification) error {
-	v.restarted = a.latest.staticPodsIn(describe(p.Steps, (*step.Step).Describe))
+// stepsOf returns the round's steps that a fix needs, by the journal's index. Version 1 does not say which.
+func (r round) stepsOf(index int) []*step.Step {
+	return slices.DeleteFunc(slices.Clone(r.steps), func(s *step.Step) bool {
+		return len(s.Fixes) > 0 && !slices.Contains(s.Fixes, index)
+	})
+}
+
+func (a *attempt) applyAndVerify(ctx context.Context, r round) error {
+	maps.Copy(a.inOutcome, r.fixes)
+	hadFailure := slices.ContainsFunc(a.latest.findings, func(f finding.Finding) bool {
+		return f.Status == finding.Fail || f.Starting
+	})
+	a.verification.up = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.verification.up, a.latest.up()))))
 	a.executor.target.Disconnect()
-	err := a.executor.applyAll(ctx)
-	if slices.ContainsFunc(p.Steps, func(s *step.Step) bool { return s.State == step.Applied }) {
+	failures, err := a.executor.applyAll(ctx, r.steps)
+	if slices.ContainsFunc(r.steps, func(s *step.Step) bool { return s.State == step.Applied }) {
 		a.outcome.Changed = true
 	}
 	if err != nil {
-		return a.handleFailedStep(ctx, p, v, err)
+		return a.handleStop(ctx, r, err)
 	}
+	a.expect(r, failures)
 
 	hasMore := func(now observation) bool { return len(a.untried(now, false)) > 0 }
-	now, result, err := a.options.await(ctx, v, hasMore)
-	if err != nil {
-		return fmt.Errorf("the fix was applied but not verified: %w", err)
+	if err := a.await(ctx, hasMore); err != nil {
+		return err
 	}
-	a.latest = now
-	if len(result.lost) > 0 {
-		return a.rollBack(ctx, p, v, displayNames(result.lost)+" worked before and did not come back")
-	}
-	for _, f := range a.pendingFixes(p) {
-		remaining, open := now.unresolved(f.ID, f.Subject)
-		switch {
-		case open && v.isTarget(f):
-			f.Result = fix.Failed
-			f.Detail = "applied, but: " + remaining.Summary
-		case result.restartPending && !hasMore(now): // otherwise the next round may be what the pod needs
-			f.Result = fix.Failed
-			f.Detail = "applied, but kdoctor timed out waiting for " + result.waitingFor
-		default:
-			f.Result = fix.Verified
-		}
+	switch result := a.awaited; {
+	case len(result.lost) > 0:
+		return a.rollBack(ctx, r, displayNames(result.lost)+" worked before and did not come back")
+	case len(result.broken) > 0 && !hadFailure: // nothing could have hidden it
+		return a.rollBack(ctx, r, "the node had no failure before, and now has one: "+result.broken[0].Summary)
 	}
 	return nil
 }
 
-// handleFailedStep rolls back if the round itself took a daemon or the API server down. After any
-// other failure, such as a full disk, the run stays unfinished and can be resumed.
-func (a *attempt) handleFailedStep(ctx context.Context, p *plan.Plan, v verification, err error) error {
-	daemonIsDown := errors.Is(err, step.ErrUnitFailed) || step.IsTransient(err)
-	if daemonIsDown && ctx.Err() == nil {
-		if result := v.evaluate(a.options.observe(ctx)); len(result.lost) > 0 {
-			return a.rollBack(ctx, p, v, err.Error())
+// expect adds the round's fixes to the verification, or marks them as failed if a step is missing.
+func (a *attempt) expect(r round, failures []stepError) {
+	for _, failure := range failures {
+		a.stepErrors = append(a.stepErrors, failure)
+		for _, index := range failure.step.Fixes {
+			a.fail(r.fixes[index], failure.Error())
 		}
 	}
-	a.failPending(p, "")
-	return fmt.Errorf("%w\nThe fix is unfinished. Run it again to resume, or revert it with: kdoctor undo %s",
-		err, a.outcome.Run)
-}
-
-// pendingFixes returns the outcome's entries for the latest round that have no result yet.
-func (a *attempt) pendingFixes(p *plan.Plan) []*fix.Fix {
-	all := a.outcome.Fixes
-	var pending []*fix.Fix
-	for i := len(all) - len(p.Fixes); i < len(all); i++ {
-		if all[i].Result == fix.Planned {
-			pending = append(pending, &all[i])
+	for _, index := range slices.Sorted(maps.Keys(r.fixes)) {
+		steps := r.stepsOf(index)
+		if slices.ContainsFunc(steps, func(s *step.Step) bool { return !s.State.Finished() }) {
+			a.fail(r.fixes[index], "not finished, since it shares a step with a fix that failed")
+			continue
 		}
+		f := a.outcome.Fixes[r.fixes[index]]
+		expected := expectation{fix: r.fixes[index], pods: a.latest.staticPodsIn(steps, r.started)}
+		ref := finding.Ref{ID: f.ID, Subject: f.Subject}
+		isTarget := func(other finding.Finding) bool { return other.Ref() == ref && other.IsProblem() }
+		if slices.ContainsFunc(a.latest.findings, isTarget) {
+			expected.target = &ref
+			expected.symptoms = finding.Symptoms(a.latest.findings, finding.Finding{ID: f.ID, Subject: f.Subject})
+		}
+		a.verification.expectations = append(a.verification.expectations, expected)
 	}
-	return pending
+	if slices.ContainsFunc(r.steps, func(s *step.Step) bool { return s.State == step.Applied && s.Describe().Restarts != "" }) {
+		a.verification.restarted = true
+	}
 }
 
-func (a *attempt) failPending(p *plan.Plan, detail string) {
-	for _, f := range a.pendingFixes(p) {
+// fail keeps the first reason.
+func (a *attempt) fail(index int, detail string) {
+	if f := &a.outcome.Fixes[index]; f.Result == fix.Planned {
 		f.Result = fix.Failed
-		f.Detail = detail
+		f.Detail = redact.Printable(redact.Secrets(detail))
 	}
 }
 
-// rollBack reverts the latest round, and always returns an error. Earlier rounds were verified, and stay.
-func (a *attempt) rollBack(ctx context.Context, p *plan.Plan, v verification, reason string) error {
-	a.failPending(p, "rolled back")
-	a.options.UI.Doing("That made things worse: " + reason + ". Rolling back.")
-	run := a.executor.run
-	start := min(run.Round, len(run.Steps))
-	earlierRoundsStay := start > 0
-	final := fix.RolledBack
-	if earlierRoundsStay {
-		final = fix.Done
+func (a *attempt) await(ctx context.Context, hasMore func(observation) bool) error {
+	result, err := a.options.await(ctx, a.verification, hasMore)
+	if err != nil {
+		return fmt.Errorf("the fix was applied but not verified: %w", err)
 	}
-	a.executor.target.Disconnect()
-	if err := a.executor.undoAll(context.WithoutCancel(ctx), run.Steps[start:], final); err != nil {
-		return fmt.Errorf("%s, and rolling back failed too: %w", reason, err)
-	}
-	a.outcome.RolledBack = true
-	a.outcome.Changed = earlierRoundsStay
-
-	now, result, _ := a.options.await(ctx, verification{up: v.up}, nothingMore) // an interrupt ends only the wait
-	a.latest = now
-	if len(result.lost) > 0 {
-		return fmt.Errorf("%s. The fix was rolled back, but %s is still down", reason, displayNames(result.lost))
-	}
-	return fmt.Errorf("%s, so the fix was rolled back", reason)
+	a.awaited = &result
+	a.latest = result.now
+	return nil
 }
 
 func containsFix(fixes []fix.Fix, id checkid.ID) bool {

@@ -3,6 +3,7 @@ package remediate
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -53,9 +54,18 @@ func Undo(ctx context.Context, options Options, name string, force bool) (*fix.O
 	steps := undoOrder(run.Steps)
 	outcome.Run = run.ID
 	outcome.Fixes = run.Fixes
+	var now observation
+	var unsafe error
+	if restarts := restartsOfUndo(&executor.target, steps); len(restarts) > 0 {
+		now = options.observeFully(ctx)
+		unsafe = executor.checkRestarts(ctx, now, run, restarts)
+	}
 	outcome.Steps = describe(steps, (*step.Step).DescribeUndo)
 	if err := executor.target.Conflicts(steps); err != nil && !force {
 		return outcome, fmt.Errorf("%w since the fix, so nothing was undone. --force overwrites that, and keeps a copy", err)
+	}
+	if unsafe != nil && !force {
+		return outcome, fmt.Errorf("%w. Nothing was undone; --force goes ahead anyway", unsafe)
 	}
 	shown := &fix.Plan{Fixes: run.Fixes, Steps: outcome.Steps, Undo: true}
 	if err := options.UI.Approve(ctx, shown); err != nil || options.DryRun {
@@ -63,11 +73,11 @@ func Undo(ctx context.Context, options Options, name string, force bool) (*fix.O
 	}
 	outcome.Changed = len(steps) > 0
 
-	v := options.verificationOfUndo(ctx, run, shown.Steps)
+	v := verificationOfUndo(now, run, restartsOfUndo(&executor.target, steps))
 	if err := executor.undoAll(ctx, run.Steps, fix.Undone); err != nil || len(v.up) == 0 {
 		return outcome, err
 	}
-	_, result, err := options.await(ctx, v, nothingMore)
+	result, err := options.await(ctx, v, nothingMore)
 	if len(result.lost) > 0 {
 		return outcome, fmt.Errorf("the fix is undone, but %s did not come back; run kdoctor check", displayNames(result.lost))
 	}
@@ -94,24 +104,30 @@ func findRun(stateDir, name string) (*journal.Run, error) {
 	return runs[i], nil
 }
 
+// restartsOfUndo returns the steps whose undo restarts something. An edit that was begun and never written does not.
+func restartsOfUndo(target *step.Target, steps []*step.Step) []*step.Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(s *step.Step) bool {
+		return s.DescribeUndo().Restarts == "" || s.File != nil && s.File.Reverted(target)
+	})
+}
+
 // verificationOfUndo asks that what worked both before the fix and after it works again. An undo
 // that restarts nothing is not verified.
-func (o Options) verificationOfUndo(ctx context.Context, run *journal.Run, steps []fix.Description) verification {
+func verificationOfUndo(now observation, run *journal.Run, restarts []*step.Step) verification {
 	var v verification
-	if !slices.ContainsFunc(steps, func(d fix.Description) bool { return d.Restarts != "" }) {
+	if len(restarts) == 0 {
 		return v
 	}
-	now := o.observe(ctx)
 	for _, service := range now.up() {
 		if slices.Contains(run.Up, service) {
 			v.up = append(v.up, service)
 		}
 	}
-	for _, pod := range now.staticPodsIn(steps) {
-		if slices.Contains(v.up, journal.Service(pod)) {
-			v.restarted = append(v.restarted, pod)
-		}
+	// Without the kubelet and the runtime, which undo may stop again, no pod restarts.
+	if slices.Contains(v.up, journal.Kubelet) && slices.Contains(v.up, journal.Runtime) {
+		pods := now.staticPodsIn(restarts, time.Now())
+		maps.DeleteFunc(pods, func(pod string, _ time.Time) bool { return !slices.Contains(v.up, journal.Service(pod)) })
+		v.expectations = []expectation{{pods: pods}}
 	}
-	v.applied = time.Now()
 	return v
 }

@@ -38,6 +38,7 @@ func checkCopiesOf(v *check.View, used facts.Manifest) []finding.Finding {
 	copies := check.Filter(v.Node.Manifests, func(m facts.Manifest) bool {
 		return m.OK() && m.Name == used.Name && m.Namespace == used.Namespace
 	})
+	copies = withoutLinkTargets(copies)
 	if len(copies) < 2 {
 		return nil
 	}
@@ -49,8 +50,10 @@ func checkCopiesOf(v *check.View, used facts.Manifest) []finding.Finding {
 		f.Summary = "The kubelet runs " + filepath.Base(used.Path) + " instead of " + filepath.Base(original.Path)
 	}
 
+	// Of two files that differ, either may be the one that is meant.
+	differ := slices.ContainsFunc(copies, func(m facts.Manifest) bool { return m.Digest != original.Digest })
 	fix := remedy.Repair("Move the copies of " + filepath.Base(original.Path) + " out of the static pod directory").
-		OptInIf(!certain)
+		OptInIf(!certain || differ)
 	for _, other := range copies {
 		if other.Path == original.Path {
 			continue
@@ -60,7 +63,7 @@ func checkCopiesOf(v *check.View, used facts.Manifest) []finding.Finding {
 			detail += ", and wins because it sorts last"
 		}
 		f = f.Evidencef(other.Path, "%s", detail)
-		fix.Actions = append(fix.Actions, remedy.MoveAside{Path: other.Path})
+		fix.Actions = append(fix.Actions, remedy.MoveAside{Path: other.Path, Successor: original.Path})
 	}
 	f = f.WithEvidence(differingFlags(original, used, original.Path)...).
 		WithEvidence(differingFlags(used, original, original.Path)...).
@@ -68,6 +71,15 @@ func checkCopiesOf(v *check.View, used facts.Manifest) []finding.Finding {
 		Advise("Keep backups outside %s.", v.Node.ManifestDir.Path).
 		WithFix(fix)
 	return check.Single(f)
+}
+
+// withoutLinkTargets counts a file and a symlink to it as one, since they can never differ.
+func withoutLinkTargets(copies []facts.Manifest) []facts.Manifest {
+	return check.Filter(copies, func(m facts.Manifest) bool {
+		return !slices.ContainsFunc(copies, func(link facts.Manifest) bool {
+			return link.Link == m.Path || link.Link != "" && filepath.Join(filepath.Dir(link.Path), link.Link) == m.Path
+		})
+	})
 }
 
 // findOriginal returns the file that is named after its pod. If none is, it guesses the first.

@@ -144,9 +144,10 @@ func withDriverFix(v *check.View, drivers cgroupDrivers, f finding.Finding) find
 
 	fileIsRight := drivers.onDisk != "" && drivers.onDisk == wanted
 	if fileIsRight && configChangedSinceStart(v) {
+		restart := remedy.RestartUnit{Name: v.Node.Runtime.Unit.Value.Name, Loads: facts.SystemdCgroup}
 		return f.Evidencef(v.Node.Runtime.Unit.Value.Name, "was not restarted after that file changed").
 			Advise("Restart %s.", name).
-			WithFix(remedy.Repair("Restart "+name+" with its new configuration", v.RestartRuntime()))
+			WithFix(remedy.Repair("Restart "+name+" with its new configuration", restart))
 	}
 
 	if wanted != driverSystemd && drivers.running == driverSystemd && v.Node.Initialized() {

@@ -27,8 +27,13 @@ const fixHelp = `Fix what check found. Without arguments it only lists what it c
 taints and firewall rules, run only when named. On a terminal it shows the plan
 and asks. Every change is recorded in a journal, and "kdoctor undo" reverts it.
 
+A fix is refused if its restart would load changes that have never run. It is
+verified once its finding and that finding's symptoms have cleared, and all that
+worked before works.
+
 Exit status: 0 done and verified, or nothing to do; 1 something failed, was
-refused or was declined; 2 wrong usage.`
+refused, was declined or could not be verified; 2 wrong usage. Failures that are
+unrelated to the selected fixes are listed, and do not change it.`
 
 // fixUI shows the plan and the progress of a fix or an undo, and asks for approval.
 type fixUI struct {
@@ -97,7 +102,9 @@ func (a *app) fixCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVar(&request.All, "all", false, "apply every repair")
 	flags.BoolVar(&request.Taints, "taints", false, "let pods run on a control plane without workers")
-	flags.BoolVar(&request.Force, "force", false, "with --taints: even if there are workers; with --nameserver: even if it does not respond")
+	flags.BoolVar(&request.Force, "force", false,
+		"with a named fix: even if its restart loads other changes; with --taints: even if there are workers; "+
+			"with --nameserver: even if it does not respond")
 	flags.StringVar(&request.Server, "server", "", "point the kubeconfigs that fail at this `URL`")
 	flags.StringVar(&request.Nameserver, "nameserver", "", "make this `IP` the machine's nameserver")
 	flags.StringVar(&request.Address, "address", "", "move a single control plane to this `IP`")

@@ -52,8 +52,10 @@ func Plan(plan *fix.Plan, style Style) string {
 		for line := range strings.Lines(step.Diff) {
 			p.verbatim("     ", diffColor(line), strings.TrimSuffix(line, "\n"))
 		}
-		if step.Restarts != "" && !slices.Contains(restarts, step.Restarts) {
-			restarts = append(restarts, step.Restarts)
+		for _, name := range append([]string{step.Restarts}, step.AlsoRestarts...) {
+			if name != "" && !slices.Contains(restarts, name) {
+				restarts = append(restarts, name)
+			}
 		}
 	}
 	p.blank()
@@ -112,12 +114,26 @@ func (f Fix) Text(style Style, listing bool) string {
 	default: // the error is all there is to say
 		return p.String()
 	}
+	f.writeRemaining(p, listing)
+	return p.String()
+}
+
+func (f Fix) writeRemaining(p *page, listing bool) {
+	var unrelated []finding.Finding
 	for _, remaining := range f.Remaining {
-		if listing || remaining.IsRootCause() {
+		if slices.Contains(f.Unrelated, remaining.Ref()) {
+			unrelated = append(unrelated, remaining)
+		} else if listing || remaining.IsRootCause() {
 			p.remainingFinding(remaining)
 		}
 	}
-	return p.String()
+	if len(unrelated) > 0 {
+		p.blank()
+		p.paragraph("", "", "Still failing, unrelated to the selected fixes:")
+	}
+	for _, remaining := range unrelated {
+		p.remainingFinding(remaining)
+	}
 }
 
 func (f Fix) writeResults(p *page) {

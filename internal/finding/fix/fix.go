@@ -36,6 +36,8 @@ type Fix struct {
 	Title   string     `json:"title"`
 	Result  Result     `json:"result"`
 	Detail  string     `json:"detail,omitempty"`
+	// Remains names the findings that keep an applied fix from being verified.
+	Remains []finding.Ref `json:"remains,omitempty"`
 }
 
 // Result is what became of a Fix.
@@ -55,6 +57,8 @@ type Description struct {
 	Text     string `json:"description"`
 	Diff     string `json:"diff,omitempty"`
 	Restarts string `json:"restarts,omitempty"` // a unit, a static pod or an add-on
+	// AlsoRestarts has the units that systemd restarts along with that one.
+	AlsoRestarts []string `json:"alsoRestarts,omitempty"`
 }
 
 // Outcome is what a fix or an undo did, also when it ends in an error.
@@ -66,6 +70,8 @@ type Outcome struct {
 	Fixes      []Fix         `json:"fixes"`
 	Steps      []Description `json:"steps"`
 	Notes      []string      `json:"notes,omitempty"`
+	// Unrelated names the root causes that are left, and have nothing to do with the selected fixes.
+	Unrelated []finding.Ref `json:"unrelated,omitempty"`
 
 	FollowUps []string          `json:"-"` // those of Notes that tell the user what to do next
 	Snapshot  *facts.Snapshot   `json:"-"` // the last one that was collected

@@ -73,10 +73,10 @@ type (
 	SetNameserver struct{}
 	// EnableUnit unmasks and enables a unit.
 	EnableUnit struct{ Unit facts.Unit }
-	// RestartUnit starts or restarts a unit.
-	RestartUnit struct{ Name string }
-	// MoveAside moves a file into kdoctor's own directory.
-	MoveAside struct{ Path string }
+	// RestartUnit starts or restarts a unit. Loads names a setting that was changed already, and is to take effect.
+	RestartUnit struct{ Name, Loads string }
+	// MoveAside moves a file into kdoctor's own directory. For a manifest, Successor is the one that stays.
+	MoveAside struct{ Path, Successor string }
 	// Allow lets traffic through the chain that blocks it.
 	Allow struct {
 		Chain            facts.Chain

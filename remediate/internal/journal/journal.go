@@ -3,7 +3,7 @@
 package journal
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,12 +19,17 @@ import (
 )
 
 // version rises when a stored field changes its meaning, or a kind of step is added.
-const version = 1
+const version = 2
 
 const (
 	runsDir  = "runs"
 	fileName = "journal.json"
+	// undoneName is an empty file that stands in for the status when a full disk has no room for the journal.
+	undoneName = "undone"
 )
+
+// ErrWrite is wrapped by the errors of Save.
+var ErrWrite = errors.New("writing the journal")
 
 // Service is something that a fix must leave working: one of the constants, or the name of a
 // control plane component.
@@ -40,6 +45,7 @@ const (
 // Run is the journal of one fix. It contains the original files, secrets included.
 type Run struct {
 	Version     int                       `json:"version"`
+	Checksum    string                    `json:"checksum,omitempty"` // version 1 has none
 	ID          string                    `json:"id"`
 	Started     time.Time                 `json:"started"`
 	Request     string                    `json:"request"`
@@ -112,14 +118,24 @@ func (r *Run) IsNamed(name string) bool {
 
 // Save replaces the journal on disk atomically.
 func (r *Run) Save() error {
-	data, err := json.MarshalIndent(r, "", "  ")
+	data, err := r.encode()
 	if err == nil {
-		err = writePrivate(filepath.Join(r.dir, fileName), append(data, '\n'))
+		err = writePrivate(filepath.Join(r.dir, fileName), data)
 	}
 	if err != nil {
-		return fmt.Errorf("writing the journal: %w", err)
+		return fmt.Errorf("%w: %w", ErrWrite, err)
 	}
 	return nil
+}
+
+// SaveReverted records that all of the run is reverted. That works on a full disk too.
+func (r *Run) SaveReverted(status fix.Status) error {
+	r.Status = status
+	err := r.Save()
+	if err != nil && status.Reverted() && os.WriteFile(filepath.Join(r.dir, undoneName), nil, 0o600) == nil {
+		return nil
+	}
+	return err
 }
 
 // Keep stores a copy of a file below the run's files/, where a person can find it.

@@ -26,7 +26,8 @@ func TestRunKilledBeforeItsJournalDoesNotBlockTheNext(t *testing.T) {
 func TestFieldsThatTheFirstReleaseLacksAreDerived(t *testing.T) {
 	const followUp = "Then, on each worker: sudo kdoctor fix --server https://192.0.2.1:6443"
 	state := fixtures.Root(t, map[string]string{
-		"/runs/0001-x/journal.json": `{"version":1,"request":"--taints --address 192.0.2.1","notes":["A note.","` + followUp + `"]}`,
+		"/runs/0001-x/journal.json": `{"version":1,"id":"0001-x","started":"2026-01-01T00:00:00Z","status":"unfinished",
+			"request":"--taints --address 192.0.2.1","fixes":null,"steps":null,"notes":["A note.","` + followUp + `"]}`,
 	})
 	run := List(state)[0]
 	if run.Address != "192.0.2.1" || !slices.Equal(run.FollowUps, []string{followUp}) {

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +10,6 @@ import (
 	"strings"
 
 	"kdoctor/internal/finding/fix"
-	"kdoctor/remediate/internal/step"
 )
 
 // DefaultDir returns the state directory of the current user.
@@ -50,21 +48,19 @@ func List(stateDir string) []*Run {
 }
 
 func load(path string) (*Run, error) {
-	run := &Run{}
 	data, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(data, run)
+	if err != nil {
+		return nil, err
 	}
-	// The version comes first, since a newer format may well not decode.
-	if run.Version > version {
-		return nil, fmt.Errorf("its journal is version %d, from a newer kdoctor", run.Version)
+	run, err := decode(data)
+	if errors.Is(err, errNewer) {
+		return nil, err
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	hasUnknownStep := slices.ContainsFunc(run.Steps, func(s *step.Step) bool { return s == nil || s.Change() == nil })
-	if run.Version < 1 || hasUnknownStep {
-		return nil, fmt.Errorf("%s is damaged: it is not a journal", path)
+	if _, err := os.Stat(filepath.Join(filepath.Dir(path), undoneName)); err == nil {
+		run.Status = fix.Undone
 	}
 	run.fillAddedFields()
 	return run, nil

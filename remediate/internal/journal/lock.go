@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
-
-	"kdoctor/remediate/internal/step"
 )
 
 const lockName = "lock"
@@ -25,8 +23,8 @@ func Lock(stateDir string) (unlock func(), err error) {
 		file.Close()
 		return nil, errors.New("another kdoctor fix or undo is running")
 	}
-	// A crash may have left copies of a CA's key.
-	stages, _ := filepath.Glob(filepath.Join(stateDir, runsDir, "*", step.StageDir))
+	// The first release let kubeadm work on a copy of a CA's key, which a crash may have left.
+	stages, _ := filepath.Glob(filepath.Join(stateDir, runsDir, "*", "stage"))
 	for _, stage := range stages {
 		_ = os.RemoveAll(stage)
 	}

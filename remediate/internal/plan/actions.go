@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
+	"kdoctor/internal/facts"
 	"kdoctor/internal/finding/remedy"
 )
 
@@ -42,7 +45,24 @@ func (p *planner) planAction(ctx context.Context, action remedy.Action) error {
 	if !p.Snapshot.Privileged {
 		return errors.New("it changes the machine: run kdoctor with sudo")
 	}
+	// A planner reads more of the snapshot than its check does, and a lost collector's zero values mean nothing.
+	if lost := UnreadOnNode(p.Snapshot); len(lost) > 0 {
+		return fmt.Errorf("the node was not read completely (%s); try again with a longer --timeout", strings.Join(lost, ", "))
+	}
 	return p.planNodeAction(ctx, action)
+}
+
+// UnreadOnNode names the lost collectors that a change of the node may rest on. The others wait for peers,
+// which may be silent because of the very fault that is to be fixed.
+func UnreadOnNode(snapshot *facts.Snapshot) []string {
+	elsewhere := []facts.Collector{facts.FromAPI, facts.FromServices, facts.FromRegistries, facts.FromJoin, facts.FromPeers}
+	var lost []string
+	for _, collector := range snapshot.LostCollectors() {
+		if !slices.Contains(elsewhere, collector) {
+			lost = append(lost, string(collector))
+		}
+	}
+	return lost
 }
 
 func (p *planner) planNodeAction(ctx context.Context, action remedy.Action) error {
@@ -64,9 +84,10 @@ func (p *planner) planNodeAction(ctx context.Context, action remedy.Action) erro
 		p.enableUnit(a.Unit)
 		return nil
 	case remedy.RestartUnit:
+		p.means(a.Loads)
 		return p.restartUnit(a.Name)
 	case remedy.MoveAside:
-		return p.moveAside(a.Path)
+		return p.moveAside(a)
 	case remedy.SetContainerd:
 		return p.setContainerd(a.Setting, a.Value)
 	case remedy.EnableCRI:

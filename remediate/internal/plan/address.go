@@ -149,7 +149,6 @@ func (p *planner) moveCertificates(move step.Move) error {
 		if err != nil {
 			return fmt.Errorf("%w. %s", err, manualMove)
 		}
-		issuance.Address = move.To.String()
 		issuance.Names = append(without(pair.Certificate.Names, dropped), move.To.String())
 		p.add(step.Editing, issuance)
 	}

@@ -49,17 +49,24 @@ func (p *planner) allowInFirewalld(a remedy.Allow) {
 func (p *planner) allowInUfw(a remedy.Allow) {
 	if a.Port > 0 {
 		p.add(step.Editing, &step.Command{
-			Do:   []string{"ufw", "allow", portAndProtocol(a)},
-			Undo: []string{"ufw", "delete", "allow", portAndProtocol(a)},
+			Do:    []string{"ufw", "allow", portAndProtocol(a)},
+			Undo:  []string{"ufw", "delete", "allow", portAndProtocol(a)},
+			Check: ufwHas("allow " + portAndProtocol(a)),
 		})
 		return
 	}
 	for _, direction := range []string{"from", "to"} {
 		p.add(step.Editing, &step.Command{
-			Do:   []string{"ufw", "route", "allow", direction, a.Source},
-			Undo: []string{"ufw", "route", "delete", "allow", direction, a.Source},
+			Do:    []string{"ufw", "route", "allow", direction, a.Source},
+			Undo:  []string{"ufw", "route", "delete", "allow", direction, a.Source},
+			Check: ufwHas("route allow " + direction + " " + a.Source),
 		})
 	}
+}
+
+// ufwHas returns a command that succeeds if ufw has a rule, with or without a comment. ufw has no query of its own.
+func ufwHas(rule string) []string {
+	return []string{"sh", "-c", `ufw show added | sed 's/ comment .*//' | grep -qxF "ufw $0"`, rule}
 }
 
 func (p *planner) allowInNft(a remedy.Allow) {

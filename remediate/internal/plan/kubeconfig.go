@@ -6,6 +6,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,6 +42,10 @@ func (p *planner) setServer(ctx context.Context, a remedy.SetServer) error {
 	if k.Cluster.Server == server {
 		return nil
 	}
+	if p.Request.Server == "" && replacesName(k.Cluster.Server, server) {
+		return fmt.Errorf("%s names the server %s, and an address would not follow that name. Make the name lead to "+
+			"the API server, or run: sudo kdoctor fix --server %s", k.Facts.Path, k.Cluster.Server, server)
+	}
 	if k.Facts.Server.Name == masterFlag {
 		p.note("--master overrides the kubeconfig. Remove it from extraArgs in the kubeadm-config ConfigMap too, " +
 			"if it is there.")
@@ -53,6 +59,20 @@ func (p *planner) setServer(ctx context.Context, a remedy.SetServer) error {
 		}
 	}
 	return p.pointAt(k.Facts.Path, client, server)
+}
+
+// replacesName reports whether a change of server gives up a host name, which may stand for a load balancer.
+func replacesName(from, to string) bool {
+	hostOf := func(server string) (host string, isAddress bool) {
+		parsed, err := url.Parse(kubeconfig.WithScheme(server))
+		if err != nil {
+			return "", false
+		}
+		return parsed.Hostname(), net.ParseIP(parsed.Hostname()) != nil
+	}
+	name, wasAddress := hostOf(from)
+	_, isAddress := hostOf(to)
+	return isAddress && !wasAddress && name != "" && name != "localhost"
 }
 
 // pointAt sets the server of a kubeconfig's current context, and restarts the file's client.
@@ -120,12 +140,18 @@ func refreshed(data []byte, admin kubeconfig.Kubeconfig) ([]byte, error) {
 		}
 	}
 
+	// A name of the user's own stays, as long as it is for the same cluster.
+	server := admin.Cluster.Server
 	encode := base64.StdEncoding.EncodeToString
+	sameCA := doc.Scalar(caPath...) == encode(admin.Cluster.CertificateAuthorityData)
+	if own := doc.Scalar(child(cluster, "server")...); sameCA && replacesName(own, server) {
+		server = own
+	}
 	fields := []struct {
 		path  []string
 		value string
 	}{
-		{child(cluster, "server"), admin.Cluster.Server},
+		{child(cluster, "server"), server},
 		{caPath, encode(admin.Cluster.CertificateAuthorityData)},
 		{certPath, encode(admin.User.ClientCertificateData)},
 		{child(user, "client-key-data"), encode(admin.User.ClientKeyData)},

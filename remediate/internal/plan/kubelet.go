@@ -43,6 +43,7 @@ func (p *planner) setKubeletKey(key []string, value string) error {
 
 // setKubeletFlag replaces the last of the existing flags, which is the one in effect, or adds one.
 func (p *planner) setKubeletFlag(existing facts.Settings, name, value string) error {
+	p.means(name)
 	word := "--" + name + "=" + value
 	if len(existing) == 0 {
 		return p.addKubeletFlag(word)
@@ -75,6 +76,7 @@ func (p *planner) addKubeletFlag(word string) error {
 }
 
 func (p *planner) removeKubeletFlag(flag facts.Setting) error {
+	p.means(flag.Name)
 	if strings.HasPrefix(flag.Source, "/usr/") || strings.HasPrefix(flag.Source, "/lib/") {
 		p.note("%s belongs to a package, which may overwrite it.", flag.Source)
 	}

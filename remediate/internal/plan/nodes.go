@@ -19,7 +19,7 @@ func (p *planner) allNodes(ctx context.Context) ([]corev1.Node, error) {
 	cluster := p.Snapshot.Cluster
 	access := cluster.Access.Value
 	admin := p.node.Kubeconfig(facts.Admin)
-	client, err := p.Client(ctx)
+	client, err := p.Target.Client(ctx)
 	switch {
 	case err == nil && cluster.Nodes.OK() && !access.KubeletCredentials:
 		return cluster.Nodes.Value, nil

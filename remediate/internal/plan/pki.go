@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,10 +9,6 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/remediate/internal/step"
 )
-
-// placeholderAddress is from a range for documentation. Without an address kubeadm looks for a
-// default route, which the node may lack.
-const placeholderAddress = "198.51.100.1"
 
 // issuanceOf returns the step that renews a certificate as it is, and what is known of that certificate.
 func (p *planner) issuanceOf(path string) (*step.Issuance, facts.KeyPair, error) {
@@ -26,21 +21,8 @@ func (p *planner) issuanceOf(path string) (*step.Issuance, facts.KeyPair, error)
 	if err := p.canIssue(pair); err != nil {
 		return nil, pair, err
 	}
-	issuance := &step.Issuance{
-		Name:     kubeadmName(pair),
-		CA:       pair.CAPath,
-		Cert:     pair.Path,
-		Key:      pair.Key.Path,
-		Node:     p.node.Name,
-		Address:  cmp.Or(p.node.Flag(facts.APIServer, "advertise-address"), placeholderAddress),
-		Services: p.node.Flag(facts.APIServer, "service-cluster-ip-range"),
-		Domain:   p.node.Kubelet.Settings.Value("clusterDomain"),
-	}
-	if issuance.Name == "" {
-		issuance.User = pair.Certificate.CommonName
-		issuance.Groups = pair.Certificate.Groups
-	}
-	return issuance, pair, nil
+	issuance, err := step.NewIssuance(p.FS, pair.CAPath, pair.Path, pair.Key.Path)
+	return issuance, pair, err
 }
 
 func (p *planner) canIssue(pair facts.KeyPair) error {
@@ -50,27 +32,8 @@ func (p *planner) canIssue(pair facts.KeyPair) error {
 			"have the certificate issued where it is", pair.Path)
 	case !pair.Chains.Value:
 		return fmt.Errorf("%s was not signed by %s, so kdoctor does not vouch for its names", pair.Path, pair.CAPath)
-	case p.node.Kubeadm.Path == "":
-		return errors.New("kubeadm is not installed")
 	}
 	return nil
-}
-
-// kubeadmName returns what kubeadm certs renew calls a certificate, or "" for that of a kubeconfig.
-// It goes by the flag that names the file, since the file itself may have any name.
-func kubeadmName(pair facts.KeyPair) string {
-	if strings.HasSuffix(pair.Path, "/healthcheck-client.crt") { // no flag names it
-		return "etcd-healthcheck-client"
-	}
-	byFlag := map[string]string{
-		"tls-cert-file":              "apiserver",
-		"kubelet-client-certificate": "apiserver-kubelet-client",
-		"etcd-certfile":              "apiserver-etcd-client",
-		"proxy-client-cert-file":     "front-proxy-client",
-		"cert-file":                  "etcd-server",
-		"peer-cert-file":             "etcd-peer",
-	}
-	return byFlag[pair.Source.Name]
 }
 
 func (p *planner) renew(path string) error {

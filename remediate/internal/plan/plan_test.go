@@ -70,3 +70,14 @@ func TestTheSysctlFileSortsLast(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostNameIsNotGivenUpForAnAddress(t *testing.T) {
+	for from, want := range map[string]bool{
+		"https://api.example:6443": true, "api.example": true,
+		"https://localhost:8080": false, "https://192.0.2.9:6443": false, "https://[2001:db8::1]:6443": false, "": false,
+	} {
+		if replacesName(from, "https://192.0.2.1:6443") != want || replacesName(from, "https://other.example") {
+			t.Errorf("from %q: want %v", from, want)
+		}
+	}
+}

@@ -33,7 +33,7 @@ func (p *planner) appendToObject(kind, name, list string, items any) {
 
 // restoreGrants adds what a component's default roles and bindings lack.
 func (p *planner) restoreGrants(ctx context.Context, component string) error {
-	client, err := p.Client(ctx)
+	client, err := p.Target.Client(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (p *planner) bindClusterAdmins(ctx context.Context) error {
 
 // bind makes the ClusterRoleBinding of that name give a role to a subject.
 func (p *planner) bind(ctx context.Context, name, role string, subject rbacv1.Subject) error {
-	client, err := p.Client(ctx)
+	client, err := p.Target.Client(ctx)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ func (p *planner) setContainerd(name string, value any) error {
 	if len(runtime.Config.Files) == 0 {
 		return errors.New("containerd's configuration was not read")
 	}
+	p.means(name)
 	file := containerd.FileFor(runtime, name)
 	err := p.files.Edit(file.Path, func(data []byte) ([]byte, error) {
 		return containerd.Set(data, runtime, file.Version, name, value)
@@ -27,6 +28,7 @@ func (p *planner) setContainerd(name string, value any) error {
 }
 
 func (p *planner) enableCRI() error {
+	p.means(facts.DisabledCRI)
 	for _, setting := range p.node.Runtime.Config.Settings {
 		if setting.Name != facts.DisabledCRI {
 			continue
@@ -50,6 +52,7 @@ func (p *planner) extendNoProxy(entries []string) error {
 	if strings.ContainsAny(list, "\"\\\n") {
 		return errors.New("NO_PROXY contains characters that kdoctor cannot write back")
 	}
+	p.means("NO_PROXY")
 	unit := runtime.Kind + ".service"
 	dropInDir := "/etc/systemd/system/" + unit + ".d/"
 	envFile := dropInDir + "kdoctor-no-proxy.env"

@@ -137,15 +137,3 @@ func (p *planner) addMount(component, path string) error {
 		return conf.AppendYAML(data, []string{"spec", "volumes"}, volume)
 	})
 }
-
-// moveAside moves any file into the journal. If it is the manifest in effect, its pod restarts.
-func (p *planner) moveAside(path string) error {
-	pod := ""
-	for _, manifest := range p.node.Manifests {
-		if manifest.Path == path && !manifest.Shadowed {
-			pod = manifest.Component
-			p.note("The kubelet then starts %s from the remaining file, which may hold edits that have never run.", pod)
-		}
-	}
-	return p.files.Replace(path, pod, nil)
-}

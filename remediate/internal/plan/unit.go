@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"kdoctor/internal/facts"
+	"kdoctor/remediate/internal/restart"
 	"kdoctor/remediate/internal/step"
 )
 
@@ -31,7 +32,11 @@ func (p *planner) restartUnit(name string) error {
 	if !unit.OK() {
 		return fmt.Errorf("%s cannot be restarted: %s", name, cmp.Or(unit.Error, "systemd did not answer"))
 	}
-	p.add(phase, &step.UnitRestart{Unit: name, WasStopped: unit.Value.Active == "inactive"})
+	p.add(phase, &step.UnitRestart{
+		Unit:       name,
+		WasStopped: unit.Value.Active == "inactive",
+		Validation: restart.Validation(p.node, name),
+	})
 	return nil
 }
 

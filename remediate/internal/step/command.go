@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,6 +30,20 @@ func CommandLine(argv []string) string {
 
 func (c *Command) describe() fix.Description {
 	return fix.Description{Text: "Run " + CommandLine(c.Do)}
+}
+
+func (c *Command) validate() error {
+	return errors.Join(
+		require("command", len(c.Do) > 0),
+		require("undo command", c.Undo == nil || len(c.Undo) > 0),
+		require("check command", c.Check == nil || len(c.Check) > 0),
+	)
+}
+
+func (c *Command) check(t *Target) error { return t.hasProgram(c.Do[0]) }
+
+func (c *Command) narrow(ctx context.Context, t *Target) (bool, error) {
+	return c.Check == nil || !c.inEffect(ctx, t), nil
 }
 
 func (c *Command) inEffect(ctx context.Context, t *Target) bool {
@@ -73,6 +88,16 @@ func (r *NftRule) insertCommand() []string {
 
 func (r *NftRule) describe() fix.Description {
 	return fix.Description{Text: "Run " + CommandLine(r.insertCommand())}
+}
+
+func (r *NftRule) validate() error {
+	return errors.Join(require("chain", len(r.Chain) == 3), require("rule", r.Rule != ""))
+}
+
+func (r *NftRule) check(t *Target) error { return t.hasProgram("nft") }
+
+func (r *NftRule) narrow(ctx context.Context, t *Target) (bool, error) {
+	return r.handle(ctx, t) == "", nil
 }
 
 // handle returns the rule's handle, or "" if it is not in the chain.

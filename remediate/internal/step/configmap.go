@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,13 +19,14 @@ import (
 // ConfigMapEdit moves the server in one of kubeadm's ConfigMaps, or records SANs there. It may be
 // planned while the API server is down, so Before and After are known only once it is applied.
 type ConfigMapEdit struct {
-	Namespace string   `json:"namespace"`
-	Name      string   `json:"name"`
-	Key       string   `json:"key"`
-	Move      *Move    `json:"move,omitempty"`
-	AddSANs   []string `json:"addSANs,omitempty"`
-	Before    string   `json:"before,omitempty"`
-	After     string   `json:"after,omitempty"`
+	unconditional          // apply records what it changes
+	Namespace     string   `json:"namespace"`
+	Name          string   `json:"name"`
+	Key           string   `json:"key"`
+	Move          *Move    `json:"move,omitempty"`
+	AddSANs       []string `json:"addSANs,omitempty"`
+	Before        string   `json:"before,omitempty"`
+	After         string   `json:"after,omitempty"`
 }
 
 func (e *ConfigMapEdit) describe() fix.Description {
@@ -33,6 +35,15 @@ func (e *ConfigMapEdit) describe() fix.Description {
 		change = fmt.Sprintf("make the server %s, if it is %s", e.Move.To, e.Move.From)
 	}
 	return fix.Description{Text: fmt.Sprintf("ConfigMap %s/%s: %s", e.Namespace, e.Name, change)}
+}
+
+func (e *ConfigMapEdit) validate() error {
+	moves := e.Move != nil && e.Move.validate() == nil
+	return errors.Join(
+		require("ConfigMap", e.Namespace != "" && e.Name != "" && e.Key != ""),
+		require("change", moves != (len(e.AddSANs) > 0)),
+		require("text", (e.Before == "") == (e.After == "")),
+	)
 }
 
 func (e *ConfigMapEdit) apply(ctx context.Context, t *Target) error {
@@ -105,13 +116,21 @@ func (e *ConfigMapEdit) editSANs(data []byte, revert bool) ([]byte, error) {
 	}
 	names, _ := apiServer["certSANs"].([]any)
 	for _, name := range e.AddSANs {
-		if revert {
+		if revert && !e.hadSAN(name) {
 			names = slices.DeleteFunc(names, func(other any) bool { return other == name })
-		} else if !slices.Contains(names, any(name)) {
+		}
+		if !revert && !slices.Contains(names, any(name)) {
 			names = append(names, name)
 		}
 	}
 	apiServer["certSANs"] = names
 	config["apiServer"] = apiServer
 	return yaml.Marshal(config)
+}
+
+// hadSAN reports whether someone else had recorded a name before this step did.
+func (e *ConfigMapEdit) hadSAN(name string) bool {
+	var before struct{ APIServer struct{ CertSANs []string } }
+	_ = yaml.Unmarshal([]byte(e.Before), &before) // it parsed when the step was applied
+	return slices.Contains(before.APIServer.CertSANs, name)
 }

@@ -34,8 +34,16 @@ func NewDraft(root string) Draft {
 // Clone returns a copy that later edits do not affect.
 func (d Draft) Clone() Draft { return Draft{files: d.files, edits: maps.Clone(d.edits)} }
 
-// Equal reports whether two drafts have the same edits.
-func (d Draft) Equal(other Draft) bool { return reflect.DeepEqual(d.edits, other.edits) }
+// EditedSince returns the resolved paths whose edits differ from those in an earlier clone.
+func (d Draft) EditedSince(earlier Draft) []string {
+	var paths []string
+	for _, edit := range d.Changes() {
+		if !reflect.DeepEqual(*edit, earlier.edits[edit.Path]) {
+			paths = append(paths, edit.Path)
+		}
+	}
+	return paths
+}
 
 // Changes returns the edits that make a difference, sorted by path.
 func (d Draft) Changes() []*FileEdit {
@@ -79,11 +87,11 @@ func (d Draft) EditAs(path, pod string, ifNew safefile.Content, transform Transf
 
 // Replace puts other content at a path, or nothing if it is nil. It acts on a symlink itself.
 func (d Draft) Replace(path, pod string, content *safefile.Content) error {
-	dir, err := d.files.Resolve(filepath.Dir(path))
+	resolved, err := d.resolveDir(path)
 	if err != nil {
 		return err
 	}
-	edit, err := d.open(filepath.Join(dir, filepath.Base(path)))
+	edit, err := d.open(resolved)
 	if err != nil {
 		return err
 	}
@@ -91,6 +99,24 @@ func (d Draft) Replace(path, pod string, content *safefile.Content) error {
 	edit.Pod = pod
 	d.edits[edit.Path] = edit
 	return nil
+}
+
+// Uncover notes, for a manifest that the draft removes, what the pod runs now and what takes over.
+func (d Draft) Uncover(removed string, running, next []byte) error {
+	resolved, err := d.resolveDir(removed)
+	if err != nil {
+		return err
+	}
+	edit := d.edits[resolved]
+	edit.Uncovers = diff(removed, string(running), string(next))
+	d.edits[resolved] = edit
+	return nil
+}
+
+// resolveDir leaves a symlink at the end of the path as it is.
+func (d Draft) resolveDir(path string) (string, error) {
+	dir, err := d.files.Resolve(filepath.Dir(path))
+	return filepath.Join(dir, filepath.Base(path)), err
 }
 
 // open returns the pending edit of a resolved path, or starts one.

@@ -25,12 +25,13 @@ type Env interface {
 	Etcd(context.Context) Etcd
 }
 
-// Systemd is the part of go-systemd's connection that steps use.
+// Systemd is the part of go-systemd's connection that fixes use.
 type Systemd interface {
 	EnableUnitFilesContext(ctx context.Context, units []string, runtime, force bool) (bool, []dbus.EnableUnitFileChange, error)
 	DisableUnitFilesContext(ctx context.Context, units []string, runtime bool) ([]dbus.DisableUnitFileChange, error)
 	MaskUnitFilesContext(ctx context.Context, units []string, runtime, force bool) ([]dbus.MaskUnitFileChange, error)
 	UnmaskUnitFilesContext(ctx context.Context, units []string, runtime bool) ([]dbus.UnmaskUnitFileChange, error)
+	GetUnitPropertiesContext(ctx context.Context, unit string) (map[string]any, error)
 	ReloadContext(ctx context.Context) error
 	ResetFailedUnitContext(ctx context.Context, unit string) error
 	RestartUnitContext(ctx context.Context, unit, mode string, result chan<- string) (int, error)
@@ -38,8 +39,9 @@ type Systemd interface {
 	Close()
 }
 
-// Runtime is the part of CRI that steps use.
+// Runtime is the part of CRI that fixes use.
 type Runtime interface {
+	Status(context.Context, *runtimeapi.StatusRequest, ...grpc.CallOption) (*runtimeapi.StatusResponse, error)
 	ListContainers(context.Context, *runtimeapi.ListContainersRequest, ...grpc.CallOption) (*runtimeapi.ListContainersResponse, error)
 	StopContainer(context.Context, *runtimeapi.StopContainerRequest, ...grpc.CallOption) (*runtimeapi.StopContainerResponse, error)
 	Close() error

@@ -22,12 +22,15 @@ const (
 // EtcdBackup keeps a consistent copy of etcd's data beside the journal. Undo never restores it:
 // that would lose what has been written since.
 type EtcdBackup struct {
+	unconditional
 	DataDir string `json:"dataDir"`
 }
 
 func (b *EtcdBackup) describe() fix.Description {
 	return fix.Description{Text: "Keep a copy of etcd's data beside the journal"}
 }
+
+func (b *EtcdBackup) validate() error { return requirePath("data directory", b.DataDir) }
 
 func (b *EtcdBackup) apply(ctx context.Context, t *Target) error {
 	client := t.Env.Etcd(ctx)
@@ -101,6 +104,7 @@ func StoredEtcdMembers(fs rootfs.FS, dataDir string) (int, error) {
 
 // EtcdPeer changes the peer URL under which the only member lists itself.
 type EtcdPeer struct {
+	unconditional
 	Move
 }
 

@@ -26,12 +26,34 @@ type FileEdit struct {
 	After   *safefile.Content `json:"after"`  // nil if the file is removed
 	NewDirs []string          `json:"newDirs,omitempty"`
 	Pod     string            `json:"pod,omitempty"` // the static pod that the kubelet restarts for it
+	// Uncovers is the masked difference between a manifest that is removed and the one that takes over.
+	Uncovers string `json:"uncovers,omitempty"`
+}
+
+func (e *FileEdit) validate() error {
+	if e == nil {
+		return require("edit", false)
+	}
+	return errors.Join(requirePath("path", e.Path), require("content", !safefile.Same(e.Before, e.After)))
+}
+
+func (e *FileEdit) check(t *Target) error { return t.files().CanWrite(e.Path, e.After) }
+
+func (e *FileEdit) narrow(_ context.Context, t *Target) (bool, error) {
+	current, err := t.files().Read(e.Path)
+	return !safefile.Same(current, e.After), err
+}
+
+// Reverted reports whether the file is as it was before the edit.
+func (e *FileEdit) Reverted(t *Target) bool {
+	current, err := t.files().Read(e.Path)
+	return err == nil && safefile.Same(current, e.Before)
 }
 
 func (e *FileEdit) describe() fix.Description {
 	switch {
 	case e.After == nil:
-		return fix.Description{Text: "Move " + e.Path + " into kdoctor's journal", Restarts: e.Pod}
+		return fix.Description{Text: "Move " + e.Path + " into kdoctor's journal", Diff: e.Uncovers, Restarts: e.Pod}
 	case e.After.Link != "":
 		return fix.Description{Text: "Link " + e.Path + " to " + e.After.Link}
 	case e.Before == nil:
@@ -80,12 +102,8 @@ func (t *Target) Conflicts(steps []*Step) error {
 	var errs []error
 	seen := map[string]bool{}
 	for _, s := range steps {
-		edits := []*FileEdit{s.File}
-		if s.Issue != nil {
-			edits = s.Issue.Edits
-		}
-		for _, edit := range edits {
-			if edit == nil || seen[edit.Path] {
+		for _, edit := range s.Edits() {
+			if seen[edit.Path] {
 				continue
 			}
 			seen[edit.Path] = true

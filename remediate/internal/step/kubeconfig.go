@@ -3,14 +3,12 @@ package step
 import (
 	"cmp"
 	"encoding/base64"
-	"errors"
+	"encoding/pem"
 	"fmt"
 	"slices"
-	"strings"
-
-	"k8s.io/client-go/tools/clientcmd"
 
 	"kdoctor/internal/conf"
+	"kdoctor/remediate/internal/reissue"
 )
 
 // KubeconfigEntry returns the YAML path of the "cluster" or the "user" that a context names. An
@@ -23,25 +21,33 @@ func KubeconfigEntry(doc conf.YAML, context, kind string) []string {
 }
 
 // withCredentials replaces the pair in a PEM file, or in a kubeconfig's current context.
-func withCredentials(data []byte, pair keyPair) ([]byte, error) {
-	if strings.HasPrefix(strings.TrimSpace(string(data)), "-----") {
-		return slices.Concat(pair.cert, pair.key), nil
+func withCredentials(data []byte, pair reissue.Pair) ([]byte, error) {
+	if isPEM(data) {
+		return slices.Concat(pair.Cert, pair.Key), nil
 	}
 	encode := base64.StdEncoding.EncodeToString
 	user := KubeconfigEntry(conf.ParseYAML(data), "", "user")
-	data, err := conf.SetYAML(data, slices.Concat(user, []string{"client-certificate-data"}), encode(pair.cert))
+	data, err := conf.SetYAML(data, slices.Concat(user, []string{"client-certificate-data"}), encode(pair.Cert))
 	if err != nil {
 		return nil, fmt.Errorf("its certificate %w", err)
 	}
-	return conf.SetYAML(data, slices.Concat(user, []string{"client-key-data"}), encode(pair.key))
+	return conf.SetYAML(data, slices.Concat(user, []string{"client-key-data"}), encode(pair.Key))
 }
 
-// credentialsIn returns the pair of the only user in a kubeconfig that kubeadm printed.
-func credentialsIn(kubeconfig []byte) (keyPair, error) {
-	if config, err := clientcmd.Load(kubeconfig); err == nil {
-		for _, user := range config.AuthInfos {
-			return keyPair{cert: user.ClientCertificateData, key: user.ClientKeyData}, nil
-		}
+// certificateIn returns the PEM of a PEM file, or of the client certificate of a kubeconfig's current context.
+func certificateIn(data []byte) []byte {
+	if isPEM(data) {
+		return data
 	}
-	return keyPair{}, errors.New("kubeadm printed no kubeconfig")
+	doc := conf.ParseYAML(data)
+	user := KubeconfigEntry(doc, "", "user")
+	encoded := doc.Scalar(slices.Concat(user, []string{"client-certificate-data"})...)
+	cert, _ := base64.StdEncoding.DecodeString(encoded) // the caller finds no certificate in it
+	return cert
+}
+
+// isPEM allows for the description that openssl x509 -text puts before the first block.
+func isPEM(data []byte) bool {
+	block, _ := pem.Decode(data)
+	return block != nil
 }

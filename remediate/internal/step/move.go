@@ -16,6 +16,8 @@ type Move struct {
 	To   netip.Addr `json:"to"`
 }
 
+func (m Move) validate() error { return require("address", m.From.IsValid() && m.To.IsValid()) }
+
 func (m Move) reversed() Move { return Move{From: m.To, To: m.From} }
 
 // InValue takes an address, host:port or a URL, or a list of those, each with or without "name=".

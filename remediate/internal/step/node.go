@@ -2,11 +2,14 @@ package step
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/finding/fix"
@@ -37,6 +40,40 @@ func (e *NodeEdit) describe() fix.Description {
 		parts = append(parts, "remove the label "+key)
 	}
 	return fix.Description{Text: "Node " + e.Name + ": " + strings.Join(parts, ", ")}
+}
+
+func (e *NodeEdit) validate() error {
+	return errors.Join(require("node", e.Name != ""), require("change", !e.Empty()))
+}
+
+// Empty reports whether the edit changes nothing.
+func (e *NodeEdit) Empty() bool {
+	return len(e.Remove) == 0 && len(e.Add) == 0 && !e.Uncordon && len(e.Unlabel) == 0
+}
+
+func (e *NodeEdit) check(*Target) error { return nil }
+
+func (e *NodeEdit) narrow(ctx context.Context, t *Target) (bool, error) {
+	client, err := t.Client(ctx)
+	if err != nil {
+		return false, err
+	}
+	var node corev1.Node
+	if err := client.Get(ctx, apiserver.Nodes().Named(e.Name), &node); err != nil {
+		return false, err
+	}
+	left := *e
+	alreadyGone := withoutTaints(e.Remove, node.Spec.Taints)
+	left.Remove = withoutTaints(e.Remove, alreadyGone)
+	left.Add = withoutTaints(e.Add, node.Spec.Taints)
+	left.Uncordon = e.Uncordon && node.Spec.Unschedulable
+	left.Unlabel = maps.Clone(e.Unlabel)
+	maps.DeleteFunc(left.Unlabel, func(key, _ string) bool { return !metav1.HasLabel(node.ObjectMeta, key) })
+	if left.Empty() {
+		return false, nil
+	}
+	*e = left
+	return true, nil
 }
 
 func (e *NodeEdit) apply(ctx context.Context, t *Target) error { return e.send(ctx, t, false) }

@@ -20,6 +20,7 @@ const stopGraceSeconds = 10
 
 // PodRestart stops a static pod's container, so that the kubelet starts a new one.
 type PodRestart struct {
+	unconditional
 	Component string `json:"component"`
 	Namespace string `json:"namespace"`
 	Pod       string `json:"pod"`
@@ -28,6 +29,11 @@ type PodRestart struct {
 
 func (r *PodRestart) describe() fix.Description {
 	return fix.Description{Text: "Restart the container of " + r.Component + " through CRI", Restarts: r.Component}
+}
+
+// validate insists on the pod, since an empty label would select other containers.
+func (r *PodRestart) validate() error {
+	return errors.Join(require("pod", r.Pod != "" && r.Namespace != ""), require("socket", r.Socket != ""))
 }
 
 func (r *PodRestart) apply(ctx context.Context, t *Target) error {
@@ -74,6 +80,7 @@ func (r *PodRestart) stopContainers(ctx context.Context, t *Target) []error {
 // PodRecreation deletes an add-on's pods, so that their controller creates new ones. It names a
 // label, since the pods cannot be listed while the API server is down.
 type PodRecreation struct {
+	unconditional
 	App string `json:"app"`
 }
 
@@ -83,6 +90,8 @@ func (r *PodRecreation) describe() fix.Description {
 		Restarts: r.App,
 	}
 }
+
+func (r *PodRecreation) validate() error { return require("app", r.App != "") }
 
 func (r *PodRecreation) selector() apiserver.Selector {
 	if r.App == "flannel" {

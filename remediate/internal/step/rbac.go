@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -48,6 +49,40 @@ func (e *ObjectEdit) describe() fix.Description {
 	return fix.Description{Text: verb + e.Kind + " " + e.Name, Diff: diff(e.Kind+"/"+e.Name, "", string(text))}
 }
 
+func (e *ObjectEdit) validate() error {
+	creates := len(e.Create) > 0
+	appends := e.List != "" && len(e.Items) > 0
+	return errors.Join(
+		require("kind", e.Kind == ClusterRole || e.Kind == ClusterRoleBinding),
+		require("name", e.Name != ""),
+		require("change", creates != appends),
+	)
+}
+
+func (e *ObjectEdit) check(*Target) error { return nil }
+
+func (e *ObjectEdit) narrow(ctx context.Context, t *Target) (bool, error) {
+	client, err := t.Client(ctx)
+	if err != nil {
+		return false, err
+	}
+	var current unstructured.Unstructured
+	err = client.Get(ctx, e.collection().Named(e.Name), &current)
+	if e.Create != nil && apierrors.IsNotFound(err) {
+		return true, nil
+	}
+	if e.Create != nil || err != nil {
+		return false, err
+	}
+	present, _ := current.Object[e.List].([]any)
+	missing := withoutItems(e.Items, present)
+	if len(missing) == 0 {
+		return false, nil
+	}
+	e.Items = missing
+	return true, nil
+}
+
 func (e *ObjectEdit) apply(ctx context.Context, t *Target) error {
 	if e.Create == nil {
 		return e.setItems(ctx, t, e.Items)
@@ -90,9 +125,12 @@ func (e *ObjectEdit) undo(ctx context.Context, t *Target) error {
 func (e *ObjectEdit) setItems(ctx context.Context, t *Target, appended []any) error {
 	return patch(ctx, t, e.collection().Named(e.Name), func(object *unstructured.Unstructured) (map[string]any, error) {
 		items, _ := object.Object[e.List].([]any)
-		items = slices.DeleteFunc(items, func(item any) bool {
-			return slices.ContainsFunc(e.Items, func(own any) bool { return reflect.DeepEqual(own, item) })
-		})
-		return map[string]any{e.List: append(items, appended...)}, nil
+		return map[string]any{e.List: append(withoutItems(items, e.Items), appended...)}, nil
+	})
+}
+
+func withoutItems(items, unwanted []any) []any {
+	return slices.DeleteFunc(slices.Clone(items), func(item any) bool {
+		return slices.ContainsFunc(unwanted, func(other any) bool { return reflect.DeepEqual(other, item) })
 	})
 }

@@ -6,6 +6,7 @@ package step
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"kdoctor/internal/finding/fix"
 )
@@ -14,6 +15,12 @@ import (
 // how far one got.
 type Change interface {
 	describe() fix.Description
+	// validate finds what a damaged journal has left out.
+	validate() error
+	// check finds, without changing anything, why apply would fail.
+	check(*Target) error
+	// narrow drops the parts that are in effect already, so that undo leaves them. It reports whether any is left.
+	narrow(context.Context, *Target) (bool, error)
 	apply(context.Context, *Target) error
 	undo(context.Context, *Target) error
 }
@@ -44,16 +51,21 @@ type State string
 
 // The states. Begun is written to the journal before the step acts.
 const (
-	Planned State = ""
-	Begun   State = "begun"
-	Applied State = "applied"
-	Undone  State = "undone"
+	Planned  State = ""
+	Begun    State = "begun"
+	Applied  State = "applied"
+	Undone   State = "undone"
+	Unneeded State = "unneeded" // it was in effect already, and is not this run's to undo
 )
+
+// Finished reports whether there is nothing left to apply.
+func (s State) Finished() bool { return s == Applied || s == Unneeded }
 
 // Step is a Change as the journal stores it. Exactly one of its pointers is set.
 type Step struct {
 	Phase Phase `json:"phase"`
 	State State `json:"state,omitempty"`
+	Fixes []int `json:"fixes,omitempty"` // the indexes of the fixes that need it; version 1 has none
 
 	File        *FileEdit      `json:"file,omitempty"`
 	Sysctl      *SysctlWrite   `json:"sysctl,omitempty"`
@@ -140,6 +152,30 @@ func (s *Step) Change() Change {
 		return s.EtcdBackup
 	case s.EtcdPeer != nil:
 		return s.EtcdPeer
+	}
+	return nil
+}
+
+// AddFixes notes fixes that need the step.
+func (s *Step) AddFixes(indexes ...int) {
+	s.Fixes = slices.Concat(s.Fixes, indexes)
+	slices.Sort(s.Fixes)
+	s.Fixes = slices.Compact(s.Fixes)
+}
+
+// Check returns the reason why Apply would fail, as far as that can be told without trying.
+func (s *Step) Check(t *Target) error { return s.Change().check(t) }
+
+// Narrow must come before the first Apply. It reports whether anything is left to change.
+func (s *Step) Narrow(ctx context.Context, t *Target) (bool, error) { return s.Change().narrow(ctx, t) }
+
+// Edits returns the step's changes to files. Those of a certificate are known only once it is issued.
+func (s *Step) Edits() []*FileEdit {
+	switch {
+	case s.File != nil:
+		return []*FileEdit{s.File}
+	case s.Issue != nil:
+		return s.Issue.Edits
 	}
 	return nil
 }

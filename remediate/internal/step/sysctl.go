@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"kdoctor/internal/finding/fix"
 	"kdoctor/internal/sys/proc"
 )
@@ -20,6 +22,23 @@ type SysctlWrite struct {
 
 func (w *SysctlWrite) describe() fix.Description {
 	return fix.Description{Text: fmt.Sprintf("Set %s = %s now", w.Key, w.After)}
+}
+
+func (w *SysctlWrite) validate() error {
+	return errors.Join(require("key", w.Key != ""), require("value", w.After != ""))
+}
+
+func (w *SysctlWrite) check(t *Target) error {
+	path := proc.SysctlPath(w.Key)
+	err := unix.Access(t.Root+path, unix.W_OK)
+	if err == nil || errors.Is(err, fs.ErrNotExist) { // an earlier step may load the key's module
+		return nil
+	}
+	return fmt.Errorf("%s cannot be written: %w", path, err)
+}
+
+func (w *SysctlWrite) narrow(_ context.Context, t *Target) (bool, error) {
+	return t.fs().Text(proc.SysctlPath(w.Key)) != w.After, nil
 }
 
 func (w *SysctlWrite) apply(_ context.Context, t *Target) error { return w.write(t, w.After) }

@@ -51,6 +51,13 @@ func (t *Target) files() safefile.FS { return safefile.FS{Root: t.Root} }
 
 func (t *Target) fs() rootfs.FS { return rootfs.FS{Root: t.Root} }
 
+func (t *Target) hasProgram(name string) error {
+	if t.fs().Which(name) == "" {
+		return fmt.Errorf("%s is not installed", name)
+	}
+	return nil
+}
+
 // Client returns a read-only client. It connects at the first call, since earlier steps may be
 // what brings the API server back.
 func (t *Target) Client(ctx context.Context) (*apiserver.Client, error) {

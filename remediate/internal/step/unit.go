@@ -12,6 +12,9 @@ import (
 // ErrUnitFailed is wrapped by the error of a restart that systemd carried out, and that failed.
 var ErrUnitFailed = errors.New("did not start")
 
+// ErrRejected is wrapped by the error of a restart that was not made, since the unit's program rejects its files.
+var ErrRejected = errors.New("rejects its new configuration")
+
 func withSystemd(ctx context.Context, t *Target, do func(Systemd) error) error {
 	conn, err := t.Env.Systemd(ctx)
 	if err != nil {
@@ -23,8 +26,13 @@ func withSystemd(ctx context.Context, t *Target, do func(Systemd) error) error {
 
 // UnitEnabling makes a unit start at boot.
 type UnitEnabling struct {
+	unconditional
 	Unit   string `json:"unit"`
 	Before string `json:"before"` // as systemctl is-enabled prints it
+}
+
+func (e *UnitEnabling) validate() error {
+	return errors.Join(require("unit", e.Unit != ""), require("earlier state", e.Before != ""))
 }
 
 func (e *UnitEnabling) wasMasked() bool { return strings.HasPrefix(e.Before, "masked") }
@@ -66,18 +74,34 @@ func (e *UnitEnabling) undo(ctx context.Context, t *Target) error {
 
 // UnitRestart starts or restarts a unit. If the unit was stopped before, undo stops it.
 type UnitRestart struct {
-	Unit       string `json:"unit"`
-	WasStopped bool   `json:"wasStopped,omitempty"`
+	unconditional
+	Unit       string   `json:"unit"`
+	WasStopped bool     `json:"wasStopped,omitempty"`
+	With       []string `json:"with,omitempty"`       // the units that systemd restarts with it
+	Validation []string `json:"validation,omitempty"` // a command that fails if the unit would not load its files
 }
+
+func (r *UnitRestart) validate() error { return require("unit", r.Unit != "") }
 
 func (r *UnitRestart) describe() fix.Description {
 	if r.WasStopped {
 		return fix.Description{Text: "Start " + r.Unit}
 	}
-	return fix.Description{Text: "Restart " + r.Unit, Restarts: r.Unit}
+	text := "Restart " + r.Unit
+	if len(r.With) > 0 {
+		text += "; systemd restarts " + strings.Join(r.With, ", ") + " with it"
+	}
+	return fix.Description{Text: text, Restarts: r.Unit, AlsoRestarts: r.With}
 }
 
-func (r *UnitRestart) apply(ctx context.Context, t *Target) error { return r.runJob(ctx, t, false) }
+func (r *UnitRestart) apply(ctx context.Context, t *Target) error {
+	if len(r.Validation) > 0 {
+		if _, err := t.Run(ctx, r.Validation...); err != nil {
+			return fmt.Errorf("%s %w: %w", r.Unit, ErrRejected, err)
+		}
+	}
+	return r.runJob(ctx, t, false)
+}
 
 func (r *UnitRestart) undo(ctx context.Context, t *Target) error {
 	err := r.runJob(ctx, t, r.WasStopped)

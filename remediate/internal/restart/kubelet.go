@@ -1,0 +1,42 @@
+package restart
+
+import (
+	"context"
+	"time"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+// bootstrapTime is how long after its start a joining kubelet writes kubelet.conf itself.
+const bootstrapTime = 30 * time.Second
+
+func (g Guard) checkKubelet(ctx context.Context) error {
+	kubelet := g.node().Kubelet
+	unit := kubelet.Unit.Value
+	if !g.kubeletWorks() {
+		return g.checkPendingManifests(kubeletUnit)
+	}
+	if err := g.wouldStart(kubeletUnit, stopKubelet, finding.Any(checkid.KubeletUnit)); err != nil {
+		return err
+	}
+
+	files := kubelet.ConfigFiles
+	if dir := kubelet.Settings.Value("config-dir"); dir != "" { // its time shows a drop-in that was removed
+		files = append([]facts.File{g.fs().Stat(dir)}, files...)
+	}
+	if k := g.node().Kubeconfig(facts.KubeletName); k != nil && !g.isProven(k.Path) {
+		if changedSince(k.File, unit.Started.Add(bootstrapTime)) {
+			files = append([]facts.File{k.File}, files...)
+		}
+	}
+	changes := g.changesOfService(ctx, unit, kubelet.Program.Path)
+	return unseen(kubeletUnit, append(changes, g.changedFiles(unit.Started, files...)...))
+}
+
+// kubeletWorks is false in a crash loop, where the kubelet has just read all its files.
+func (g Guard) kubeletWorks() bool {
+	kubelet := g.node().Kubelet
+	return g.node().Initialized() && kubelet.Unit.Value.Running() && !kubelet.Health.Failed()
+}

@@ -1,0 +1,89 @@
+package restart
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
+)
+
+// checkPod lets a static pod that does not work restart into anything: it has nothing to lose.
+func (g Guard) checkPod(name string) error {
+	component := g.node().Component(name)
+	container := g.node().Container(name)
+	if container == nil || !container.Running || component.Health.Failed() || g.isStuck(name) {
+		return nil
+	}
+	if err := g.wouldStart(name, stopPod(*component), finding.About(name, checkid.ComponentRunning)); err != nil {
+		return err
+	}
+	var files []facts.File
+	for _, path := range g.node().Manifest(name).Paths {
+		files = append(files, path.Host)
+	}
+	if k := g.node().Kubeconfig(name); k != nil {
+		files = append(files, k.File)
+	}
+	files = slices.DeleteFunc(files, func(file facts.File) bool { return !file.Mode.IsRegular() || g.isProven(file.Path) })
+	changes := g.changedFiles(container.Started, files...)
+	slices.Sort(changes) // several flags may name one file
+	return unseen(name, slices.Compact(changes))
+}
+
+// isStuck reports whether a component passes its health check, but fails for want of its newer files.
+func (g Guard) isStuck(name string) bool {
+	return slices.ContainsFunc(g.Diagnose(g.Snapshot), func(f finding.Finding) bool {
+		return f.ID == checkid.ComponentStale && f.Subject == name && f.Status == finding.Fail
+	})
+}
+
+// isProven reports whether a kubeconfig or a certificate is known to work, or is one that the plan makes work.
+func (g Guard) isProven(path string) bool {
+	if g.editOf(path) != nil {
+		return true
+	}
+	for _, k := range g.node().Kubeconfigs {
+		if k.Path == path {
+			return k.Probe.OK()
+		}
+	}
+	return slices.ContainsFunc(g.node().PKI, func(pair facts.KeyPair) bool {
+		cert := pair.Certificate
+		inDate := g.Snapshot.Taken.After(cert.NotBefore) && g.Snapshot.Taken.Before(cert.NotAfter)
+		fits := pair.KeyMatches.Value && pair.Chains.Value && !cert.IsCA
+		return (pair.Path == path || pair.Key.Path == path) && inDate && fits
+	})
+}
+
+// checkPendingManifests is for starting the kubelet or the runtime. The control plane outlives both, and the
+// kubelet then acts at once on what happened to the manifests meanwhile.
+func (g Guard) checkPendingManifests(unit string) error {
+	var changes []string
+	for _, name := range facts.ControlPlane() {
+		manifest := g.node().Manifest(name)
+		process, found := g.findProcess(name)
+		if manifest == nil || !found || g.isOwn(manifest.Path) {
+			continue
+		}
+		if name == facts.EtcdServer && g.servesOtherData(process, manifest) {
+			changes = append(changes, fmt.Sprintf("%s moves etcd to the data in %s", manifest.Path, facts.EtcdDataDir(g.node())))
+		} else if g.differsFromManifest(process, manifest) {
+			changes = append(changes, fmt.Sprintf("%s changed after %s started", manifest.Path, name))
+		}
+	}
+	return unseen(unit, changes)
+}
+
+// servesOtherData compares the directory that etcd has mounted with the one that its manifest names.
+func (g Guard) servesOtherData(etcd process, manifest *facts.Manifest) bool {
+	inside := etcd.flag("data-dir")
+	served, err := os.Stat(fmt.Sprintf("%s/proc/%d/root%s", g.Target.Root, etcd.pid, inside))
+	if err != nil || inside == "" {
+		return false
+	}
+	next, err := os.Stat(g.Target.Root + facts.EtcdDataDir(g.node()))
+	return manifest.OK() && (err != nil || !os.SameFile(served, next))
+}
