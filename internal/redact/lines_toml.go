@@ -52,7 +52,7 @@ func isTOMLKey(following []string) bool {
 		if token == "=" {
 			return true
 		}
-		if token[0] == '#' || (len(token) == 1 && strings.Contains("\n,[]{}", token)) {
+		if token[0] == '#' || (len(token) == 1 && strings.ContainsAny(token, "\n,[]{}")) {
 			break
 		}
 	}

@@ -95,18 +95,24 @@ func TestNamesInKeysAndObjectsAreReplacedAlike(t *testing.T) {
 	}
 }
 
+// randomNetworks returns CIDRs that often contain one another.
+func randomNetworks(random *rand.Rand) []string {
+	texts := []string{defaultServiceCIDR.String()}
+	for range 30 {
+		raw := [][]byte{{10, 96, 0, 1}, {172, 16, 0, 0}, {8, 8, 8, 8}, {0x2a, 1, 15: 1}, {0xfd, 15: 0}}[random.IntN(5)]
+		raw[1+random.IntN(len(raw)-1)] ^= byte(random.Uint32())
+		addr, _ := netip.AddrFromSlice(raw)
+		shortest := 4 + len(raw) + len(raw)/8
+		network := netip.PrefixFrom(addr, shortest+random.IntN(addr.BitLen()-shortest+1))
+		texts = append(texts, network.String(), network.Masked().String())
+	}
+	return texts
+}
+
 func TestAddressesMoveToReservedRangesAndKeepTheirNetworks(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 50 {
-		texts := []string{defaultServiceCIDR.String()}
-		for range 30 {
-			raw := [][]byte{{10, 96, 0, 1}, {172, 16, 0, 0}, {8, 8, 8, 8}, {0x2a, 1, 15: 1}, {0xfd, 15: 0}}[random.IntN(5)]
-			raw[1+random.IntN(len(raw)-1)] ^= byte(random.Uint32())
-			addr, _ := netip.AddrFromSlice(raw)
-			shortest := 4 + len(raw) + len(raw)/8
-			network := netip.PrefixFrom(addr, shortest+random.IntN(addr.BitLen()-shortest+1))
-			texts = append(texts, network.String(), network.Masked().String())
-		}
+		texts := randomNetworks(random)
 		all := slices.Clone(texts)
 		for _, text := range texts {
 			all = append(all, netip.MustParsePrefix(text).Addr().String())

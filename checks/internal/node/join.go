@@ -8,6 +8,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/redact"
 )
 
 const (
@@ -136,6 +137,10 @@ func checkToken(join *facts.Join) finding.Finding {
 	switch {
 	case id == "":
 		return check.Skip("", "No --token was given")
+	case id == redact.Mask:
+		return check.Fail(id, "The token is malformed").
+			Evidencef("the token", "does not start with six lowercase letters or digits and a dot").
+			Advise(advice)
 	case !join.TokenSigned:
 		return check.Fail(id, "The token %s has expired, or never existed", id).
 			Evidencef(clusterInfo, "has no JWS signature for it").

@@ -43,25 +43,29 @@ func stringsIn(t *testing.T, path string) []string {
 	return found
 }
 
+var (
+	verbsAndEscapes = regexp.MustCompile(`%[-+#.\d\[\]]*[a-zA-Z]|\\[a-zA-Z]`)
+	wordPattern     = regexp.MustCompile(`[A-Za-z0-9]+`)
+)
+
+func addWords(system, prose words.Set, text string) {
+	set := system
+	if strings.Contains(text, " ") {
+		set = prose
+	}
+	for _, word := range wordPattern.FindAllString(verbsAndEscapes.ReplaceAllString(text, " "), -1) {
+		for _, part := range words.Parts(word) {
+			if !set.Has(word) && !set.Has(part) && strings.Trim(part, "0123456789") != "" {
+				set[part] = true
+			}
+		}
+	}
+}
+
 // If a word that a collector writes or a check looks for were replaced, the findings would change.
 // make golden adds the missing words. Read what it adds: none may be likely as somebody's name.
 func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 	system, prose := words.System(), words.Prose()
-	verbsAndEscapes := regexp.MustCompile(`%[-+#.\d\[\]]*[a-zA-Z]|\\[a-zA-Z]`)
-	wordPattern := regexp.MustCompile(`[A-Za-z0-9]+`)
-	add := func(text string) {
-		set := system
-		if strings.Contains(text, " ") {
-			set = prose
-		}
-		for _, word := range wordPattern.FindAllString(verbsAndEscapes.ReplaceAllString(text, " "), -1) {
-			for _, part := range words.Parts(word) {
-				if !set.Has(word) && !set.Has(part) && strings.Trim(part, "0123456789") != "" {
-					set[part] = true
-				}
-			}
-		}
-	}
 	for _, dir := range []string{
 		"checks", "host", "kube", "internal/client", "internal/conf", "internal/facts", "internal/gather",
 		"internal/pods", "internal/release", "internal/sys",
@@ -69,7 +73,7 @@ func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 		err := filepath.WalkDir(fixtures.Path(t, dir), func(path string, _ fs.DirEntry, err error) error {
 			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
 				for _, text := range stringsIn(t, path) {
-					add(text)
+					addWords(system, prose, text)
 				}
 			}
 			return err
