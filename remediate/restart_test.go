@@ -189,6 +189,7 @@ func TestAStaticPodIsNotRestartedIntoUnseenChanges(t *testing.T) {
 func TestStartingTheKubeletDoesNotMoveEtcd(t *testing.T) {
 	s := newStory(t, healthyControlPlane)
 	s.write(t, "/proc/5/comm", "etcd\n", 0o644)
+	s.write(t, "/proc/5/cgroup", "0::/kubepods.slice/x\n", 0o644)
 	s.write(t, "/proc/5/cmdline", "etcd\x00--data-dir=/var/lib/etcd", 0o644)
 	s.write(t, "/proc/5/root/var/lib/etcd/member", "", 0o644)
 	s.write(t, "/var/lib/etcd/member", "", 0o644)
@@ -197,6 +198,9 @@ func TestStartingTheKubeletDoesNotMoveEtcd(t *testing.T) {
 		snapshot.Node.Kubelet.Health.Result = facts.Refused
 	})
 	s.expectRefusal("moves etcd to the data in /var/lib/etcd")
+
+	s.scene(func(snapshot *facts.Snapshot) { snapshot.Node.Manifest(facts.EtcdServer).State = facts.Invalid })
+	s.expectRefusal("etcd runs, but no longer has a manifest")
 }
 
 // withCopy adds a manifest that sorts last, and so is the one that runs.

@@ -83,3 +83,9 @@ func TestAnAliasBombIsRefused(t *testing.T) {
 		t.Error("it was decoded")
 	}
 }
+
+func TestAFlagWithoutALineIsNotEdited(t *testing.T) {
+	if _, err := RemoveFlagText([]byte("A=--v=1\n"), 0, "v"); err == nil {
+		t.Error("it was edited")
+	}
+}

@@ -18,6 +18,9 @@ func RemoveFlagText(data []byte, line int, flag string) ([]byte, error) {
 
 // ReplaceFlagText puts a word in the place of a flag and its value.
 func ReplaceFlagText(data []byte, line int, flag, word string) ([]byte, error) {
+	if line < 1 { // the flag is only on the running process
+		return nil, fmt.Errorf("no line sets --%s", flag)
+	}
 	start, end := settingSpan(data, line)
 	pattern := flagPattern(flag)
 	err := fmt.Errorf("line %d does not contain --%s", line, flag)

@@ -61,16 +61,22 @@ func (g Guard) isProven(path string) bool {
 // checkPendingManifests is for starting the kubelet or the runtime. The control plane outlives both, and the
 // kubelet then acts at once on what happened to the manifests meanwhile.
 func (g Guard) checkPendingManifests(unit string) error {
+	// On a worker, such a process is a user's pod: the control plane of another cluster.
+	if g.node().Role == facts.RoleWorker {
+		return nil
+	}
 	var changes []string
 	for _, name := range facts.ControlPlane() {
 		manifest := g.node().Manifest(name)
 		process, found := g.findProcess(name)
-		if manifest == nil || !found || g.isOwn(manifest.Path) {
-			continue
-		}
-		if name == facts.EtcdServer && g.servesOtherData(process, manifest) {
+		switch {
+		case !found:
+		case manifest == nil:
+			changes = append(changes, name+" runs, but no longer has a manifest that loads, and would be stopped")
+		case g.isOwn(manifest.Path):
+		case name == facts.EtcdServer && g.servesOtherData(process):
 			changes = append(changes, fmt.Sprintf("%s moves etcd to the data in %s", manifest.Path, facts.EtcdDataDir(g.node())))
-		} else if g.differsFromManifest(process, manifest) {
+		case g.differsFromManifest(process, manifest):
 			changes = append(changes, fmt.Sprintf("%s changed after %s started", manifest.Path, name))
 		}
 	}
@@ -78,12 +84,12 @@ func (g Guard) checkPendingManifests(unit string) error {
 }
 
 // servesOtherData compares the directory that etcd has mounted with the one that its manifest names.
-func (g Guard) servesOtherData(etcd process, manifest *facts.Manifest) bool {
+func (g Guard) servesOtherData(etcd process) bool {
 	inside := etcd.flag("data-dir")
 	served, err := os.Stat(fmt.Sprintf("%s/proc/%d/root%s", g.Target.Root, etcd.pid, inside))
 	if err != nil || inside == "" {
 		return false
 	}
 	next, err := os.Stat(g.Target.Root + facts.EtcdDataDir(g.node()))
-	return manifest.OK() && (err != nil || !os.SameFile(served, next))
+	return err != nil || !os.SameFile(served, next)
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"kdoctor/internal/conf"
@@ -21,7 +22,7 @@ type process struct {
 
 func (p process) flag(name string) string { return conf.Flags(p.arguments).Value(name) }
 
-// findProcess looks only at the host's network, since users' pods may run the same programs.
+// findProcess looks only at pods on the host's network. Other pods and systemd may run the same programs.
 func (g Guard) findProcess(program string) (process, bool) {
 	const maxNameLength = 15 // of /proc/PID/comm
 	network := func(pid string) string {
@@ -34,7 +35,8 @@ func (g Guard) findProcess(program string) (process, bool) {
 		if err != nil || g.fs().Text(fmt.Sprintf("/proc/%d/comm", pid)) != program[:min(len(program), maxNameLength)] {
 			continue
 		}
-		if network(entry.Name()) == network("self") {
+		inPod := strings.Contains(g.fs().Text(fmt.Sprintf("/proc/%d/cgroup", pid)), "kubepods")
+		if inPod && network(entry.Name()) == network("self") {
 			return process{pid: pid, started: proc.StartTime(g.fs(), pid), arguments: proc.Arguments(g.fs(), pid)}, true
 		}
 	}
