@@ -164,7 +164,8 @@ func TestThereIsOneWriter(t *testing.T) {
 func TestUndoIgnoresOnlyARuntimeThatIsGone(t *testing.T) {
 	for code, ignored := range map[codes.Code]bool{codes.Unavailable: true, codes.Unimplemented: true, codes.Unknown: false} {
 		node := newFakeNode(t)
-		executor := newRun(t, node, step.New(step.RestartingPods, &step.PodRestart{Component: "etcd", Namespace: "n", Pod: "p", Socket: "s"}))
+		restart := &step.PodRestart{Component: "etcd", Namespace: "n", Pod: "p", Socket: "s"}
+		executor := newRun(t, node, step.New(step.RestartingPods, restart))
 		must(t, applyRun(t.Context(), executor))
 		node.runtime.err = status.Error(code, "no")
 		if _, err := Undo(t.Context(), node.options(), "", false); (err == nil) != ignored {

@@ -53,7 +53,7 @@ func TestADamagedJournalIsNotFollowed(t *testing.T) {
 		{steps, `,"steps":[]}`},
 		{steps, `,"steps":[null]}`},
 		{steps, `,"st`},
-		{`"applied"`, `"aplied"`},
+		{`"applied"`, `"applies"`},
 		{`"state":"applied",`, ``},
 		{`"done"`, `"undone"`},
 		{`"phase":1`, `"phase":9`},

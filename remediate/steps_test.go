@@ -187,7 +187,10 @@ func expiredKubeconfig(t *testing.T, node *fakeNode) {
 	key, err := ecdsa.GenerateKey(elliptic.P384(), rand.Reader)
 	must(t, err)
 	start := time.Now().AddDate(-1, 0, 0)
-	ca := &x509.Certificate{Subject: pkix.Name{CommonName: "ca"}, IsCA: true, BasicConstraintsValid: true, NotAfter: start.AddDate(10, 0, 0)}
+	ca := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "ca"}, NotAfter: start.AddDate(10, 0, 0),
+		IsCA: true, BasicConstraintsValid: true,
+	}
 	leaf := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: "admin", Organization: []string{"group"}},
 		NotBefore: start, NotAfter: start.Add(90 * 24 * time.Hour),

@@ -99,7 +99,8 @@ func mayRunPlugin(k kubeconfig.Kubeconfig) error {
 	file := k.UserFile // as it was read: a second look could be shown another file
 	onlyRootWrites := file.OK() && file.UID == 0 && file.Mode.Perm()&0o022 == 0
 	if os.Geteuid() == 0 && !onlyRootWrites {
-		return fmt.Errorf("%s names a credential plugin and users other than root can write to it, so kdoctor does not run it as root", file.Path)
+		return fmt.Errorf("%s names a credential plugin and users other than root can write to it, "+
+			"so kdoctor does not run it as root", file.Path)
 	}
 	return nil
 }

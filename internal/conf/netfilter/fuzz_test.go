@@ -33,8 +33,10 @@ func wantSoundRules(t *testing.T, chains []facts.Chain) {
 }
 
 func FuzzIptablesChains(f *testing.F) {
-	f.Add([]byte("# Generated\n*filter\n:INPUT DROP [0:0]\n:zone - [0:0]\n-A INPUT -i eth+ -m comment --comment \"a \\\"b\\\" -j\" -g zone\n" +
-		"-A zone ! -s 10.0.0.0/8 -p tcp -m multiport --dports 22,80:90 --tcp-flags SYN,ACK SYN -j REJECT --reject-with tcp-reset\nCOMMIT\n"))
+	f.Add([]byte("# Generated\n*filter\n:INPUT DROP [0:0]\n:zone - [0:0]\n" +
+		"-A INPUT -i eth+ -m comment --comment \"a \\\"b\\\" -j\" -g zone\n" +
+		"-A zone ! -s 10.0.0.0/8 -p tcp -m multiport --dports 22,80:90 --tcp-flags SYN,ACK SYN " +
+		"-j REJECT --reject-with tcp-reset\nCOMMIT\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		chains := IptablesChains(data)
 		wantSoundRules(t, chains)

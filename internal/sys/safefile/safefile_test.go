@@ -8,7 +8,8 @@ import (
 
 func TestCreateFollowsOnlyOurOwnLinksToFolders(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := errors.Join(os.Mkdir("real", 0o755), os.Symlink("real", "ours"), os.Symlink("real", "theirs"), os.Symlink("real/a", "last")); err != nil {
+	links := errors.Join(os.Symlink("real", "ours"), os.Symlink("real", "theirs"), os.Symlink("real/a", "last"))
+	if err := errors.Join(os.Mkdir("real", 0o755), links); err != nil {
 		t.Fatal(err)
 	}
 	allowed := map[string]bool{"a": true, "ours/a": true, "last": false}

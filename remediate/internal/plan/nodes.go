@@ -97,7 +97,8 @@ func (p *planner) removeRoleTaints(node *corev1.Node, isOnlyNode bool) {
 	}
 	p.add(step.Patching, edit)
 	if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; excluded && isOnlyNode {
-		p.note("%s also has the label that excludes it from load balancers. If you use one: kdoctor fix node.load-balancer-label", node.Name)
+		p.note("%s also has the label that excludes it from load balancers. "+
+			"If you use one: kdoctor fix node.load-balancer-label", node.Name)
 	}
 }
 
