@@ -70,6 +70,9 @@ func (r reader) addStaticPodCertificates(uses *certificateUses, node *facts.Node
 	if etcdClientCA == "" { // external etcd
 		etcdClientCA = etcdServerCA
 	}
+	if node.Role == facts.RoleEtcd { // its clients are elsewhere, and kubeadm uses one CA for both directions
+		etcdServerCA = etcdClientCA
+	}
 
 	// The controller-manager comes first, since only it names the cluster CA's key.
 	add(facts.ControllerManager, "cluster-signing-cert-file", "cluster-signing-key-file", "")

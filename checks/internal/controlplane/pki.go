@@ -180,6 +180,9 @@ func peerMayTrust(v *check.View, pair facts.KeyPair) bool {
 	if pair.Path == v.Node.FlagPath(facts.APIServer, "tls-cert-file") {
 		return clientsVerifyOwnAPIServer(v)
 	}
+	if v.Node.Role == facts.RoleEtcd && pair.Path == v.Node.FlagPath(facts.EtcdServer, "cert-file") {
+		return true // only the control planes know which CA they trust
+	}
 	// An external etcd checks its clients against a file on another machine, so only its refusal is proof.
 	if v.Node.Manifest(facts.EtcdServer) == nil && pair.CAPath == v.Node.FlagPath(facts.APIServer, "etcd-cafile") {
 		probes := v.Node.Etcd.External

@@ -20,8 +20,14 @@ func TestCommandsAreCompleted(t *testing.T) {
 		shell      Shell
 		text, want string
 	}{
-		{node, "Run: systemctl daemon-reload && systemctl restart a", "Run: sudo systemctl daemon-reload && sudo systemctl restart a"},
-		{node, "See `kubectl get csr`, then run ip link delete a.", "See `sudo kubectl --kubeconfig /admin.conf get csr`, then run sudo ip link delete a."},
+		{
+			node, "Run: systemctl daemon-reload && systemctl restart a",
+			"Run: sudo systemctl daemon-reload && sudo systemctl restart a",
+		},
+		{
+			node, "See `kubectl get csr`, then run ip link delete a.",
+			"See `sudo kubectl --kubeconfig /admin.conf get csr`, then run sudo ip link delete a.",
+		},
 		{node, "Run `kubectl get csr` on a control plane.", ""},
 		{node, "If kubeadm join failed, do not run kubeadm reset.", ""},
 		{Shell{}, "Run: kubectl uncordon a", ""},
