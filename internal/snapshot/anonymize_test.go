@@ -109,15 +109,20 @@ func randomNetworks(random *rand.Rand) []string {
 	return texts
 }
 
+// withAddresses returns the CIDRs, and then the address of each.
+func withAddresses(networks []string) []string {
+	all := slices.Clone(networks)
+	for _, text := range networks {
+		all = append(all, netip.MustParsePrefix(text).Addr().String())
+	}
+	return all
+}
+
 func TestAddressesMoveToReservedRangesAndKeepTheirNetworks(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 50 {
 		texts := randomNetworks(random)
-		all := slices.Clone(texts)
-		for _, text := range texts {
-			all = append(all, netip.MustParsePrefix(text).Addr().String())
-		}
-		changed := anonymizeTexts(t, all...)
+		changed := anonymizeTexts(t, withAddresses(texts)...)
 		for i := range texts {
 			was, is := netip.MustParsePrefix(texts[i]), netip.MustParsePrefix(changed[i])
 			if alone := changed[len(texts)+i]; alone != is.Addr().String() {
