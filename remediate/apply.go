@@ -11,7 +11,6 @@ import (
 	"kdoctor/internal/finding/fix"
 	"kdoctor/internal/redact"
 	"kdoctor/remediate/internal/journal"
-	"kdoctor/remediate/internal/restart"
 	"kdoctor/remediate/internal/step"
 )
 
@@ -230,18 +229,4 @@ func describe(steps []*step.Step, direction func(*step.Step) fix.Description) []
 		descriptions = append(descriptions, description)
 	}
 	return descriptions
-}
-
-// checkRestarts holds the steps of a stored run to the rules of a new plan. Time has passed since it was made.
-func (e *executor) checkRestarts(ctx context.Context, now observation, run *journal.Run, steps []*step.Step) error {
-	guard := restart.Guard{Target: &e.target, Snapshot: now.snapshot, Diagnose: diagnose, Steps: run.Steps}
-	for _, f := range run.Fixes {
-		guard.Fixes = append(guard.Fixes, f.ID)
-	}
-	for _, s := range steps {
-		if err := guard.Check(ctx, s); err != nil {
-			return err
-		}
-	}
-	return nil
 }

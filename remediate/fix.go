@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/fix"
@@ -120,16 +119,15 @@ func (a *attempt) hasResult(result fix.Result) bool {
 
 // unfixable returns an error for a check that was asked for, does not pass, and has no fix.
 func (a *attempt) unfixable() error {
-	unread := plan.UnreadOnNode(a.latest.snapshot)
+	unread := plan.CheckRead(a.latest.snapshot)
 	for _, f := range a.latest.findings {
 		unknown := f.Status == finding.Unknown
 		requested := a.request.All || f.ID.In(a.request.Names)
 		if unknown && requested && !a.latest.snapshot.Privileged {
 			return fmt.Errorf("%s could not be examined: run kdoctor with sudo", f.ID)
 		}
-		if unknown && requested && len(unread) > 0 {
-			return fmt.Errorf("%s could not be examined, since the node was not read completely (%s); "+
-				"try again with a longer --timeout", f.ID, strings.Join(unread, ", "))
+		if unknown && requested && unread != nil {
+			return fmt.Errorf("%s could not be examined: %w", f.ID, unread)
 		}
 		if !a.isNamedWithoutFix(f) {
 			continue

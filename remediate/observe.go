@@ -31,7 +31,7 @@ func (o Options) observeFully(ctx context.Context) observation {
 	const attempts = 3
 	now := o.observe(ctx)
 	for range attempts - 1 {
-		if len(plan.UnreadOnNode(now.snapshot)) > 0 && ctx.Err() == nil {
+		if plan.CheckRead(now.snapshot) != nil && ctx.Err() == nil {
 			now = o.observe(ctx)
 		}
 	}

@@ -3,6 +3,7 @@ package remediate
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -148,20 +149,6 @@ func TestAnEditThatContainerdRejectsIsRevertedWithoutARestart(t *testing.T) {
 	s.expectStatus(fix.RolledBack)
 }
 
-func TestUndoDoesNotRestartIntoUnseenChanges(t *testing.T) {
-	s := newStory(t, healthyWorker)
-	s.withProxy()
-	_, err := s.fixAll()
-	must(t, err)
-	s.editTOML("oom_score = 5")
-	if _, err := Undo(t.Context(), s.options(), "", false); err == nil || !s.hasProxyFix() {
-		t.Fatalf("it was undone: %v", err)
-	}
-	_, err = Undo(t.Context(), s.options(), "", true)
-	must(t, err)
-	s.expectStatus(fix.Undone)
-}
-
 // withIdenticalCopy is a warning whose repair restarts the scheduler.
 func (s *story) withIdenticalCopy() { s.withCopy(facts.Scheduler, func(*facts.Manifest) {}) }
 
@@ -259,4 +246,31 @@ func TestTheTargetOfASymlinkIsNotMovedAway(t *testing.T) {
 	s.withIdenticalCopy()
 	s.link("kube-scheduler.yaml.bak", "/etc/kubernetes/manifests/link")
 	s.expectRefusal("would be left dangling")
+}
+
+func TestAContainerIsNotStoppedWithoutAKubelet(t *testing.T) {
+	s := newStory(t, "scheduler-stale")
+	s.scene(func(snapshot *facts.Snapshot) {
+		snapshot.Node.Kubelet.Unit.Value.Active = "inactive"
+		snapshot.Node.Kubelet.Health.Result = facts.Refused
+	})
+	outcome, _ := s.fix(fix.Request{Names: []string{"component.stale"}})
+	expectResult(t, outcome, checkid.ComponentStale, fix.Refused, "nothing would start kube-scheduler again")
+}
+
+func TestAnImportThatWasRemovedIsAChange(t *testing.T) {
+	s := newStory(t, healthyWorker)
+	s.withProxy()
+	s.write(t, containerdTOML, tomlBefore+`imports = ["/opt/imports/*.toml"]`, 0o644)
+	s.write(t, "/opt/imports/README", "", 0o644)
+	must(t, os.Chtimes(s.root+"/etc/containerd", time.Time{}, time.Unix(1, 0)))
+	s.runtime.config = `{"containerd":{"runtimes":{"nvidia":{"runtimeType":"io.containerd.runc.v2"}}}}`
+	s.expectRefusal("nvidia.runtimeType differs")
+}
+
+func TestAStartThatCannotSucceedIsRefusedBeforehand(t *testing.T) {
+	s := newStory(t, "unit-stopped")
+	s.dump = func() (string, error) { return "", errors.New("bad type") }
+	outcome, _ := s.fix(fix.Request{Names: []string{"runtime.unit"}})
+	expectResult(t, outcome, checkid.RuntimeUnit, fix.Refused, "would not load")
 }

@@ -23,8 +23,8 @@ func (a *attempt) resume(ctx context.Context) (bool, error) {
 	remaining := slices.DeleteFunc(slices.Clone(run.Steps), func(s *step.Step) bool { return !isPending(s) })
 
 	err := a.executor.target.Conflicts(remaining)
-	if err == nil && !a.request.Force {
-		err = a.executor.checkRestarts(ctx, a.latest, run, remaining)
+	if err == nil {
+		err = checkRestarts(ctx, a.executor.guardOf(a.latest, run), remaining, a.request.Force)
 		if err != nil {
 			a.notResumed = fmt.Errorf("the unfinished fix %s was not resumed: %w", run.ID, err)
 		}

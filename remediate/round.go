@@ -177,8 +177,10 @@ func (a *attempt) expect(r round, failures []stepError) {
 		}
 		a.verification.expectations = append(a.verification.expectations, expected)
 	}
-	if slices.ContainsFunc(r.steps, func(s *step.Step) bool { return s.State == step.Applied && s.Describe().Restarts != "" }) {
-		a.verification.restarted = true
+	for _, s := range r.steps {
+		if s.State == step.Applied && (s.Phase.Restarts() || s.Describe().Restarts != "") {
+			a.verification.restarted = true
+		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"kdoctor/internal/finding/fix"
 	"kdoctor/remediate/internal/journal"
+	"kdoctor/remediate/internal/restart"
 	"kdoctor/remediate/internal/step"
 )
 
@@ -54,18 +55,19 @@ func Undo(ctx context.Context, options Options, name string, force bool) (*fix.O
 	steps := undoOrder(run.Steps)
 	outcome.Run = run.ID
 	outcome.Fixes = run.Fixes
+	conflict := executor.target.Conflicts(steps)
+	restarts := restartsOfUndo(&executor.target, steps)
 	var now observation
 	var unsafe error
-	if restarts := restartsOfUndo(&executor.target, steps); len(restarts) > 0 {
+	if len(restarts) > 0 {
 		now = options.observeFully(ctx)
-		unsafe = executor.checkRestarts(ctx, now, run, restarts)
+		guard := executor.guardOf(now, run)
+		guard.UndoOf = run.Started
+		unsafe = checkRestarts(ctx, guard, restarts, force)
 	}
 	outcome.Steps = describe(steps, (*step.Step).DescribeUndo)
-	if err := executor.target.Conflicts(steps); err != nil && !force {
-		return outcome, fmt.Errorf("%w since the fix, so nothing was undone. --force overwrites that, and keeps a copy", err)
-	}
-	if unsafe != nil && !force {
-		return outcome, fmt.Errorf("%w. Nothing was undone; --force goes ahead anyway", unsafe)
+	if err := refusalOfUndo(conflict, unsafe, force); err != nil {
+		return outcome, err
 	}
 	shown := &fix.Plan{Fixes: run.Fixes, Steps: outcome.Steps, Undo: true}
 	if err := options.UI.Approve(ctx, shown); err != nil || options.DryRun {
@@ -73,15 +75,29 @@ func Undo(ctx context.Context, options Options, name string, force bool) (*fix.O
 	}
 	outcome.Changed = len(steps) > 0
 
-	v := verificationOfUndo(now, run, restartsOfUndo(&executor.target, steps))
+	v := verificationOfUndo(now, run, restarts)
 	if err := executor.undoAll(ctx, run.Steps, fix.Undone); err != nil || len(v.up) == 0 {
 		return outcome, err
 	}
 	result, err := options.await(ctx, v, nothingMore)
-	if len(result.lost) > 0 {
-		return outcome, fmt.Errorf("the fix is undone, but %s did not come back; run kdoctor check", displayNames(result.lost))
+	if len(result.shortfalls) > 0 {
+		return outcome, fmt.Errorf("the fix is undone, but %s; run sudo kdoctor check", result.shortfalls[0].text)
 	}
 	return outcome, err
+}
+
+func refusalOfUndo(conflict, unsafe error, force bool) error {
+	switch {
+	case conflict != nil && !force:
+		return fmt.Errorf("%w since the fix, so nothing was undone. --force overwrites that, and keeps a copy", conflict)
+	case conflict != nil: // what the guard objects to may be the very edit that is to be overwritten
+		return nil
+	case restart.CanOverrule(unsafe):
+		return fmt.Errorf("%w. Nothing was undone; --force goes ahead anyway", unsafe)
+	case unsafe != nil:
+		return fmt.Errorf("%w. Nothing was undone", unsafe)
+	}
+	return nil
 }
 
 // findRun returns nil, and no error, if there is nothing to undo.
@@ -104,10 +120,11 @@ func findRun(stateDir, name string) (*journal.Run, error) {
 	return runs[i], nil
 }
 
-// restartsOfUndo returns the steps whose undo restarts something. An edit that was begun and never written does not.
+// restartsOfUndo returns the steps whose undo restarts or stops something. An edit that was begun and never written does not.
 func restartsOfUndo(target *step.Target, steps []*step.Step) []*step.Step {
 	return slices.DeleteFunc(slices.Clone(steps), func(s *step.Step) bool {
-		return s.DescribeUndo().Restarts == "" || s.File != nil && s.File.Reverted(target)
+		stops := s.RestartUnit != nil && s.RestartUnit.WasStopped
+		return !stops && s.DescribeUndo().Restarts == "" || s.File != nil && s.File.Reverted(target)
 	})
 }
 
@@ -115,7 +132,7 @@ func restartsOfUndo(target *step.Target, steps []*step.Step) []*step.Step {
 // that restarts nothing is not verified.
 func verificationOfUndo(now observation, run *journal.Run, restarts []*step.Step) verification {
 	var v verification
-	if len(restarts) == 0 {
+	if !slices.ContainsFunc(restarts, func(s *step.Step) bool { return s.DescribeUndo().Restarts != "" }) {
 		return v
 	}
 	for _, service := range now.up() {

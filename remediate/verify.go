@@ -71,7 +71,7 @@ func (v verdict) waitingFor() string {
 
 func (v verification) evaluate(now observation) verdict {
 	var result verdict
-	if len(plan.UnreadOnNode(now.snapshot)) > 0 {
+	if plan.CheckRead(now.snapshot) != nil {
 		result.unread = true
 		result.shortfalls = []shortfall{{fix: everyFix, text: "the node could not be read in time", waitFor: "the node to answer"}}
 		return result
@@ -108,6 +108,10 @@ func (e expectation) evaluate(now observation, result *verdict) {
 		}
 	}
 	for _, f := range now.findings {
+		if e.isOutOfSight(now, f) {
+			result.addFinding(e.fix, f, true)
+			continue
+		}
 		wasSymptom := slices.ContainsFunc(e.symptoms, func(s finding.Finding) bool {
 			return s.ID == f.ID && s.Status != finding.Warn
 		})
@@ -121,6 +125,13 @@ func (e expectation) evaluate(now observation, result *verdict) {
 			result.addFinding(e.fix, f, false)
 		}
 	}
+}
+
+// isOutOfSight reports whether a symptom can no longer be examined, with no failure to explain that.
+func (e expectation) isOutOfSight(now observation, f finding.Finding) bool {
+	failed := func(other finding.Finding) bool { return other.Status == finding.Fail }
+	wasFailing := slices.ContainsFunc(e.symptoms, func(s finding.Finding) bool { return s.ID == f.ID && failed(s) })
+	return f.Status == finding.Unknown && wasFailing && !slices.ContainsFunc(finding.Causes(now.findings, f), failed)
 }
 
 // failedAs reports whether the very same failure was a symptom before. Otherwise the fix has only uncovered it.

@@ -252,3 +252,46 @@ func TestTheGuardLetsTheRecordedRepairsThrough(t *testing.T) {
 		}
 	}
 }
+
+func TestResumingDoesNotTakeALaterEditForItsOwn(t *testing.T) {
+	s := newStory(t, healthyWorker)
+	s.withCgroupfs()
+	ctx, interrupt := context.WithCancel(t.Context())
+	s.ui.onStep = interrupt
+	if _, err := Fix(ctx, s.options(), fix.Request{All: true}); err == nil {
+		t.Fatal("it was not interrupted")
+	}
+	s.editTOML(runcOptions + "SystemdCgroup = true\nBinaryName = '/nope'")
+	if _, err := s.fixAll(); err == nil || len(s.systemd.restarted) > 0 {
+		t.Errorf("got %v, and the restarts %v", err, s.systemd.restarted)
+	}
+}
+
+func TestASymptomThatCannotBeSeenHasNotCleared(t *testing.T) {
+	s := newStory(t, "scheduler-stale")
+	s.verifyTimeout = 0
+	s.scene(func(snapshot *facts.Snapshot) {
+		if len(s.runtime.stopped) > 0 {
+			snapshot.Node.Container(facts.Scheduler).Started = time.Now()
+			snapshot.Cluster.Leases.State = facts.TimedOut
+		}
+	})
+	outcome, _ := s.fixAll()
+	expectResult(t, outcome, checkid.ComponentStale, fix.Failed, "applied, but")
+}
+
+func TestADaemonThatStartsAndExitsIsNotVerified(t *testing.T) {
+	s := newStory(t, healthyWorker)
+	const upAtLook = 2
+	s.scene(func(snapshot *facts.Snapshot) {
+		if s.looks != upAtLook && s.looks < upAtLook+3 {
+			snapshot.Node.Kubelet.Unit.Value.Active = "inactive"
+			snapshot.Node.Kubelet.Health.Result = facts.Refused
+		}
+	})
+	_, err := s.fixAll()
+	must(t, err)
+	if s.looks < upAtLook+3 {
+		t.Errorf("it stopped after %d looks", s.looks)
+	}
+}

@@ -16,24 +16,31 @@ import (
 type Difference struct {
 	Key      string // as in the files, below the CRI plugin's table
 	Reported bool   // otherwise the running value is not known, and the next one is not the default
+
+	otherHandler bool // it is of a runtime handler that is not the default one
 }
 
 // Is reports whether the difference is in one of the settings of facts.RuntimeConfig.
 func (d Difference) Is(setting string) bool {
-	name := normalize(d.Key[strings.LastIndexByte(d.Key, '.')+1:])
-	otherNames := map[string]string{facts.SandboxImage: "sandbox", facts.CNIBinDirs: "bindir"}
-	return name == normalize(setting) || name == otherNames[setting]
+	name := d.Key[strings.LastIndexByte(d.Key, '.')+1:]
+	otherNames := map[string]string{facts.SandboxImage: "sandbox", facts.CNIBinDirs: "bin_dir"}
+	return !d.otherHandler && (strings.EqualFold(name, setting) || name == otherNames[setting])
 }
 
 // leaf is a value that is no table. Empty values are all "", since TOML and JSON write them differently.
 type leaf struct{ key, value string }
 
-// Compare takes the "config" of CRI's verbose status, and the output of containerd config dump and of
-// containerd config default.
-func Compare(status string, next, defaults conf.TOML) []Difference {
+// Compare takes the "config" of CRI's verbose status, the daemon's flags, and the output of
+// containerd config dump and of containerd config default.
+func Compare(status string, flags facts.Settings, next, defaults conf.TOML) []Difference {
 	running := runningLeaves(status)
 	nextLeaves := fileLeaves(next)
 	defaultLeaves := fileLeaves(defaults)
+	for flag, id := range map[string]string{"root": "root", "state": "state", "address": "grpc.address", "a": "grpc.address"} {
+		if _, overrides := flags.Get(flag); overrides {
+			delete(nextLeaves, id)
+		}
+	}
 
 	var differences []Difference
 	for _, id := range slices.Sorted(maps.Keys(nextLeaves)) {
@@ -51,6 +58,11 @@ func Compare(status string, next, defaults conf.TOML) []Difference {
 		if _, stays := nextLeaves[id]; !stays && isInMap(id) && running[id].value != "" && !isFilledInAtStart(id) {
 			differences = append(differences, Difference{Key: running[id].key, Reported: true})
 		}
+	}
+	const handlers = "containerd.runtimes."
+	defaultHandler := handlers + nextLeaves["containerd.defaultruntimename"].value + "."
+	for i, difference := range differences {
+		differences[i].otherHandler = strings.HasPrefix(difference.Key, handlers) && !strings.HasPrefix(difference.Key, defaultHandler)
 	}
 	return differences
 }
@@ -116,6 +128,9 @@ func addLeaves(leaves map[string]leaf, prefix string, table map[string]any) {
 		text := fmt.Sprint(value)
 		if slices.Contains([]string{"<nil>", "[]", "0", "false"}, text) {
 			text = ""
+		}
+		if strings.HasPrefix(text, "/") {
+			text = path.Clean(text)
 		}
 		leaves[inStatus(normalize(key))] = leaf{key: key, value: text}
 	}

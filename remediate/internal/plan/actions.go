@@ -45,16 +45,16 @@ func (p *planner) planAction(ctx context.Context, action remedy.Action) error {
 	if !p.Snapshot.Privileged {
 		return errors.New("it changes the machine: run kdoctor with sudo")
 	}
-	// A planner reads more of the snapshot than its check does, and a lost collector's zero values mean nothing.
-	if lost := UnreadOnNode(p.Snapshot); len(lost) > 0 {
-		return fmt.Errorf("the node was not read completely (%s); try again with a longer --timeout", strings.Join(lost, ", "))
+	// A planner reads more of the snapshot than its check does.
+	if err := CheckRead(p.Snapshot); err != nil {
+		return err
 	}
 	return p.planNodeAction(ctx, action)
 }
 
-// UnreadOnNode names the lost collectors that a change of the node may rest on. The others wait for peers,
-// which may be silent because of the very fault that is to be fixed.
-func UnreadOnNode(snapshot *facts.Snapshot) []string {
+// CheckRead returns an error if a collector was lost that a change of the node may rest on. The others wait for
+// peers, which may be silent because of the very fault that is to be fixed.
+func CheckRead(snapshot *facts.Snapshot) error {
 	elsewhere := []facts.Collector{facts.FromAPI, facts.FromServices, facts.FromRegistries, facts.FromJoin, facts.FromPeers}
 	var lost []string
 	for _, collector := range snapshot.LostCollectors() {
@@ -62,7 +62,10 @@ func UnreadOnNode(snapshot *facts.Snapshot) []string {
 			lost = append(lost, string(collector))
 		}
 	}
-	return lost
+	if len(lost) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the node was not read completely (%s); try again with a longer --timeout", strings.Join(lost, ", "))
 }
 
 func (p *planner) planNodeAction(ctx context.Context, action remedy.Action) error {

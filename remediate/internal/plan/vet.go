@@ -2,7 +2,6 @@ package plan
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,8 +31,9 @@ func (p *planner) vet(ctx context.Context) map[int]error {
 		if err == nil {
 			err = guard.Check(ctx, s)
 		}
+		guard.MarkPendingEdits(ctx, s)
 		for _, i := range s.Fixes {
-			if reason := p.refusal(i, s, err); reason != nil && refused[i] == nil {
+			if reason := p.refusal(i, s, guard, err); reason != nil && refused[i] == nil {
 				refused[i] = reason
 			}
 		}
@@ -42,8 +42,8 @@ func (p *planner) vet(ctx context.Context) map[int]error {
 }
 
 // refusal decides what an objection to a step, if there is one, means for one of its fixes.
-func (p *planner) refusal(i int, s *step.Step, objection error) error {
-	_, canOverrule := errors.AsType[*restart.UnseenError](objection)
+func (p *planner) refusal(i int, s *step.Step, guard restart.Guard, objection error) error {
+	canOverrule := restart.CanOverrule(objection)
 	switch {
 	case canOverrule && p.isForced(i):
 		p.note("Forced: %v.", objection)
@@ -53,19 +53,14 @@ func (p *planner) refusal(i int, s *step.Step, objection error) error {
 	case objection != nil:
 		return objection
 	}
-	if others := p.foreignUnits(s); len(others) > 0 && !p.isNamed(i) {
+	if s.RestartUnit == nil {
+		return nil
+	}
+	if others := guard.Foreign(s.RestartUnit); len(others) > 0 && !p.isNamed(i) {
 		return fmt.Errorf("systemd restarts %s together with %s. If that is acceptable, run: %s",
 			strings.Join(others, ", "), s.RestartUnit.Unit, p.commandFor(i))
 	}
 	return nil
-}
-
-// foreignUnits returns the units that a step takes along, and that are not Kubernetes' own.
-func (p *planner) foreignUnits(s *step.Step) []string {
-	if s.RestartUnit == nil {
-		return nil
-	}
-	return without(s.RestartUnit.With, []string{kubeletUnit, p.node.Runtime.Kind + ".service"})
 }
 
 // isNamed reports whether a fix was asked for by its own ID or flag, rather than by --all or a group.

@@ -2,6 +2,7 @@ package restart
 
 import (
 	"context"
+	"path/filepath"
 	"time"
 
 	"kdoctor/internal/facts"
@@ -23,8 +24,9 @@ func (g Guard) checkKubelet(ctx context.Context) error {
 	}
 
 	files := kubelet.ConfigFiles
-	if dir := kubelet.Settings.Value("config-dir"); dir != "" { // its time shows a drop-in that was removed
-		files = append([]facts.File{g.fs().Stat(dir)}, files...)
+	var dirs []string
+	if dir := kubelet.Settings.Value("config-dir"); dir != "" {
+		dirs = append(dirs, filepath.Clean(dir))
 	}
 	if k := g.node().Kubeconfig(facts.KubeletName); k != nil && !g.isProven(k.Path) {
 		if changedSince(k.File, unit.Started.Add(bootstrapTime)) {
@@ -32,7 +34,7 @@ func (g Guard) checkKubelet(ctx context.Context) error {
 		}
 	}
 	changes := g.changesOfService(ctx, unit, kubelet.Program.Path)
-	return unseen(kubeletUnit, append(changes, g.changedFiles(unit.Started, files...)...))
+	return unseen(kubeletUnit, append(changes, g.changedFilesOrDirs(unit.Started, files, dirs...)...))
 }
 
 // kubeletWorks is false in a crash loop, where the kubelet has just read all its files.

@@ -3,11 +3,13 @@ package restart
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
+	"kdoctor/remediate/internal/step"
 )
 
 // checkPod lets a static pod that does not work restart into anything: it has nothing to lose.
@@ -31,6 +33,31 @@ func (g Guard) checkPod(name string) error {
 	changes := g.changedFiles(container.Started, files...)
 	slices.Sort(changes) // several flags may name one file
 	return unseen(name, slices.Compact(changes))
+}
+
+// checkKubeletIsThere keeps a container from being stopped with nothing to start it again.
+func (g Guard) checkKubeletIsThere(name string) error {
+	container := g.node().Container(name)
+	startsKubelet := slices.ContainsFunc(g.Steps, func(s *step.Step) bool {
+		return s.RestartUnit != nil && s.RestartUnit.Unit == kubeletUnit
+	})
+	if container == nil || !container.Running || g.kubeletWorks() || startsKubelet {
+		return nil
+	}
+	return fmt.Errorf("the kubelet does not work, so nothing would start %s again. Fix that first", name)
+}
+
+// checkRestoredManifest is for undoing the removal of a copy. That may win again, over an upgrade or a restore of etcd.
+func (g Guard) checkRestoredManifest(edit *step.FileEdit) error {
+	current := g.node().Manifest(edit.Pod)
+	if !g.isUndo() || edit.After != nil || current == nil {
+		return nil
+	}
+	wins := filepath.Base(edit.Path) > filepath.Base(current.Path)
+	if !wins || !changedSince(current.File, g.UndoOf) || g.isOwn(current.Path) {
+		return nil
+	}
+	return &UnseenError{fmt.Sprintf("%s has changed since the fix, and putting %s back would override that", current.Path, edit.Path)}
 }
 
 // isStuck reports whether a component passes its health check, but fails for want of its newer files.

@@ -22,13 +22,14 @@ func (g Guard) changesOfService(ctx context.Context, unit facts.Unit, program st
 		return nil
 	}
 	next := systemd.ReadService(g.fs(), unit.Name)
+	dropInDirs := systemd.Dirs("systemd/system/" + unit.Name + ".d")
 	changes := g.changedBinary(unit.PID, program)
 
 	// Behind a wrapper, or after this run's own edit, only the files' times can tell.
 	startsItDirectly := len(next.Command) > 0 && filepath.Base(next.Command[0].Value) == filepath.Base(running[0].Value)
 	hasOwnEdit := slices.ContainsFunc(next.Files, func(file facts.File) bool { return g.isOwn(file.Path) })
 	if !startsItDirectly || hasOwnEdit {
-		return append(changes, g.changedFiles(unit.Started, next.Files...)...)
+		return append(changes, g.changedFilesOrDirs(unit.Started, next.Files, dropInDirs...)...)
 	}
 
 	changes = append(changes, g.changedFlags(running, next.Command)...)
@@ -37,7 +38,7 @@ func (g Guard) changesOfService(ctx context.Context, unit facts.Unit, program st
 	unitFiles := slices.DeleteFunc(next.Files, func(file facts.File) bool {
 		return slices.Contains(next.EnvironmentFiles, file.Path)
 	})
-	return append(changes, g.changedFiles(unit.Started, unitFiles...)...)
+	return append(changes, g.changedFilesOrDirs(unit.Started, unitFiles, dropInDirs...)...)
 }
 
 // changedBinary finds an upgrade that was installed, but not started.

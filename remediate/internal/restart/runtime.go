@@ -16,28 +16,29 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/sys/proc"
+	"kdoctor/internal/sys/rootfs"
 )
 
 func (g Guard) checkRuntime(ctx context.Context) error {
 	runtime := g.node().Runtime
 	unit := runtime.Unit.Value
-	name := runtime.Kind + ".service"
+	name := g.runtimeUnit()
 	var pending error
 	if !runtime.CRI.OK() {
 		pending = g.checkPendingManifests(name)
 	}
-	if !unit.Running() {
-		return pending
+	if unit.Running() {
+		if err := g.wouldStart(name, stopRuntime, finding.Any(checkid.RuntimeUnit, checkid.RuntimeCRI)); err != nil {
+			return err
+		}
 	}
-	if err := g.wouldStart(name, stopRuntime, finding.Any(checkid.RuntimeUnit, checkid.RuntimeCRI)); err != nil {
-		return err
+	next, err := g.nextRuntimeConfig(ctx)
+	if err != nil || !unit.Running() {
+		return worst(err, pending)
 	}
-	inConfig, err := g.changesOfRuntimeConfig(ctx)
-	if err != nil {
-		return err
-	}
+	inConfig, err := g.changesOfRuntimeConfig(ctx, next)
 	changes := g.changesOfService(ctx, unit, runtime.Program.Path)
-	return worst(pending, unseen(name, append(changes, inConfig...)))
+	return worst(err, pending, unseen(name, append(changes, inConfig...)))
 }
 
 // Validation returns the command with which a unit's program loads its configuration and exits, or nil.
@@ -54,36 +55,63 @@ func Validation(node *facts.Node, unit string) []string {
 	return append(command, "config", "dump")
 }
 
-func (g Guard) changesOfRuntimeConfig(ctx context.Context) ([]string, error) {
+// nextRuntimeConfig returns containerd's own reading of its files, or nil if there is none to be had.
+func (g Guard) nextRuntimeConfig(ctx context.Context) (*conf.TOML, error) {
+	validation := Validation(g.node(), g.runtimeUnit())
+	if validation == nil {
+		return nil, nil
+	}
+	next, err := g.dump(ctx, validation...)
+	switch {
+	case err == nil:
+		return &next, nil
+	case slices.Contains(g.Fixes, checkid.RuntimeConfig) && !g.isUndo(): // it is asked again after the repair
+		return nil, nil
+	}
+	return nil, fmt.Errorf("containerd would not load its configuration: %w. Fix that first", err)
+}
+
+func (g Guard) changesOfRuntimeConfig(ctx context.Context, next *conf.TOML) ([]string, error) {
 	runtime := g.node().Runtime
+	unit := runtime.Unit.Value
 	var files []facts.File
 	for _, file := range runtime.Config.Files {
 		files = append(files, file.File)
 	}
-	changed := g.changedFiles(runtime.Unit.Value.Started, files...)
-	validation := Validation(g.node(), runtime.Kind+".service")
-	if validation == nil {
-		return changed, nil
+	if next == nil {
+		return g.changedFilesOrDirs(unit.Started, files, "/etc/"+runtime.Kind+"/"+runtime.Kind+".conf.d"), nil
 	}
-	next, err := g.dump(ctx, validation...)
-	if err != nil {
-		return nil, fmt.Errorf("containerd would not load its configuration: %w. Fix that first", err)
-	}
-	if root, _ := next.Get("root").(string); g.usesOtherRoot(runtime.Unit.Value.PID, root) {
+	if root, _ := next.Get("root").(string); g.usesOtherRoot(unit.PID, root) {
 		return []string{"root is now " + root + ", so containerd would lose its images and containers"}, nil
 	}
-	// A file that is gone has no time, but its directory has.
-	directoryChanged := len(files) > 0 && changedSince(g.fs().Stat(filepath.Dir(files[0].Path)), runtime.Unit.Value.Started)
+
+	changed := g.changedFiles(unit.Started, files...)
+	untouched := len(changed) == 0 && len(g.changedDirs(unit.Started, g.containerdDirs(files)...)) == 0
 	hasOwnEdit := slices.ContainsFunc(files, func(file facts.File) bool { return g.isOwn(file.Path) })
 	switch {
-	case hasOwnEdit && len(changed) == 0, !directoryChanged && len(changed) == 0:
+	case untouched, hasOwnEdit && len(changed) == 0:
 		return nil, nil
 	case runtime.CRI.OK():
-		return g.compareWithRunning(ctx, next, len(changed) > 0)
+		return g.compareWithRunning(ctx, *next, len(changed) > 0)
 	case slices.ContainsFunc(files, func(file facts.File) bool { return g.editOf(file.Path) != nil }):
 		return changed, nil
 	}
 	return nil, nil // it serves no CRI, and the plan is to load the files that may bring that back
+}
+
+// containerdDirs returns where containerd looks for files. One that is gone has no time, but its directory has.
+func (g Guard) containerdDirs(files []facts.File) []string {
+	dirs := []string{"/etc/containerd/conf.d"} // the default import of containerd 2.2
+	for _, file := range files {
+		dir := filepath.Dir(file.Path)
+		dirs = append(dirs, dir)
+		data, _ := g.fs().Read(file.Path)
+		doc, _ := conf.ParseTOML(data) // containerd has just accepted it
+		for _, pattern := range doc.Strings("imports") {
+			dirs = append(dirs, filepath.Dir(rootfs.Absolute(dir, pattern)))
+		}
+	}
+	return dirs
 }
 
 func (g Guard) dump(ctx context.Context, command ...string) (conf.TOML, error) {
@@ -129,8 +157,9 @@ func (g Guard) compareWithRunning(ctx context.Context, next conf.TOML, fileChang
 		return nil, fmt.Errorf("containerd does not say which configuration it runs on: %w", err)
 	}
 
+	flags := conf.Flags(proc.Arguments(g.fs(), runtime.Unit.Value.PID))
 	var changes []string
-	for _, difference := range containerd.Compare(status.GetInfo()["config"], next, defaults) {
+	for _, difference := range containerd.Compare(status.GetInfo()["config"], flags, next, defaults) {
 		switch {
 		case slices.ContainsFunc(g.Settings, difference.Is):
 		case difference.Reported:

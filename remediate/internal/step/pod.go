@@ -25,6 +25,7 @@ type PodRestart struct {
 	Namespace string `json:"namespace"`
 	Pod       string `json:"pod"`
 	Socket    string `json:"socket"`
+	NotOnUndo bool   `json:"notOnUndo,omitempty"` // the files from before the fix had never been loaded
 }
 
 func (r *PodRestart) describe() fix.Description {
@@ -41,6 +42,12 @@ func (r *PodRestart) apply(ctx context.Context, t *Target) error {
 }
 
 func (r *PodRestart) undo(ctx context.Context, t *Target) error {
+	stopsKubelet := slices.ContainsFunc(t.Journal.AllSteps(), func(s *Step) bool {
+		return s.Phase == RestartingKubelet && s.RestartUnit != nil && s.RestartUnit.WasStopped && s.State == Undone
+	})
+	if r.NotOnUndo || stopsKubelet { // then nothing would start the container again
+		return nil
+	}
 	// This undo may have stopped the runtime again, or disabled its CRI plugin. Then there is nothing to restart.
 	errs := slices.DeleteFunc(r.stopContainers(ctx, t), func(err error) bool {
 		code := status.Code(err)

@@ -193,9 +193,10 @@ func (s *Step) Describe() fix.Description { return s.Change().describe() }
 func (s *Step) DescribeUndo() fix.Description {
 	description := s.Describe()
 	switch {
-	case s.RestartUnit != nil && s.RestartUnit.WasStopped:
-		description.Text = "Stop " + s.RestartUnit.Unit
-		return description
+	case s.RestartUnit != nil:
+		return s.RestartUnit.describeUndo()
+	case s.RestartPod != nil && s.RestartPod.NotOnUndo:
+		return leftRunning(s.RestartPod.Component)
 	case s.Phase.Restarts():
 		return description
 	case s.File != nil:

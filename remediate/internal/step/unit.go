@@ -79,6 +79,7 @@ type UnitRestart struct {
 	WasStopped bool     `json:"wasStopped,omitempty"`
 	With       []string `json:"with,omitempty"`       // the units that systemd restarts with it
 	Validation []string `json:"validation,omitempty"` // a command that fails if the unit would not load its files
+	NotOnUndo  bool     `json:"notOnUndo,omitempty"`  // the files from before the fix had never been loaded
 }
 
 func (r *UnitRestart) validate() error { return require("unit", r.Unit != "") }
@@ -104,11 +105,39 @@ func (r *UnitRestart) apply(ctx context.Context, t *Target) error {
 }
 
 func (r *UnitRestart) undo(ctx context.Context, t *Target) error {
+	if r.NotOnUndo && r.isActive(ctx, t) {
+		return nil
+	}
 	err := r.runJob(ctx, t, r.WasStopped)
 	if errors.Is(err, ErrUnitFailed) { // it fails again as it did before the fix
 		return nil
 	}
 	return err
+}
+
+func (r *UnitRestart) isActive(ctx context.Context, t *Target) bool {
+	var properties map[string]any
+	err := withSystemd(ctx, t, func(conn Systemd) (err error) {
+		properties, err = conn.GetUnitPropertiesContext(ctx, r.Unit)
+		return err
+	})
+	return err == nil && properties["ActiveState"] == "active"
+}
+
+func (r *UnitRestart) describeUndo() fix.Description {
+	switch {
+	case r.NotOnUndo:
+		return leftRunning(r.Unit)
+	case !r.WasStopped:
+		return r.describe()
+	case len(r.With) > 0:
+		return fix.Description{Text: "Stop " + r.Unit + "; systemd stops " + strings.Join(r.With, ", ") + " with it"}
+	}
+	return fix.Description{Text: "Stop " + r.Unit}
+}
+
+func leftRunning(name string) fix.Description {
+	return fix.Description{Text: "Leave " + name + " running as it is, since it never ran on the files that are put back"}
 }
 
 // runJob restarts or stops the unit with its files as they are now, and waits for the result.
