@@ -30,7 +30,8 @@ func (v *View) KubeletFatalLogLine() facts.LogLine {
 	return FatalLogLine(v.Node.Kubelet.FailedRun, time.Time{})
 }
 
-// KubeletSetting returns a setting that the kubelet has, or will get from kubeadm.
+// KubeletSetting returns a setting that the kubelet has, or will get from kubeadm. The flags in
+// kube.configKeyOfFlag override their keys. A key that nothing sets is empty, unless kube.kubeletDefaults has it.
 func (v *View) KubeletSetting(key string) facts.Setting {
 	if setting, ok := v.IntendedSetting("kubelet." + key); ok {
 		return setting
