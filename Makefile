@@ -2,9 +2,10 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PREFIX ?= /usr/local
 OUT ?= bin/kdoctor
 SHELL_SCRIPTS = .ci/run scripts/dist scripts/image scripts/bench* scripts/fuzz scripts/vm/* scripts/e2e/run scripts/e2e/helpers.sh \
-	scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/rootfs/lab/*-state
+	scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/rootfs/lab/*-state \
+	scripts/e2e/catalog/run scripts/e2e/catalog/node scripts/e2e/catalog/*.sh
 
-.PHONY: build install test golden fuzz lint e2e e2e-full manual dist image bench e2e-vm
+.PHONY: build install test golden fuzz lint e2e e2e-full e2e-catalog manual dist image bench e2e-vm
 
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags grpcnotrace \
@@ -48,6 +49,9 @@ e2e: image
 # One scenario installs the .deb. If that cannot be built, the others still run.
 e2e-full: image
 	ARCHES=amd64 $(MAKE) dist; status=$$?; scripts/e2e/run -variants -cases 2000 $(E2EFLAGS) && exit $$status
+
+e2e-catalog: build
+	scripts/e2e/catalog/run $(E2EFLAGS)
 
 e2e-vm: build
 	scripts/vm/run reboots

@@ -7,7 +7,7 @@ WORK=/var/lib/catalog
 
 # These go by a copy of super-admin.conf, as a setup may revoke or remove the node's own credentials.
 k() { kubectl --kubeconfig $WORK/super-admin.conf --request-timeout=10s "$@"; }
-api() { curl -sfm 10 --cacert $K/pki/ca.crt --cert $WORK/client.pem "https://192.0.2.11:6443$1" "${@:2}"; }
+api() { curl -sfm 10 --cacert "$K"/pki/ca.crt --cert $WORK/client.pem "https://192.0.2.11:6443$1" "${@:2}"; }
 
 # within SECONDS COMMAND... repeats the command until it succeeds.
 within() {
@@ -53,7 +53,7 @@ firewall_unchanged() { nft list table inet lab | cmp - $WORK/firewall; }
 # issue_ecdsa PATH SUBJECT replaces PATH.crt and PATH.key, a client's pair.
 issue_ecdsa() {
   openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 90 -subj "$2" \
-    -CA $K/pki/ca.crt -CAkey $K/pki/ca.key -addext basicConstraints=CA:FALSE -addext extendedKeyUsage=clientAuth \
+    -CA "$K"/pki/ca.crt -CAkey "$K"/pki/ca.key -addext basicConstraints=CA:FALSE -addext extendedKeyUsage=clientAuth \
     -keyout "$1.key" -out "$1.crt"
 }
 
@@ -68,3 +68,6 @@ kubelet_has() { [[ -s $WORK/kubelet.json ]] && jq -e ".kubeletconfig | $1" $WORK
 runtime_has() { grep -qaF -- "$1" $WORK/runtime; }
 runs_with() { pgrep -ax "${1:0:15}" | grep -F -- "$2"; }
 swaps_at_boot() { grep '^/swapfile' /etc/fstab | grep -v noauto; }
+
+# In place of the one in ../helpers.sh, which follows $TOML.
+pause_image() { sed -n 's/.*sandbox_image = "\(.*\)"/\1/p' /var/lib/lab-state/etc/containerd/config.toml; }
