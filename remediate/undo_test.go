@@ -9,6 +9,8 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding/fix"
+	"kdoctor/internal/sys/safefile"
+	"kdoctor/remediate/internal/journal"
 	"kdoctor/remediate/internal/step"
 )
 
@@ -85,4 +87,20 @@ func TestUndoDoesNotStopOtherUnitsUnasked(t *testing.T) {
 	s.systemd.active["docker.service"] = "active"
 	s.systemd.requiredBy = map[string][]string{"containerd.service": {"docker.service"}}
 	s.expectUndoRefused(false, "would also stop docker.service")
+}
+
+func TestUndoDoesNotWaitForAnEditThatWasNeverWritten(t *testing.T) {
+	const path = "/etc/kubernetes/manifests/kube-apiserver.yaml"
+	s := newStory(t, healthyControlPlane)
+	s.verifyTimeout = 0
+	s.write(t, path, "old", 0o600)
+	draft := step.NewDraft(s.root)
+	must(t, draft.EditAs(path, facts.APIServer, safefile.Content{}, step.Overwrite([]byte("new"))))
+	run := newRun(t, s.fakeNode, stepsOf(draft)...).run
+	run.Up = []journal.Service{facts.APIServer, journal.Kubelet, journal.Runtime}
+	run.Steps[0].State = step.Begun
+	must(t, run.Save())
+	_, err := Undo(t.Context(), s.options(), "", false)
+	must(t, err)
+	s.expectStatus(fix.Undone)
 }
