@@ -57,6 +57,9 @@ func Fix(ctx context.Context, options Options, request fix.Request) (*fix.Outcom
 	a.outcome.Snapshot = a.latest.snapshot
 	a.outcome.Findings = a.latest.findings
 	a.outcome.Unrelated = a.unrelated()
+	if run := a.executor.run; run != nil {
+		a.outcome.UndoCommand = run.UndoCommand()
+	}
 	return a.outcome, err
 }
 

@@ -37,8 +37,8 @@ func (a *attempt) resume(ctx context.Context) (bool, error) {
 	case err == nil:
 		return true, a.resumeRun(ctx, run, remaining)
 	case isMove: // a new move cannot be planned from half of one
-		return true, fmt.Errorf("the move %s is unfinished, and cannot be resumed: %w. Undo it first: kdoctor undo %[1]s",
-			run.ID, err)
+		return true, fmt.Errorf("the move %s is unfinished, and cannot be resumed: %w. Undo it first: %s",
+			run.ID, err, run.UndoCommand())
 	}
 	return false, nil
 }

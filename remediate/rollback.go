@@ -31,8 +31,8 @@ func (a *attempt) handleStop(ctx context.Context, r round, err error) error {
 }
 
 func (a *attempt) unfinished(cause error) error {
-	return fmt.Errorf("%w\nThe fix is unfinished. Run it again to resume, or revert it with: kdoctor undo %s",
-		cause, a.outcome.Run)
+	return fmt.Errorf("%w\nThe fix is unfinished. Run it again to resume, or revert it with: %s",
+		cause, a.executor.run.UndoCommand())
 }
 
 // rollBack reverts the latest round, and always returns an error. Earlier rounds did no harm, and stay.

@@ -19,6 +19,8 @@ func History(options Options) fix.History {
 	history := fix.History{Dir: dir, Runs: []fix.Run{}}
 	for _, run := range journal.List(dir) {
 		summary := fix.Run{ID: run.ID, Started: run.Started, Status: run.Status, Request: run.Request}
+		summary.ResumeCommand = run.ResumeCommand()
+		summary.UndoCommand = run.UndoCommand()
 		if run.Err != nil {
 			summary.Error = run.Err.Error()
 		}

@@ -80,8 +80,7 @@ func unfinishedNotice() string {
 		return ""
 	}
 	if run.Status == fix.Undoing {
-		return fmt.Sprintf("the undo of fix %s is unfinished; `kdoctor undo %[1]s` resumes it", run.ID)
+		return fmt.Sprintf("the undo of fix %s is unfinished; `%s` resumes it", run.ID, run.UndoCommand)
 	}
-	command := strings.TrimSpace("kdoctor fix " + run.Request)
-	return fmt.Sprintf("fix %s is unfinished; `%s` resumes it, and `kdoctor undo %[1]s` reverts it", run.ID, command)
+	return fmt.Sprintf("fix %s is unfinished; `%s` resumes it, and `%s` reverts it", run.ID, run.ResumeCommand, run.UndoCommand)
 }

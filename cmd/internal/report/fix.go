@@ -105,7 +105,7 @@ func (f Fix) Text(style Style, listing bool) string {
 	case listing:
 		p.paragraph("", "", "No fix was selected, so nothing was changed. --all applies the repairs; an opt-in fix must be named.")
 	case f.Changed:
-		p.paragraph("", "", "To revert it: kdoctor undo "+f.Run)
+		p.paragraph("", "", "To revert it: "+f.UndoCommand)
 	case f.DryRun && len(f.Steps) > 0:
 		p.paragraph("", "", "This was a dry run: nothing was changed.")
 		return p.String()

@@ -51,7 +51,7 @@ func Compare(status string, flags facts.Settings, next, defaults conf.TOML) []Di
 		case reported && current.value != setting.value:
 			differences = append(differences, Difference{Key: setting.key, Reported: true})
 		case !reported && setting.value != defaultLeaves[id].value:
-			differences = append(differences, Difference{Key: setting.key, Reported: isInMap(id) && reportsMap(running, id)})
+			differences = append(differences, Difference{Key: setting.key, Reported: isInMap(id)})
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(running)) {
@@ -70,12 +70,6 @@ func Compare(status string, flags facts.Settings, next, defaults conf.TOML) []Di
 // isInMap reports whether a setting is in a table whose keys the user chooses, and so may be on one side only.
 func isInMap(id string) bool {
 	return strings.HasPrefix(id, "containerd.runtimes.") || strings.HasPrefix(id, "registry.") && strings.Count(id, ".") > 1
-}
-
-// reportsMap is false for the registries of containerd 2, which have moved to a plugin that reports nothing.
-func reportsMap(running map[string]leaf, id string) bool {
-	_, reportsRegistries := running["registry.configpath"]
-	return reportsRegistries || !strings.HasPrefix(id, "registry.")
 }
 
 func isFilledInAtStart(id string) bool {
@@ -106,12 +100,10 @@ func fileLeaves(doc conf.TOML) map[string]leaf {
 	plugins = maps.Clone(plugins)
 	leaves := map[string]leaf{}
 	for _, version := range []int{2, 3} {
-		runtime, images := criPlugins(version)
-		for _, name := range []string{runtime, images} {
-			table, _ := plugins[name].(map[string]any)
-			addLeaves(leaves, "", table)
-			delete(plugins, name)
-		}
+		name, _ := criPlugins(version) // containerd 2 reports nothing of its plugin for images
+		table, _ := plugins[name].(map[string]any)
+		addLeaves(leaves, "", table)
+		delete(plugins, name)
 	}
 	tree["plugins"] = plugins
 	addLeaves(leaves, "", tree)

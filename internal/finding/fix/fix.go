@@ -73,7 +73,8 @@ type Outcome struct {
 	// Unrelated names the root causes that are left, and have nothing to do with the selected fixes.
 	Unrelated []finding.Ref `json:"unrelated,omitempty"`
 
-	FollowUps []string          `json:"-"` // those of Notes that tell the user what to do next
-	Snapshot  *facts.Snapshot   `json:"-"` // the last one that was collected
-	Findings  []finding.Finding `json:"-"` // of that snapshot
+	UndoCommand string            `json:"-"`
+	FollowUps   []string          `json:"-"` // those of Notes that tell the user what to do next
+	Snapshot    *facts.Snapshot   `json:"-"` // the last one that was collected
+	Findings    []finding.Finding `json:"-"` // of that snapshot
 }

@@ -33,7 +33,9 @@ type Run struct {
 	Status  Status    `json:"status"`
 	Request string    `json:"request"`
 
-	Error string `json:"-"` // why it is Unreadable
+	Error         string `json:"-"` // why it is Unreadable
+	ResumeCommand string `json:"-"`
+	UndoCommand   string `json:"-"`
 }
 
 // History is the runs that a machine has journals for.

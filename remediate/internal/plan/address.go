@@ -81,7 +81,7 @@ func (p *planner) canMove(move step.Move) error {
 	case !p.node.Runtime.CRI.OK():
 		return errors.New("the container runtime is not responding; fix that first")
 	case slices.ContainsFunc(p.node.Manifests, func(m facts.Manifest) bool { return m.Shadowed }):
-		return errors.New("a static pod is defined twice; run kdoctor fix manifest.duplicate first")
+		return errors.New("a static pod is defined twice; first run: kdoctor fix manifest.duplicate")
 	}
 	members, err := p.countEtcdMembers()
 	if err != nil {

@@ -44,7 +44,7 @@ func (p *planner) renew(path string) error {
 	p.add(step.Editing, issuance)
 	if slices.Contains(pair.UsedBy, facts.Admin) {
 		p.note("Copies of admin.conf, such as ~/.kube/config, keep the old certificate. " +
-			"kdoctor fix kubeconfig.user refreshes yours.")
+			"To refresh yours, run: kdoctor fix kubeconfig.user")
 	}
 	for _, client := range pair.UsedBy {
 		if err := p.restartClient(client); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/advice"
 	"kdoctor/internal/finding/fix"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/sys/probe"
@@ -95,7 +96,7 @@ func (p *planner) planFinding(ctx context.Context, f finding.Finding, refusal er
 			s.Fixes = slices.DeleteFunc(s.Fixes, func(index int) bool { return index == p.current() })
 		}
 		result.Result = fix.Refused
-		result.Detail = redact.Printable(redact.Secrets(refusal.Error()))
+		result.Detail = redact.Printable(redact.Secrets(p.pasteable(refusal.Error())))
 		return result
 	}
 
@@ -153,12 +154,15 @@ func (p *planner) means(settings ...string) { p.settings = append(p.settings, se
 
 // note adds something that the user should know before approving.
 func (p *planner) note(format string, args ...any) {
-	p.plan.Notes = appendNew(p.plan.Notes, fmt.Sprintf(format, args...))
+	p.plan.Notes = appendNew(p.plan.Notes, p.pasteable(fmt.Sprintf(format, args...)))
 }
 
-// followUp adds a note that is shown again once the fix is applied.
+// pasteable completes the commands in a text.
+func (p *planner) pasteable(text string) string { return advice.ShellOf(p.Snapshot).Complete(text) }
+
+// followUp adds a note about other machines, which is shown again once the fix is applied.
 func (p *planner) followUp(format string, args ...any) {
-	p.note(format, args...)
+	p.plan.Notes = appendNew(p.plan.Notes, fmt.Sprintf(format, args...))
 	p.plan.FollowUps = appendNew(p.plan.FollowUps, fmt.Sprintf(format, args...))
 }
 
