@@ -98,6 +98,12 @@ type Unit struct {
 	PID         int       `json:"pid,omitzero"`
 	Started     time.Time `json:"started,omitzero"`
 	NeedsReload bool      `json:"needsReload,omitzero"`
+	PulledInBy  string    `json:"pulledInBy,omitzero"` // if it is disabled, an enabled unit that wants or requires it
+}
+
+// SkippedAtBoot reports whether nothing starts the unit at boot. enabled-runtime is a link below /run, which is gone by then.
+func (u Unit) SkippedAtBoot() bool {
+	return (u.Enabled == "disabled" || u.Enabled == "enabled-runtime") && u.PulledInBy == ""
 }
 
 // Running reports whether the unit's process is up.

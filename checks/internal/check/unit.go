@@ -88,8 +88,10 @@ func (d daemon) notLoaded() finding.Finding {
 }
 
 func (d daemon) checkEnabled() finding.Finding {
-	// enabled-runtime is a link below /run, which is gone after a reboot.
-	if d.Enabled == "disabled" || d.Enabled == "enabled-runtime" {
+	if d.PulledInBy != "" {
+		return Pass(d.Name, "%s is %s, and %s starts it at boot", d.displayName, d.Active, d.PulledInBy)
+	}
+	if d.SkippedAtBoot() {
 		return Warn(d.Name, "%s does not start at boot", d.displayName).
 			WithEvidence(d.status()).
 			Advise("Run: systemctl enable %s", d.shortName()).

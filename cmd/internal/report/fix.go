@@ -111,11 +111,25 @@ func (f Fix) Text(style Style, listing bool) string {
 		return p.String()
 	case f.Error == "":
 		p.paragraph("", "", "There was nothing to change.")
+		f.writeOptIns(p)
 	default: // the error is all there is to say
 		return p.String()
 	}
 	f.writeRemaining(p, listing)
 	return p.String()
+}
+
+// writeOptIns names the fixes of warnings that were not selected. Those of failures are shown in full.
+func (f Fix) writeOptIns(p *page) {
+	var ids []string
+	for _, remaining := range f.Remaining {
+		if remaining.Fix != nil && remaining.Remedy.OptIn && !remaining.IsRootCause() {
+			ids = append(ids, string(remaining.ID))
+		}
+	}
+	if len(ids) > 0 {
+		p.paragraph("", "", "These warnings have opt-in fixes, which run only when named: "+strings.Join(slices.Compact(ids), ", "))
+	}
 }
 
 func (f Fix) writeRemaining(p *page, listing bool) {

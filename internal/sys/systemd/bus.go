@@ -63,7 +63,7 @@ func (b *Bus) unitProperties(ctx context.Context, name string) (map[string]any, 
 			calls[property] = unit.GoWithContext(ctx, getProperty, 0, nil, systemdName+"."+kind, property)
 		}
 	}
-	ask("Unit", "LoadState", "ActiveState", "SubState", "UnitFileState", "NeedDaemonReload")
+	ask("Unit", "LoadState", "ActiveState", "SubState", "UnitFileState", "NeedDaemonReload", "WantedBy", "RequiredBy")
 	if strings.HasSuffix(name, ".service") {
 		ask("Service", "NRestarts", "ExecMainStatus", "MainPID")
 	}

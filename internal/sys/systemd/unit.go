@@ -3,6 +3,8 @@ package systemd
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
@@ -44,7 +46,21 @@ func UnitState(ctx context.Context, fs rootfs.FS, bus *Bus, name string) facts.F
 	if state.PID != 0 {
 		state.Started = proc.StartTime(fs, state.PID)
 	}
+	if state.SkippedAtBoot() {
+		state.PulledInBy = enabledDependent(ctx, bus, properties)
+	}
 	return facts.Known(state)
+}
+
+// enabledDependent returns an enabled service that wants or requires a unit, or "".
+func enabledDependent(ctx context.Context, bus *Bus, properties map[string]any) string {
+	for _, name := range slices.Concat(property[[]string](properties, "WantedBy"), property[[]string](properties, "RequiredBy")) {
+		dependent, _ := bus.unitProperties(ctx, name) // one that cannot be read is not known to be enabled
+		if strings.HasSuffix(name, ".service") && property[string](dependent, "UnitFileState") == "enabled" {
+			return name
+		}
+	}
+	return ""
 }
 
 func property[T any](properties map[string]any, name string) T {

@@ -15,8 +15,7 @@ const (
 )
 
 func (p *planner) enableUnit(unit facts.Unit) {
-	// enabled-runtime lasts only until the next boot.
-	if unit.Masked() || unit.Enabled == "disabled" || unit.Enabled == "enabled-runtime" {
+	if unit.Masked() || unit.SkippedAtBoot() {
 		p.add(step.Enabling, &step.UnitEnabling{Unit: unit.Name, Before: cmp.Or(unit.Enabled, "masked")})
 	}
 }

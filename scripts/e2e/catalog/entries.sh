@@ -16,7 +16,7 @@ read_entries() {
       name=${key:1:-1}
       names+=("$name")
       ;;
-    about | source | node | owns | restart | apply | late | probe | revert | cured | files | mask | reaches)
+    about | source | node | owns | restart | apply | late | probe | costs | revert | cured | files | mask | reaches)
       field[$name.$key]+=${field[$name.$key]:+$'\n'}$value
       ;;
     *)
