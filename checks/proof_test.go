@@ -314,6 +314,16 @@ func TestTheRuntimeIsChangedOnlyWithProof(t *testing.T) {
 			},
 			id: "runtime.config", want: "warn opt-in",
 		},
+		"CRI-O was installed, and never started": {
+			recording: "unit-stopped",
+			change: func(s *facts.Snapshot) {
+				removeKubernetes(s)
+				s.Intent.Join = &facts.Join{}
+				s.Node.Runtime.Kind = facts.CRIO
+				s.Node.Runtime.OtherInstalled = true
+			},
+			id: "runtime.unit", want: "fail repair",
+		},
 		"a runtime that another unit starts": {
 			change: func(s *facts.Snapshot) { s.Node.Runtime.Unit.Value.Enabled = "disabled" },
 			id:     "runtime.unit", want: "warn opt-in",

@@ -93,7 +93,9 @@ func mayUseAnotherRuntime(v *check.View) bool {
 	runtime := v.Node.Runtime
 	_, named := v.IntendedSetting("nodeRegistration.criSocket")
 	chosen := named || v.Node.Initialized()
-	return !chosen && (runtime.OtherInstalled || len(runtime.OtherSockets) > 0)
+	// OtherInstalled counts the files of CRI-O and cri-dockerd, which are no rivals to themselves.
+	hasRival := runtime.OtherInstalled && runtime.Kind == facts.Containerd
+	return !chosen && (hasRival || len(runtime.OtherSockets) > 0)
 }
 
 // configBreaksRuntime reports whether a bad configuration is in effect, and so fails rather than warns.
