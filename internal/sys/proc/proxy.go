@@ -32,7 +32,10 @@ func PublicProxy(variables facts.Settings) facts.Proxy {
 	proxy := ProxyOf(variables)
 	proxy.HTTP = withoutLogin(proxy.HTTP)
 	proxy.HTTPS = withoutLogin(proxy.HTTPS)
-	proxy.NoProxy = redact.Secrets(proxy.NoProxy) // a misplaced quote puts the other variables here
+	// A misplaced quote puts the other variables here. A plain list stays whole, since a fix writes it back.
+	if strings.ContainsAny(proxy.NoProxy, "=@") {
+		proxy.NoProxy = redact.Secrets(proxy.NoProxy)
+	}
 	return proxy
 }
 
