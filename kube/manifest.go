@@ -2,8 +2,6 @@ package kube
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"net"
 	"path/filepath"
 	"slices"
@@ -118,7 +116,7 @@ func (r reader) manifest(file facts.File) facts.Manifest {
 
 func (r reader) describePod(manifest *facts.Manifest, pod *corev1.Pod, positions conf.YAML) {
 	encoded, _ := pod.Marshal() // what was decoded always encodes
-	manifest.Digest = fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+	manifest.Digest = redact.Digest(encoded)
 	manifest.Name = pod.Name
 	manifest.Namespace = cmp.Or(pod.Namespace, "default")
 	manifest.References = apiReferences(pod)

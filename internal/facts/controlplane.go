@@ -29,7 +29,7 @@ type Manifest struct {
 	Container   string     `json:"container,omitzero"`
 	HealthURL   string     `json:"healthURL,omitzero"` // of its liveness probe
 	StartupURL  string     `json:"startupURL,omitzero"`
-	Digest      string     `json:"digest,omitzero"`   // of the decoded pod
+	Digest      string     `json:"digest,omitzero"`   // of the decoded pod; comparable only within one run
 	Shadowed    bool       `json:"shadowed,omitzero"` // a later file defines the same pod
 	Images      []string   `json:"images,omitzero"`
 	Flags       Settings   `json:"flags,omitzero"`

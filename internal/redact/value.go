@@ -23,7 +23,12 @@ var (
 	duration    = lazy(`^(\d{1,5}(\.\d+)?(ns|us|ms|s|m|h))+$`)
 	// A random secret in base64 may start with a slash, but is not all in lower case.
 	absolutePath = lazy(`^-?(unix://)?/((etc|var|run|usr|opt|srv|dev|home|root|mnt|tmp)/[\w.@+/-]*|[a-z0-9._/-]*)$`)
-	loginOrQuery = lazy(`[^\s,/=]+:[^\s,/]*@|\?\S+`)
+	// A name such as master.internalservices has the form of a bootstrap token.
+	hostList     = lazy(`^((([\w.-]+=)?https?://)?[a-z0-9.*-]+(:\d+)?(,|$))+$`)
+	secretEnding = lazy(`(?i)` + secretName + `$`)
+	// A path does not start as a connection string does.
+	leadingAssignment = lazy(`^[\w.-]+=`)
+	loginOrQuery      = lazy(`[^\s,/=]+:[^\s,/]*@|\?\S+`)
 )
 
 func lazy(pattern string) func() *regexp.Regexp {
@@ -35,19 +40,30 @@ func Hide(value string) string {
 	if value == "" || hiddenValue().MatchString(value) {
 		return value
 	}
+	return "[hidden:" + Digest([]byte(value))[:8] + "]"
+}
+
+// Digest tells equal data from different data within one run of kdoctor, and cannot be used to test a guess.
+func Digest(data []byte) string {
 	mac := hmac.New(sha256.New, []byte(tagKey()))
-	mac.Write([]byte(value))
-	return fmt.Sprintf("[hidden:%.4x]", mac.Sum(nil))
+	mac.Write(data)
+	return fmt.Sprintf("%.8x", mac.Sum(nil))
 }
 
 // Value returns the value of a flag, a variable or a key if it is known to be harmless, and else its mask.
 func Value(name, value string) string {
 	switch {
-	case isBoolean(value), duration().MatchString(value), absolutePath().MatchString(value), isAddressList(value):
+	case isBoolean(value), variable().MatchString(value):
 		return value
-	case variable().MatchString(value):
+	case namesASecret(name):
+		return Hide(value)
+	case duration().MatchString(value), absolutePath().MatchString(value), isAddressList(value):
 		return value
-	case isHarmlessName(name), endsInPathWord(name), measureWords()[lastWord(name)]:
+	case isHarmlessName(name) && hostList().MatchString(value):
+		return value
+	case isHarmlessName(name), measureWords()[lastWord(name)]:
+		return harmlessText(value)
+	case endsInPathWord(name) && !leadingAssignment().MatchString(value):
 		return harmlessText(value)
 	case number().MatchString(value) && measuresSomething(name):
 		return value
@@ -112,6 +128,12 @@ func isAddressList(value string) bool {
 func isHarmlessName(name string) bool {
 	parts := strings.Split(foldName(name), ".")
 	return harmlessNames()[parts[len(parts)-1]] || (len(parts) > 1 && harmlessSections()[parts[0]])
+}
+
+// namesASecret leaves out a private key, since such a flag names the key's file.
+func namesASecret(name string) bool {
+	name = strings.ReplaceAll(name, ".", "-")
+	return secretEnding().MatchString(name) && !strings.HasSuffix(foldName(name), "privatekey")
 }
 
 func endsInPathWord(name string) bool { return pathWords()[lastWord(name)] }
