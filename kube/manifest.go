@@ -150,6 +150,21 @@ func (r reader) describePod(manifest *facts.Manifest, pod *corev1.Pod, positions
 	manifest.Proxy = proc.PublicProxy(variables)
 	manifest.HealthURL = probeURL(container, cmp.Or(container.LivenessProbe, container.StartupProbe))
 	manifest.StartupURL = probeURL(container, container.StartupProbe)
+	if !facts.IsControlPlane(component) {
+		maskForeign(manifest)
+	}
+}
+
+// maskForeign is for programs of which kdoctor does not know what --server or a probe's query may hold.
+func maskForeign(manifest *facts.Manifest) {
+	for i, flag := range manifest.Flags {
+		manifest.Flags[i].Value = redact.ByShape(flag.Value)
+	}
+	for _, url := range []*string{&manifest.HealthURL, &manifest.StartupURL} {
+		if strings.Contains(*url, "?") { // a probe without its query might fail, so none is made
+			*url = ""
+		}
+	}
 }
 
 // mainContainer finds the container that runs a part of the control plane, and names that part.

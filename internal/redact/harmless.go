@@ -18,6 +18,7 @@ var harmlessNames = nameSet(
 	service-cluster-ip-range service-node-port-range requestheader-allowed-names requestheader-group-headers
 	requestheader-extra-headers-prefix requestheader-username-headers requestheader-uid-headers
 	tls-sni-cert-key tls-cipher-suites tls-min-version tls-max-version oidc-issuer-url oidc-username-claim
+	oidc-username-prefix oidc-groups-prefix oidc-signing-algs audit-webhook-mode
 	oidc-groups-claim audit-log-format audit-log-mode logging-format log-level log-outputs v vmodule profiling
 	cluster-cidr cluster-name allocate-node-cidrs cidr-allocator-type controllers cloud-provider
 	leader-elect leader-elect-resource-name leader-elect-resource-namespace leader-elect-resource-lock

@@ -71,6 +71,14 @@ func Value(name, value string) string {
 	return Hide(value)
 }
 
+// ByShape is Value for a program whose names mean nothing to kdoctor. It is applied after Value.
+func ByShape(value string) string {
+	if number().MatchString(value) {
+		return value
+	}
+	return Value("", value)
+}
+
 // Name returns the name of a flag or a key, or its mask if it does not look like a name.
 func Name(name string) string {
 	if plainName().MatchString(name) {

@@ -23,6 +23,8 @@ const (
 	maxItemBytes = 256 << 20
 	// maxPlacements bounds the unscheduled workloads times the nodes: a diagnosis lists every node.
 	maxPlacements = 10_000_000
+	// maxManifests is as many as are read from a directory. The checks compare each with every other.
+	maxManifests = 1000
 	// mapEntryOverhead covers the key, and the unused slots of a small map.
 	mapEntryOverhead = 64
 )

@@ -73,6 +73,9 @@ func Decode(reader io.Reader) (*facts.Snapshot, error) {
 	case file.FormatVersion < 1 || file.Snapshot == nil || file.Snapshot.Taken.IsZero():
 		return nil, errors.New("this is not a kdoctor snapshot")
 	}
+	if len(file.Snapshot.Node.Manifests) > maxManifests {
+		return nil, fmt.Errorf("%w: it has more than %d manifests", errTooLarge, maxManifests)
+	}
 	if err := checkPlacements(&file.Snapshot.Cluster); err != nil {
 		return nil, err
 	}

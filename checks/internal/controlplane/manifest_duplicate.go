@@ -38,6 +38,9 @@ func checkCopiesOf(v *check.View, used facts.Manifest) []finding.Finding {
 	copies := check.Filter(v.Node.Manifests, func(m facts.Manifest) bool {
 		return m.OK() && m.Name == used.Name && m.Namespace == used.Namespace
 	})
+	if len(copies) == 0 || copies[len(copies)-1].Path != used.Path { // one finding for each pod
+		return nil
+	}
 	copies = withoutLinkTargets(copies)
 	if len(copies) < 2 {
 		return nil

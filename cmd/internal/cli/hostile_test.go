@@ -53,6 +53,7 @@ func TestASnapshotOfTooManyItemsIsRefusedInLittleMemory(t *testing.T) {
 		"wrong types":   withPods(repeated("0", 1_000_000)),
 		"containers":    withPods(repeated(`{"spec":{"containers":[`+repeated("{}", 1000)+`]}}`, 3000)),
 		"in upper case": snapshotWith(`"NODE":{"Manifests":[` + repeated("{}", 200_000) + `]}`),
+		"manifests":     snapshotWith(`"node":{"manifests":[` + repeated(`{"state":"ok"}`, 3000) + `]}`),
 		"strings":       snapshotWith(`"unfinished":[` + repeated(`""`, 5_000_000) + `]`),
 		"placements":    snapshotWith(`"cluster":{` + manyNodes + `,"pods":{"value":[` + strings.Join(pending, ",") + `]}}`),
 		"exponent":      withPods(`{"spec":{"overhead":{"cpu":"1e-2000000000"}}}`),

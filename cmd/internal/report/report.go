@@ -30,6 +30,7 @@ type Report struct {
 	Findings      []finding.Finding `json:"findings"`
 
 	Took time.Duration `json:"-"`
+	root string        // of --root
 }
 
 // Node is the machine that was checked.
@@ -70,6 +71,7 @@ func New(snapshot *facts.Snapshot, findings []finding.Finding) Report {
 		Access:        AccessOf(snapshot.Cluster.Access.Value),
 		Taken:         snapshot.Taken,
 		Findings:      append([]finding.Finding{}, findings...), // never null in JSON
+		root:          snapshot.Root,
 	}
 }
 

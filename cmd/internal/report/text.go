@@ -27,6 +27,10 @@ func (r Report) text(style Style) string {
 		p.finding(f, r.Findings)
 	}
 	p.blank()
+	hasFix := slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return f.Fix != nil })
+	if r.root != "" && hasFix {
+		p.paragraph("", "", "These commands do not act on --root. Run them on the machine that the files belong to.")
+	}
 	totals := r.totals()
 	if r.Took > 0 {
 		totals += fmt.Sprintf(" (%.1fs)", r.Took.Seconds())

@@ -8,6 +8,7 @@ import (
 	"kdoctor/internal/conf"
 	"kdoctor/internal/conf/containerd"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
 	"kdoctor/remediate/internal/step"
 )
 
@@ -49,7 +50,7 @@ func (p *planner) enableCRI() error {
 func (p *planner) extendNoProxy(entries []string) error {
 	runtime := p.node.Runtime
 	list := strings.Trim(runtime.Proxy.Value.NoProxy+","+strings.Join(entries, ","), ",")
-	if strings.ContainsAny(list, "\"\\\n") {
+	if strings.ContainsAny(list, "\"\\\n") || strings.Contains(list, redact.Mask) {
 		return errors.New("NO_PROXY contains characters that kdoctor cannot write back")
 	}
 	p.means("NO_PROXY")
