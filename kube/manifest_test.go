@@ -32,7 +32,8 @@ func TestADigestComparesManifestsButConfirmsNoGuess(t *testing.T) {
 }
 
 func TestOtherProgramsFlagsAreNotTrustedByName(t *testing.T) {
-	_, manifests := below(t, map[string]string{"/m/a.yaml": `{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {
+	_, manifests := below(t, map[string]string{"/m/a.yaml": `---
+{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {
   hostNetwork: true, containers: [{name: c, image: i, args: [--server=SECRET@db, --root=SECRET, --address=192.0.2.1],
   livenessProbe: {httpGet: {port: 80, path: "/health?key=SECRET"}}}]}}`}).manifestsIn("/m")
 	if got := fmt.Sprintf("%+v", manifests[0]); strings.Contains(got, "SECRET") || !strings.Contains(got, "192.0.2.1") {
