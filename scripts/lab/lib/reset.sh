@@ -44,5 +44,14 @@ cmd_reset() {
 routed() { [[ $(ip -n "$prefix-$1" route) == *"via 192.0.2.$(number "$2") "* ]]; }
 
 at_rest() { # a pod that was placed meanwhile may need another restore
-  on_nodes tasks | cmd_exec cp1 /lab/cluster-state settled && cmd_exec cp1 /lab/cluster-state restore && dns_answers
+  on_nodes tasks | cmd_exec cp1 /lab/cluster-state settled && cmd_exec cp1 /lab/cluster-state restore && dns_answers &&
+    services_work
+}
+
+# After a restart of the API server, each kube-proxy learns of its endpoint again only when its watch is back.
+services_work() {
+  local node
+  for node in $(nodes); do
+    cmd_exec "$node" socat -u /dev/null TCP:10.96.0.1:443,connect-timeout=1 || return 1
+  done
 }
