@@ -173,6 +173,41 @@ func TestAStaticPodIsNotRestartedIntoUnseenChanges(t *testing.T) {
 	}
 }
 
+func TestAKeyThatWasBroughtBackIsNoChange(t *testing.T) {
+	for name, test := range map[string]struct{ fits, newCertificate, refused bool }{
+		"the same key": {fits: true},
+		"another key":  {refused: true},
+		"another CA":   {fits: true, newCertificate: true, refused: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory(t, healthyControlPlane)
+			s.withIdenticalCopy()
+			s.scene(func(snapshot *facts.Snapshot) {
+				pair := snapshot.Node.PKI[0]
+				pair.Certificate.IsCA = true
+				pair.Path = "/etc/extra.crt"
+				pair.Key = facts.File{Outcome: facts.Outcome{State: facts.OK}, Path: "/etc/extra.key", Changed: snapshot.Taken}
+				pair.KeyMatches = facts.Known(test.fits)
+				if test.newCertificate {
+					pair.Changed = snapshot.Taken
+				}
+				snapshot.Node.PKI = append(snapshot.Node.PKI, pair)
+				manifest := snapshot.Node.Manifest(facts.Scheduler)
+				manifest.Paths = append(manifest.Paths, facts.PathFlag{Mounted: true, Host: pair.Key})
+				if s.read(manifest.Path+".bak") == "" {
+					snapshot.Node.Container(facts.Scheduler).Started = time.Now()
+				}
+			})
+			outcome, _ := s.fix(fix.Request{Names: []string{"manifest.duplicate"}})
+			if test.refused {
+				expectResult(t, outcome, checkid.ManifestDuplicate, fix.Refused, "/etc/extra.key changed")
+			} else {
+				expectResult(t, outcome, checkid.ManifestDuplicate, fix.Verified, "")
+			}
+		})
+	}
+}
+
 func TestStartingTheKubeletDoesNotMoveEtcd(t *testing.T) {
 	s := newStory(t, healthyControlPlane)
 	s.write(t, "/proc/5/comm", "etcd\n", 0o644)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
@@ -29,7 +30,9 @@ func (g Guard) checkPod(name string) error {
 	if k := g.node().Kubeconfig(name); k != nil {
 		files = append(files, k.File)
 	}
-	files = slices.DeleteFunc(files, func(file facts.File) bool { return !file.Mode.IsRegular() || g.isProven(file.Path) })
+	files = slices.DeleteFunc(files, func(file facts.File) bool {
+		return !file.Mode.IsRegular() || g.isProven(file.Path) || g.isSameKey(file.Path, container.Started)
+	})
 	changes := g.changedFiles(container.Started, files...)
 	slices.Sort(changes) // several flags may name one file
 	return unseen(name, slices.Compact(changes))
@@ -82,6 +85,14 @@ func (g Guard) isProven(path string) bool {
 		inDate := g.Snapshot.Taken.After(cert.NotBefore) && g.Snapshot.Taken.Before(cert.NotAfter)
 		fits := pair.KeyMatches.Value && pair.Chains.Value && !cert.IsCA
 		return (pair.Path == path || pair.Key.Path == path) && inDate && fits
+	})
+}
+
+// isSameKey reports whether a private key fits a certificate that has not changed since a start. It is then the key
+// that was loaded, whatever its file's times say: a CA's key may be taken away, and brought back for a repair.
+func (g Guard) isSameKey(path string, started time.Time) bool {
+	return slices.ContainsFunc(g.node().PKI, func(pair facts.KeyPair) bool {
+		return pair.Key.Path == path && pair.KeyMatches.Value && !changedSince(pair.File, started)
 	})
 }
 
