@@ -1,9 +1,11 @@
 package checks
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
+	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/fixtures"
 )
@@ -24,4 +26,43 @@ func TestAPassingStateIsNoRootCause(t *testing.T) {
 			t.Errorf("%s: the root causes are %v, and should be %v", name, got, want)
 		}
 	}
+}
+
+// These are from a cluster in which one of three control planes has lost its etcd member. Its API server then hangs,
+// and the load balancer still hands it connections.
+func TestAnAPIServerThatHangsHasOneCause(t *testing.T) {
+	t.Parallel()
+	const (
+		requestsHang = "several-nodes-api-hangs"
+		notReady     = "several-nodes-api-hangs-not-ready"
+		worker       = "several-nodes-api-hangs-worker"
+	)
+	for name, want := range map[string]string{
+		requestsHang: "fail manifest.missing",
+		notReady:     "fail manifest.missing",
+		worker:       "unknown api.reachable",
+	} {
+		got := unexplained(Run(fixtures.Snapshot(t, name), Options{}))
+		if !slices.Equal(got, []string{want}) {
+			t.Errorf("%s: got %v, want only %s", name, got, want)
+		}
+	}
+
+	var nodes MultiNode
+	nodes.Add("cp3", fixtures.Snapshot(t, notReady))
+	nodes.Add("w1", fixtures.Snapshot(t, worker))
+	if got := unexplained(nodes.Run(Options{})); !slices.Equal(got, []string{"fail manifest.missing"}) {
+		t.Errorf("together: got %v, want only manifest.missing", got)
+	}
+}
+
+// unexplained lists the failed and the unknown findings that have no cause.
+func unexplained(findings []finding.Finding) []string {
+	var roots []string
+	for _, f := range findings {
+		if len(f.CausedBy) == 0 && (f.Status == finding.Fail || f.Status == finding.Unknown) {
+			roots = append(roots, fmt.Sprint(f.Status, " ", f.ID))
+		}
+	}
+	return roots
 }

@@ -81,12 +81,21 @@ func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Fin
 		return Single(Skip("", "The kubelet's credentials are not allowed to read %s", what))
 	}
 	f := Unknown("", "Could not read %s: %s", what, cmp.Or(outcome.Error, "timed out"))
+	if outcome.State == facts.TimedOut {
+		f = f.Because(finding.Any(checkid.APIReachable))
+	}
 	return Single(f.Because(
 		finding.Any(checkid.RBACClusterAdmins, checkid.EtcdMembers, checkid.HostAccess),
 		NotRunning(facts.APIServer),
 		NotRunning(facts.EtcdServer),
 		NoAPIAccess(facts.Admin),
 	))
+}
+
+// APIListsTimedOut reports whether the API server let kdoctor in, but did not list the nodes or the pods in time.
+func (v *View) APIListsTimedOut() bool {
+	timedOut := v.Cluster.Nodes.State == facts.TimedOut || v.Cluster.Pods.State == facts.TimedOut
+	return v.Cluster.Access.OK() && timedOut
 }
 
 // deniedByDesign covers a worker, which normally has only the kubelet's credentials. The Node authorizer limits them.

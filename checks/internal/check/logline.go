@@ -65,16 +65,18 @@ func LogEvidence(source string, line facts.LogLine) []finding.Evidence {
 
 // ConnectionErrors lists, in lower case, what Kubernetes components log when they cannot use their server.
 func ConnectionErrors() []string {
-	return []string{
-		// The network or TLS failed.
-		"dial tcp", "connection refused", "connection reset", "i/o timeout", "deadline exceeded", "client.timeout",
-		"x509:",
-		// The server rejected the client.
-		"unauthorized", "provide credentials", "is forbidden",
+	return append(NoAnswerErrors(),
+		// One side rejected the other.
+		"x509:", "unauthorized", "provide credentials", "is forbidden",
 		// The component gave up on the API server or on etcd.
 		"leaderelection lost", "leader election lost", "failed to wait for apiserver",
 		"error creating leases", "storage backend",
-	}
+	)
+}
+
+// NoAnswerErrors lists the ConnectionErrors that have nothing to do with the client's credentials.
+func NoAnswerErrors() []string {
+	return []string{"dial tcp", "connection refused", "connection reset", "i/o timeout", "deadline exceeded", "client.timeout"}
 }
 
 // SettingsMentionedIn returns evidence for the first few flags or keys whose name or value a log line mentions.

@@ -57,6 +57,8 @@ func APIReachable() check.Check {
 func checkAPIReachable(v *check.View) []finding.Finding {
 	access := v.Cluster.Access
 	switch {
+	case v.APIListsTimedOut():
+		return check.Single(slowAPIServer(access.Value.Server))
 	case access.OK():
 		server := access.Value.Server
 		return check.Single(check.Pass(server, "Read from %s with %s", server, access.Value.Kubeconfig))
@@ -87,6 +89,15 @@ func checkAPIReachable(v *check.View) []finding.Finding {
 		Because(causes).
 		StartingIf(apiServerStartedWithin(v, grace.APIServerListen))
 	return check.Single(f)
+}
+
+// slowAPIServer is no failure, since a healthy server of a large cluster may need more time too.
+func slowAPIServer(server string) finding.Finding {
+	return check.Unknown(server, "The API server accepts the credentials, but did not list the nodes or pods in time").
+		Evidencef(server, "the request timed out").
+		Advise("In a large cluster, raise --timeout. Otherwise the API server may be waiting for etcd: "+
+			"run `kdoctor check` on each control plane node.").
+		Because(check.NotRunning(facts.APIServer), check.NotRunning(facts.EtcdServer), finding.Any(checkid.EtcdMembers))
 }
 
 // APIEndpoint finds a load balancer or virtual IP that does not work although this node's API server does.

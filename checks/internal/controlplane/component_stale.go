@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"strings"
 	"time"
 
 	"kdoctor/checks/internal/check"
@@ -117,6 +118,9 @@ func (c staleClient) check(v *check.View) []finding.Finding {
 		return check.Single(f)
 	}
 
+	if c.getsNoAnswerFromCurrentServer(apiError) {
+		return nil
+	}
 	// Without a kubeconfig there is no probe that shows the new file to work, so the log must point at the old one.
 	if c.kubeconfig == nil && apiError.Text == "" && !c.logsCertificateError() {
 		return nil
@@ -133,6 +137,16 @@ func (c staleClient) check(v *check.View) []finding.Finding {
 		f = f.SettingEvidencef(c.kubeconfig.Server, "server: %s works", c.kubeconfig.Server.Value)
 	}
 	return check.Single(f)
+}
+
+// getsNoAnswerFromCurrentServer reports whether the client already dials the server that its kubeconfig now names,
+// and fails for want of an answer. A restart would change nothing about that.
+func (c staleClient) getsNoAnswerFromCurrentServer(apiError facts.LogLine) bool {
+	if c.kubeconfig == nil {
+		return false
+	}
+	server := strings.TrimSuffix(c.kubeconfig.Server.Value, "/") + "/"
+	return strings.Contains(apiError.Text, server) && check.MentionsAny(apiError.Text, check.NoAnswerErrors()...)
 }
 
 // finding returns what all findings about the client have in common: the two times, and the restart.

@@ -79,6 +79,10 @@ func checkAccess(v *check.View) []finding.Finding {
 		f := check.Unknown(subjectDeadline, "Some checks timed out").
 			Evidencef("kdoctor", "%s", strings.Join(v.Unfinished, "; ")).
 			Advise("A disk or a daemon may be hung. If the machine is only slow, raise --timeout.")
+		// Services are probed after the cluster was read, with the time that is left.
+		if v.APIListsTimedOut() && slices.Equal(v.LostCollectors(), []facts.Collector{facts.FromServices}) {
+			f = f.Because(finding.Any(checkid.APIReachable))
+		}
 		findings = append(findings, f)
 	}
 	return findings
