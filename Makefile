@@ -36,6 +36,8 @@ fuzz:
 	scripts/fuzz $(FUZZTIME)
 
 # With the flags of `build`, the linters find the dependencies already compiled.
+# Their own cache is one for each checkout: it keeps paths, which another checkout's exclusions would not match.
+lint: export GOLANGCI_LINT_CACHE = $(abspath bin/lint-cache)
 lint:
 	test -z "$$(gofmt -l . | tee /dev/stderr)"
 	CGO_ENABLED=0 go vet -trimpath -tags e2e,grpcnotrace ./...

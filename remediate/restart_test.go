@@ -194,7 +194,7 @@ func TestAKeyThatWasBroughtBackIsNoChange(t *testing.T) {
 				snapshot.Node.PKI = append(snapshot.Node.PKI, pair)
 				manifest := snapshot.Node.Manifest(facts.Scheduler)
 				manifest.Paths = append(manifest.Paths, facts.PathFlag{Mounted: true, Host: pair.Key})
-				if s.read(manifest.Path+".bak") == "" {
+				if s.read("/etc/kubernetes/manifests/kube-scheduler.yaml.bak") == "" {
 					snapshot.Node.Container(facts.Scheduler).Started = time.Now()
 				}
 			})
