@@ -36,6 +36,7 @@ func TestAnAPIServerThatHangsHasOneCause(t *testing.T) {
 		requestsHang = "several-nodes-api-hangs"
 		notReady     = "several-nodes-api-hangs-not-ready"
 		worker       = "several-nodes-api-hangs-worker"
+		peer         = "several-nodes-api-hangs-peer"
 	)
 	for name, want := range map[string]string{
 		requestsHang: "fail manifest.missing",
@@ -48,11 +49,14 @@ func TestAnAPIServerThatHangsHasOneCause(t *testing.T) {
 		}
 	}
 
-	var nodes MultiNode
-	nodes.Add("cp3", fixtures.Snapshot(t, notReady))
-	nodes.Add("w1", fixtures.Snapshot(t, worker))
-	if got := unexplained(nodes.Run(Options{})); !slices.Equal(got, []string{"fail manifest.missing"}) {
-		t.Errorf("together: got %v, want only manifest.missing", got)
+	for _, names := range [][]string{{notReady, worker}, {requestsHang, peer}} {
+		var nodes MultiNode
+		for _, name := range names {
+			nodes.Add(name, fixtures.Snapshot(t, name))
+		}
+		if got := unexplained(nodes.Run(Options{})); !slices.Equal(got, []string{"fail manifest.missing"}) {
+			t.Errorf("%v: got %v, want only manifest.missing", names, got)
+		}
 	}
 }
 

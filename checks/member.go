@@ -29,6 +29,7 @@ func newMember(target string, v *check.View) *check.Member {
 	if v.Node.Manifest(facts.APIServer) == nil {
 		return member
 	}
+	member.KubeletUsesOwnAPIServer = v.KubeletUsesOwnAPIServer()
 	member.Servers = []string{v.Node.LocalAPIServer()}
 	if admin := v.Node.Kubeconfig(facts.Admin); admin != nil {
 		member.Servers = append(member.Servers, admin.Server.Value)

@@ -106,6 +106,7 @@ func (m *MultiNode) foldRoutine(f finding.Finding) bool {
 func (m *MultiNode) Run(options Options) []finding.Finding {
 	findings := mergeClusterFindings(m.findings, m.members)
 	suspectControlPlanes(findings, m.members)
+	suspectOwnAPIServers(findings, m.members)
 	findings = addDuplicateNodeIPs(findings, m.members)
 	findings = append(findings, compare(m.members)...)
 	finalize(findings, options, advice.Shell{})

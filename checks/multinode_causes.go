@@ -43,6 +43,24 @@ func suspectControlPlanes(findings []finding.Finding, members []*check.Member) {
 				finding.About(port, checkid.FirewallPorts),
 				finding.About(f.Subject, checkid.APIEndpoint),
 			))
+			// Requests hang as soon as etcd is gone, before the API server fails its health check.
+			if f.Status == finding.Unknown {
+				findings[i] = findings[i].Because(finding.On(member.Name, check.NotRunning(facts.EtcdServer)))
+			}
+		}
+	}
+}
+
+// suspectOwnAPIServers explains a NotReady control plane that only other nodes could see, since its API server is down.
+func suspectOwnAPIServers(findings []finding.Finding, members []*check.Member) {
+	for _, member := range members {
+		if !member.KubeletUsesOwnAPIServer {
+			continue
+		}
+		for i, f := range findings {
+			if slices.Contains(f.Aliases, check.UnreachableNodeAlias(member.Name)) {
+				findings[i] = f.Because(finding.On(member.Name, check.NotRunning(facts.APIServer)))
+			}
 		}
 	}
 }

@@ -112,3 +112,11 @@ func (v *View) CertifiedName() (name, path string) {
 	}
 	return name, kubeconfig.ClientCert.Path
 }
+
+// KubeletUsesOwnAPIServer reports whether the kubelet posts to this machine's API server alone.
+// Its Node then goes NotReady with that server, even while others serve the cluster.
+func (v *View) KubeletUsesOwnAPIServer() bool {
+	kubeconfig := v.Node.Kubeconfig(facts.KubeletName)
+	own := v.Node.LocalAPIServer()
+	return kubeconfig != nil && own != "" && kubeconfig.Server.Value == own
+}

@@ -22,4 +22,6 @@ type Member struct {
 	// These are set only for a control plane node.
 	Servers []string       // URLs that lead to its API server, the direct one first
 	Shared  facts.Settings // what all control plane nodes must agree on
+
+	KubeletUsesOwnAPIServer bool
 }

@@ -126,8 +126,7 @@ func notReady(v *check.View, node *corev1.Node) finding.Finding {
 func asUnreachable(v *check.View, f finding.Finding, node *corev1.Node, local bool) finding.Finding {
 	f = f.WithAliases(check.UnreachableNodeAlias(node.Name))
 	if local {
-		// A control plane's kubelet may post to its own API server alone, while others serve the cluster.
-		if k := v.Node.Kubeconfig(facts.KubeletName); k != nil && k.Server.Value == v.Node.LocalAPIServer() {
+		if v.KubeletUsesOwnAPIServer() {
 			f = f.Because(check.NotRunning(facts.APIServer))
 		}
 		return f.StartingIf(v.JustStarted() && v.KubeletWorks())
