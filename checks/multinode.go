@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -52,7 +51,11 @@ func (m *MultiNode) Add(target string, snapshot *facts.Snapshot) {
 
 	singleNodeChecks := check.Filter(All(), func(c Check) bool { return c.Compare == nil })
 	for _, f := range evaluate(v, singleNodeChecks) {
-		m.record(withCrossNodeHints(f, member, v))
+		// The node has found by itself that its address is wrong, so a second finding would repeat that.
+		if f.ID == checkid.KubeletNodeIP && f.Status == finding.Fail {
+			member.DuplicateNodeIP = nil
+		}
+		m.record(f)
 	}
 }
 
@@ -67,10 +70,7 @@ func (m *MultiNode) record(f finding.Finding) {
 	if m.foldRoutine(f) {
 		return
 	}
-	// A suspect without a node means the node that saw the finding, so pin it before the finding moves.
-	for i := range f.Suspects {
-		f.Suspects[i].Node = cmp.Or(f.Suspects[i].Node, f.Node)
-	}
+	f = f.PinnedToNode()
 	// A problem in the cluster is reported on the nodes that it affects, not on the one that saw it.
 	if f.Shared && f.IsProblem() && len(affected) > 0 {
 		f.Node = affected[0]

@@ -45,10 +45,9 @@ func mergeReports(earlier, later finding.Finding) finding.Finding {
 	aboutItself := later.ID == checkid.NodeReady && later.Subject == later.Node
 	moreSevere := later.Status == finding.Fail && earlier.Status != finding.Fail
 	if aboutItself || moreSevere {
-		return later.Because(earlier.Suspects)
+		return later.ExplainedLike(earlier)
 	}
-	earlier.Suspects = append(earlier.Suspects, later.Suspects...)
-	return earlier
+	return earlier.ExplainedLike(later)
 }
 
 // foldIdentical turns linked findings that read the same on several nodes into one that lists those nodes.

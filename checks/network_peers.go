@@ -5,6 +5,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -45,20 +46,14 @@ func unreachablePeer(peer facts.Peer) finding.Finding {
 		advice = "Nothing listens on that port, or a firewall rejects the connection."
 	}
 	// Only kubelets and API servers are probed.
-	serverIsDown := check.NotRunning(facts.APIServer)
+	server := capability.Running.Of(facts.APIServer)
 	if port == kubeletPort {
-		serverIsDown = finding.Any(checkid.KubeletUnit)
+		server = capability.Kubelet.Capability()
 	}
 	return check.Fail(peer.Target, "Port %s of %s cannot be reached", port, peer.Node).
 		Evidencef(peer.Target, "%s", peer.Detail).
 		Advise("%s", advice).
-		Because(
-			finding.On(peer.Node,
-				serverIsDown,
-				finding.About(port, checkid.FirewallPorts),
-				finding.Any(checkid.KubeletNodeIP, checkid.NetworkAddress),
-			),
-			finding.About(peer.Node, checkid.NodeReady),
-			finding.About(check.HostOf(peer.Target), checkid.NodeIdentity),
-		)
+		RequiresOn(peer.Node, server, capability.OpenPort.Of(port), capability.NodeIP, capability.Address).
+		Requires(capability.NodeReady.Of(peer.Node)).
+		Because(finding.About(check.HostOf(peer.Target), checkid.NodeIdentity))
 }

@@ -31,8 +31,8 @@ func RootCauses(snapshot *facts.Snapshot, diagnoses []pods.Diagnosis) [][]findin
 	checked := len(findings)
 	// Each diagnosis takes part in the linking as a placeholder finding that has only suspects.
 	for _, diagnosis := range diagnoses {
-		placeholder := finding.Finding{Status: finding.Warn, Node: v.Name(), Suspects: v.SuspectsOf(diagnosis)}
-		findings = append(findings, placeholder)
+		placeholder := finding.Finding{Status: finding.Warn, Node: v.Name()}
+		findings = append(findings, v.AsStuckPods(placeholder, diagnosis))
 	}
 	finalize(findings, Options{}, advice.ShellOf(snapshot))
 	clearNodeNames(findings)

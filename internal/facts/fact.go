@@ -5,6 +5,7 @@ package facts
 import (
 	"io/fs"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -115,6 +116,13 @@ type LogLine struct {
 	Time  time.Time `json:"time,omitzero"`
 	Level LogLevel  `json:"level,omitzero"`
 	Text  string    `json:"text,omitzero"`
+}
+
+// Message returns the text without the fields and the quoting that klog wraps around an error.
+func (l LogLine) Message() string {
+	text := strings.TrimPrefix(l.Text, `"command failed" err=`)
+	text, _, _ = strings.Cut(text, ` logger="`)
+	return strings.ReplaceAll(text, `\"`, `"`)
 }
 
 // LogLevel ranks a line. Plain is output that bypassed the program's logger, as fatal errors often do.

@@ -39,11 +39,10 @@ type Finding struct {
 	Node     string     `json:"node,omitempty"`     // with several nodes, the one under which it is reported
 	Nodes    []string   `json:"nodes,omitempty"`    // with several nodes, all that it affects
 
-	Remedy   *remedy.Remedy `json:"-"` // what Fix would do
-	Suspects []Ref          `json:"-"` // each becomes a cause if it fails
-	Aliases  []string       `json:"-"` // other subjects by which a Ref finds it
-	Notable  bool           `json:"-"` // a pass that answers a common worry, and so is shown
-	Shared   bool           `json:"-"` // it is about the cluster, whichever node saw it
+	Remedy  *remedy.Remedy `json:"-"` // what Fix would do
+	Links   Links          `json:"-"` // how it can explain other findings, or be explained
+	Notable bool           `json:"-"` // a pass that answers a common worry, and so is shown
+	Shared  bool           `json:"-"` // it is about the cluster, whichever node saw it
 }
 
 // Evidence is one fact behind a finding. Its Source is a file, a log, an API object or an address.
@@ -100,18 +99,6 @@ func (f Finding) WithEvidence(evidence ...Evidence) Finding {
 // Advise sets the next step.
 func (f Finding) Advise(format string, args ...any) Finding {
 	f.Advice = fmt.Sprintf(format, args...)
-	return f
-}
-
-// Because names findings that, if they fail, explain this one.
-func (f Finding) Because(suspects ...[]Ref) Finding {
-	f.Suspects = append(slices.Concat(suspects...), f.Suspects...)
-	return f
-}
-
-// WithAliases adds names by which other findings may suspect this one.
-func (f Finding) WithAliases(aliases ...string) Finding {
-	f.Aliases = slices.Concat(f.Aliases, aliases)
 	return f
 }
 

@@ -1,17 +1,29 @@
 package finding
 
-import "slices"
+import (
+	"slices"
 
-// Link fills in CausedBy. A suspect becomes a cause if it fails; an unknown finding may also be caused by another
-// unknown. Only the nearest causes are kept. A link that would close a cycle is left out, so the order of the
-// findings decides which member of a cycle is the root cause: the last.
+	"kdoctor/internal/finding/capability"
+	"kdoctor/internal/finding/checkid"
+)
+
+// Link fills in CausedBy. A failure explains a finding that requires what it breaks, or that names it as a suspect; an
+// unknown finding may also be caused by another unknown. Only the nearest causes are kept.
+//
+// The capabilities have no cycle, but findings can: a kubelet may wait for the API server that it has to start.
+// The link that would close one is left out, so that its last finding is the root cause: the API server, here,
+// which a fix can restart while the kubelet is down.
 //
 // Link also downgrades the findings that are only starting, together with their symptoms.
 func Link(findings []Finding) {
-	g := graph{findings: findings, causes: make([][]int, len(findings))}
-	candidates := indexCandidates(findings)
+	g := graph{
+		findings:     findings,
+		causes:       make([][]int, len(findings)),
+		candidates:   indexCandidates(findings),
+		capabilities: capability.NewGraph(),
+	}
 	for i := range findings {
-		g.linkSuspects(i, candidates)
+		g.linkSymptom(i)
 	}
 	g.downgradeTransient()
 	for i := range findings {
@@ -22,8 +34,16 @@ func Link(findings []Finding) {
 	}
 }
 
-// candidateIndex has the positions of the findings that can be causes, under every Ref that matches them.
-type candidateIndex map[Ref][]int
+// candidateKey is one way to ask for a cause: by its check, or by what it breaks.
+type candidateKey struct {
+	id   checkid.ID
+	kind capability.Kind
+	name string // empty means any
+	node string // empty for a problem in the cluster, which can explain a symptom on any node
+}
+
+// candidateIndex has the positions of the findings that can be causes, under every key that matches them.
+type candidateIndex map[candidateKey][]int
 
 func indexCandidates(findings []Finding) candidateIndex {
 	index := candidateIndex{}
@@ -33,45 +53,63 @@ func indexCandidates(findings []Finding) candidateIndex {
 		}
 		node := f.Node
 		if f.Shared {
-			node = "" // a problem in the cluster can explain a symptom on any node
+			node = ""
 		}
-		const anySubject = ""
-		subjects := append([]string{anySubject, f.Subject}, f.Aliases...)
-		for _, subject := range slices.Compact(subjects) {
-			key := Ref{ID: f.ID, Subject: subject, Node: node}
-			index[key] = append(index[key], i)
+		const anyName = ""
+		names := append([]string{anyName, f.Subject}, f.Links.Affected...)
+		for _, name := range slices.Compact(names) {
+			index.add(candidateKey{id: f.ID, name: name, node: node}, i)
+			for _, kind := range f.Links.Broken {
+				index.add(candidateKey{kind: kind, name: name, node: node}, i)
+			}
 		}
 	}
 	return index
 }
 
-// matching returns the candidates that a symptom's suspect refers to: those on its node, then those in the cluster.
-func (index candidateIndex) matching(suspect Ref, symptomNode string) []int {
-	if suspect.Node == "" {
-		suspect.Node = symptomNode
-	}
-	inCluster := Ref{ID: suspect.ID, Subject: suspect.Subject}
-	return slices.Concat(index[suspect], index[inCluster])
+func (index candidateIndex) add(key candidateKey, i int) { index[key] = append(index[key], i) }
+
+// matching returns the candidates on the key's node, then those in the cluster.
+func (index candidateIndex) matching(key candidateKey) []int {
+	inCluster := key
+	inCluster.node = ""
+	return slices.Concat(index[key], index[inCluster])
 }
 
 // graph has no cycles. It refers to findings by their position.
 type graph struct {
-	findings []Finding
-	causes   [][]int // the direct causes of each finding
+	findings     []Finding
+	causes       [][]int // the direct causes of each finding
+	candidates   candidateIndex
+	capabilities capability.Graph
 }
 
-func (g graph) linkSuspects(i int, candidates candidateIndex) {
-	symptom := &g.findings[i]
+// linkSymptom links a finding to all that breaks what it requires, and to the suspects that it names.
+func (g graph) linkSymptom(i int) {
+	symptom := g.findings[i]
 	if symptom.Status == Pass || symptom.Status == Skip {
 		return
 	}
-	for _, suspect := range symptom.Suspects {
-		for _, cause := range candidates.matching(suspect, symptom.Node) {
-			// Missing facts can explain other missing facts, but never a problem that was seen.
-			explains := g.findings[cause].Status == Fail || symptom.Status == Unknown
-			if explains && !slices.Contains(g.causes[i], cause) && !g.wouldCloseCycle(i, cause) {
-				g.causes[i] = append(g.causes[i], cause)
-			}
+	links := symptom.PinnedToNode().Links
+	for _, required := range links.Required {
+		g.capabilities.Walk(required, links.Fatal, func(c capability.Capability, pointedTo bool) {
+			g.linkMatching(i, candidateKey{kind: c.Kind, name: c.Name, node: c.Node}, pointedTo)
+		})
+	}
+	for _, suspect := range links.Suspects {
+		g.linkMatching(i, candidateKey{id: suspect.ID, name: suspect.Subject, node: suspect.Node}, false)
+	}
+}
+
+// linkMatching links a symptom to the candidates under a key. pointedTo says that its error points to all of them.
+func (g graph) linkMatching(i int, key candidateKey, pointedTo bool) {
+	symptom := &g.findings[i]
+	for _, cause := range g.candidates.matching(key) {
+		// Missing facts can explain other missing facts, but never a problem that was seen.
+		explains := g.findings[cause].Status == Fail || symptom.Status == Unknown
+		supported := symptom.Links.Fatal == "" || pointedTo || g.findings[cause].isSupportedBy(symptom.Links.Fatal)
+		if explains && supported && !slices.Contains(g.causes[i], cause) && !g.wouldCloseCycle(i, cause) {
+			g.causes[i] = append(g.causes[i], cause)
 		}
 	}
 }

@@ -5,11 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
 func onNode(id checkid.ID, status Status, suspects ...checkid.ID) Finding {
-	return Finding{ID: id, Status: status, Node: "n", Suspects: Any(suspects...)}
+	return Finding{ID: id, Status: status, Node: "n", Links: Links{Suspects: Any(suspects...)}}
 }
 
 // describe writes each finding as id:status<cause.
@@ -55,6 +56,33 @@ func TestLink(t *testing.T) {
 			[]Finding{onNode("a", Fail), onNode("b", Fail, "a").StartingIf(true)},
 			"a:fail b:fail<a",
 		},
+		"a fault explains whatever requires what it breaks": {
+			[]Finding{onNode("a", Fail).Breaks(capability.DiskSpace), onNode("b", Fail).Requires(capability.Sandboxes)},
+			"a:fail b:fail<a",
+		},
+		"a fault of another instance explains nothing": {
+			[]Finding{
+				onNode("a", Fail).Breaks(capability.Manifest).Affects("etcd"),
+				onNode("b", Fail).Requires(capability.Running.Of("kube-scheduler")),
+			},
+			"a:fail b:fail",
+		},
+		"a fatal error accepts only the faults that it supports": {
+			[]Finding{
+				onNode("a", Fail).Breaks(capability.DiskSpace),
+				onNode("b", Fail).Requires(capability.DiskSpace).WithFatalError("unknown flag: --x"),
+				onNode("c", Fail).Requires(capability.DiskSpace).WithFatalError("write /x: No space left on device"),
+			},
+			"a:fail b:fail c:fail<a",
+		},
+		"a fatal error supports a fault in the file that it names": {
+			[]Finding{
+				onNode("a", Fail).Evidencef("/etc/x.yaml", "is empty"),
+				onNode("b", Fail, "a").WithFatalError("cannot load /etc/x.yaml"),
+				onNode("c", Fail, "a").WithFatalError("cannot load /etc/y.yaml"),
+			},
+			"a:fail b:fail<a c:fail",
+		},
 		"a failure on another node is not a cause": {
 			[]Finding{{ID: "a", Status: Fail, Node: "other"}, onNode("b", Fail, "a")},
 			"a:fail b:fail",
@@ -65,7 +93,7 @@ func TestLink(t *testing.T) {
 		},
 		"an alias matches like a subject": {
 			[]Finding{
-				onNode("a", Fail).WithAliases("x"),
+				onNode("a", Fail).Affects("x"),
 				onNode("b", Fail).Because(About("x", "a")),
 				onNode("c", Fail).Because(About("y", "a")),
 			},

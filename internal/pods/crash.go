@@ -82,6 +82,11 @@ func (e *explainer) exited(d Diagnosis, status *corev1.ContainerStatus) Diagnosi
 			advise("The usual cause is an OOM kill, which the runtime does not always report. "+
 				"Run `journalctl -k -g oom` on %s. %s", d.Pod.Spec.NodeName, readLog)
 	}
+	if !mayHaveBeenStopped {
+		for _, line := range e.cluster.Logs[facts.LogKey(d.Pod, status.Name)].Lines {
+			d.FatalError += line.Text + "\n"
+		}
+	}
 	return d.withReason(Crash, "is crash-looping (CrashLoopBackOff): it exits with code %d", code).
 		advise("%s", readLog)
 }

@@ -29,6 +29,8 @@ type Diagnosis struct {
 
 	Pod   *corev1.Pod `json:"-"` // the first of them
 	Since time.Time   `json:"-"` // the latest change in its state
+	// FatalError is the end of the log of a program that exited by itself with an error.
+	FatalError string `json:"-"`
 }
 
 // newDiagnosis describes one pod, without a reason yet.

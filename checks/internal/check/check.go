@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -25,6 +26,12 @@ type Check struct {
 	// Reads lists the facts that Run looks at, also through helpers. If one of them was not
 	// collected, the check is unknown. Without a list, that goes for any fact.
 	Reads input.Set
+	// Breaks lists what does not work when the check fails, for the finding's subject and all that it Affects.
+	// Every symptom that Requires one of these is then explained by it.
+	Breaks []capability.Kind
+	// Signs lists, in lower case, words of the errors that its faults cause, beyond those of the capabilities.
+	// A program that exited with an error is linked to a fault only if that error has such a word.
+	Signs []string
 	// ReachesCluster marks a check without NeedsAPI whose failure matters on a workstation too.
 	ReachesCluster bool
 	// Run checks one node. Returning no finding is a pass, with Title as its summary.
@@ -46,6 +53,10 @@ func (c Check) Evaluate(v *View) (findings []finding.Finding) {
 		return Single(reason)
 	}
 	findings = OrDefault(c.Run(v), Pass("", "%s", c.Title))
+	for i := range findings {
+		findings[i] = findings[i].Breaks(c.Breaks...)
+		findings[i].Links.Signs = c.Signs
+	}
 
 	// Nobody has said that this machine is to become a node, so what it lacks breaks nothing,
 	// and what it has may be meant.

@@ -5,7 +5,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
-	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/capability"
 )
 
 // Pass returns a finding that the subject is healthy.
@@ -70,7 +70,7 @@ func WithNodes(nodes []string, f finding.Finding) finding.Finding {
 func UnknownFile(subject string, outcome facts.Outcome) finding.Finding {
 	f := Unknown(subject, "Could not read %s: %s", subject, cmp.Or(outcome.Error, "timed out"))
 	if outcome.State == facts.Denied || outcome.State == facts.NotCollected {
-		return f.Because(finding.Any(checkid.HostAccess))
+		return f.Requires(capability.Collection)
 	}
 	return f
 }
@@ -82,13 +82,15 @@ func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Fin
 	}
 	f := Unknown("", "Could not read %s: %s", what, cmp.Or(outcome.Error, "timed out"))
 	if outcome.State == facts.TimedOut {
-		f = f.Because(finding.Any(checkid.APIReachable))
+		f = f.Requires(capability.APIRead)
 	}
-	return Single(f.Because(
-		finding.Any(checkid.RBACClusterAdmins, checkid.EtcdMembers, checkid.HostAccess),
-		NotRunning(facts.APIServer),
-		NotRunning(facts.EtcdServer),
-		NoAPIAccess(facts.Admin),
+	return Single(f.Requires(
+		capability.Collection,
+		capability.Storage,
+		capability.Running.Of(facts.APIServer),
+		capability.Running.Of(facts.EtcdServer),
+		capability.APIAccess.Of(facts.Admin),
+		capability.Permissions.Of(facts.Admin),
 	))
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 )
 
 // lastMoments is how shortly before a program's exit an error must be logged to count as the reason for it.
@@ -48,35 +49,15 @@ func FindLogLine(log facts.Log, since time.Time, substrings ...string) facts.Log
 
 // MentionsAny reports whether a text, in any case, contains one of the substrings, which must be in lower case.
 func MentionsAny(text string, substrings ...string) bool {
-	text = strings.ToLower(text)
-	return slices.ContainsFunc(substrings, func(substring string) bool { return strings.Contains(text, substring) })
+	return capability.Mentions(text, substrings...)
 }
 
-// LogEvidence quotes a log line without the fields that klog wraps around an error. An empty line gives none.
+// LogEvidence quotes a log line. An empty line gives none.
 func LogEvidence(source string, line facts.LogLine) []finding.Evidence {
 	if line.Text == "" {
 		return nil
 	}
-	text := strings.TrimPrefix(line.Text, `"command failed" err=`)
-	text, _, _ = strings.Cut(text, ` logger="`)
-	text = strings.ReplaceAll(text, `\"`, `"`)
-	return []finding.Evidence{{Source: source, Detail: text}}
-}
-
-// ConnectionErrors lists, in lower case, what Kubernetes components log when they cannot use their server.
-func ConnectionErrors() []string {
-	return append(NoAnswerErrors(),
-		// One side rejected the other.
-		"x509:", "unauthorized", "provide credentials", "is forbidden",
-		// The component gave up on the API server or on etcd.
-		"leaderelection lost", "leader election lost", "failed to wait for apiserver",
-		"error creating leases", "storage backend",
-	)
-}
-
-// NoAnswerErrors lists the ConnectionErrors that have nothing to do with the client's credentials.
-func NoAnswerErrors() []string {
-	return []string{"dial tcp", "connection refused", "connection reset", "i/o timeout", "deadline exceeded", "client.timeout"}
+	return []finding.Evidence{{Source: source, Detail: line.Message()}}
 }
 
 // SettingsMentionedIn returns evidence for the first few flags or keys whose name or value a log line mentions.

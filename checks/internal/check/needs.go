@@ -6,7 +6,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
-	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/capability"
 )
 
 // Needs is the set of conditions under which a check applies, such as NeedsLive | NeedsControlPlane.
@@ -65,7 +65,7 @@ func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
 	case len(unread) > 0:
 		return Unread(unread), false
 	case c.Needs.Has(NeedsAPI) && !v.Cluster.Access.OK():
-		return Unknown("", "Needs the API server").Because(finding.Any(checkid.APIReachable)), false
+		return Unknown("", "Needs the API server").Requires(capability.APIRead), false
 	}
 	if f, found := v.Unanswered(c.Reads); found {
 		return f, false
@@ -94,5 +94,5 @@ func Unread(collectors []facts.Collector) finding.Finding {
 		names = append(names, string(collector))
 	}
 	return Unknown("", "Needs facts that were not collected: %s", JoinNames(names)).
-		Because(finding.Any(checkid.HostAccess))
+		Requires(capability.Collection)
 }

@@ -33,8 +33,8 @@ func (v *View) PodFinding(broken bool, name string, d pods.Diagnosis) finding.Fi
 	f := FailIf(broken, d.Owner.String(), "%s", podSummary(name, d)).
 		WithEvidence(BlockersOf(d)...).
 		WithEvidence(d.Evidence...).
-		Advise("%s", d.Advice).
-		Because(v.SuspectsOf(d))
+		Advise("%s", d.Advice)
+	f = v.AsStuckPods(f, d)
 	if d.Reason == pods.Unscheduled && f.Advice == "" {
 		f = f.Advise("For options: kdoctor why -n %s %s", d.Pod.Namespace, d.Pod.Name)
 	}

@@ -5,7 +5,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
-	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/remedy"
 )
 
@@ -46,5 +46,5 @@ func (v *View) UnknownWithoutRuntime(subject string) finding.Finding {
 	if v.Node.Stage == facts.StageNotANode {
 		return Skip(subject, "No container runtime serves CRI")
 	}
-	return Unknown(subject, "Needs a response from the container runtime").Because(finding.Any(checkid.RuntimeCRI))
+	return Unknown(subject, "Needs a response from the container runtime").Requires(capability.Runtime)
 }

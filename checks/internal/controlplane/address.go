@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -20,11 +21,13 @@ const subjectAddresses = "the addresses"
 // NetworkAddress finds a control plane that is configured for an address that the machine does not have.
 func NetworkAddress() check.Check {
 	return check.Check{
-		ID:    checkid.NetworkAddress,
-		Title: "The machine has the addresses that the control plane binds",
-		Needs: check.NeedsLive,
-		Reads: input.Network | input.CNI | input.Health | input.Certificates,
-		Run:   checkAddress,
+		ID:     checkid.NetworkAddress,
+		Title:  "The machine has the addresses that the control plane binds",
+		Needs:  check.NeedsLive,
+		Reads:  input.Network | input.CNI | input.Health | input.Certificates,
+		Breaks: []capability.Kind{capability.Address, capability.Inputs},
+		Signs:  []string{"cannot assign requested address"},
+		Run:    checkAddress,
 		Description: `kubeadm writes the machine's IP address into manifests, certificates and kubeconfigs. If the
 			address changes, through DHCP or a move, etcd cannot bind, the control plane stays down, and clients get "no
 			route to host". A load balancer's address does not have to be local.`,
@@ -104,7 +107,7 @@ func explainMissingAddress(v *check.View, addr netip.Addr, own []string) finding
 	f, components := withComponentsUsing(v, f, addr)
 	f = withNodeSettingsUsing(v, f, addr)
 	f = withCertificatesFor(v, f, addr)
-	f = f.WithAliases(components...)
+	f = f.Affects(components...)
 
 	// kubeadm gives the API server and a local etcd the same address, so after a move both have the old one.
 	apiServerUsesIt := check.AddrOf(v.Node.LocalAPIServer()) == addr
@@ -113,7 +116,7 @@ func explainMissingAddress(v *check.View, addr netip.Addr, own []string) finding
 		f.Summary = check.CapitalizedName(components[0]) + " is set to use " + old + ", which is not on this machine"
 		return f.Evidencef("this machine", "has %s", check.JoinNames(own)).
 			Advise("Correct the address in the manifest.").
-			Because(finding.About(components[0], checkid.ManifestDuplicate))
+			Requires(capability.Manifest.Of(components[0]))
 	}
 
 	current := v.AddressToward(addr).Prefix.Addr()
@@ -169,8 +172,8 @@ func withNodeSettingsUsing(v *check.View, f finding.Finding, addr netip.Addr) fi
 	}
 	for _, entry := range v.Node.Resolver.Hosts.Value {
 		if containsAddress(entry, addr) {
-			// The alias links a kubeconfig that reaches the old address by this name.
-			f = f.SettingEvidencef(entry, "%s", entry.Name).WithAliases(entry.Name)
+			// A kubeconfig may reach the old address by this name.
+			f = f.SettingEvidencef(entry, "%s", entry.Name).Affects(entry.Name)
 		}
 	}
 	return f

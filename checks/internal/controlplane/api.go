@@ -11,6 +11,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -45,6 +46,7 @@ func APIReachable() check.Check {
 		Title:          "The cluster can be read",
 		Needs:          check.NeedsLive,
 		Reads:          input.Runtime | input.Cluster,
+		Breaks:         []capability.Kind{capability.APIRead},
 		Run:            checkAPIReachable,
 		Description: `The checks of nodes, taints and pods need the API. When it is down, kubectl says "The connection
 			to the server HOST:6443 was refused". On a node, kdoctor uses only credentials for that node's own cluster:
@@ -68,25 +70,28 @@ func checkAPIReachable(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "The API server is on another machine, and --no-network is set"))
 	}
 
-	causes := slices.Concat(
-		check.NoAPIAccess(facts.KubeletName),
-		check.NotRunning(facts.APIServer),
-		finding.Any(checkid.APIEndpoint, checkid.EtcdMembers),
-	)
+	required := []capability.Spec{
+		capability.APIAccess.Of(facts.KubeletName),
+		capability.Running.Of(facts.APIServer),
+		capability.Endpoint,
+		capability.Storage,
+	}
 	if v.Node.Role == facts.RoleControlPlane {
-		causes = append(causes, check.NoAPIAccess(facts.Admin)...)
+		required = append(required, capability.APIAccess.Of(facts.Admin))
 	}
 	if access.State != facts.Failed {
 		reason := cmp.Or(access.Error, "timed out")
 		f := check.Unknown(subjectCredentials, "The cluster could not be read: %s", reason).
-			Because(finding.Any(checkid.HostAccess), causes)
+			Requires(capability.Collection).
+			Requires(required...)
 		return check.Single(f)
 	}
-	// The error starts with the server's URL. MultiNode reads that from the first evidence, to find the server's node.
+
 	f := check.Fail(subjectAPI, "The cluster cannot be read").
 		Evidencef("the API", "%s", access.Error).
 		Advise("Check the server address and the credentials in the kubeconfig.").
-		Because(causes).
+		Requires(required...).
+		AboutServer(v.Cluster.AttemptedServer).
 		StartingIf(apiServerStartedWithin(v, grace.APIServerListen))
 	return check.Single(f)
 }
@@ -97,17 +102,19 @@ func slowAPIServer(server string) finding.Finding {
 		Evidencef(server, "the request timed out").
 		Advise("In a large cluster, raise --timeout. Otherwise the API server may be waiting for etcd: "+
 			"run `kdoctor check` on each control plane node.").
-		Because(check.NotRunning(facts.APIServer), check.NotRunning(facts.EtcdServer), finding.Any(checkid.EtcdMembers))
+		Requires(capability.Running.Of(facts.APIServer), capability.Running.Of(facts.EtcdServer), capability.Storage).
+		AboutServer(server)
 }
 
 // APIEndpoint finds a load balancer or virtual IP that does not work although this node's API server does.
 func APIEndpoint() check.Check {
 	return check.Check{
-		ID:    checkid.APIEndpoint,
-		Title: "The control plane endpoint reaches an API server",
-		Needs: check.NeedsLive | check.NeedsControlPlane,
-		Reads: input.Runtime | input.Logins | input.Cluster,
-		Run:   checkEndpoint,
+		ID:     checkid.APIEndpoint,
+		Title:  "The control plane endpoint reaches an API server",
+		Needs:  check.NeedsLive | check.NeedsControlPlane,
+		Reads:  input.Runtime | input.Logins | input.Cluster,
+		Breaks: []capability.Kind{capability.Endpoint},
+		Run:    checkEndpoint,
 		Description: `If the load balancer or virtual IP in controlPlaneEndpoint does not send this node's traffic back
 			to it, kubeadm init times out although the API server is up.`,
 		Method: `The check fails if this node's own API server answers and the endpoint does not.`,
@@ -137,12 +144,8 @@ func checkEndpoint(v *check.View) []finding.Finding {
 		Evidencef(local, "this node's API server answers").
 		Advise("Fix the load balancer, the virtual IP or the DNS name. "+
 			"It must also work from the control planes themselves.").
-		Because(
-			finding.Any(checkid.APIKubeVIP),
-			finding.About(kubeVIP, checkid.ComponentRunning),
-			finding.About(haproxy, checkid.ComponentRunning),
-			finding.About(keepalived, checkid.ComponentRunning),
-		).
+		Requires(capability.Running.Of(kubeVIP), capability.Running.Of(haproxy), capability.Running.Of(keepalived)).
+		AboutServer(server).
 		StartingIf(v.JustBooted() || apiServerStartedWithin(v, grace.APIServerListen))
 	return check.Single(f)
 }
@@ -196,7 +199,8 @@ func checkKubeVIP(v *check.View) []finding.Finding {
 		return nil
 	}
 	f := check.Fail(k.Path, "kube-vip uses admin.conf, which has no permissions yet").
-		WithAliases(kubeVIP).
+		Breaks(capability.Running, capability.Endpoint).
+		Affects(kubeVIP).
 		Evidencef(v.Node.Manifest(kubeVIP).Path, "mounts %s", k.Path).
 		WithEvidence(check.LogEvidence("its log", logLine)...).
 		Advise("Point its hostPath at super-admin.conf until kubeadm init has finished, then change it back.")
@@ -226,10 +230,7 @@ func checkJoinAddress(v *check.View) []finding.Finding {
 			SettingEvidencef(setting, "server: %s (%s)", server, probe.Detail).
 			Advise("Change the server to %s with: kubectl -n kube-public edit configmap cluster-info",
 				v.Cluster.Access.Value.Server).
-			Because(
-				finding.About(server, checkid.APIEndpoint),
-				finding.About(check.HostOf(server), checkid.PKISANs, checkid.NetworkAddress),
-			)
+			Requires(capability.Endpoint.Of(server), capability.ServerName.Of(check.HostOf(server)))
 		return check.Single(f)
 	}
 	if server == "" {

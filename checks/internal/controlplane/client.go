@@ -5,6 +5,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding/capability"
 )
 
 const (
@@ -29,7 +30,7 @@ func lastAPIError(v *check.View, client string) facts.LogLine {
 		return check.MentionsAny(line.Text,
 			"lease", "failed to list", "failed to watch", "node status", "register node", "resource lock")
 	})
-	return check.FindLogLine(log, v.Taken.Add(-longestAPIRetry), check.ConnectionErrors()...)
+	return check.FindLogLine(log, v.Taken.Add(-longestAPIRetry), capability.ConnectionErrors()...)
 }
 
 // isConnected reports whether a client runs and uses the API, as far as can be seen.

@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -28,11 +28,12 @@ const (
 // ComponentRunning finds a static pod that is down or unhealthy, and quotes its reason.
 func ComponentRunning() check.Check {
 	return check.Check{
-		ID:    checkid.ComponentRunning,
-		Title: "The static pods are running and healthy",
-		Needs: check.NeedsLive | check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.KubeletLog,
-		Run:   checkComponents,
+		ID:     checkid.ComponentRunning,
+		Title:  "The static pods are running and healthy",
+		Needs:  check.NeedsLive | check.NeedsInitialized,
+		Reads:  input.Runtime | input.Health | input.KubeletLog,
+		Breaks: []capability.Kind{capability.Running},
+		Run:    checkComponents,
 		Description: `etcd, the API server, the scheduler and the controller-manager are static pods, which the kubelet
 			starts from manifest files. They are not systemd units. One that keeps exiting is in CrashLoopBackOff. While
 			etcd or the API server is down, kubectl says "The connection to the server HOST:6443 was refused".`,
@@ -59,7 +60,7 @@ func checkComponent(v *check.View, manifest facts.Manifest) finding.Finding {
 	}
 
 	f := check.FailIf(isCritical(manifest), name, "%s is not running", check.CapitalizedName(name)).
-		Because(check.FaultsOf(name))
+		Requires(capability.Inputs.Of(name))
 	container := v.Node.Container(name)
 	if container == nil {
 		// Without the runtime's list of pods, only a failed health probe shows that the component is down.
@@ -96,12 +97,8 @@ func explainNoContainer(v *check.View, f finding.Finding, manifest facts.Manifes
 
 	return f.WithEvidence(check.LogEvidence(log.Source, logLine)...).
 		Advise("The kubelet has not created its container. Look for the reason in: journalctl -u kubelet").
-		Because(
-			check.NoSandboxes(),
-			finding.Any(checkid.ManifestFolder, checkid.KubeletName),
-			finding.About(check.SubjectKubeadmDropIn, checkid.KubeletFlags),
-			finding.About(name, checkid.ImagePresent, checkid.ImageNamespace),
-		).
+		Requires(capability.Sandboxes, capability.ManifestDirectory, capability.KubeadmFlags, capability.Image.Of(name)).
+		Because(finding.Any(checkid.KubeletName)).
 		StartingIf(onlyDelayed && (v.JustStarted() || manifestJustChanged(v, manifest)))
 }
 
@@ -142,10 +139,8 @@ func (r failedRun) crashed() bool {
 }
 
 // blamesDependency reports whether the log line is about something that the component connects to.
-// That includes the API server's post-start hooks, which fail without etcd.
 func (r failedRun) blamesDependency() bool {
-	return check.MentionsAny(r.logLine.Text, check.ConnectionErrors()...) ||
-		check.MentionsAny(r.logLine.Text, "poststarthook")
+	return check.MentionsAny(r.logLine.Text, capability.ConnectionErrors()...)
 }
 
 // explainFailedContainer explains a container that has exited, or that runs and is not healthy.
@@ -168,43 +163,41 @@ func explainFailedContainer(
 
 	if run.crashed() && !run.blamesDependency() {
 		return f.WithEvidence(check.SettingsMentionedIn(run.logLine.Text, manifest.Flags, "--")...).
-			Because(
-				finding.Any(checkid.HostDisk),
-				finding.About(name, checkid.KubeconfigCA, checkid.KubeconfigCredentials),
-			).
+			WithFatalError(run.logLine.Message()).
+			Requires(capability.DiskSpace, capability.APIAccess.Of(name)).
 			StartingIf(manifest.Changed.After(container.Started)) // the kubelet has yet to act on the edit
 	}
 
-	f = f.Because(finding.Any(checkid.RuntimeCgroupDriver), dependencyFaults(name))
+	f = f.Requires(capability.CgroupDriver).Requires(dependenciesOf(name)...)
 	if run.logLine.Text == "" {
 		f = f.Advise("It logged no error, so something else may have stopped it. "+
 			"If that repeats, the pod goes into CrashLoopBackOff. Look for the reason in: journalctl -u kubelet").
-			Because(check.NoSandboxes(), finding.Any(checkid.ManifestFolder))
+			Requires(capability.Sandboxes, capability.ManifestDirectory)
 	}
 	if run.exit != nil && run.exit.Reason == "OOMKilled" {
-		return f.Advise("It ran out of memory (OOMKilled).").Because(finding.Any(checkid.HostResources))
+		return f.Advise("It ran out of memory (OOMKilled).").Requires(capability.Memory)
 	}
 	if !container.Running {
 		title := "Start " + check.DisplayName(name) + " without waiting for the kubelet's back-off"
-		f = f.Because(finding.Any(checkid.KubeletUnit)).
+		f = f.Requires(capability.Kubelet).
 			WithFix(remedy.OptIn(title, remedy.RestartPod{Component: name}))
 	}
 	return f.StartingIf(isRecovering(v, manifest, container, run))
 }
 
-// dependencyFaults refers to what is wrong with the server that a static pod connects to, or with its access to it.
-func dependencyFaults(name string) []finding.Ref {
+// dependenciesOf returns the server that a static pod connects to, and its access to it.
+func dependenciesOf(name string) []capability.Spec {
 	switch name {
 	case facts.EtcdServer:
 		return nil
 	case facts.APIServer:
-		return check.NotRunning(facts.EtcdServer)
+		return []capability.Spec{capability.Running.Of(facts.EtcdServer)}
 	}
-	return slices.Concat(
-		check.NoAPIAccess(name),
-		check.NotRunning(facts.APIServer),
-		finding.About(name, checkid.RBACScheduler, checkid.RBACControllerManager),
-	)
+	return []capability.Spec{
+		capability.APIAccess.Of(name),
+		capability.Running.Of(facts.APIServer),
+		capability.Permissions.Of(name),
+	}
 }
 
 // dependencyJustStarted reports whether the server that a static pod connects to has only just come back.

@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -19,11 +20,13 @@ const reissueMargin = time.Minute
 // ComponentStale finds a static pod or kubelet that was not restarted after one of its files changed.
 func ComponentStale() check.Check {
 	return check.Check{
-		ID:    checkid.ComponentStale,
-		Title: "Components were restarted after their files changed",
-		Needs: check.NeedsLive | check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
-		Run:   checkStale,
+		ID:     checkid.ComponentStale,
+		Title:  "Components were restarted after their files changed",
+		Needs:  check.NeedsLive | check.NeedsInitialized,
+		Reads:  input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
+		Breaks: []capability.Kind{capability.Reloaded},
+		Signs:  capability.AnyError(),
+		Run:    checkStale,
 		Description: `A component reads its kubeconfig and configuration only when it starts. Deleting a static pod with
 			kubectl removes only the mirror pod, and restarting the kubelet leaves containers running, so neither
 			restarts a static pod.`,
@@ -132,7 +135,7 @@ func (c staleClient) check(v *check.View) []finding.Finding {
 	f := c.finding(v).
 		WithEvidence(check.LogEvidence("its log", apiError)...).
 		Advise("%s", advice).
-		Because(check.FaultsOf(c.name))
+		Requires(capability.Inputs.Of(c.name))
 	if c.kubeconfig != nil {
 		f = f.SettingEvidencef(c.kubeconfig.Server, "server: %s works", c.kubeconfig.Server.Value)
 	}
@@ -146,7 +149,7 @@ func (c staleClient) getsNoAnswerFromCurrentServer(apiError facts.LogLine) bool 
 		return false
 	}
 	server := strings.TrimSuffix(c.kubeconfig.Server.Value, "/") + "/"
-	return strings.Contains(apiError.Text, server) && check.MentionsAny(apiError.Text, check.NoAnswerErrors()...)
+	return strings.Contains(apiError.Text, server) && check.MentionsAny(apiError.Text, capability.NoAnswerErrors()...)
 }
 
 // finding returns what all findings about the client have in common: the two times, and the restart.
@@ -172,7 +175,7 @@ func (c staleClient) waitingForRestart(v *check.View) finding.Finding {
 	f.Summary = check.CapitalizedName(c.name) + " has not been started since " + c.file.Path + " changed"
 	return f.WithEvidence(check.LogEvidence("its log", v.FatalLogLineOf(c.name))...).
 		Advise("In CrashLoopBackOff, the kubelet waits up to five minutes before it restarts a container.").
-		Because(check.FaultsOf(c.name), finding.Any(checkid.KubeletUnit)).
+		Requires(capability.Inputs.Of(c.name), capability.Kubelet).
 		StartingIf(kubeletJustStarted || justExited)
 }
 
@@ -188,6 +191,6 @@ func (c staleClient) hasReissuedCertificate() bool {
 
 // logsCertificateError reports whether the container's last connection error since the change is about a certificate.
 func (c staleClient) logsCertificateError() bool {
-	logLine := check.FindLogLine(c.container.Log, c.file.Changed, check.ConnectionErrors()...)
+	logLine := check.FindLogLine(c.container.Log, c.file.Changed, capability.ConnectionErrors()...)
 	return check.MentionsAny(logLine.Text, "x509", "certificate")
 }

@@ -12,6 +12,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/redact"
 )
@@ -35,6 +36,8 @@ func EtcdEndpoint() check.Check {
 		Title:       "The API server is pointed at an etcd that listens",
 		Needs:       check.NeedsControlPlane,
 		Reads:       input.Network | input.Runtime | input.Health | input.Logins | input.Etcd,
+		Breaks:      []capability.Kind{capability.Inputs},
+		Signs:       capability.ConnectionErrors(),
 		Run:         checkEtcdEndpoint,
 		Description: `Without etcd, the API server waits 20 seconds and then exits with "context deadline exceeded".`,
 		Method: `--etcd-servers is compared with the local etcd's --listen-client-urls. For an external etcd,
@@ -100,11 +103,9 @@ func unreachableEtcd(v *check.View, servers facts.Setting) finding.Finding {
 	broken := !v.ComponentWorks(facts.APIServer)
 	return check.FailIf(broken, servers.Value, "The API server cannot reach etcd at --etcd-servers").
 		SettingEvidencef(servers, "--etcd-servers=%s", servers.Value).
-		WithAliases(facts.APIServer).
-		Because(
-			finding.About(facts.APIServer, checkid.ManifestDuplicate, checkid.PKIExpiry, checkid.PKIChain),
-			finding.About(facts.EtcdServer, checkid.ManifestMissing, checkid.ManifestParse, checkid.ManifestDuplicate),
-		)
+		Affects(facts.APIServer).
+		Requires(capability.Manifest.Of(facts.APIServer), capability.Manifest.Of(facts.EtcdServer)).
+		Because(finding.About(facts.APIServer, checkid.PKIExpiry, checkid.PKIChain))
 }
 
 // mayReach reports whether a client's URL leads to one of the local listeners, or possibly to another member.
@@ -137,11 +138,13 @@ func etcdAddress(url string) netip.Addr {
 // EtcdMembers finds etcd members that are down, a lost quorum, and alarms.
 func EtcdMembers() check.Check {
 	return check.Check{
-		ID:    checkid.EtcdMembers,
-		Title: "Every etcd member answers",
-		Needs: check.NeedsLive | check.NeedsInitialized,
-		Reads: input.Etcd,
-		Run:   checkEtcdMembers,
+		ID:     checkid.EtcdMembers,
+		Title:  "Every etcd member answers",
+		Needs:  check.NeedsLive | check.NeedsInitialized,
+		Reads:  input.Etcd,
+		Breaks: []capability.Kind{capability.Storage, capability.Inputs},
+		Signs:  capability.ConnectionErrors(),
+		Run:    checkEtcdMembers,
 		Description: `etcd loses its quorum, and stops serving, when half of its members are down. A control plane that
 			was deleted without kubeadm reset stays a member, and keeps a replacement from joining. An alarm such as
 			NOSPACE makes etcd read-only.`,
@@ -162,11 +165,8 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 	members := v.Node.Etcd.Members
 	if !members.OK() {
 		// kdoctor asks etcd with the API server's client certificate, so faults in the API server's files count too.
-		apiServerFaults := finding.About(facts.APIServer,
-			checkid.PKIFiles, checkid.PKIKey, checkid.PKIChain, checkid.PKIExpiry,
-			checkid.ManifestParse, checkid.ManifestMissing, checkid.ManifestPaths, checkid.ComponentRunning)
 		f := check.Unknown("", "etcd did not list its members: %s", members.Error).
-			Because(check.NotRunning(facts.EtcdServer), apiServerFaults)
+			Requires(capability.Running.Of(facts.EtcdServer), capability.Running.Of(facts.APIServer))
 		return check.Single(f)
 	}
 
@@ -177,7 +177,7 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 		}
 		f := check.Fail(subjectAlarm, "etcd has raised an alarm, and rejects writes").
 			Evidencef("etcd", "%s", alarm).
-			WithAliases(facts.EtcdServer, facts.APIServer).
+			Affects(facts.EtcdServer, facts.APIServer).
 			Advise("For NOSPACE, compact and defragment etcd, then run: %s alarm disarm", etcdctl(v))
 		findings = append(findings, f)
 	}
@@ -217,15 +217,12 @@ func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding
 	}
 	if len(alive)*2 <= len(voters) {
 		f.Summary += ", so etcd has no quorum"
-		f = f.WithAliases(facts.EtcdServer).
+		f = f.Affects(facts.EtcdServer).
 			Advise("Start that member again. Without a quorum it cannot be removed; do not delete etcd's data.")
 	}
-	blockedPort := finding.About(etcdPeerPort, checkid.FirewallPorts)
 	return f.StartingIf(v.JustBooted()).
-		Because(
-			finding.On(member.Name, check.NotRunning(facts.EtcdServer), blockedPort),
-			finding.About(member.Name, checkid.NodeReady),
-		)
+		RequiresOn(member.Name, capability.Running.Of(facts.EtcdServer), capability.OpenPort.Of(etcdPeerPort)).
+		Requires(capability.NodeReady.Of(member.Name))
 }
 
 // EtcdDisk finds a disk so slow that the scheduler or the controller-manager lost its lease.

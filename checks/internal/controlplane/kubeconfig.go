@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -41,7 +42,7 @@ func checkKubeconfigGroups(
 			f.Advice = strings.TrimSpace(f.Advice + " Nothing fails because of this yet.")
 		}
 		for _, k := range group {
-			f = f.WithAliases(k.Client, k.Path)
+			f = f.Affects(k.Client, k.Path)
 		}
 		findings = append(findings, f)
 	}
@@ -85,11 +86,13 @@ func configFlagEvidence(v *check.View, client string) []finding.Evidence {
 // KubeconfigFile finds a component that is given no kubeconfig, and a kubeconfig that is missing or does not parse.
 func KubeconfigFile() check.Check {
 	return check.Check{
-		ID:    checkid.KubeconfigFile,
-		Title: "Each component has a kubeconfig that parses",
-		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
-		Run:   checkKubeconfigFiles,
+		ID:     checkid.KubeconfigFile,
+		Title:  "Each component has a kubeconfig that parses",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
+		Breaks: []capability.Kind{capability.Kubeconfig},
+		Signs:  []string{"decod", "unmarshal", "yaml"},
+		Run:    checkKubeconfigFiles,
 		Description: `The kubeconfig in effect is not always the obvious one: with --config the scheduler ignores
 			--kubeconfig. kubeadm mounts these files as FileOrCreate, so the kubelet replaces a missing one with an
 			empty file.`,
@@ -132,7 +135,7 @@ func checkKubeconfigIsSet(v *check.View, component facts.Component) []finding.Fi
 		f := check.FailIf(broken, file.Path, "The scheduler's configuration %s", check.DescribeFileError(file)).
 			WithEvidence(check.FileEvidence(file)).
 			SettingEvidencef(config.Setting, "--config=%s", config.Value).
-			WithAliases(name).
+			Affects(name).
 			Advise("Correct it, then restart the scheduler.")
 		return check.Single(f)
 	}
@@ -147,7 +150,7 @@ func checkKubeconfigIsSet(v *check.View, component facts.Component) []finding.Fi
 		return nil
 	}
 	f := check.Fail(name, "%s has no kubeconfig", check.CapitalizedName(name)).
-		Because(finding.About(name, checkid.ManifestDuplicate, checkid.ManifestParse))
+		Requires(capability.Manifest.Of(name))
 	if config == nil {
 		f = f.Evidencef(v.Node.Manifest(name).Path, "has no --kubeconfig").Advise("Add --kubeconfig to the manifest.")
 		return check.Single(f)
@@ -176,12 +179,9 @@ func explainBadKubeconfig(v *check.View, k facts.Kubeconfig) finding.Finding {
 	return check.FailIf(breaksClient(v, k.Client, k.File), k.Path, "%s %s", what, check.DescribeFileError(k.File)).
 		WithEvidence(check.FileEvidence(k.File)).
 		WithEvidence(configFlagEvidence(v, k.Client)...).
-		WithAliases(k.Client).
+		Affects(k.Client).
 		Advise("%s", badKubeconfigAdvice(v, k)).
-		Because(
-			finding.About(k.Client, checkid.ManifestDuplicate),
-			finding.About(check.AliasInitBeforeKubelet, checkid.InitPhases),
-		)
+		Requires(capability.Manifest.Of(k.Client), capability.Bootstrap)
 }
 
 func badKubeconfigAdvice(v *check.View, k facts.Kubeconfig) string {

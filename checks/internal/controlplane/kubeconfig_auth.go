@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 )
@@ -15,11 +16,12 @@ import (
 // KubeconfigCA finds kubeconfigs whose CA is unusable, or is not the one that signed the API server's certificate.
 func KubeconfigCA() check.Check {
 	return check.Check{
-		ID:    checkid.KubeconfigCA,
-		Title: "Each kubeconfig trusts the cluster's CA",
-		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins | input.Cluster,
-		Run:   checkKubeconfigCA,
+		ID:     checkid.KubeconfigCA,
+		Title:  "Each kubeconfig trusts the cluster's CA",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins | input.Cluster,
+		Breaks: []capability.Kind{capability.APIAccess},
+		Run:    checkKubeconfigCA,
 		Description: `A kubeconfig from an earlier or another cluster gives "certificate signed by unknown authority" or
 			"crypto/rsa: verification error".`,
 		Method: `The server's certificate is verified against the kubeconfig's CA. If no server answers, that CA is
@@ -88,18 +90,18 @@ func explainWrongCA(v *check.View, subject string, group []facts.Kubeconfig) fin
 		finding.About(v.Node.FlagPath(facts.APIServer, "tls-cert-file"), checkid.PKIChain),
 		finding.About(v.Node.ClusterCAPath(), checkid.PKIKey),
 		finding.About(group[0].Client, checkid.PKIChain),
-		finding.About(facts.APIServer, checkid.ComponentStale, checkid.NetworkPorts),
-	)
+	).Requires(capability.Reloaded.Of(facts.APIServer), capability.FreePort.Of(facts.APIServer))
 }
 
 // KubeconfigCredentials finds kubeconfigs whose credentials are rejected, or belong to another component.
 func KubeconfigCredentials() check.Check {
 	return check.Check{
-		ID:    checkid.KubeconfigCredentials,
-		Title: "The API server accepts each kubeconfig's credentials",
-		Needs: check.NeedsLive | check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
-		Run:   checkCredentials,
+		ID:     checkid.KubeconfigCredentials,
+		Title:  "The API server accepts each kubeconfig's credentials",
+		Needs:  check.NeedsLive | check.NeedsInitialized,
+		Reads:  input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
+		Breaks: []capability.Kind{capability.APIAccess},
+		Run:    checkCredentials,
 		Description: `With a client certificate that has expired or is from another CA, or with an expired bootstrap
 			token, every request gets 401 Unauthorized. With another component's certificate, requests get 403
 			Forbidden.`,
@@ -152,11 +154,8 @@ func explainBadCredentials(v *check.View, path string, group []facts.Kubeconfig)
 	f := check.Fail(path, "The API server does not accept the credentials in %s", filepath.Base(path)).
 		Evidencef(k.Server.Value, "%s", k.Probe.Detail).
 		Advise("%s", regenerateAdvice(v, k)).
-		Because(
-			finding.About(k.Client, checkid.PKIExpiry, checkid.PKIChain, checkid.PKIKey, checkid.PKIFiles),
-			finding.Any(checkid.HostClock),
-			finding.About(v.Node.ClusterCAPath(), checkid.PKIChain),
-		)
+		Requires(capability.Certificates.Of(k.Client), capability.Clock).
+		Because(finding.About(v.Node.ClusterCAPath(), checkid.PKIChain))
 	if k.Credentials == "" {
 		return f.Evidencef(path, "its context names no user with a certificate or a token")
 	}

@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -21,7 +22,8 @@ func KubeconfigServer() check.Check {
 		Needs: check.NeedsLive | check.NeedsInitialized,
 		Reads: input.Network | input.Runtime | input.Health | input.KubeletLog | input.Logins |
 			input.Cluster,
-		Run: checkServers,
+		Breaks: []capability.Kind{capability.APIAccess},
+		Run:    checkServers,
 		Description: `Different servers on one node are normal, with a load balancer or a local proxy. It is a fault if
 			a server does not answer ("connection refused", "no route to host"), or if its certificate is for another
 			name ("certificate is valid for ..., not ...").`,
@@ -67,11 +69,9 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 	f := failedServer(v, server, group)
 	if first.Probe.Result == facts.CertificateExpired {
 		f.Summary = "The certificate of the API server at " + server + " has expired or is not yet valid"
-		return f.WithAliases(check.AliasRemoteAPIServer).
-			Because(
-				finding.Any(checkid.HostClock),
-				finding.About(facts.APIServer, checkid.PKIExpiry, checkid.ComponentStale),
-			)
+		return f.AboutServer(server).
+			Requires(capability.Clock, capability.Reloaded.Of(facts.APIServer)).
+			Because(finding.About(facts.APIServer, checkid.PKIExpiry))
 	}
 
 	host := check.HostOf(server)
@@ -89,7 +89,7 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 	if isOwn || mayForwardToOwnAPIServer(v, server) {
 		// An API server refuses connections until it listens.
 		starting := first.Probe.Result == facts.Refused && apiServerStartedWithin(v, grace.APIServerListen)
-		return f.Because(check.NotRunning(facts.APIServer)).StartingIf(starting)
+		return f.Requires(capability.Running.Of(facts.APIServer)).StartingIf(starting)
 	}
 
 	if check.AddrOf(server).IsLoopback() {
@@ -102,7 +102,7 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 	for _, k := range group {
 		fix.Actions = append(fix.Actions, remedy.SetServer{Consumer: k.Client})
 	}
-	return f.WithAliases(check.AliasRemoteAPIServer).WithFix(fix)
+	return f.AboutServer(server).WithFix(fix)
 }
 
 // failedServer starts the finding about a server, with the places that name it as evidence.
@@ -120,11 +120,11 @@ func failedServer(v *check.View, server string, group []facts.Kubeconfig) findin
 		f = f.SettingEvidencef(k.Server, "%s", detail).
 			WithEvidence(configFlagEvidence(v, k.Client)...)
 	}
-	return f.Because(
-		finding.About(check.HostOf(server), checkid.NetworkAddress, checkid.PKISANs),
-		finding.About(server, checkid.APIEndpoint),
-		finding.About(group[0].Client, checkid.ManifestDuplicate),
-		finding.About(check.AliasOtherPort, checkid.ManifestFlags),
+	return f.Requires(
+		capability.ServerName.Of(check.HostOf(server)),
+		capability.Endpoint.Of(server),
+		capability.APIPort,
+		capability.Manifest.Of(group[0].Client),
 	)
 }
 

@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -40,11 +41,12 @@ func Leads(v *check.View, name string) bool {
 // Lease finds a cluster in which no scheduler or no controller-manager is the leader.
 func Lease() check.Check {
 	return check.Check{
-		ID:    checkid.ControlPlaneLease,
-		Title: "The scheduler and the controller-manager each have a leader",
-		Needs: check.ClusterWide,
-		Reads: input.Runtime | input.KubeletLog | input.Cluster | input.Sandboxes,
-		Run:   checkLeases,
+		ID:     checkid.ControlPlaneLease,
+		Title:  "The scheduler and the controller-manager each have a leader",
+		Needs:  check.ClusterWide,
+		Reads:  input.Runtime | input.KubeletLog | input.Cluster | input.Sandboxes,
+		Breaks: []capability.Kind{capability.Leadership},
+		Run:    checkLeases,
 		Description: `A pod that is Running may still do nothing. Only the instance that holds the leader election lease
 			is active, and it renews that lease every two seconds.`,
 		Method:    `The renewal times of the two leases in kube-system are compared with the API server's clock.`,
@@ -85,11 +87,7 @@ func checkLease(v *check.View, name string) finding.Finding {
 		Evidencef(source, "%s", state).
 		WithEvidence(check.LogEvidence("its log", lastAPIError(v, name))...).
 		Advise("Run `sudo kdoctor check` on a control plane, and read the log of %s.", check.DisplayName(name)).
-		Because(
-			check.NotWorking(name),
-			finding.Any(checkid.EtcdMembers),
-			finding.About(name, checkid.ControlPlanePods),
-			check.NotRunning(facts.APIServer),
-		).
+		Requires(capability.Leadership.Of(name), capability.Storage, capability.Running.Of(facts.APIServer), capability.Admission.Of("leases")).
+		Because(finding.About(name, checkid.ControlPlanePods)).
 		StartingIf(v.RecentByNodeClock(grace.LeaderElection, v.StartedAt(name), v.StartedAt(facts.APIServer)))
 }

@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -62,11 +63,12 @@ func healthySinceEdit(v *check.View, manifest facts.Manifest) bool {
 // ManifestDirectory finds a kubelet whose staticPodPath is not the directory with the manifests.
 func ManifestDirectory() check.Check {
 	return check.Check{
-		ID:    checkid.ManifestFolder,
-		Title: "The kubelet reads the directory with the control plane's manifests",
-		Needs: check.NeedsInitialized,
-		Reads: input.Files,
-		Run:   checkManifestDir,
+		ID:     checkid.ManifestFolder,
+		Title:  "The kubelet reads the directory with the control plane's manifests",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Files,
+		Breaks: []capability.Kind{capability.ManifestDirectory},
+		Run:    checkManifestDir,
 		Description: `The kubelet starts static pods only from staticPodPath. If that is unset or points elsewhere, the
 			control plane never starts and nothing is logged.`,
 		Method:    `staticPodPath is compared with the directory that contains the control plane's manifests.`,
@@ -102,7 +104,7 @@ func checkManifestDir(v *check.View) []finding.Finding {
 		WithEvidence(v.Misspelled("staticPodPath")...).
 		Evidencef(dir.Path, "contains %s", manifests).
 		Advise("Set staticPodPath: %s, and restart the kubelet.", dir.Path).
-		Because(finding.About(check.SubjectKubeadmDropIn, checkid.KubeletFlags)).
+		Requires(capability.KubeadmFlags).
 		WithFix(remedy.OptIn("Point the kubelet at "+dir.Path, setPath))
 	return check.Single(f)
 }
@@ -110,11 +112,12 @@ func checkManifestDir(v *check.View) []finding.Finding {
 // ManifestMissing finds a control plane component that has no manifest.
 func ManifestMissing() check.Check {
 	return check.Check{
-		ID:    checkid.ManifestMissing,
-		Title: "Every control plane component has a manifest",
-		Needs: check.NeedsInitialized,
-		Reads: input.Logins | input.Etcd,
-		Run:   checkMissingManifests,
+		ID:     checkid.ManifestMissing,
+		Title:  "Every control plane component has a manifest",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Logins | input.Etcd,
+		Breaks: []capability.Kind{capability.Manifest},
+		Run:    checkMissingManifests,
 		Description: `A manifest that was moved out to restart its pod, and never moved back, leaves that component down
 			without any error.`,
 		Method: `The directory must have manifests for the API server, the scheduler and the controller-manager,
@@ -150,9 +153,9 @@ func checkMissingManifests(v *check.View) []finding.Finding {
 		return nil
 	}
 	f := check.Fail(strings.Join(missing, ","), "There is no manifest for %s", check.JoinNames(names)).
-		WithAliases(missing...).
+		Affects(missing...).
 		Evidencef(dir.Path, "has no file that defines %s", check.JoinNames(missing)).
-		Because(finding.About(check.AliasInitBeforeKubelet, checkid.InitPhases), finding.Any(checkid.ManifestFolder)).
+		Requires(capability.Bootstrap, capability.ManifestDirectory).
 		Advise("If it was moved, move it back. Otherwise: %s", manifestPhases(missing))
 	return check.Single(f)
 }

@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -16,11 +17,13 @@ import (
 // ManifestDuplicate finds a static pod that several files define, as when a backup was left beside its manifest.
 func ManifestDuplicate() check.Check {
 	return check.Check{
-		ID:    checkid.ManifestDuplicate,
-		Title: "Each static pod is defined once",
-		Needs: check.NeedsInitialized,
-		Reads: input.Files,
-		Run:   checkDuplicates,
+		ID:     checkid.ManifestDuplicate,
+		Title:  "Each static pod is defined once",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Files,
+		Breaks: []capability.Kind{capability.Manifest},
+		Signs:  capability.AnyError(),
+		Run:    checkDuplicates,
 		Description: `The kubelet reads every file whose name does not start with a dot, including backups. If two files
 			define one pod, the one that sorts last silently wins, so edits and upgrades have no effect.`,
 		Method: `kdoctor looks for files that define pods with the same namespace and name, and shows the flags in
@@ -70,7 +73,7 @@ func checkCopiesOf(v *check.View, used facts.Manifest) []finding.Finding {
 	}
 	f = f.WithEvidence(differingFlags(original, used, original.Path)...).
 		WithEvidence(differingFlags(used, original, original.Path)...).
-		WithAliases(used.Component).
+		Affects(used.Component).
 		Advise("Keep backups outside %s.", v.Node.ManifestDir.Path).
 		WithFix(fix)
 	return check.Single(f)

@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -14,11 +15,13 @@ import (
 // ManifestFlags finds flags that a component does not have, and flags with which the API server fails its probes.
 func ManifestFlags() check.Check {
 	return check.Check{
-		ID:    checkid.ManifestFlags,
-		Title: "The control plane's flags are valid",
-		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.Versions | input.Health,
-		Run:   checkManifestFlags,
+		ID:     checkid.ManifestFlags,
+		Title:  "The control plane's flags are valid",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Runtime | input.Versions | input.Health,
+		Breaks: []capability.Kind{capability.Inputs},
+		Signs:  []string{"flag", "argument", "feature gate"},
+		Run:    checkManifestFlags,
 		Description: `A flag that a component does not have, often one that an upgrade removed, makes it exit at once
 			with "unknown flag". --anonymous-auth=false makes the API server fail its own probes.`,
 		Method: `The flags are compared with those removed up to the image's release, and with the container's
@@ -40,8 +43,8 @@ func checkManifestFlags(v *check.View) []finding.Finding {
 // badFlags starts a finding about the flags in a manifest.
 func badFlags(manifest facts.Manifest, summary string) finding.Finding {
 	return check.FailIf(isCritical(manifest), manifest.Path, "%s", summary).
-		WithAliases(manifest.Component).
-		Because(finding.About(manifest.Component, checkid.ManifestDuplicate))
+		Affects(manifest.Component).
+		Requires(capability.Manifest.Of(manifest.Component))
 }
 
 // checkProbeFlags looks for a flag that explains why the API server does not pass the probes in its manifest.
@@ -65,7 +68,7 @@ func checkProbeFlags(v *check.View, manifest facts.Manifest) []finding.Finding {
 		f := badFlags(manifest, "The API server listens on a different port than its probes use").
 			SettingEvidencef(port, "--secure-port=%s", port.Value).
 			Evidencef(manifest.HealthURL, "is the URL of its probes").
-			WithAliases(check.AliasOtherPort).
+			Breaks(capability.APIPort).
 			Advise("Revert the flag, or change the port in the probes and in every kubeconfig too.")
 		return check.Single(f)
 	}

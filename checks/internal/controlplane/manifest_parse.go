@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 )
@@ -16,11 +17,13 @@ import (
 // ManifestParse finds manifests that the kubelet cannot parse, rejects, or reads only in part.
 func ManifestParse() check.Check {
 	return check.Check{
-		ID:    checkid.ManifestParse,
-		Title: "Every file in the static pod directory is a valid pod",
-		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.Versions | input.Health | input.KubeletLog,
-		Run:   checkParse,
+		ID:     checkid.ManifestParse,
+		Title:  "Every file in the static pod directory is a valid pod",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Runtime | input.Versions | input.Health | input.KubeletLog,
+		Breaks: []capability.Kind{capability.Manifest},
+		Signs:  capability.AnyError(),
+		Run:    checkParse,
 		Description: `The kubelet skips a file that it cannot parse, logs "Could not process manifest file", and stops
 			its pod within 20 seconds. It silently ignores a key that it does not know, even if only the case is
 			wrong.`,
@@ -45,7 +48,7 @@ func checkManifestLoads(v *check.View, manifest facts.Manifest) []finding.Findin
 	}
 	rejected := check.FailIf(isCritical(manifest), manifest.Path,
 		"The kubelet rejects %s", filepath.Base(manifest.Path)).
-		WithAliases(manifest.Component)
+		Affects(manifest.Component)
 	refusesReferences := v.Minor() >= release.NoStaticPodRefs && !v.KubeletGate("PreventStaticPodAPIReferences").IsFalse()
 	if len(manifest.References) > 0 && refusesReferences {
 		references := check.JoinNames(manifest.References)
@@ -71,7 +74,7 @@ func explainUnparsableManifest(v *check.View, manifest facts.Manifest) finding.F
 	broken := manifest.Component != "" && v.Node.Manifest(manifest.Component) == nil
 	f := check.FailIf(broken, manifest.Path, "The kubelet cannot load %s", filepath.Base(manifest.Path)).
 		WithEvidence(check.FileEvidence(manifest.File)).
-		WithAliases(manifest.Component)
+		Affects(manifest.Component)
 	if broken {
 		return f.Advise("Correct the file; the kubelet reloads it automatically.")
 	}
@@ -102,6 +105,6 @@ func explainUnknownKeys(v *check.View, manifest facts.Manifest) finding.Finding 
 	for _, key := range manifest.UnknownKeys {
 		f = f.SettingEvidencef(key, "%s is not a key of a pod", key.Name)
 	}
-	return f.WithAliases(manifest.Component).
+	return f.Affects(manifest.Component).
 		Advise("Check the spelling, the case and the indentation.")
 }

@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -15,11 +16,13 @@ import (
 // ManifestMounts finds hostPath volumes that fail the kubelet's type check.
 func ManifestMounts() check.Check {
 	return check.Check{
-		ID:    checkid.ManifestMounts,
-		Title: "Every hostPath volume exists, and is of its stated type",
-		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
-		Run:   checkMounts,
+		ID:     checkid.ManifestMounts,
+		Title:  "Every hostPath volume exists, and is of its stated type",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
+		Breaks: []capability.Kind{capability.Inputs},
+		Signs:  []string{"mount", "no such file", "directory"},
+		Run:    checkMounts,
 		Description: `With "hostPath type check failed" the kubelet never creates the container, so there is no log to
 			read.`,
 		Method:    `Each hostPath is compared with its type.`,
@@ -43,9 +46,9 @@ func checkMountsOf(v *check.View, manifest facts.Manifest) []finding.Finding {
 		f := check.FailIf(broken, mount.Host.Path, "A volume of %s cannot be mounted", check.DisplayName(name)).
 			SettingEvidencef(facts.Setting{Source: manifest.Path, Line: mount.Line}, "hostPath of type %s", mount.Type).
 			Evidencef(mount.Host.Path, "%s", problem).
-			WithAliases(name).
+			Affects(name).
 			Advise("Restore that path, or correct the volume.").
-			Because(finding.About(name, checkid.ManifestDuplicate))
+			Requires(capability.Manifest.Of(name))
 		findings = append(findings, f)
 	}
 	return findings
@@ -72,11 +75,13 @@ func hostPathProblem(v *check.View, mount facts.Mount) string {
 // ManifestPaths finds flags that name a file that the container does not have.
 func ManifestPaths() check.Check {
 	return check.Check{
-		ID:    checkid.ManifestPaths,
-		Title: "Every file that a flag names exists in its container",
-		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.Certificates,
-		Run:   checkPaths,
+		ID:     checkid.ManifestPaths,
+		Title:  "Every file that a flag names exists in its container",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Runtime | input.Health | input.Certificates,
+		Breaks: []capability.Kind{capability.Inputs},
+		Signs:  []string{"no such file"},
+		Run:    checkPaths,
 		Description: `A static pod sees only what is mounted. A flag added for encryption, auditing or OIDC without a
 			volume gives "no such file" for a file that exists.`,
 		Method: `Each flag whose value is a path is followed through the volume mounts to the host.`,
@@ -165,11 +170,9 @@ func missingPath(manifest facts.Manifest, path facts.PathFlag, failing bool) fin
 	return check.FailIf(isCritical(manifest) && failing, path.Value,
 		"%s is configured to read %s, which does not exist", check.CapitalizedName(name), path.Value).
 		SettingEvidencef(path.Setting, "%s=%s", setting, path.Value).
-		WithAliases(name).
-		Because(
-			finding.About(name, checkid.ManifestDuplicate, checkid.ManifestParse),
-			finding.About(path.Host.Path, checkid.PKIFiles, checkid.KubeconfigFile, checkid.ManifestMounts),
-		)
+		Affects(name).
+		Requires(capability.Manifest.Of(name), capability.Certificates.Of(path.Host.Path), capability.Kubeconfig.Of(path.Host.Path)).
+		Because(finding.About(path.Host.Path, checkid.ManifestMounts))
 }
 
 // isCheckedElsewhere reports whether pki.files or kubeconfig.file already warns when a file is missing.

@@ -5,6 +5,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/pods"
 )
@@ -50,17 +51,14 @@ func explainMirrorPod(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
 	name := diagnosis.Pod.Labels["component"]
 	f := check.Fail(diagnosis.Pod.Name, "%s on %s %s", check.CapitalizedName(name), node, diagnosis.Summary).
 		WithEvidence(diagnosis.Evidence...).
-		WithAliases(name).
+		Affects(name).
 		Advise("Run `sudo kdoctor check` on %s.", node).
-		Because(
-			finding.On(node, check.NotRunning(name), check.NoAPIAccess(name), check.NodeIsDown()),
-			finding.About(node, checkid.NodeReady),
-			finding.About(name, checkid.RBACScheduler, checkid.RBACControllerManager),
-		).
+		RequiresOn(node, capability.Running.Of(name), capability.APIAccess.Of(name), capability.NodeStatus).
+		Requires(capability.NodeReady.Of(node), capability.Permissions.Of(name)).
 		StartingIf(v.InGracePeriod(diagnosis))
 	if name == facts.EtcdServer || name == facts.APIServer {
 		// kubeadm names each etcd member after its node.
-		f = f.Because(finding.About(node, checkid.EtcdMembers))
+		f = f.Requires(capability.Storage.Of(node))
 	}
 	f.Shared = true
 	f.Nodes = diagnosis.Nodes

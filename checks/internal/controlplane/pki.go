@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -25,6 +26,7 @@ func PKIFiles() check.Check {
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
 			input.Cluster | input.Sandboxes | input.KubeletUnit,
+		Breaks:      []capability.Kind{capability.Certificates},
 		Run:         checkPKIFiles,
 		Description: `A component does not start without every certificate and key that it is configured to use.`,
 		Method:      `Each file is parsed. Keys are compared with their certificates, and never stored.`,
@@ -62,12 +64,12 @@ func explainPKIFile(v *check.View, pair facts.KeyPair, file facts.File) finding.
 	}
 	f := check.FailIf(breaksAnyClient(v, pair, file), file.Path, "%s %s", file.Path, check.DescribeFileError(file)).
 		WithEvidence(check.FileEvidence(file)).
-		WithAliases(pair.UsedBy...)
+		Affects(pair.UsedBy...)
 	if pair.Source.Source != "" {
 		f = f.SettingEvidencef(pair.Source, "%s needs it", check.DisplayName(pair.UsedBy[0]))
 	}
 	if file.State == facts.Absent && file.Path == pair.Source.Value { // the flag may be what is wrong
-		f = f.Because(finding.About(pair.UsedBy[0], checkid.ManifestDuplicate))
+		f = f.Requires(capability.Manifest.Of(pair.UsedBy[0]))
 	}
 	return f.Advise("Correct the path, or restore the file. kubeadm can reissue a leaf certificate once both files of " +
 		"its pair are moved away. A CA is the same on all control planes, and must never be generated again.")
@@ -81,7 +83,8 @@ func PKIKey() check.Check {
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
 			input.Cluster | input.Sandboxes | input.KubeletUnit,
-		Run: checkKeys,
+		Breaks: []capability.Kind{capability.Certificates},
+		Run:    checkKeys,
 		Description: `If only the certificate or only the key was replaced, the component exits with "private key does
 			not match public key". If sa.key and sa.pub do not match, every service account token is rejected.`,
 		Method: `Each key's public half is compared with its certificate, and that of the service account key with
@@ -100,14 +103,15 @@ func checkKeys(v *check.View) []finding.Finding {
 		broken := breaksAnyClient(v, pair, pair.File) && breaksAnyClient(v, pair, pair.Key)
 		f := check.FailIf(broken, pair.Path, "The private key does not match the certificate %s", pair.Path).
 			Evidencef(pair.Key.Path, "does not match %s", pair.Certificate.CommonName).
-			WithAliases(pair.UsedBy...).
+			Affects(pair.UsedBy...).
 			Advise("Restore the file that was replaced, or move both away and reissue the pair with kubeadm.")
 		findings = append(findings, f)
 	}
 	if matches := v.Node.SigningKeyFits; matches.OK() && !matches.Value {
 		key := v.Node.FlagPath(facts.APIServer, "service-account-signing-key-file")
 		f := check.Fail(key, "The API server cannot verify the service account tokens that it signs").
-			WithAliases(facts.ControllerManager, check.AliasServiceAccountTokens).
+			Breaks(capability.Tokens).
+			Affects(facts.ControllerManager).
 			Evidencef(key, "matches no --service-account-key-file").
 			Advise("Restore sa.key and sa.pub as a pair. They are the same on all control planes.")
 		findings = append(findings, f)
@@ -123,7 +127,8 @@ func PKIChain() check.Check {
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins | input.Etcd |
 			input.Cluster | input.Sandboxes | input.KubeletUnit,
-		Run: checkChains,
+		Breaks: []capability.Kind{capability.Certificates},
+		Run:    checkChains,
 		Description: `A certificate left by an earlier cluster, or a CA that was regenerated, gives "certificate signed
 			by unknown authority" or 401 Unauthorized.`,
 		Method: `Each signature is verified against the CA file that the other side is configured with. A
@@ -165,8 +170,8 @@ func checkSignedBy(v *check.View, ca string, pairs []facts.KeyPair) []finding.Fi
 	}
 	for _, pair := range foreign {
 		f = f.Evidencef(pair.Path, "does not chain to %s", ca).
-			WithAliases(pair.UsedBy...).
-			WithAliases(ca)
+			Affects(pair.UsedBy...).
+			Affects(ca)
 		if breaksAnyClient(v, pair, pair.File) {
 			f.Status = finding.Fail
 		}
@@ -210,11 +215,12 @@ func isAcceptedByRemoteServer(v *check.View, pair facts.KeyPair) bool {
 // PKISANs finds names and addresses of the API server that are not among its certificate's SANs.
 func PKISANs() check.Check {
 	return check.Check{
-		ID:    checkid.PKISANs,
-		Title: "The API server's certificate is valid for its addresses",
-		Needs: check.NeedsControlPlane,
-		Reads: input.Certificates | input.Logins | input.Cluster | input.Services,
-		Run:   checkSANs,
+		ID:     checkid.PKISANs,
+		Title:  "The API server's certificate is valid for its addresses",
+		Needs:  check.NeedsControlPlane,
+		Reads:  input.Certificates | input.Logins | input.Cluster | input.Services,
+		Breaks: []capability.Kind{capability.ServerName},
+		Run:    checkSANs,
 		Description: `Clients fail with "certificate is valid for ..., not ...". Renewing does not help, since it copies
 			the old subject alternative names (SANs).`,
 		Method: `The certificate's SANs are compared with the advertise address, the first address of the service
@@ -245,10 +251,10 @@ func checkSANs(v *check.View) []finding.Finding {
 
 	broken := slices.ContainsFunc(required, isMissing)
 	f := check.FailIf(broken, path, "The API server's certificate is not valid for %s", check.JoinNames(missing)).
-		WithAliases(missing...).
+		Affects(missing...).
 		Evidencef(path, "is valid for %s", strings.Join(sans, ", ")).
 		Advise("Reissue it with the missing SANs. Renewing would only copy the old ones.").
-		Because(finding.About(facts.APIServer, checkid.NetworkAddress, checkid.ManifestDuplicate))
+		Requires(capability.Address.Of(facts.APIServer), capability.Manifest.Of(facts.APIServer))
 	if pair.CAKey {
 		f = f.WithFix(remedy.OptIn("Reissue the API server's certificate", remedy.AddSANs{Names: missing}))
 	}

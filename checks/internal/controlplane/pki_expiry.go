@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -24,11 +25,12 @@ const (
 // PKIExpiry finds certificates that have expired or soon will.
 func PKIExpiry() check.Check {
 	return check.Check{
-		ID:    checkid.PKIExpiry,
-		Title: "No certificate has expired or is about to",
-		Needs: check.NeedsInitialized,
-		Reads: input.Certificates,
-		Run:   checkExpiry,
+		ID:     checkid.PKIExpiry,
+		Title:  "No certificate has expired or is about to",
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Certificates,
+		Breaks: []capability.Kind{capability.Certificates},
+		Run:    checkExpiry,
 		Description: `kubeadm's certificates last a year; then clients fail with "certificate has expired". "kubeadm
 			certs renew all" restarts nothing, and leaves out the kubelet's certificate, which the kubelet cannot renew
 			once it has expired.`,
@@ -92,8 +94,8 @@ func explainExpiringCA(v *check.View, ca facts.KeyPair) finding.Finding {
 		f = check.Fail(ca.Path, "The CA %s has expired", ca.Path)
 	}
 	return f.WithEvidence(expiryEvidence(v, ca)).
-		WithAliases(ca.UsedBy...).
-		Because(finding.Any(checkid.HostClock)).
+		Affects(ca.UsedBy...).
+		Requires(capability.Clock).
 		Advise(`Check the clock. kubeadm cannot renew a CA: ` +
 			`see "Manual Rotation of CA Certificates" in the Kubernetes documentation.`)
 }
@@ -108,7 +110,7 @@ func explainExpiringLeaves(v *check.View, leaves []facts.KeyPair, soonest time.D
 		f = f.WithEvidence(expiryEvidence(v, pair))
 		critical := slices.ContainsFunc(pair.UsedBy, func(client string) bool { return isCriticalClient(v, client) })
 		if critical && timeLeft(v, pair) < 0 {
-			f = f.WithAliases(pair.UsedBy...)
+			f = f.Affects(pair.UsedBy...)
 			f.Status = finding.Fail
 		}
 		if pair.CAKey {
@@ -116,7 +118,7 @@ func explainExpiringLeaves(v *check.View, leaves []facts.KeyPair, soonest time.D
 		}
 	}
 	f = f.Evidencef("this machine", "the time is %s", check.FormatTime(v.Taken)).
-		Because(finding.Any(checkid.HostClock))
+		Requires(capability.Clock)
 	if len(renew.Actions) == 0 && v.Node.Role == facts.RoleEtcd {
 		return f.Advise("The CA's key is not on this machine. Renew the certificates where it is, and copy them here.")
 	}

@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -23,11 +24,12 @@ const revocationWarning = "If the binding was removed to revoke a leaked admin.c
 // RBACClusterAdmins finds an admin.conf that authenticates, but is not a cluster administrator.
 func RBACClusterAdmins() check.Check {
 	return check.Check{
-		ID:    checkid.RBACClusterAdmins,
-		Title: "admin.conf has cluster-admin permissions",
-		Needs: check.NeedsLive | check.NeedsControlPlane,
-		Reads: input.Runtime,
-		Run:   checkClusterAdmins,
+		ID:     checkid.RBACClusterAdmins,
+		Title:  "admin.conf has cluster-admin permissions",
+		Needs:  check.NeedsLive | check.NeedsControlPlane,
+		Reads:  input.Runtime,
+		Breaks: []capability.Kind{capability.Permissions},
+		Run:    checkClusterAdmins,
 		Description: `Since Kubernetes 1.29, admin.conf gets its permissions from the ClusterRoleBinding
 			kubeadm:cluster-admins. Without it, requests are "forbidden". Nothing restores that binding automatically,
 			and admin.conf is not allowed to. Removing it is also how a leaked admin.conf is revoked, so the fix is
@@ -48,7 +50,8 @@ func checkClusterAdmins(v *check.View) []finding.Finding {
 	}
 	f := check.Fail(clusterAdmins, "admin.conf does not have cluster-admin permissions").
 		Evidencef(admin.Path, "its user is not a cluster administrator").
-		Because(finding.Any(checkid.InitPhases)).
+		Affects(facts.Admin).
+		Requires(capability.InitFinished).
 		StartingIf(apiServerStartedWithin(v, grace.RBACBootstrap))
 	if admin.ClientCert == nil || !slices.Contains(admin.ClientCert.Certificate.Groups, clusterAdmins) {
 		f = f.Advise("It is not the file that kubeadm wrote. Move it away and run: kubeadm init phase kubeconfig admin")
@@ -83,11 +86,12 @@ func RBACControllerManager() check.Check {
 
 func permissionsCheck(id checkid.ID, component string) check.Check {
 	return check.Check{
-		ID:    id,
-		Title: check.CapitalizedName(component) + " has the permissions that it needs",
-		Needs: check.ClusterWide,
-		Reads: input.Runtime | input.Cluster,
-		Run:   func(v *check.View) []finding.Finding { return checkPermissions(v, component) },
+		ID:     id,
+		Title:  check.CapitalizedName(component) + " has the permissions that it needs",
+		Needs:  check.ClusterWide,
+		Reads:  input.Runtime | input.Cluster,
+		Breaks: []capability.Kind{capability.Permissions},
+		Run:    func(v *check.View) []finding.Finding { return checkPermissions(v, component) },
 		Description: `"cannot list resource ... is forbidden" in the first seconds of a log is normal: the API server
 			has not yet loaded its roles. It is a fault only if the rules are really missing.`,
 		Method: `The API is asked now what the component's user may do, and the answer is compared with that
@@ -137,7 +141,7 @@ func explainCompletePermissions(v *check.View, component, user string) finding.F
 
 func explainMissingPermissions(v *check.View, component string, permissions facts.Permissions) finding.Finding {
 	f := check.Fail(permissions.User, "%s lacks RBAC permissions", check.CapitalizedName(component)).
-		WithAliases(component).
+		Affects(component).
 		WithEvidence(missingRulesEvidence(permissions)...)
 	for _, object := range permissions.AutoUpdateDisabled {
 		f = f.Evidencef(object, "has autoupdate set to false, so the API server does not restore it")

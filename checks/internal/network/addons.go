@@ -8,7 +8,7 @@ import (
 	"kdoctor/checks/internal/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
-	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/capability"
 )
 
 // The CNI plugins that need special treatment, as facts.NetworkAddon names them.
@@ -46,11 +46,7 @@ func workloadWithoutPods(v *check.View, displayName string, workload facts.Workl
 		Evidencef(source, "%d desired, %d ready", workload.Desired, workload.Ready).
 		Advise("Run: kubectl -n %s describe %s %s",
 			workload.Namespace, strings.ToLower(workload.Kind), workload.Name).
-		Because(
-			check.NotWorking(facts.ControllerManager),
-			finding.About(check.AliasServiceAccountTokens, checkid.PKIKey),
-			finding.About(check.AliasUnregistered, checkid.NodeReady),
-		)
+		Requires(capability.PodCreation)
 	if workload.Failure != "" { // its controller has already tried, so waiting will not help
 		return f.Evidencef(source, "%s", workload.Failure)
 	}

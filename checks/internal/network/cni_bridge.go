@@ -6,6 +6,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -21,6 +22,7 @@ func CNIBridge() check.Check {
 		ManualFix: `ip link delete cni0, then recreate the pods on that node.`,
 		Needs:     check.NeedsLive | check.NeedsInitialized,
 		Reads:     input.Network | input.Runtime | input.CNI | input.Cluster,
+		Breaks:    []capability.Kind{capability.PodNetwork},
 		Run:       checkCNIBridge,
 	}
 }

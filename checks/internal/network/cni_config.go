@@ -12,6 +12,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -29,9 +30,10 @@ func CNIConfig() check.Check {
 			the first is compared with the CNI plugins installed in the cluster.`,
 		ManualFix: `Install one CNI plugin. Move a leftover file out of the directory, and recreate the pods that
 			were created with it. Do not remove the directory itself.`,
-		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.CNI | input.Cluster,
-		Run:   checkCNIConfig,
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Runtime | input.CNI | input.Cluster,
+		Breaks: []capability.Kind{capability.NetworkReady},
+		Run:    checkCNIConfig,
 	}
 }
 
@@ -228,7 +230,8 @@ func noCNIConfig(v *check.View) finding.Finding {
 		return f.WithEvidence(v.RuntimeSetting(facts.CNIConfDir)...).
 			Advise("Its pod writes the file when it starts, to /etc/cni/net.d by default. "+
 				"Delete that pod to have it written again.").
-			Because(check.AgentOn(v.Node.Name), check.NodeIsDown(), check.NoSandboxes()).
+			Requires(check.AgentOn(v.Node.Name)...).
+			Requires(capability.NodeStatus, capability.Sandboxes).
 			StartingIf(agentIsNewHere(v))
 	}
 	// A Ready node shows that the cluster has a plugin, though not one that kdoctor knows.
@@ -264,7 +267,7 @@ func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
 		advice += " that uses the pod CIDR " + podCIDR
 	}
 	f = f.Advise("%s.", advice).
-		WithAliases(check.AliasNoCNIPlugin)
+		Breaks(capability.CNIInstalled)
 
 	// Tigera's operator installs Calico, so if it is stuck, no DaemonSet appears.
 	for _, diagnosis := range v.Diagnoses {
@@ -275,7 +278,7 @@ func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
 	}
 	// No plugin can be installed until the API has worked once, which a kube-proxy pod would show.
 	if !slices.ContainsFunc(v.Node.Runtime.Sandboxes.Value, isKubeProxySandbox) {
-		f = f.Because(finding.Any(checkid.APIReachable, checkid.InitPhases))
+		f = f.Requires(capability.APIRead, capability.InitFinished)
 	}
 	return f
 }

@@ -11,6 +11,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -28,6 +29,7 @@ func CNILoaded() check.Check {
 		ManualFix: `systemctl restart containerd. Running containers are not affected.`,
 		Needs:     check.NeedsLive | check.NeedsInitialized,
 		Reads:     input.Runtime | input.CNI | input.Cluster,
+		Breaks:    []capability.Kind{capability.NetworkReady},
 		Run:       checkCNILoaded,
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -24,9 +25,10 @@ func CNIPlugins() check.Check {
 			runtime's CNI binary directories.`,
 		ManualFix: `Install the CNI reference plugins, or point the runtime's bin_dir at the directory that contains
 			them.`,
-		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.CNI,
-		Run:   checkCNIPlugins,
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Runtime | input.CNI,
+		Breaks: []capability.Kind{capability.PodNetwork},
+		Run:    checkCNIPlugins,
 	}
 }
 
@@ -106,7 +108,7 @@ func withPluginAdvice(v *check.View, f finding.Finding, active *facts.CNIConfig,
 	}
 	return f.Advise("The %s pod on this node installs its binaries when it starts. Delete that pod.",
 		check.AddonOf(*active)).
-		Because(check.AgentOn(v.Node.Name))
+		Requires(check.AgentOn(v.Node.Name)...)
 }
 
 // isReferencePlugin takes every binary that no known agent installs for a reference plugin, such as bridge.

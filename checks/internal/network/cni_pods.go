@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/pods"
 )
@@ -23,6 +24,7 @@ func CNIPods() check.Check {
 		ManualFix: `kubectl logs of that pod, and of its init containers.`,
 		Needs:     check.ClusterWide,
 		Reads:     input.Runtime | input.Cluster | input.Services,
+		Breaks:    []capability.Kind{capability.CNIAgent},
 		Run:       checkCNIPods,
 	}
 }
@@ -45,7 +47,7 @@ func checkCNIPods(v *check.View) []finding.Finding {
 			continue
 		}
 		f := workloadWithoutPods(v, agent.Name, agent).
-			WithAliases(facts.NetworkAddon(agent.Name), check.AliasEveryNode)
+			Affects(facts.NetworkAddon(agent.Name), capability.EveryNode)
 		findings = append(findings, f)
 	}
 	if len(v.Addons()) == 0 {
@@ -69,20 +71,14 @@ func otherAgentIsScheduled(agents []facts.Workload, name string) bool {
 // stuckAgent is the finding about agent pods that do not run. Others refer to it by the plugin's or a node's name.
 func stuckAgent(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
 	f := v.PodFinding(true, diagnosis.Owner.Name, diagnosis).
-		WithAliases(facts.AddonOf(diagnosis.Pod)).
-		WithAliases(diagnosis.Nodes...)
+		Affects(facts.AddonOf(diagnosis.Pod)).
+		Affects(diagnosis.Nodes...)
 	if diagnosis.Reason != pods.Crash {
 		return f
 	}
-	// flannel exits without br_netfilter. Suspect that if the log says so, or too little is known to rule it out.
-	onItsNode := finding.Any(checkid.CNIRange)
-	namesModule := check.MentionsAny(check.DiagnosisMessage(diagnosis), "br_netfilter", "bridge-nf")
-	littleEvidence := len(diagnosis.Evidence) < 2
-	if namesModule || littleEvidence {
-		onItsNode = append(onItsNode, finding.Any(checkid.ModuleBrNetfilter)...)
-	}
 	for _, node := range diagnosis.Nodes {
-		f = f.Because(finding.On(node, onItsNode))
+		f = f.RequiresOn(node, capability.PodCIDR).
+			Because(finding.On(node, finding.Any(checkid.ModuleBrNetfilter))) // flannel exits without it
 	}
-	return f.Because(finding.Any(checkid.CNIRange, checkid.KubeProxyReady))
+	return f.Requires(capability.PodCIDR, capability.ServiceProxy)
 }

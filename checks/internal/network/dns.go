@@ -11,6 +11,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/pods"
@@ -35,6 +36,7 @@ func CoreDNSReady() check.Check {
 		ManualFix: `kdoctor why -n kube-system, and kubectl -n kube-system logs -l k8s-app=kube-dns.`,
 		Needs:     check.ClusterWide,
 		Reads:     input.Runtime | input.Cluster | input.Services,
+		Breaks:    []capability.Kind{capability.ClusterDNS},
 		Run:       checkCoreDNS,
 	}
 }
@@ -72,7 +74,7 @@ func stuckCoreDNS(v *check.View, diagnosis pods.Diagnosis, ready int) finding.Fi
 	}
 	// CoreDNS forwards to the servers in the kubelet's resolvConf, and exits if that leads back to itself.
 	for _, node := range diagnosis.Nodes {
-		f = f.Because(finding.On(node, finding.Any(checkid.KubeletResolvConf)))
+		f = f.RequiresOn(node, capability.PodResolver)
 	}
 	message := check.DiagnosisMessage(diagnosis)
 	if check.MentionsAny(message, "corefile") {
@@ -98,7 +100,7 @@ func noCoreDNSPods(v *check.View) finding.Finding {
 		return check.FailIf(expected, coreDNS, "CoreDNS is not installed").
 			Evidencef("kube-system", "has no Deployment coredns").
 			Advise("Unless you use another DNS server, run: kubeadm init phase addon coredns").
-			Because(finding.Any(checkid.InitPhases))
+			Requires(capability.InitFinished)
 	}
 	if deployment.Desired == 0 {
 		return check.Fail(coreDNS, "CoreDNS is scaled to zero").
@@ -195,7 +197,7 @@ func wrongClusterDNS(v *check.View, setting facts.Setting) finding.Finding {
 		WithEvidence(v.Misspelled(clusterDNS)...).
 		Evidencef("Service kube-system/kube-dns", "has the cluster IP %s", check.JoinNames(serviceIPs)).
 		Advise("Set clusterDNS to %s, restart the kubelet and recreate the pods.", serviceIPs[0]).
-		Because(finding.About(check.SubjectKubeadmDropIn, checkid.KubeletFlags))
+		Requires(capability.KubeadmFlags)
 	if len(check.SplitList(setting.Value)) != 1 { // the fix only replaces the first entry of the list
 		return f
 	}
@@ -206,7 +208,9 @@ func wrongClusterDNS(v *check.View, setting facts.Setting) finding.Finding {
 
 func failedDNSQuery(v *check.View, query facts.Probe) finding.Finding {
 	starting := v.JustStarted() || coreDNSIsMoving(v)
-	suspects := slices.Concat(check.NoPodTraffic(), finding.Any(checkid.CoreDNSReady))
+	f := check.Fail(query.Target, "Cluster DNS lookups fail on this node").
+		Evidencef(query.Target, "lookup of kubernetes.default: %s", query.Detail).
+		Requires(capability.PodTraffic, capability.ClusterDNS)
 	// The query may have gone to any CoreDNS pod, so the fault may be on any of their nodes.
 	for i := range v.Cluster.Pods.Value {
 		pod := &v.Cluster.Pods.Value[i]
@@ -215,13 +219,10 @@ func failedDNSQuery(v *check.View, query facts.Probe) finding.Finding {
 		}
 		readyChanged := facts.PodCondition(pod, corev1.PodReady).LastTransitionTime.Time
 		starting = starting || v.RecentByServerClock(grace.EndpointUpdate, readyChanged)
-		suspects = append(suspects, finding.On(pod.Spec.NodeName, check.NoPodTraffic())...)
-		suspects = append(suspects, finding.About(pod.Spec.NodeName, checkid.NodeReady)...)
+		f = f.RequiresOn(pod.Spec.NodeName, capability.PodTraffic).
+			Requires(capability.NodeReady.Of(pod.Spec.NodeName))
 	}
-	f := check.Fail(query.Target, "Cluster DNS lookups fail on this node").
-		Evidencef(query.Target, "lookup of kubernetes.default: %s", query.Detail).
-		Because(suspects).
-		StartingIf(starting)
+	f = f.StartingIf(starting)
 	// "No such host" is an answer: the query reached a server that does not know the name.
 	if query.NoAnswer() && query.Result != facts.NoSuchHost {
 		return f.Advise("CoreDNS is ready, but cannot be reached. " +

@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/checks/internal/packetfilter"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -25,9 +26,10 @@ func FirewallForward() check.Check {
 			bring their own rules and are not checked.`,
 		ManualFix: `Allow the pod CIDR: firewall-cmd --permanent --zone=trusted --add-source=CIDR, or ufw route
 			allow from CIDR.`,
-		Needs: check.NeedsLive | check.NeedsInitialized,
-		Reads: input.Firewall | input.Network | input.Runtime | input.CNI | input.Cluster,
-		Run:   checkFirewallForward,
+		Needs:  check.NeedsLive | check.NeedsInitialized,
+		Reads:  input.Firewall | input.Network | input.Runtime | input.CNI | input.Cluster,
+		Breaks: []capability.Kind{capability.PodTraffic},
+		Run:    checkFirewallForward,
 	}
 }
 
@@ -51,7 +53,7 @@ func checkFirewallForward(v *check.View) []finding.Finding {
 	}
 	if len(firewall.Value.Unlisted) > 0 {
 		// firewall.ports reports the same tables, and once is enough.
-		return check.Single(unlistedRules(firewall.Value).Because(finding.Any(checkid.FirewallPorts)))
+		return check.Single(unlistedRules(firewall.Value).Requires(capability.OpenPort))
 	}
 	return nil
 }

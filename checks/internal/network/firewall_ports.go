@@ -12,6 +12,7 @@ import (
 	"kdoctor/checks/internal/packetfilter"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -35,7 +36,8 @@ func FirewallPorts() check.Check {
 		Needs: check.NeedsLive,
 		Reads: input.Firewall | input.Network | input.Runtime | input.CNI | input.Etcd | input.Cluster |
 			input.Join,
-		Run: checkFirewallPorts,
+		Breaks: []capability.Kind{capability.OpenPort},
+		Run:    checkFirewallPorts,
 	}
 }
 
@@ -119,10 +121,10 @@ func withBlockedPort(
 		source = packet.Source.String()
 	}
 	f = f.Evidencef(chainName(block.Base), "%s from %s: %s", port, source, block.Rule).
-		WithAliases(strconv.Itoa(port.number), port.String())
+		Affects(strconv.Itoa(port.number), port.String())
 	// The only UDP port is the tunnel that carries pod traffic between nodes.
 	if fromPod || port.protocol == packetfilter.UDP {
-		f = f.WithAliases(check.AliasFromPods)
+		f = f.Breaks(capability.PodTraffic)
 	}
 	if fromPod || port.critical {
 		f.Status = finding.Fail

@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/pods"
@@ -39,6 +40,7 @@ func KubeProxyServer() check.Check {
 		ManualFix: `kubectl -n kube-system edit configmap kube-proxy, then delete the kube-proxy pods.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
 		Reads:     input.Runtime | input.Cluster | input.Services,
+		Breaks:    []capability.Kind{capability.ServiceProxy},
 		Run:       checkKubeProxyServer,
 	}
 }
@@ -77,7 +79,7 @@ func checkKubeProxyServer(v *check.View) []finding.Finding {
 		return check.Single(check.Fail(subjectAPI, "kube-proxy cannot use the API server").
 			WithEvidence(kubeProxyLog(apiError)...).
 			Advise("On a control-plane node, check the server in the kube-proxy ConfigMap.").
-			Because(finding.About(check.AliasServiceAccountTokens, checkid.PKIKey)))
+			Requires(capability.Tokens))
 	}
 	return nil
 }
@@ -87,14 +89,13 @@ func kubeProxyServerDown(v *check.View, server facts.Setting, apiError facts.Log
 	// A running kube-proxy keeps the server that it started with, so the harm may be yet to come.
 	broken := apiError.Text != "" || v.Cluster.APIService.Failed()
 	return check.FailIf(broken, server.Value, "kube-proxy's API server address does not work").
+		Breaks(capability.APIAccess).
+		Affects(kubeProxy).
 		SettingEvidencef(server, "server: %s (%s)", server.Value, v.Cluster.Servers[server.Value].Detail).
 		WithEvidence(kubeProxyLog(apiError)...).
 		Advise("Set server to %s in that ConfigMap, then delete the kube-proxy pods.",
 			v.Cluster.Access.Value.Server).
-		Because(
-			finding.About(server.Value, checkid.APIEndpoint),
-			finding.About(check.HostOf(server.Value), checkid.PKISANs, checkid.NetworkAddress),
-		)
+		Requires(capability.Endpoint.Of(server.Value), capability.ServerName.Of(check.HostOf(server.Value)))
 }
 
 // namesOtherServer reports whether a log line has a URL in it, but not that of the configured server.
@@ -133,9 +134,10 @@ func KubeProxyReady() check.Check {
 		Method: `Its DaemonSet and pods, with the last log lines of a pod in CrashLoopBackOff.`,
 		ManualFix: `kubectl -n kube-system logs -l k8s-app=kube-proxy. To install it:
 			kubeadm init phase addon kube-proxy.`,
-		Needs: check.ClusterWide,
-		Reads: input.Runtime | input.CNI | input.Cluster | input.Services,
-		Run:   checkKubeProxyReady,
+		Needs:  check.ClusterWide,
+		Reads:  input.Runtime | input.CNI | input.Cluster | input.Services,
+		Breaks: []capability.Kind{capability.ServiceProxy},
+		Run:    checkKubeProxyReady,
 	}
 }
 
@@ -176,7 +178,7 @@ func checkKubeProxyDaemonSet(v *check.View) finding.Finding {
 			Evidencef("kube-system", "has no DaemonSet kube-proxy").
 			Advise("Run `kubeadm init phase addon kube-proxy`, " +
 				"or configure the CNI plugin to replace kube-proxy and give it the API server's real address.").
-			Because(finding.Any(checkid.InitPhases))
+			Requires(capability.InitFinished)
 	case !installed:
 		return check.Skip(kubeProxy, "kube-proxy is not installed")
 	case daemonSet.Ready == 0 && (daemonSet.Desired > 0 || missing):

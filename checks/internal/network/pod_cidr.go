@@ -12,6 +12,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -31,8 +32,9 @@ func CNIRange() check.Check {
 			addresses and routes are compared with each other.`,
 		ManualFix: `Change flannel's Network to the cluster's pod CIDR. If the CIDR overlaps and the cluster is new,
 			it is best to recreate the cluster with another --pod-network-cidr.`,
-		Reads: input.Network | input.Runtime | input.CNI | input.Cluster | input.Nodes,
-		Run:   checkPodCIDR,
+		Reads:  input.Network | input.Runtime | input.CNI | input.Cluster | input.Nodes,
+		Breaks: []capability.Kind{capability.PodCIDR},
+		Run:    checkPodCIDR,
 	}
 }
 
@@ -162,7 +164,7 @@ func flannelWithoutPodCIDR(v *check.View, podCIDR facts.Setting) (finding.Findin
 	}
 	pool := cmp.Or(podCIDR.Value, "its --cluster-cidr")
 	f = f.Advise("The controller-manager assigns it, from %s. That CIDR may be exhausted.", pool).
-		Because(check.NotWorking(facts.ControllerManager)).
+		Requires(capability.Leadership.Of(facts.ControllerManager)).
 		StartingIf(v.RecentByServerClock(grace.PodCIDRAssignment, node.CreationTimestamp.Time))
 	return f, true
 }

@@ -11,6 +11,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -44,7 +45,8 @@ func Ports() check.Check {
 		Needs:     check.NeedsLive,
 		Reads: input.Network | input.Listeners | input.Runtime | input.Health | input.KubeletLog |
 			input.Join | input.Sandboxes,
-		Run: checkPorts,
+		Breaks: []capability.Kind{capability.FreePort},
+		Run:    checkPorts,
 	}
 }
 
@@ -100,7 +102,7 @@ func portInUse(component string, listener facts.Listener, logLine facts.LogLine)
 		program = fmt.Sprintf("%s (PID %d)", listener.Program, listener.PID)
 	}
 	return check.Fail(port, "Port %s, which %s needs, is in use by %s", port, check.DisplayName(component), program).
-		WithAliases(component).
+		Affects(component).
 		Evidencef(listener.Address.String(), "%s listens there", program).
 		WithEvidence(check.LogEvidence(component+"'s log", logLine)...).
 		Advise("Stop that program, or move it to another port.")

@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -28,6 +29,7 @@ func Route() check.Check {
 		ManualFix: `Add a default route. On an isolated network, a route for the service CIDR is enough.`,
 		Needs:     check.NeedsLive,
 		Reads:     input.Network | input.Cluster | input.Services | input.Join,
+		Breaks:    []capability.Kind{capability.Route},
 		Run:       checkRoute,
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"kdoctor/checks/internal/grace"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -19,6 +20,7 @@ func Services() check.Check {
 		ManualFix: `Check kube-proxy's pod and log on this node, and the endpoints of that Service.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
 		Reads:     input.Runtime | input.Cluster | input.Services,
+		Breaks:    []capability.Kind{capability.ServiceRouting},
 		Run:       checkServices,
 	}
 }
@@ -36,9 +38,6 @@ func checkServices(v *check.View) []finding.Finding {
 		Evidencef(probe.Target, "%s", probe.Detail).
 		Advise("Check kube-proxy's log on this node, and `kubectl get endpoints kubernetes`.").
 		StartingIf(v.JustStarted() || proxyStarting).
-		Because(
-			finding.Any(checkid.KubeProxyReady, checkid.KubeProxyServer),
-			finding.Any(checkid.NetworkRoute, checkid.NetworkAddress, checkid.InitPhases),
-			finding.About(cilium, checkid.CNIPods), // it may stand in for kube-proxy
-		))
+		Requires(capability.ServiceProxy, capability.Route, capability.Address, capability.InitFinished).
+		Requires(capability.CNIAgent.Of(cilium))) // it may stand in for kube-proxy
 }

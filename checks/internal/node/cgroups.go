@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 )
@@ -23,9 +24,11 @@ func HostCgroups() check.Check {
 		Method: `Reads cgroup.controllers, or /proc/self/cgroup under cgroup v1, and the kubelet's version.`,
 		ManualFix: `Add systemd.unified_cgroup_hierarchy=1 to the kernel command line (on a Raspberry Pi also
 			cgroup_enable=memory), and reboot.`,
-		Needs: check.NeedsLive,
-		Reads: input.Versions | input.Health,
-		Run:   checkCgroups,
+		Needs:  check.NeedsLive,
+		Reads:  input.Versions | input.Health,
+		Breaks: []capability.Kind{capability.KubeletStartup},
+		Signs:  []string{"cgroup"},
+		Run:    checkCgroups,
 	}
 }
 

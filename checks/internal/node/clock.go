@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -21,6 +22,7 @@ func HostClock() check.Check {
 			header.`,
 		ManualFix: `Set the time and keep it synchronized: timedatectl set-ntp true.`,
 		Reads:     input.Certificates | input.Cluster | input.Join,
+		Breaks:    []capability.Kind{capability.Clock},
 		Run:       checkClock,
 	}
 }
@@ -63,7 +65,7 @@ func notYetValid(v *check.View, pair facts.KeyPair) finding.Finding {
 		"A certificate is not yet valid: the clock is behind, or the issuer's was %s ahead", lead).
 		Evidencef("this machine", "the time is %s", check.FormatTime(v.Taken)).
 		Evidencef(pair.Path, "is not valid before %s", check.FormatTime(start)).
-		WithAliases(pair.UsedBy...).
+		Affects(pair.UsedBy...).
 		Advise("If the time shown is wrong: %s "+
 			"If it is right, have that certificate issued again.", setTimeAdvice)
 }

@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -64,16 +65,17 @@ func InitPhases() check.Check {
 		Method: `Looks for the files and API objects that each phase creates.`,
 		ManualFix: `Run the remaining phases, in order, with kubeadm init phase and the same configuration. There is
 			no need to reset.`,
-		Needs: check.NeedsControlPlane,
-		Reads: input.Cluster,
-		Run:   checkInitPhases,
+		Needs:  check.NeedsControlPlane,
+		Reads:  input.Cluster,
+		Breaks: []capability.Kind{capability.InitFinished},
+		Run:    checkInitPhases,
 	}
 }
 
 func checkInitPhases(v *check.View) []finding.Finding {
 	if stoppedBeforeKubelet(v) {
 		f := check.Fail(subjectInit, "kubeadm init stopped before it started the kubelet").
-			WithAliases(check.AliasInitBeforeKubelet).
+			Breaks(capability.Bootstrap).
 			WithEvidence(check.FileEvidence(v.Node.Kubelet.ConfigFiles[0])).
 			Evidencef(facts.KubernetesDir, "contains control-plane files, but etcd has never run").
 			Advise("Repeat the same kubeadm init, with --ignore-preflight-errors for the manifests that exist.")
@@ -140,7 +142,7 @@ func unfinishedInit(v *check.View) finding.Finding {
 		f.Status = finding.Warn
 	}
 	return f.Advise("Run the remaining phases, in order: `%s`.", strings.Join(remaining, "`, `")).
-		Because(finding.Any(checkid.APIEndpoint, checkid.APIKubeVIP))
+		Requires(capability.Endpoint)
 }
 
 func clusterInfoMissing(v *check.View) bool {

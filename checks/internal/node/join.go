@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/redact"
 )
@@ -65,7 +66,7 @@ func checkJoinEndpoint(v *check.View) []finding.Finding {
 		f := check.Fail(probe.Target, "Discovery of the cluster at %s failed", probe.Target).
 			Evidencef(probe.Target, "%s", probe.Detail).
 			Advise("%s", discoveryAdvice(probe.Result)).
-			Because(finding.Any(checkid.NetworkRoute))
+			Requires(capability.Route)
 		return check.Single(f)
 	}
 	if reason, answered := discoveryAnswered(join); !answered {
@@ -112,7 +113,7 @@ func checkAdvertisedServer(join *facts.Join) finding.Finding {
 		"The cluster sends joining nodes to %s, which does not work from here", probe.Target).
 		Evidencef(clusterInfo, "server: %s (%s)", probe.Target, probe.Detail).
 		Advise("Make that address reachable, or fix cluster-info on a control-plane node.").
-		Because(finding.Any(checkid.HostClock))
+		Requires(capability.Clock)
 }
 
 // JoinToken checks the bootstrap token given with --token against the signatures in cluster-info.

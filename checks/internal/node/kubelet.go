@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -25,6 +26,7 @@ func KubeletUnit() check.Check {
 		ManualFix: `systemctl enable --now kubelet, and read journalctl -u kubelet.`,
 		Needs:     check.NeedsLive,
 		Reads:     input.Runtime | input.Health | input.KubeletLog | input.Cluster,
+		Breaks:    []capability.Kind{capability.Kubelet},
 		Run:       checkKubeletUnit,
 	}
 }
@@ -81,21 +83,17 @@ func explainKubeletFailure(v *check.View, f finding.Finding) finding.Finding {
 	f = f.WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
 		WithEvidence(check.SettingsMentionedIn(logLine.Text, kubelet.Settings, "")...).
 		Advise("Fix the error in `journalctl -u kubelet`; systemd restarts the kubelet automatically.").
-		Because(
-			finding.Any(checkid.KubeletFlags, checkid.KubeletConfig, checkid.HostSwap, checkid.HostCgroups,
-				checkid.SysctlKernelDefaults, checkid.RuntimeCRI),
-			finding.About(facts.KubeletName, checkid.KubeconfigFile, checkid.PKIFiles, checkid.PKIKey,
-				checkid.PKIExpiry, checkid.NetworkPorts, checkid.HostClock, checkid.KubeletNodeIP),
-		)
+		WithFatalError(logLine.Message()).
+		Requires(capability.KubeletStartup)
 
 	// A kubelet usually keeps running with the wrong cgroup driver or without the API server, so
 	// these are causes only if its log points to them.
 	if check.MentionsAny(logLine.Text, "cgroup") {
-		f = f.Because(finding.Any(checkid.RuntimeCgroupDriver))
+		f = f.Requires(capability.CgroupDriver)
 	}
 	latestError := check.FatalLogLine(kubelet.Log, time.Time{})
 	if check.MentionsAny(logLine.Text+latestError.Text, "bootstrap", "certificate signing request") {
-		f = f.Because(check.NoAPIAccess(facts.KubeletName))
+		f = f.Requires(capability.APIAccess.Of(facts.KubeletName))
 	}
 
 	// If it exited for lack of a runtime that is now back, its next start is seconds away.

@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -26,6 +27,8 @@ func KubeletFlags() check.Check {
 			flags removed in each release and with the kubelet's fatal log line.`,
 		ManualFix: `Remove the flag from the file shown, run systemctl daemon-reload, and restart the kubelet.`,
 		Reads:     input.Versions | input.Health | input.KubeletLog,
+		Breaks:    []capability.Kind{capability.KubeletStartup},
+		Signs:     []string{"flag", "unknown command", "feature gate"},
 		Run:       checkKubeletFlags,
 	}
 }
@@ -62,7 +65,8 @@ func missingDropIn(v *check.View) finding.Finding {
 	kubelet := v.Node.Kubelet
 	_, runsWithFlags := kubelet.RunningFlags.Get("kubeconfig")
 	lastFile := kubelet.UnitFiles[len(kubelet.UnitFiles)-1]
-	return check.FailIf(!runsWithFlags, check.SubjectKubeadmDropIn, "The kubelet is started without kubeadm's flags").
+	return check.FailIf(!runsWithFlags, "kubeadm's drop-in", "The kubelet is started without kubeadm's flags").
+		Breaks(capability.KubeadmFlags).
 		Evidencef(lastFile.Path, "does not pass --kubeconfig").
 		Advise("Restore kubelet.service.d/10-kubeadm.conf from the kubeadm package, " +
 			"then run systemctl daemon-reload and restart the kubelet.")
@@ -107,9 +111,11 @@ func KubeletConfig() check.Check {
 			found through the kubelet's fatal log line.`,
 		ManualFix: `Fix the line and restart the kubelet. kubeadm upgrade node phase kubelet-config regenerates the
 			file.`,
-		Needs: check.NeedsInitialized,
-		Reads: input.Health | input.KubeletLog,
-		Run:   checkKubeletConfig,
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Health | input.KubeletLog,
+		Breaks: []capability.Kind{capability.KubeletStartup},
+		Signs:  []string{"config file", "kubelet dropin", "decode", "unmarshal", "feature gate"},
+		Run:    checkKubeletConfig,
 	}
 }
 
@@ -152,7 +158,7 @@ func unusableConfigFile(v *check.View, file facts.File) finding.Finding {
 	}
 	f := check.FailIf(!v.KubeletWorks(), file.Path, "The kubelet's configuration %s", check.DescribeFileError(file)).
 		WithEvidence(check.FileEvidence(file)).
-		Because(finding.About(check.AliasInitBeforeKubelet, checkid.InitPhases))
+		Requires(capability.Bootstrap)
 	if file.Exists() {
 		return f.Advise("Fix it, then restart the kubelet.")
 	}

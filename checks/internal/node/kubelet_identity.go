@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -25,6 +26,7 @@ func KubeletName() check.Check {
 		ManualFix: `Restore the old hostname, or pass --hostname-override to the kubelet.`,
 		Needs:     check.NeedsInitialized,
 		Reads:     input.KubeletLog | input.Cluster,
+		Breaks:    []capability.Kind{capability.NodeStatus},
 		Run:       checkKubeletName,
 	}
 }
@@ -70,9 +72,10 @@ func Identity() check.Check {
 		Method: `Compares the Node's system UUID with this machine's, and each InternalIP with the other nodes'.`,
 		ManualFix: `Rename one of the two. If it is a worker, run kubeadm reset and kubeadm join on it. For a shared
 			address, give each kubelet --node-ip.`,
-		Needs: check.NeedsAPI,
-		Reads: input.Runtime | input.Cluster,
-		Run:   checkNodeIdentity,
+		Needs:  check.NeedsAPI,
+		Reads:  input.Runtime | input.Cluster,
+		Breaks: []capability.Kind{capability.NodeStatus},
+		Run:    checkNodeIdentity,
 	}
 }
 
@@ -129,7 +132,7 @@ func sharedInternalIPs(nodes []corev1.Node) []finding.Finding {
 			Evidencef("their InternalIP", "%s", address).
 			Advise("Run `sudo kdoctor check` on each of them: it shows the address for --node-ip.")
 		for _, name := range names {
-			f = f.Because(finding.On(name, finding.About(address, checkid.KubeletNodeIP)))
+			f = f.RequiresOn(name, capability.NodeIP.Of(address))
 		}
 		f.Shared = true
 		f.Nodes = names

@@ -12,6 +12,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -28,9 +29,11 @@ func KubeletNodeIP() check.Check {
 			the API server.`,
 		ManualFix: `Add --node-ip=ADDRESS to KUBELET_EXTRA_ARGS in /etc/default/kubelet (/etc/sysconfig/kubelet on
 			RPM systems), and restart the kubelet.`,
-		Needs: check.NeedsLive | check.NeedsInitialized,
-		Reads: input.Network | input.CNI | input.Cluster,
-		Run:   checkNodeIP,
+		Needs:  check.NeedsLive | check.NeedsInitialized,
+		Reads:  input.Network | input.CNI | input.Cluster,
+		Breaks: []capability.Kind{capability.NodeIP},
+		Signs:  []string{"node ip", "node-ip"},
+		Run:    checkNodeIP,
 	}
 }
 
@@ -78,8 +81,8 @@ func checkNodeIP(v *check.View) []finding.Finding {
 func invalidNodeIP(v *check.View, flag facts.Setting, addr netip.Addr) finding.Finding {
 	f := check.Fail(addr.String(), "The kubelet's --node-ip, %s, is not an address of this machine", addr).
 		SettingEvidencef(flag, "--node-ip=%s", flag.Value).
-		WithAliases(facts.KubeletName).
-		Because(finding.About(addr.String(), checkid.NetworkAddress))
+		Breaks(capability.KubeletStartup).
+		Requires(capability.Address.Of(addr.String()))
 	// Somebody chose this address, and its link may be down for only a moment.
 	return withNodeIPFix(v, f, true)
 }

@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/pods"
@@ -28,9 +29,10 @@ func KubeletResolvConf() check.Check {
 			/etc/resolv.conf is fine as long as the kubelet uses another file.`,
 		ManualFix: `Point resolvConf at a file with upstream nameservers, restart the kubelet and delete the CoreDNS
 			pods. Do not remove CoreDNS's loop plugin: that only hides the loop.`,
-		Needs: check.NeedsInitialized,
-		Reads: input.Health | input.KubeletLog | input.Cluster,
-		Run:   checkPodResolvConf,
+		Needs:  check.NeedsInitialized,
+		Reads:  input.Health | input.KubeletLog | input.Cluster,
+		Breaks: []capability.Kind{capability.PodResolver},
+		Run:    checkPodResolvConf,
 	}
 }
 
@@ -67,7 +69,7 @@ func checkPodNameservers(v *check.View) finding.Finding {
 		return check.FailIf(!stillWorks, file.Path,
 			"The resolv.conf that the kubelet gives to pods %s", check.DescribeFileError(file.File)).
 			WithEvidence(check.FileEvidence(file.File)).
-			WithAliases(check.AliasNoResolvConf)
+			Breaks(capability.Sandboxes)
 	}
 
 	if isNull {
@@ -121,7 +123,7 @@ func withResolvConfFix(v *check.View, f finding.Finding) finding.Finding {
 	}
 
 	if current == resolver.Path {
-		f = f.Because(finding.Any(checkid.DNSResolver))
+		f = f.Requires(capability.NameResolution)
 	}
 	return f.Advise("Configure a nameserver from your network.").WithFix(check.SetNameserver())
 }

@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -31,6 +32,8 @@ func ModuleNetfilter() check.Check {
 			lists it, and that modprobe.d does not blacklist it.`,
 		ManualFix: `modprobe br_netfilter, and put that name in a file in /etc/modules-load.d.`,
 		Reads:     input.Kernel | input.Runtime | input.CNI | input.Cluster,
+		Breaks:    []capability.Kind{capability.PodTraffic},
+		Signs:     []string{"br_netfilter", "bridge-nf"},
 		Run:       checkNetfilter,
 	}
 }
@@ -113,6 +116,7 @@ func SysctlBridge() check.Check {
 			sysctl --system apply.`,
 		ManualFix: `Set both keys to 1 in a file in /etc/sysctl.d that sorts last, then run sysctl --system.`,
 		Reads:     input.Kernel | input.Runtime | input.CNI | input.Cluster,
+		Breaks:    []capability.Kind{capability.PodTraffic},
 		Run:       checkBridgeSysctls,
 	}
 }

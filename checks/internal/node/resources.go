@@ -12,6 +12,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -46,6 +47,7 @@ func HostResources() check.Check {
 		ManualFix: `Add CPUs or memory, or stop what uses the memory.`,
 		Needs:     check.NeedsLive,
 		Reads:     input.Join,
+		Breaks:    []capability.Kind{capability.Memory},
 		Run:       checkResources,
 	}
 }
@@ -91,9 +93,10 @@ func HostDisk() check.Check {
 			evictionHard.`,
 		ManualFix: `Free up space or grow the disk. Do not prune images on a machine that cannot pull them again.
 			The condition clears five minutes later.`,
-		Needs: check.NeedsLive,
-		Reads: input.Disks,
-		Run:   checkDisk,
+		Needs:  check.NeedsLive,
+		Reads:  input.Disks,
+		Breaks: []capability.Kind{capability.DiskSpace},
+		Run:    checkDisk,
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/release"
 )
@@ -63,6 +64,7 @@ func HostAccess() check.Check {
 		Method:    `Checks the user ID, and whether all data was collected before the timeout.`,
 		ManualFix: `Run kdoctor with sudo. On a slow machine, raise --timeout.`,
 		Reads:     input.Nothing,
+		Breaks:    []capability.Kind{capability.Collection},
 		Run:       checkAccess,
 	}
 }
@@ -81,7 +83,7 @@ func checkAccess(v *check.View) []finding.Finding {
 			Advise("A disk or a daemon may be hung. If the machine is only slow, raise --timeout.")
 		// Services are probed after the cluster was read, with the time that is left.
 		if v.APIListsTimedOut() && slices.Equal(v.LostCollectors(), []facts.Collector{facts.FromServices}) {
-			f = f.Because(finding.Any(checkid.APIReachable))
+			f = f.Requires(capability.APIRead)
 		}
 		findings = append(findings, f)
 	}

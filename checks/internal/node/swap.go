@@ -4,6 +4,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -21,8 +22,10 @@ func HostSwap() check.Check {
 			zram-generator's configuration.`,
 		ManualFix: `Run swapoff -a. Add noauto to the swap lines of /etc/fstab, and mask swap units. Do not just
 			comment the lines out: systemd then turns on swap partitions by itself.`,
-		Reads: input.Health,
-		Run:   checkSwap,
+		Reads:  input.Health,
+		Breaks: []capability.Kind{capability.KubeletStartup},
+		Signs:  []string{"swap"},
+		Run:    checkSwap,
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -29,8 +30,9 @@ func SysctlForward() check.Check {
 			the files applied at boot.`,
 		ManualFix: `Set net.ipv4.ip_forward = 1 in a file in /etc/sysctl.d that sorts last, then run sysctl
 			--system.`,
-		Reads: input.Kernel | input.Network | input.Runtime | input.CNI | input.Cluster,
-		Run:   checkForwarding,
+		Reads:  input.Kernel | input.Network | input.Runtime | input.CNI | input.Cluster,
+		Breaks: []capability.Kind{capability.PodTraffic},
+		Run:    checkForwarding,
 	}
 }
 
@@ -162,6 +164,8 @@ func SysctlKernelDefaults() check.Check {
 		ManualFix: `Set them in /etc/sysctl.d. Two of them make the machine reboot after a kernel oops or panic.`,
 		Needs:     check.NeedsLive,
 		Reads:     input.Kernel | input.Health,
+		Breaks:    []capability.Kind{capability.KubeletStartup},
+		Signs:     []string{"kernel flag", "/proc/sys"},
 		Run:       checkKernelDefaults,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/release"
@@ -33,8 +34,9 @@ func CgroupDriver() check.Check {
 		ManualFix: `Set SystemdCgroup = true in runc's options, in the table of your config version, and restart
 			containerd and the kubelet. Under containerd 1.x the file needs version = 2 and runtime_type. Do not set
 			systemd_cgroup.`,
-		Reads: input.Runtime | input.Versions,
-		Run:   checkCgroupDriver,
+		Reads:  input.Runtime | input.Versions,
+		Breaks: []capability.Kind{capability.CgroupDriver},
+		Run:    checkCgroupDriver,
 	}
 }
 
@@ -134,7 +136,7 @@ func driverMismatch(v *check.View, drivers cgroupDrivers) finding.Finding {
 	return f.SettingEvidencef(drivers.kubelet, "cgroupDriver: %s", drivers.kubelet.Value).
 		WithEvidence(v.Misspelled("cgroupDriver")...).
 		WithEvidence(v.RuntimeSetting(facts.SystemdCgroup)...).
-		Because(finding.About(check.SubjectKubeadmDropIn, checkid.KubeletFlags))
+		Requires(capability.KubeadmFlags)
 }
 
 // withDriverFix chooses which side to change. On a running node it prefers systemd, as kubeadm does.

@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/release"
@@ -30,8 +31,9 @@ func Config() check.Check {
 		Method: `Parses config.toml and its imports by the rules of that containerd release and config version.`,
 		ManualFix: `Fix the line, and restart the runtime. Do not delete the file: that also drops SystemdCgroup and
 			your mirrors.`,
-		Reads: input.Runtime,
-		Run:   checkConfig,
+		Reads:  input.Runtime,
+		Breaks: []capability.Kind{capability.RuntimeStartup},
+		Run:    checkConfig,
 	}
 }
 

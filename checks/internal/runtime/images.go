@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -29,7 +30,8 @@ func SandboxImage() check.Check {
 		Needs: check.NeedsLive,
 		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.KubeletLog |
 			input.Cluster,
-		Run: checkSandboxImage,
+		Breaks: []capability.Kind{capability.Sandboxes},
+		Run:    checkSandboxImage,
 	}
 }
 
@@ -84,6 +86,7 @@ func ImageNamespace() check.Check {
 		ManualFix: `ctr -n default images export images.tar IMAGE && ctr -n k8s.io images import images.tar`,
 		Needs:     check.NeedsLive,
 		Reads:     input.Runtime | input.Images | input.Registries | input.KubeletLog | input.Cluster,
+		Breaks:    []capability.Kind{capability.Image},
 		Run:       checkImageNamespace,
 	}
 }
@@ -105,7 +108,7 @@ func checkImageNamespace(v *check.View) []finding.Finding {
 		"Images that the node needs are in containerd's default namespace, where the kubelet does not look")
 	for _, image := range misplaced {
 		f = f.Evidencef(image.Name, "is in default, not in k8s.io").
-			WithAliases(image.NeededBy, image.Name)
+			Affects(image.NeededBy, image.Name)
 	}
 	// The advice uses a file because containerd 2 may truncate an archive that it writes to a pipe.
 	names := strings.Join(v.Node.Runtime.StrayImages, " ")
@@ -128,7 +131,8 @@ func ImagePresent() check.Check {
 		Needs: check.NeedsLive,
 		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.KubeletLog |
 			input.Cluster,
-		Run: checkImagesPresent,
+		Breaks: []capability.Kind{capability.Image},
+		Run:    checkImagesPresent,
 	}
 }
 
@@ -152,7 +156,7 @@ func checkImagesPresent(v *check.View) []finding.Finding {
 
 func cannotPull(v *check.View, image facts.Image, failure []finding.Evidence) finding.Finding {
 	f := check.Fail(image.Name, "%s cannot be pulled", image.Name).
-		WithAliases(image.NeededBy).
+		Affects(image.NeededBy).
 		Evidencef(image.NeededBy, "needs it, and it is not on the node").
 		WithEvidence(failure...)
 	if image.Sandbox {
@@ -161,11 +165,11 @@ func cannotPull(v *check.View, image facts.Image, failure []finding.Evidence) fi
 	} else if manifest := v.Node.Manifest(image.NeededBy); manifest != nil {
 		// A backup copy of the manifest may win over the real one, and name an old image.
 		f = f.Evidencef(manifest.Path, "image: %s", image.Name).
-			Because(finding.About(image.NeededBy, checkid.ManifestDuplicate))
+			Requires(capability.Manifest.Of(image.NeededBy))
 	}
 	if image.Sibling != "" {
 		f = f.Evidencef("this node", "has %s", image.Sibling)
 	}
 	return f.Advise("Fix the image name, or import the image with: ctr -n k8s.io images import FILE").
-		Because(finding.About(image.Registry, checkid.DNSResolver, checkid.RegistryReachable))
+		Requires(capability.Registry.Of(image.Registry))
 }

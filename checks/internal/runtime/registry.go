@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -25,9 +26,10 @@ func RegistryReachable() check.Check {
 			through its proxy.`,
 		ManualFix: `Set HTTPS_PROXY in the runtime's unit, install your organization's CA and restart the runtime,
 			or allow the traffic in your firewall.`,
-		Needs: check.NeedsLive,
-		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.ImageList,
-		Run:   checkRegistries,
+		Needs:  check.NeedsLive,
+		Reads:  input.Runtime | input.Images | input.Registries | input.Versions | input.ImageList,
+		Breaks: []capability.Kind{capability.Registry},
+		Run:    checkRegistries,
 	}
 }
 
@@ -67,7 +69,7 @@ func checkRegistry(v *check.View, registry facts.Registry) finding.Finding {
 		return f.Advise("%s %s", onlyNewImages, f.Advice)
 	}
 	return f.WithEvidence(needed...).
-		Because(finding.Any(checkid.NetworkRoute, checkid.HostClock), finding.About(host, checkid.DNSResolver))
+		Requires(capability.Route, capability.Clock, capability.NameResolution.Of(host))
 }
 
 // withEndpointFailure adds why one endpoint of a registry failed. Where the reason is a CA or a

@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -22,8 +23,9 @@ func DNSResolver() check.Check {
 			list.`,
 		ManualFix: `Configure your network's nameserver, through systemd-resolved or NetworkManager if one of them
 			writes the file.`,
-		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.ImageList,
-		Run:   checkResolver,
+		Reads:  input.Runtime | input.Images | input.Registries | input.Versions | input.ImageList,
+		Breaks: []capability.Kind{capability.NameResolution},
+		Run:    checkResolver,
 	}
 }
 
@@ -92,11 +94,11 @@ func findFailedLookups(v *check.View) failedLookups {
 func (l failedLookups) newFinding(path, summary string) finding.Finding {
 	if len(l.images) == 0 {
 		return check.Warn(path, "%s", summary).
-			WithAliases(l.registries...).
+			Affects(l.registries...).
 			Advise(onlyNewImages)
 	}
 	return check.Fail(path, "%s", summary).
-		WithAliases(l.registries...).
+		Affects(l.registries...).
 		Advise("Configure a working nameserver from your network.")
 }
 
@@ -137,7 +139,7 @@ func unresolvedNames(resolver facts.Resolver, failed failedLookups) finding.Find
 		f = f.Evidencef("systemd-resolved", "has no upstream DNS server")
 	}
 	return f.WithEvidence(failed.images...).
-		Because(finding.Any(checkid.NetworkRoute)).
+		Requires(capability.Route).
 		WithFix(check.SetNameserver())
 }
 

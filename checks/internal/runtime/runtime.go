@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/release"
@@ -45,7 +46,7 @@ func checkUnit(v *check.View) []finding.Finding {
 		logLine := check.FatalLogLine(runtime.Log, time.Time{})
 		f = f.WithEvidence(check.LogEvidence(runtime.Log.Source, logLine)...).
 			Advise("Fix the error in its log, then restart it.").
-			Because(finding.Any(checkid.RuntimeConfig))
+			Requires(capability.RuntimeStartup)
 	}
 	// A runtime that runs without being enabled may be started by another unit, such as Docker's or the kubelet's.
 	return check.Single(check.OptInIf(runtime.Unit.Value.Running() || mayUseAnotherRuntime(v), f))
@@ -88,6 +89,7 @@ func CRI() check.Check {
 		ManualFix: `Run ctr plugins ls, and look for "failed to load plugin" in journalctl -u containerd.`,
 		Needs:     check.NeedsLive,
 		Reads:     input.Runtime | input.Versions,
+		Breaks:    []capability.Kind{capability.Runtime},
 		Run:       checkCRI,
 	}
 }
@@ -142,7 +144,8 @@ func criUnavailable(v *check.View) finding.Finding {
 	restart := remedy.Repair("Restart "+v.RuntimeName(), v.RestartRuntime())
 	f := check.Fail(socket, "%s is not responding at %s", v.RuntimeName(), socket).
 		Evidencef(socket, "%s", runtime.CRI.Error).
-		Because(finding.Any(checkid.RuntimeUnit, checkid.RuntimeConfig))
+		Requires(capability.RuntimeStartup).
+		Because(finding.Any(checkid.RuntimeUnit))
 
 	switch {
 	case runtime.CRIUnimplemented && configChangedSinceStart(v):

@@ -1,11 +1,14 @@
 package workload
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -31,36 +34,38 @@ func checkPressure(v *check.View) []finding.Finding {
 	var findings []finding.Finding
 	for _, node := range v.Cluster.Nodes.Value {
 		for _, condition := range node.Status.Conditions {
-			suspects, known := suspectsOfCondition(node.Name, condition.Type)
-			if !known || condition.Status != corev1.ConditionTrue {
+			if !isPressure(condition.Type) || condition.Status != corev1.ConditionTrue {
 				continue
 			}
 			subject := node.Name + "/" + string(condition.Type)
 			f := check.Fail(subject, "Node %s has %s", node.Name, condition.Type).
-				WithAliases(node.Name).
+				Affects(node.Name).
 				Evidencef("Node/"+node.Name, "%s", condition.Message).
 				Advise("Run `sudo kdoctor check` on %s. "+
-					"The condition clears five minutes after its cause is fixed.", node.Name).
-				Because(suspects)
-			findings = append(findings, f)
+					"The condition clears five minutes after its cause is fixed.", node.Name)
+			findings = append(findings, withCausesOfCondition(f, node.Name, condition.Type))
 		}
 	}
 	return findings
 }
 
-// suspectsOfCondition refers to what would explain a condition. It knows only the standard ones that mean trouble:
-// other programs add conditions of their own, for which True may be healthy.
-func suspectsOfCondition(node string, condition corev1.NodeConditionType) (suspects []finding.Ref, known bool) {
+// isPressure knows only the standard conditions that mean trouble: other programs add conditions of their own,
+// for which True may be healthy.
+func isPressure(condition corev1.NodeConditionType) bool {
+	return slices.Contains([]corev1.NodeConditionType{
+		corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable,
+	}, condition)
+}
+
+func withCausesOfCondition(f finding.Finding, node string, condition corev1.NodeConditionType) finding.Finding {
 	switch condition {
 	case corev1.NodeDiskPressure:
-		return finding.On(node, finding.Any(checkid.HostDisk)), true
+		return f.RequiresOn(node, capability.DiskSpace)
 	case corev1.NodeMemoryPressure:
-		return finding.On(node, finding.Any(checkid.HostResources)), true
-	case corev1.NodePIDPressure:
-		return nil, true
+		return f.RequiresOn(node, capability.Memory)
 	case corev1.NodeNetworkUnavailable:
-		return finding.About(node, checkid.CNIPods, checkid.NodeReady), true
+		return f.Requires(capability.CNIAgent.Of(node), capability.NodeReady.Of(node))
 	default:
-		return nil, false
+		return f
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -27,6 +28,7 @@ func NodeReady() check.Check {
 		ManualFix: `kubectl describe node, then sudo kdoctor check on that node.`,
 		Needs:     check.ClusterWide,
 		Reads:     input.Runtime | input.Health | input.KubeletLog | input.Cluster,
+		Breaks:    []capability.Kind{capability.NodeReady},
 		Run:       checkNodesReady,
 	}
 }
@@ -75,12 +77,13 @@ func unregistered(v *check.View) finding.Finding {
 	restart := remedy.RestartUnit{Name: "kubelet.service"}
 	starting := v.RecentByNodeClock(grace.NodeRegistration, kubelet.Unit.Value.Started, v.StartedAt(facts.APIServer))
 	return check.Fail(v.Node.Name, "This machine is not registered as a node").
-		WithAliases(check.AliasUnregistered).
+		Breaks(capability.Registered).
 		Evidencef("the API", "has no Node named %s", v.Node.Name).
 		WithEvidence(check.LogEvidence(kubelet.Log.Source, logLine)...).
 		Advise("A kubelet registers only when it starts. If the Node was deleted, restart the kubelet.").
 		WithFix(remedy.OptIn("Restart the kubelet, so that it registers again", restart)).
-		Because(check.NodeIsDown(), finding.Any(checkid.HostHostname)).
+		Requires(capability.NodeStatus, capability.Admission.Of("nodes")).
+		Because(finding.Any(checkid.HostHostname)).
 		StartingIf(starting)
 }
 
@@ -100,16 +103,16 @@ func notReady(v *check.View, node *corev1.Node) finding.Finding {
 	f := check.Fail(node.Name, "Node %s is NotReady", node.Name).
 		Evidencef("Node/"+node.Name, "Ready=%s: %s", condition.Status, innerMessage(condition.Message)).
 		Advise("%s", advice).
-		Because(finding.On(machine, check.NodeIsDown()))
+		RequiresOn(machine, capability.NodeStatus)
 
 	if condition.Status != corev1.ConditionFalse {
 		return asUnreachable(v, f, node, local)
 	}
 	joining := v.RecentByServerClock(grace.NodeJoin, node.CreationTimestamp.Time)
 	if check.MentionsAny(condition.Message, "cni", "network plugin", "networkready") {
-		f = f.Because(finding.On(machine, finding.Any(checkid.CNIConfig, checkid.CNILoaded)), check.AgentOn(node.Name))
+		f = f.RequiresOn(machine, capability.NetworkReady).Requires(check.AgentOn(node.Name)...)
 		if !local {
-			f = f.Because(finding.About(check.AliasNoCNIPlugin, checkid.CNIConfig))
+			f = f.Requires(capability.CNIInstalled)
 		}
 		// The condition lags behind the runtime, and a new node waits for the CNI plugin's agent.
 		conditionIsStale := local && v.NetworkReady()
@@ -118,22 +121,22 @@ func notReady(v *check.View, node *corev1.Node) finding.Finding {
 	}
 	restarted := local && v.JustStarted()
 	justChanged := v.RecentByServerClock(grace.NodeNotReady, condition.LastTransitionTime.Time)
-	return f.Because(finding.On(machine, finding.Any(checkid.HostDisk))).
+	return f.RequiresOn(machine, capability.DiskSpace).
 		StartingIf(joining || restarted || justChanged)
 }
 
 // asUnreachable completes the finding about a Node whose kubelet does not post its status.
 func asUnreachable(v *check.View, f finding.Finding, node *corev1.Node, local bool) finding.Finding {
-	f = f.WithAliases(check.UnreachableNodeAlias(node.Name))
+	f = f.Breaks(capability.Heartbeat).Requires(capability.Admission.Of("leases"))
 	if local {
 		if v.KubeletUsesOwnAPIServer() {
-			f = f.Because(check.NotRunning(facts.APIServer))
+			f = f.Requires(capability.Running.Of(facts.APIServer))
 		}
 		return f.StartingIf(v.JustStarted() && v.KubeletWorks())
 	}
 	// This machine's firewall may keep the other kubelet from the API server.
 	apiPort := check.ParseURL(v.Node.LocalAPIServer()).Port() + "/tcp"
-	return f.Because(finding.About(apiPort, checkid.FirewallPorts))
+	return f.Requires(capability.OpenPort.Of(apiPort))
 }
 
 // innerMessage drops what the kubelet puts before the runtime's own message: "... reason:... message:".

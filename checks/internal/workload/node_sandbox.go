@@ -11,6 +11,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/pods"
 )
@@ -68,13 +69,14 @@ func nodeFailsSandbox(diagnosis pods.Diagnosis) bool {
 
 func sandboxFailure(v *check.View, node string, diagnosis pods.Diagnosis) finding.Finding {
 	f := check.Fail(node, "Node %s cannot create pod sandboxes", node).
-		Because(finding.On(node, check.NoSandboxes()))
+		RequiresOn(node, capability.Sandboxes)
 	if diagnosis.Reason == pods.SandboxImage {
 		f.Summary = "Node " + node + " cannot pull its sandbox image"
 	} else {
 		// A CNI plugin may call the API server through its Service, with the runtime's proxy settings.
-		toAPIServer := finding.Any(checkid.RuntimeProxy, checkid.NetworkServices)
-		f = f.Because(finding.On(node, check.NoPodNetwork(), toAPIServer), check.AgentOn(node))
+		f = f.RequiresOn(node, capability.PodNetwork, capability.ServiceRouting).
+			Requires(check.AgentOn(node)...).
+			Because(finding.On(node, finding.Any(checkid.RuntimeProxy)))
 	}
 	for _, evidence := range diagnosis.Evidence {
 		f = f.Evidencef(evidence.Source, "%s", pods.Innermost(evidence.Detail))

@@ -9,6 +9,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/pods"
@@ -25,8 +26,9 @@ func TaintCloud() check.Check {
 		Method: `The taint, the pods that it blocks, and whether a cloud controller is installed and ready.`,
 		ManualFix: `Install or fix the cloud controller. Only if you will not run one, remove the kubelet's flag and
 			the taint.`,
-		Needs: check.ClusterWide,
-		Reads: input.Runtime | input.Cluster | input.Services,
+		Needs:  check.ClusterWide,
+		Reads:  input.Runtime | input.Cluster | input.Services,
+		Breaks: []capability.Kind{capability.Schedulable},
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, isCloudTaint, checkCloudTaint)
 		},
@@ -55,8 +57,8 @@ func checkCloudTaint(v *check.View, taint nodeTaint) finding.Finding {
 	for _, diagnosis := range stuck {
 		f = f.Evidencef(diagnosis.Owner.String(), "%s", diagnosis.Summary).
 			WithEvidence(check.BlockersOf(diagnosis)...).
-			WithEvidence(diagnosis.Evidence...).
-			Because(v.SuspectsOf(diagnosis))
+			WithEvidence(diagnosis.Evidence...)
+		f = v.AsStuckPods(f, diagnosis)
 	}
 
 	// Removing the taint skips the node's initialization, so it is offered only if there is surely no controller.

@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -28,6 +29,7 @@ func TaintCondition() check.Check {
 		ManualFix: `Fix the node, or the controller-manager. Do not remove the taint.`,
 		Needs:     check.ClusterWide,
 		Reads:     input.Runtime | input.Cluster,
+		Breaks:    []capability.Kind{capability.Schedulable},
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, isConditionTaint, checkConditionTaint)
 		},
@@ -57,7 +59,7 @@ func checkConditionTaint(v *check.View, taint nodeTaint) finding.Finding {
 		if !isHealthy(node) {
 			continue
 		}
-		f = f.Because(check.NotWorking(facts.ControllerManager))
+		f = f.Requires(capability.Leadership.Of(facts.ControllerManager))
 		if !v.RecentByServerClock(grace.TaintRemoval, readyChangedAt(node)) {
 			overdue = true
 		}

@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/release"
@@ -27,6 +28,7 @@ func TaintControlPlane() check.Check {
 		ManualFix: `kubectl taint nodes --all node-role.kubernetes.io/control-plane- (or master-), or join a worker.`,
 		Needs:     check.ClusterWide,
 		Reads:     input.Versions | input.Cluster,
+		Breaks:    []capability.Kind{capability.Schedulable},
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, facts.IsRoleTaint, checkRoleTaint)
 		},

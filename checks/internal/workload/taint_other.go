@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/redact"
 )
@@ -22,6 +23,7 @@ func TaintOther() check.Check {
 		ManualFix: `kdoctor why prints the toleration to add, or the command that removes the taint.`,
 		Needs:     check.ClusterWide,
 		Reads:     input.Cluster | input.Pods,
+		Breaks:    []capability.Kind{capability.Schedulable},
 		Run: func(v *check.View) []finding.Finding {
 			return checkTaints(v, isOtherTaint, checkOtherTaint)
 		},
@@ -46,7 +48,7 @@ func checkOtherTaint(v *check.View, taint nodeTaint) finding.Finding {
 	// Such a taint is often a CNI plugin's, like Cilium's agent-not-ready, and goes once its agent is up.
 	if facts.OwnerOfTaint(taint.key).Controller {
 		return f.Advise("Fix the controller that owns the taint. Removing it by hand skips that controller's work.").
-			Because(finding.Any(checkid.CNIPods), finding.About(check.AliasNoCNIPlugin, checkid.CNIConfig))
+			Requires(capability.CNIAgent, capability.CNIInstalled)
 	}
 	return f.Advise("Tolerate it (`kdoctor why -n kube-system` shows how), or remove it: kubectl taint node %s %s-",
 		taint.nodes[0], redact.Quote(taint.key))

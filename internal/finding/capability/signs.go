@@ -1,0 +1,20 @@
+package capability
+
+// NoAnswerErrors lists, in lower case, what Kubernetes components log when their server does not answer.
+func NoAnswerErrors() []string {
+	return []string{"dial tcp", "connection refused", "connection reset", "i/o timeout", "deadline exceeded", "client.timeout"}
+}
+
+// ConnectionErrors lists, in lower case, what Kubernetes components log when they cannot use their server.
+func ConnectionErrors() []string {
+	return append(NoAnswerErrors(),
+		// One side rejected the other.
+		"x509:", "unauthorized", "provide credentials", "is forbidden",
+		// The component gave up on the API server or on etcd. The API server's post-start hooks fail without etcd.
+		"leaderelection lost", "leader election lost", "failed to wait for apiserver",
+		"error creating leases", "storage backend", "poststarthook",
+	)
+}
+
+// AnyError is the signs of a fault that can show as any error, such as the wrong manifest being run.
+func AnyError() []string { return []string{""} }
