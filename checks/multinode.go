@@ -95,8 +95,14 @@ func (m *MultiNode) foldRoutine(f finding.Finding) bool {
 		return false
 	}
 	first := &m.findings[i]
-	if first.Nodes[len(first.Nodes)-1] != f.Node {
-		first.Nodes = append(first.Nodes, f.Node)
+	if first.Nodes[len(first.Nodes)-1] == f.Node {
+		return true
+	}
+	first.Nodes = append(first.Nodes, f.Node)
+	// The values that one node has shown must not be claimed for the others.
+	example := "On " + first.Node + ", for example: "
+	if f.Summary != first.Summary && !f.Shared && !strings.HasPrefix(first.Summary, example) {
+		first.Summary = example + first.Summary
 	}
 	return true
 }
@@ -123,7 +129,7 @@ func compare(members []*check.Member) []finding.Finding {
 		if c.Compare == nil {
 			continue
 		}
-		for _, f := range check.OrDefault(c.Compare(members), check.Pass("", "%s", c.Title)) {
+		for _, f := range check.OrDefault(c.Compare(members), check.NoVerdict()) {
 			f.ID = c.ID
 			f.Shared = true
 			if len(f.Nodes) == 0 {

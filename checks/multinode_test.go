@@ -77,7 +77,7 @@ func TestAFindingOfSeveralNodesIsShownOnce(t *testing.T) {
 
 	var got []string
 	for _, f := range nodes.Run(Options{Only: []string{"sysctl.ip-forward", "nodes"}}) {
-		if f.Status != finding.Pass {
+		if f.Status != finding.Pass && f.Status != finding.Skip {
 			got = append(got, fmt.Sprint(f.Status, " ", f.ID, " ", f.Node, f.Nodes))
 		}
 	}

@@ -31,12 +31,21 @@ func checkPeers(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "Needs --nodes or --all-nodes, and the API for the nodes' addresses"))
 	}
 	var findings []finding.Finding
+	var reached []string
 	for _, peer := range v.Node.Peers {
-		if peer.Failed() {
+		switch {
+		case peer.Failed():
 			findings = append(findings, unreachablePeer(peer))
+		case peer.OK():
+			reached = append(reached, peer.Target+" ("+peer.Node+")")
+		case !v.NoNetwork:
+			findings = append(findings, check.Unknown(peer.Target, "A port of %s was not tried", peer.Node))
 		}
 	}
-	return findings
+	if len(reached) == 0 {
+		return check.OrDefault(findings, check.Skip("", "Not tried: --no-network is set"))
+	}
+	return check.OrDefault(findings, check.Pass("", "This node can connect to %s", check.JoinNames(reached)))
 }
 
 func unreachablePeer(peer facts.Peer) finding.Finding {

@@ -1,8 +1,10 @@
 package checks
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/internal/finding"
@@ -32,7 +34,18 @@ func checkReached(members []*check.Member) []finding.Finding {
 			Evidencef(member.Target, "%s", member.Failure)
 		findings = append(findings, check.WithNodes([]string{member.Target}, f))
 	}
-	return findings
+	return check.OrDefault(findings, check.Pass("", "A snapshot was taken of %s", check.JoinNames(reached(members))))
+}
+
+// reached lists the members of which there is a snapshot.
+func reached(members []*check.Member) []string {
+	var targets []string
+	for _, member := range members {
+		if member.Failure == "" {
+			targets = append(targets, member.Target)
+		}
+	}
+	return targets
 }
 
 func nodesUnique() Check {
@@ -53,11 +66,17 @@ func checkUnique(members []*check.Member) []finding.Finding {
 	byUUID := groupBy(members, func(m *check.Member) string { return m.SystemUUID })
 	byMachineID := groupBy(members, func(m *check.Member) string { return m.MachineID })
 	// Kubernetes identifies a node by its name alone, so only that is sure to break something.
-	return slices.Concat(
+	findings := slices.Concat(
 		duplicates(finding.Fail, "node name", byName),
 		duplicates(finding.Warn, "system UUID", byUUID),
 		duplicates(finding.Warn, "machine ID", byMachineID),
 	)
+	if len(byName) < 2 {
+		return check.OrDefault(findings, check.Skip("", "There are no two nodes to compare"))
+	}
+	return check.OrDefault(findings, check.Pass("", "%s have %s, %s and %s",
+		check.CountOf(len(reached(members)), "machine"), check.CountOf(len(byName), "different name"),
+		check.CountOf(len(byUUID), "known system UUID"), check.CountOf(len(byMachineID), "known machine ID")))
 }
 
 func duplicates(status finding.Status, what string, groups []group) []finding.Finding {
@@ -88,18 +107,26 @@ func nodesMTU() Check {
 // checkMTU compares only within a subnet. Between subnets, a router can report that a packet is too large.
 func checkMTU(members []*check.Member) []finding.Finding {
 	var findings []finding.Finding
+	var agreed []string
 	for _, g := range groupBy(members, subnetOf) {
+		if len(g.targets) == 1 {
+			continue
+		}
 		subnet := g.value
 		neighbors := check.Filter(members, func(m *check.Member) bool { return subnetOf(m) == subnet })
 		byMTU := groupBy(neighbors, func(m *check.Member) string { return strconv.Itoa(m.SourceAddress.MTU) })
 		if len(byMTU) == 1 {
+			agreed = append(agreed, fmt.Sprintf("%s on %d nodes in %s", byMTU[0].value, len(g.targets), subnet))
 			continue
 		}
 		f := check.Warn(subnet, "The nodes in %s have different MTUs", subnet).
 			Advise("Set the network's MTU on all of them.")
 		findings = append(findings, withDisagreement(f, byMTU))
 	}
-	return findings
+	if len(agreed) == 0 {
+		return check.OrDefault(findings, check.Skip("", "No two nodes are known to be in one subnet"))
+	}
+	return check.OrDefault(findings, check.Pass("", "The MTU is %s", check.JoinNames(agreed)))
 }
 
 // subnetOf returns the subnet of a member's address, or "" if its MTU is not known.
@@ -124,8 +151,13 @@ func nodesControlPlanes() Check {
 
 func checkControlPlanes(members []*check.Member) []finding.Finding {
 	var findings []finding.Finding
+	var agreed, compared []string
 	for _, name := range sharedSettingNames(members) {
 		byValue := groupBy(members, func(m *check.Member) string { return sharedValue(m, name) })
+		if len(byValue) == 1 && len(byValue[0].targets) > 1 {
+			agreed = append(agreed, name)
+			compared = append(compared, byValue[0].targets...)
+		}
 		if len(byValue) <= 1 {
 			continue
 		}
@@ -135,7 +167,11 @@ func checkControlPlanes(members []*check.Member) []finding.Finding {
 			Advise("Make it the same on all of them.")
 		findings = append(findings, withDisagreement(f, byValue))
 	}
-	return findings
+	if len(agreed) == 0 {
+		return check.OrDefault(findings, check.Skip("", "There are no two control plane nodes to compare"))
+	}
+	return check.OrDefault(findings, check.Pass("", "%s agree on %s",
+		check.JoinNames(check.Distinct(compared)), strings.Join(agreed, ", ")))
 }
 
 func sharedSettingNames(members []*check.Member) []string {

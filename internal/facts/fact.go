@@ -36,6 +36,11 @@ func (o Outcome) OK() bool { return o.State == OK }
 // Exists reports whether something is there, readable or not.
 func (o Outcome) Exists() bool { return o.State != Absent && o.State != NotCollected }
 
+// Unread reports whether kdoctor could not look. Unlike Absent, Invalid and Failed, that says nothing about the thing.
+func (o Outcome) Unread() bool {
+	return o.State == Denied || o.State == TimedOut || o.State == NotCollected
+}
+
 // Fact is a value, or the reason why there is none.
 type Fact[T any] struct {
 	Outcome

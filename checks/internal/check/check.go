@@ -3,6 +3,7 @@
 package check
 
 import (
+	"slices"
 	"strings"
 
 	"kdoctor/checks/internal/input"
@@ -26,6 +27,9 @@ type Check struct {
 	// Reads lists the facts that Run looks at, also through helpers. If one of them was not
 	// collected, the check is unknown. Without a list, that goes for any fact.
 	Reads input.Set
+	// PassNeeds lists the single requests, files and probes without which Run can still find a fault, but cannot rule
+	// one out. If one of them has no answer, an unknown finding takes the place of the passes.
+	PassNeeds input.Set
 	// Breaks lists what does not work when the check fails, for the finding's subject and all that it Affects.
 	// Every symptom that Requires one of these is then explained by it.
 	Breaks []capability.Kind
@@ -45,14 +49,14 @@ type Check struct {
 func (c Check) Evaluate(v *View) (findings []finding.Finding) {
 	defer func() {
 		if problem := recover(); problem != nil {
-			findings = Single(Unknown("", "The check crashed: %v", problem).
-				Advise("This is a bug in kdoctor. Please report it with the output of `kdoctor snapshot`."))
+			findings = Single(Unknown("", "The check crashed: %v", problem).Advise(reportBug))
 		}
 	}()
 	if reason, applies := c.Applies(v); !applies {
 		return Single(reason)
 	}
 	findings = OrDefault(c.Run(v), Pass("", "%s", c.Title))
+	findings = c.withoutUnprovenPasses(v, findings)
 	for i := range findings {
 		findings[i] = findings[i].Breaks(c.Breaks...)
 		findings[i].Links.Signs = c.Signs
@@ -67,6 +71,22 @@ func (c Check) Evaluate(v *View) (findings []finding.Finding) {
 	}
 	return findings
 }
+
+func (c Check) withoutUnprovenPasses(v *View, findings []finding.Finding) []finding.Finding {
+	isPass := func(f finding.Finding) bool { return f.Status == finding.Pass }
+	if c.PassNeeds == 0 || !slices.ContainsFunc(findings, isPass) {
+		return findings
+	}
+	if unknown, found := v.Unanswered(c.PassNeeds); found {
+		return append(slices.DeleteFunc(findings, isPass), unknown)
+	}
+	return findings
+}
+
+const reportBug = "This is a bug in kdoctor. Please report it with the output of `kdoctor snapshot`."
+
+// NoVerdict returns the finding that stands in for a check that returned none. Silence proves nothing.
+func NoVerdict() finding.Finding { return Unknown("", "The check gave no verdict").Advise(reportBug) }
 
 // downgrade turns failures into warnings, and repairs into opt-in fixes.
 func downgrade(findings []finding.Finding) {

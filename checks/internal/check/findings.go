@@ -68,19 +68,26 @@ func WithNodes(nodes []string, f finding.Finding) finding.Finding {
 
 // UnknownFile returns the finding about something on the machine that could not be read.
 func UnknownFile(subject string, outcome facts.Outcome) finding.Finding {
-	f := Unknown(subject, "Could not read %s: %s", subject, cmp.Or(outcome.Error, "timed out"))
+	f := Unknown(subject, "Could not read %s: %s", subject, whyUnread(outcome))
 	if outcome.State == facts.Denied || outcome.State == facts.NotCollected {
 		return f.Requires(capability.Collection)
 	}
 	return f
 }
 
+func whyUnread(outcome facts.Outcome) string {
+	if outcome.State == facts.NotCollected {
+		return cmp.Or(outcome.Error, "it was not collected")
+	}
+	return cmp.Or(outcome.Error, "timed out")
+}
+
 // UnknownResource returns the finding about something in the API that could not be read.
 func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Finding {
 	if v.deniedByDesign(outcome) {
-		return Single(Skip("", "The kubelet's credentials are not allowed to read %s", what))
+		return Single(AskElsewhere("", what))
 	}
-	f := Unknown("", "Could not read %s: %s", what, cmp.Or(outcome.Error, "timed out"))
+	f := Unknown("", "Could not read %s: %s", what, whyUnread(outcome))
 	if outcome.State == facts.TimedOut {
 		f = f.Requires(capability.APIRead)
 	}

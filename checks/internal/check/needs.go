@@ -43,7 +43,7 @@ func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
 	lost := v.LostCollectors()
 	lacksCluster := c.Needs.Has(NeedsAPI) && v.Cluster.Access.State == facts.NotCollected &&
 		!slices.Contains(lost, facts.FromAPI)
-	unread := c.Reads.Among(lost)
+	unread := c.inputs().Among(lost)
 
 	switch {
 	case c.Compare != nil:
@@ -71,6 +71,14 @@ func (c Check) Applies(v *View) (otherwise finding.Finding, applies bool) {
 		return f, false
 	}
 	return finding.Finding{}, true
+}
+
+// inputs is all that the check looks at. Without Reads it stays zero, which means everything.
+func (c Check) inputs() input.Set {
+	if c.Reads == 0 {
+		return 0
+	}
+	return c.Reads | c.PassNeeds
 }
 
 // Unanswered returns the unknown finding about the first of these requests that got no reply.

@@ -24,10 +24,8 @@ func (v *View) KeyPairs() []facts.KeyPair {
 // UnknownIfPKIDenied returns an unknown finding if kdoctor may not read the files that name the certificates, or else nil.
 // It keeps a check that has found no certificate from passing for that reason.
 func (v *View) UnknownIfPKIDenied() []finding.Finding {
-	manifestDenied := func(manifest facts.Manifest) bool { return manifest.State == facts.Denied }
-	kubeconfigDenied := func(kubeconfig facts.Kubeconfig) bool { return kubeconfig.State == facts.Denied }
-	denied := slices.ContainsFunc(v.Node.Manifests, manifestDenied) ||
-		slices.ContainsFunc(v.Node.Kubeconfigs, kubeconfigDenied)
+	denied := slices.ContainsFunc(v.Node.Manifests, facts.Manifest.Unread) ||
+		slices.ContainsFunc(v.Node.Kubeconfigs, facts.Kubeconfig.Unread)
 	if !denied {
 		return nil
 	}

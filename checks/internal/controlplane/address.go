@@ -21,13 +21,14 @@ const subjectAddresses = "the addresses"
 // NetworkAddress finds a control plane that is configured for an address that the machine does not have.
 func NetworkAddress() check.Check {
 	return check.Check{
-		ID:     checkid.NetworkAddress,
-		Title:  "The machine has the addresses that the control plane binds",
-		Needs:  check.NeedsLive,
-		Reads:  input.Network | input.CNI | input.Health | input.Certificates,
-		Breaks: []capability.Kind{capability.Address, capability.Inputs},
-		Signs:  []string{"cannot assign requested address"},
-		Run:    checkAddress,
+		ID:        checkid.NetworkAddress,
+		Title:     "The machine has the addresses that the control plane binds",
+		Needs:     check.NeedsLive,
+		Reads:     input.Network | input.CNI | input.Health | input.Certificates,
+		PassNeeds: input.Manifests,
+		Breaks:    []capability.Kind{capability.Address, capability.Inputs},
+		Signs:     []string{"cannot assign requested address"},
+		Run:       checkAddress,
 		Description: `kubeadm writes the machine's IP address into manifests, certificates and kubeconfigs. If the
 			address changes, through DHCP or a move, etcd cannot bind, the control plane stays down, and clients get "no
 			route to host". A load balancer's address does not have to be local.`,

@@ -109,12 +109,13 @@ func slowAPIServer(server string) finding.Finding {
 // APIEndpoint finds a load balancer or virtual IP that does not work although this node's API server does.
 func APIEndpoint() check.Check {
 	return check.Check{
-		ID:     checkid.APIEndpoint,
-		Title:  "The control plane endpoint reaches an API server",
-		Needs:  check.NeedsLive | check.NeedsControlPlane,
-		Reads:  input.Runtime | input.Logins | input.Cluster,
-		Breaks: []capability.Kind{capability.Endpoint},
-		Run:    checkEndpoint,
+		ID:        checkid.APIEndpoint,
+		Title:     "The control plane endpoint reaches an API server",
+		Needs:     check.NeedsLive | check.NeedsControlPlane,
+		Reads:     input.Runtime | input.Logins | input.Cluster,
+		PassNeeds: input.Manifests,
+		Breaks:    []capability.Kind{capability.Endpoint},
+		Run:       checkEndpoint,
 		Description: `If the load balancer or virtual IP in controlPlaneEndpoint does not send this node's traffic back
 			to it, kubeadm init times out although the API server is up.`,
 		Method: `The check fails if this node's own API server answers and the endpoint does not.`,
@@ -195,8 +196,11 @@ func checkKubeVIP(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "kube-vip does not run here"))
 	}
 	logLine := check.FindLogLine(container.Log, v.Taken.Add(-recentLog), "forbidden")
-	if logLine.Text == "" || !strings.HasSuffix(k.Path, "/admin.conf") {
-		return nil
+	if !strings.HasSuffix(k.Path, "/admin.conf") {
+		return check.Single(check.Pass("", "kube-vip uses %s, and not admin.conf", k.Path))
+	}
+	if logLine.Text == "" {
+		return check.Single(check.Pass("", `kube-vip uses %s, and has not logged "forbidden" of late`, k.Path))
 	}
 	f := check.Fail(k.Path, "kube-vip uses admin.conf, which has no permissions yet").
 		Breaks(capability.Running, capability.Endpoint).
@@ -225,7 +229,8 @@ func ClusterJoinAddress() check.Check {
 func checkJoinAddress(v *check.View) []finding.Finding {
 	setting, _ := v.Cluster.Settings[facts.ClusterInfo].Value.Get("server")
 	server := setting.Value
-	if probe := v.Cluster.Servers[server]; probe.Failed() {
+	probe := v.Cluster.Servers[server]
+	if probe.Failed() {
 		f := check.Warn(server, "New nodes would be sent to %s, which does not work", server).
 			SettingEvidencef(setting, "server: %s (%s)", server, probe.Detail).
 			Advise("Change the server to %s with: kubectl -n kube-public edit configmap cluster-info",
@@ -233,8 +238,14 @@ func checkJoinAddress(v *check.View) []finding.Finding {
 			Requires(capability.Endpoint.Of(server), capability.ServerName.Of(check.HostOf(server)))
 		return check.Single(f)
 	}
-	if server == "" {
-		return check.Single(check.Skip("", "cluster-info could not be read"))
+	clusterInfo := v.Cluster.Settings[facts.ClusterInfo]
+	switch {
+	case clusterInfo.Unread():
+		return v.UnknownResource("cluster-info", clusterInfo.Outcome)
+	case server == "": // init.phases reports a missing one
+		return check.Single(check.Skip("", "There is no cluster-info that names a server"))
+	case !probe.OK() && server != v.Cluster.Access.Value.Server:
+		return check.Single(check.Skip(server, "New nodes are sent to %s, which was not tried from here", server))
 	}
-	return check.Single(check.Pass(server, "New nodes are sent to %s", server))
+	return check.Single(check.Pass(server, "New nodes are sent to %s, which answers", server))
 }

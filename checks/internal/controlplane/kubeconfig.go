@@ -52,6 +52,27 @@ func checkKubeconfigGroups(
 	return findings
 }
 
+// componentKubeconfigs lists all kubeconfigs but the login user's.
+func componentKubeconfigs(v *check.View) []facts.Kubeconfig {
+	return check.Filter(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.Client != facts.LoginUser })
+}
+
+// blockedKubeconfigs returns the unknown finding about those of some untested kubeconfigs for whose failed
+// connection another check fails.
+func blockedKubeconfigs(v *check.View, what string, untested []facts.Kubeconfig) (f finding.Finding, found bool) {
+	blocked := check.Filter(untested, func(k facts.Kubeconfig) bool {
+		return k.Probe.Failed() && breaksClient(v, k.Client, k.File)
+	})
+	if len(blocked) == 0 {
+		return finding.Finding{}, false
+	}
+	f = check.Unknown("", "Could not try the %s of %s on an API server", what, clientNames(blocked))
+	for _, k := range blocked {
+		f = f.Requires(capability.APIAccess.Of(k.Client))
+	}
+	return f, true
+}
+
 // clientNames names the clients of some kubeconfigs, for the middle of a sentence.
 func clientNames(group []facts.Kubeconfig) string {
 	var names []string
@@ -115,19 +136,22 @@ func checkKubeconfigFiles(v *check.View) []finding.Finding {
 			parsed++
 		case k.Client == facts.LoginUser:
 			continue // kubeconfig.user covers it
-		case k.State == facts.Denied:
+		case k.Unread():
 			findings = append(findings, check.UnknownFile(k.Path, k.Outcome))
 		default:
 			findings = append(findings, explainBadKubeconfig(v, k))
 		}
 	}
-	return check.OrDefault(findings, check.Pass("", "%s in effect", check.CountOf(parsed, "kubeconfig")))
+	return check.OrDefault(findings, check.Pass("", "%s can be parsed", check.CountOf(parsed, "kubeconfig")))
 }
 
 // checkKubeconfigIsSet checks that a component's flags or its --config file lead to a kubeconfig.
 func checkKubeconfigIsSet(v *check.View, component facts.Component) []finding.Finding {
 	name := component.Name
 	config := component.Config
+	if config != nil && config.Mounted && config.Host.Path != "" && component.ConfigOutcome.Unread() {
+		return check.Single(check.UnknownFile(config.Host.Path, component.ConfigOutcome))
+	}
 	if config != nil && component.ConfigOutcome.Exists() && !component.ConfigOutcome.OK() {
 		file := config.Host
 		file.Outcome = component.ConfigOutcome
@@ -237,9 +261,9 @@ func checkUserKubeconfig(v *check.View) []finding.Finding {
 	k := v.Node.Kubeconfig(facts.LoginUser)
 	admin := v.Node.Kubeconfig(facts.Admin)
 	// Without sudo admin.conf cannot be read, which does not mean that it is broken.
-	adminMayWork := admin != nil && (admin.Probe.OK() || admin.State == facts.Denied)
+	adminMayWork := admin != nil && (admin.Probe.OK() || admin.Unread())
 	if k == nil || !adminMayWork {
-		return check.Single(check.Skip("", "admin.conf itself does not work"))
+		return check.Single(check.Skip("", "admin.conf itself does not work, or was not tried"))
 	}
 
 	copyAdmin := remedy.OptIn("Give "+k.Owner+" admin.conf's credentials", remedy.GiveKubeconfig{}).
@@ -258,6 +282,8 @@ func checkUserKubeconfig(v *check.View) []finding.Finding {
 			WithEvidence(check.FileEvidence(k.File)).
 			Advise("Copy admin.conf to that path.").
 			WithFix(copyAdmin)
+	case k.Unread():
+		f = check.UnknownFile(k.Path, k.Outcome)
 	case !k.OK():
 		f = outdated.WithEvidence(check.FileEvidence(k.File))
 	case k.Probe.Failed() && admin.OK():

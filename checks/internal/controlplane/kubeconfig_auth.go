@@ -3,6 +3,7 @@ package controlplane
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
@@ -16,12 +17,13 @@ import (
 // KubeconfigCA finds kubeconfigs whose CA is unusable, or is not the one that signed the API server's certificate.
 func KubeconfigCA() check.Check {
 	return check.Check{
-		ID:     checkid.KubeconfigCA,
-		Title:  "Each kubeconfig trusts the cluster's CA",
-		Needs:  check.NeedsInitialized,
-		Reads:  input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins | input.Cluster,
-		Breaks: []capability.Kind{capability.APIAccess},
-		Run:    checkKubeconfigCA,
+		ID:        checkid.KubeconfigCA,
+		Title:     "Each kubeconfig trusts the cluster's CA",
+		Needs:     check.NeedsInitialized,
+		Reads:     input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins | input.Cluster,
+		PassNeeds: input.Kubeconfigs | input.LoginProbes,
+		Breaks:    []capability.Kind{capability.APIAccess},
+		Run:       checkKubeconfigCA,
 		Description: `A kubeconfig from an earlier or another cluster gives "certificate signed by unknown authority" or
 			"crypto/rsa: verification error".`,
 		Method: `The server's certificate is verified against the kubeconfig's CA. If no server answers, that CA is
@@ -32,12 +34,41 @@ func KubeconfigCA() check.Check {
 }
 
 func checkKubeconfigCA(v *check.View) []finding.Finding {
-	return checkKubeconfigGroups(v, wrongCASubject, explainWrongCA)
+	return check.OrDefault(checkKubeconfigGroups(v, wrongCASubject, explainWrongCA), trustedCAs(v))
+}
+
+// trustedCAs names the kubeconfigs whose CA has verified a server or, failing that, is the node's own.
+func trustedCAs(v *check.View) finding.Finding {
+	var verified, matching, untested []facts.Kubeconfig
+	for _, k := range componentKubeconfigs(v) {
+		switch {
+		case k.CA.OK() && (k.Probe.OK() || k.Probe.Result == facts.Unauthorized):
+			verified = append(verified, k)
+		case facts.ShareKey(k.CA.Value, v.Node.ClusterCA):
+			matching = append(matching, k)
+		default:
+			untested = append(untested, k)
+		}
+	}
+	if f, found := blockedKubeconfigs(v, "CA", untested); found {
+		return f
+	}
+	var proofs []string
+	if len(verified) > 0 {
+		proofs = append(proofs, "the CA of "+clientNames(verified)+" verifies the API server")
+	}
+	if len(matching) > 0 {
+		proofs = append(proofs, "the CA of "+clientNames(matching)+" is that in "+v.Node.ClusterCAPath())
+	}
+	if len(proofs) == 0 {
+		return check.Skip("", "No kubeconfig has a CA that could be compared with a server's or the node's")
+	}
+	return check.Pass("", "%s", check.Capitalize(strings.Join(proofs, "; ")))
 }
 
 // wrongCASubject returns the path of a kubeconfig whose CA cannot be read, the server of one whose CA is wrong, or "".
 func wrongCASubject(v *check.View, k facts.Kubeconfig) string {
-	unreadable := k.CA.Exists() && !k.CA.OK()
+	unreadable := k.CA.Exists() && !k.CA.OK() && !k.CA.Unread()
 	missing := k.CA.State == facts.Absent && v.Live() // under --root it may only have been left out of the copy
 	if unreadable || missing {
 		return k.Path
@@ -96,12 +127,13 @@ func explainWrongCA(v *check.View, subject string, group []facts.Kubeconfig) fin
 // KubeconfigCredentials finds kubeconfigs whose credentials are rejected, or belong to another component.
 func KubeconfigCredentials() check.Check {
 	return check.Check{
-		ID:     checkid.KubeconfigCredentials,
-		Title:  "The API server accepts each kubeconfig's credentials",
-		Needs:  check.NeedsLive | check.NeedsInitialized,
-		Reads:  input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
-		Breaks: []capability.Kind{capability.APIAccess},
-		Run:    checkCredentials,
+		ID:        checkid.KubeconfigCredentials,
+		Title:     "The API server accepts each kubeconfig's credentials",
+		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Reads:     input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
+		PassNeeds: input.Kubeconfigs | input.LoginProbes,
+		Breaks:    []capability.Kind{capability.APIAccess},
+		Run:       checkCredentials,
 		Description: `With a client certificate that has expired or is from another CA, or with an expired bootstrap
 			token, every request gets 401 Unauthorized. With another component's certificate, requests get 403
 			Forbidden.`,
@@ -113,7 +145,34 @@ func KubeconfigCredentials() check.Check {
 }
 
 func checkCredentials(v *check.View) []finding.Finding {
-	return checkKubeconfigGroups(v, badCredentialsSubject, explainBadCredentials)
+	findings := checkKubeconfigGroups(v, badCredentialsSubject, explainBadCredentials)
+	return check.OrDefault(findings, acceptedCredentials(v))
+}
+
+// acceptedCredentials names the kubeconfigs with which a request got through.
+func acceptedCredentials(v *check.View) finding.Finding {
+	var accepted, untested []facts.Kubeconfig
+	for _, k := range componentKubeconfigs(v) {
+		if k.Probe.OK() && k.Credentials != facts.ByPlugin { // kdoctor runs no plugin, and so showed none
+			accepted = append(accepted, k)
+		} else {
+			untested = append(untested, k)
+		}
+	}
+	if f, found := blockedKubeconfigs(v, "credentials", untested); found {
+		return f
+	}
+	switch {
+	case len(accepted) == 0 && v.NoNetwork:
+		return check.Skip("", "No credentials were tried: --no-network is set")
+	case len(accepted) == 0:
+		return check.Skip("", "No kubeconfig has a server that answers, and credentials that kdoctor can show")
+	}
+	f := check.Pass("", "The API server accepts the credentials of %s", clientNames(accepted))
+	if len(untested) > 0 {
+		f.Summary += "; those of " + clientNames(untested) + " were not tried"
+	}
+	return f
 }
 
 // badCredentialsSubject returns the path of a kubeconfig whose credentials do not work, or "".
@@ -130,7 +189,7 @@ func hasWrongIdentity(v *check.View, k facts.Kubeconfig) bool {
 	if k.Client != facts.Scheduler && k.Client != facts.ControllerManager {
 		return false
 	}
-	if k.ClientCert == nil || !k.Probe.OK() {
+	if k.ClientCert == nil || !k.ClientCert.OK() || !k.Probe.OK() {
 		return false
 	}
 	if k.ClusterAdmin.Value || k.ClientCert.Certificate.CommonName == release.User(k.Client) {

@@ -19,7 +19,7 @@ import (
 func forEachManifest(v *check.View, run func(*check.View, facts.Manifest) []finding.Finding) []finding.Finding {
 	var findings []finding.Finding
 	for _, manifest := range v.Node.Manifests {
-		if manifest.State == facts.Denied {
+		if manifest.Unread() {
 			return withoutManifests(v)
 		}
 		if manifest.OK() && !manifest.Shadowed {
@@ -29,17 +29,34 @@ func forEachManifest(v *check.View, run func(*check.View, facts.Manifest) []find
 	if reason := withoutManifests(v); reason != nil {
 		return reason
 	}
+	if len(usedManifests(v)) == 0 { // manifest.parse says why
+		return check.Single(check.Skip("", "No file in the static pod directory is a valid pod"))
+	}
 	return findings
+}
+
+// usedManifests lists the manifests that the kubelet uses.
+func usedManifests(v *check.View) []facts.Manifest {
+	return check.Filter(v.Node.Manifests, func(m facts.Manifest) bool { return m.OK() && !m.Shadowed })
+}
+
+// manifestNames lists the names of the files that the kubelet uses, for a sentence.
+func manifestNames(v *check.View) string {
+	var names []string
+	for _, manifest := range usedManifests(v) {
+		names = append(names, filepath.Base(manifest.Path))
+	}
+	return check.JoinNames(names)
 }
 
 // withoutManifests returns the finding of a check that may not read all manifests, or has none to read. Otherwise nil.
 func withoutManifests(v *check.View) []finding.Finding {
 	for _, manifest := range v.Node.Manifests {
-		if manifest.State == facts.Denied {
+		if manifest.Unread() {
 			return check.Single(check.UnknownFile(manifest.Path, manifest.Outcome))
 		}
 	}
-	if dir := v.Node.ManifestDir; dir.State == facts.Denied {
+	if dir := v.Node.ManifestDir; dir.Unread() {
 		return check.Single(check.UnknownFile(dir.Path, dir.Outcome))
 	}
 	if len(v.Node.Manifests) == 0 {
@@ -78,7 +95,7 @@ func ManifestDirectory() check.Check {
 
 func checkManifestDir(v *check.View) []finding.Finding {
 	dir := v.Node.ManifestDir
-	if dir.State == facts.Denied {
+	if dir.Unread() {
 		return check.Single(check.UnknownFile(dir.Path, dir.Outcome))
 	}
 	if dir.Exists() && !dir.OK() {
@@ -112,12 +129,13 @@ func checkManifestDir(v *check.View) []finding.Finding {
 // ManifestMissing finds a control plane component that has no manifest.
 func ManifestMissing() check.Check {
 	return check.Check{
-		ID:     checkid.ManifestMissing,
-		Title:  "Every control plane component has a manifest",
-		Needs:  check.NeedsInitialized,
-		Reads:  input.Logins | input.Etcd,
-		Breaks: []capability.Kind{capability.Manifest},
-		Run:    checkMissingManifests,
+		ID:        checkid.ManifestMissing,
+		Title:     "Every control plane component has a manifest",
+		Needs:     check.NeedsInitialized,
+		Reads:     input.Logins | input.Etcd,
+		PassNeeds: input.Manifests | input.EtcdProbes,
+		Breaks:    []capability.Kind{capability.Manifest},
+		Run:       checkMissingManifests,
 		Description: `A manifest that was moved out to restart its pod, and never moved back, leaves that component down
 			without any error.`,
 		Method: `The directory must have manifests for the API server, the scheduler and the controller-manager,
@@ -132,10 +150,10 @@ func checkMissingManifests(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "This node is not a control plane node"))
 	}
 	dir := v.Node.ManifestDir
-	if dir.State == facts.Denied {
+	if dir.Unread() {
 		return check.Single(check.UnknownFile(dir.Path, dir.Outcome))
 	}
-	var missing, names []string
+	var found, missing, names []string
 	for _, component := range facts.ControlPlane() {
 		needed := component != facts.EtcdServer || wantsLocalEtcd(v)
 		if v.Node.Role == facts.RoleEtcd {
@@ -144,13 +162,15 @@ func checkMissingManifests(v *check.View) []finding.Finding {
 		present := slices.ContainsFunc(v.Node.Manifests, func(m facts.Manifest) bool {
 			return m.Component == component
 		})
-		if needed && !present {
+		if present {
+			found = append(found, check.DisplayName(component))
+		} else if needed {
 			missing = append(missing, component)
 			names = append(names, check.DisplayName(component))
 		}
 	}
 	if len(missing) == 0 {
-		return nil
+		return check.Single(check.Pass("", "There is a manifest for %s", check.JoinNames(found)))
 	}
 	f := check.Fail(strings.Join(missing, ","), "There is no manifest for %s", check.JoinNames(names)).
 		Affects(missing...).

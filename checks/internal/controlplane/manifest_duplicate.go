@@ -33,7 +33,8 @@ func ManifestDuplicate() check.Check {
 }
 
 func checkDuplicates(v *check.View) []finding.Finding {
-	return forEachManifest(v, checkCopiesOf)
+	unique := check.Pass("", "No other file defines the pod of %s", manifestNames(v))
+	return check.OrDefault(forEachManifest(v, checkCopiesOf), unique)
 }
 
 // checkCopiesOf looks for other files that define the same pod as the manifest that the kubelet uses.

@@ -15,13 +15,14 @@ import (
 // ManifestFlags finds flags that a component does not have, and flags with which the API server fails its probes.
 func ManifestFlags() check.Check {
 	return check.Check{
-		ID:     checkid.ManifestFlags,
-		Title:  "The control plane's flags are valid",
-		Needs:  check.NeedsInitialized,
-		Reads:  input.Runtime | input.Versions | input.Health,
-		Breaks: []capability.Kind{capability.Inputs},
-		Signs:  []string{"flag", "argument", "feature gate"},
-		Run:    checkManifestFlags,
+		ID:        checkid.ManifestFlags,
+		Title:     "The control plane's flags are valid",
+		Needs:     check.NeedsInitialized,
+		Reads:     input.Runtime | input.Versions | input.Health,
+		PassNeeds: input.HealthProbes,
+		Breaks:    []capability.Kind{capability.Inputs},
+		Signs:     []string{"flag", "argument", "feature gate"},
+		Run:       checkManifestFlags,
 		Description: `A flag that a component does not have, often one that an upgrade removed, makes it exit at once
 			with "unknown flag". --anonymous-auth=false makes the API server fail its own probes.`,
 		Method: `The flags are compared with those removed up to the image's release, and with the container's
@@ -32,12 +33,21 @@ func ManifestFlags() check.Check {
 }
 
 func checkManifestFlags(v *check.View) []finding.Finding {
-	return forEachManifest(v, func(v *check.View, manifest facts.Manifest) []finding.Finding {
+	findings := forEachManifest(v, func(v *check.View, manifest facts.Manifest) []finding.Finding {
 		if findings := checkProbeFlags(v, manifest); findings != nil {
 			return findings
 		}
 		return checkUnknownFlags(v, manifest)
 	})
+	flags := 0
+	for _, manifest := range usedManifests(v) {
+		flags += len(manifest.Flags)
+	}
+	if flags == 0 {
+		return check.OrDefault(findings, check.Skip("", "No static pod is given a flag"))
+	}
+	return check.OrDefault(findings, check.Pass("", "Of %s in %s, none is known to be removed or unknown",
+		check.CountOf(flags, "flag"), check.CountOf(len(usedManifests(v)), "manifest")))
 }
 
 // badFlags starts a finding about the flags in a manifest.

@@ -35,11 +35,12 @@ func ManifestParse() check.Check {
 func checkParse(v *check.View) []finding.Finding {
 	var findings []finding.Finding
 	for _, manifest := range v.Node.Manifests {
-		if manifest.State != facts.Denied && !manifest.Shadowed {
+		if !manifest.Unread() && !manifest.Shadowed {
 			findings = append(findings, checkManifestLoads(v, manifest)...)
 		}
 	}
-	return append(findings, withoutManifests(v)...)
+	findings = append(findings, withoutManifests(v)...)
+	return check.OrDefault(findings, check.Pass("", "The kubelet can load %s", manifestNames(v)))
 }
 
 func checkManifestLoads(v *check.View, manifest facts.Manifest) []finding.Finding {

@@ -31,7 +31,27 @@ func ManifestMounts() check.Check {
 }
 
 func checkMounts(v *check.View) []finding.Finding {
-	return forEachManifest(v, checkMountsOf)
+	return check.OrDefault(forEachManifest(v, checkMountsOf), fittingMounts(v))
+}
+
+// fittingMounts counts the hostPath volumes that were compared with their type.
+func fittingMounts(v *check.View) finding.Finding {
+	compared := 0
+	for _, manifest := range usedManifests(v) {
+		for _, mount := range manifest.Mounts {
+			if mount.Type == "" || v.OutsideRoot(mount.Host.Path) {
+				continue
+			}
+			if mount.Host.Unread() {
+				return check.UnknownFile(mount.Host.Path, mount.Host.Outcome)
+			}
+			compared++
+		}
+	}
+	if compared == 0 {
+		return check.Skip("", "No hostPath volume states a type, or none is under --root")
+	}
+	return check.Pass("", "The type check passes for %s", check.CountOf(compared, "hostPath volume"))
 }
 
 func checkMountsOf(v *check.View, manifest facts.Manifest) []finding.Finding {
@@ -58,7 +78,7 @@ func checkMountsOf(v *check.View, manifest facts.Manifest) []finding.Finding {
 func hostPathProblem(v *check.View, mount facts.Mount) string {
 	host := mount.Host
 	// The kubelet does not check a hostPath that has no type.
-	if mount.Type == "" || host.State == facts.Denied || v.OutsideRoot(host.Path) {
+	if mount.Type == "" || host.Unread() || v.OutsideRoot(host.Path) {
 		return ""
 	}
 	switch {
@@ -91,7 +111,30 @@ func ManifestPaths() check.Check {
 }
 
 func checkPaths(v *check.View) []finding.Finding {
-	return forEachManifest(v, checkPathsOf)
+	return check.OrDefault(forEachManifest(v, checkPathsOf), existingPaths(v))
+}
+
+// existingPaths counts the files that were found behind the flags.
+func existingPaths(v *check.View) finding.Finding {
+	var found []string
+	for _, manifest := range usedManifests(v) {
+		for _, path := range pathsInEffect(v, manifest) {
+			if !path.Mounted || path.Host.Path == "" { // it is in the image, or on another kind of volume
+				continue
+			}
+			if path.Host.Unread() {
+				return check.UnknownFile(path.Host.Path, path.Host.Outcome)
+			}
+			if path.Host.OK() {
+				found = append(found, path.Host.Path)
+			}
+		}
+	}
+	if len(found) == 0 {
+		return check.Skip("", "No flag names a file of the host, or none is under --root")
+	}
+	return check.Pass("", "The containers can see %s that their flags name",
+		check.CountOf(len(check.Distinct(found)), "file"))
 }
 
 func checkPathsOf(v *check.View, manifest facts.Manifest) []finding.Finding {
@@ -145,6 +188,9 @@ func checkPath(v *check.View, manifest facts.Manifest, path facts.PathFlag) (f f
 		f = f.Evidencef(path.Value, "exists on the host, but is not in any mounted volume").
 			Advise("Add a hostPath volume and a volumeMount for it.").
 			WithFix(remedy.OptIn("Mount "+path.Value+" into "+check.DisplayName(name), addMount))
+	case !path.Mounted && path.Host.Unread():
+		f.Summary = check.CapitalizedName(name) + " cannot see " + path.Value + ": it is not mounted"
+		f = f.Advise("Correct the path, or add a hostPath volume and a volumeMount for it.")
 	case !path.Mounted:
 		f = f.Evidencef(path.Value, "is neither on the host nor in a volume").
 			Advise("Correct the path, or create the file and mount it.")

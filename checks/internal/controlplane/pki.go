@@ -47,7 +47,11 @@ func checkPKIFiles(v *check.View) []finding.Finding {
 			}
 		}
 	}
-	return check.OrDefault(findings, check.Pass("", "%s can be read", check.CountOf(len(pairs), "certificate")))
+	read := check.Filter(pairs, facts.KeyPair.OK)
+	if len(read) == 0 {
+		return check.OrDefault(findings, check.Skip("", "No certificate was found"))
+	}
+	return check.OrDefault(findings, check.Pass("", "%s can be read", check.CountOf(len(read), "certificate")))
 }
 
 // isUnusable reports whether a file was looked for, and could not be read or parsed.
@@ -55,11 +59,11 @@ func isUnusable(v *check.View, file facts.File) bool {
 	if file.State == facts.Absent {
 		return !v.OutsideRoot(file.Path)
 	}
-	return file.Exists() && !file.OK()
+	return file.Path != "" && !file.OK()
 }
 
 func explainPKIFile(v *check.View, pair facts.KeyPair, file facts.File) finding.Finding {
-	if file.State == facts.Denied {
+	if file.Unread() {
 		return check.UnknownFile(file.Path, file.Outcome)
 	}
 	f := check.FailIf(breaksAnyClient(v, pair, file), file.Path, "%s %s", file.Path, check.DescribeFileError(file)).
@@ -83,8 +87,9 @@ func PKIKey() check.Check {
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
 			input.Cluster | input.Sandboxes | input.KubeletUnit,
-		Breaks: []capability.Kind{capability.Certificates},
-		Run:    checkKeys,
+		PassNeeds: input.KeyPairs,
+		Breaks:    []capability.Kind{capability.Certificates},
+		Run:       checkKeys,
 		Description: `If only the certificate or only the key was replaced, the component exits with "private key does
 			not match public key". If sa.key and sa.pub do not match, every service account token is rejected.`,
 		Method: `Each key's public half is compared with its certificate, and that of the service account key with
@@ -116,7 +121,48 @@ func checkKeys(v *check.View) []finding.Finding {
 			Advise("Restore sa.key and sa.pub as a pair. They are the same on all control planes.")
 		findings = append(findings, f)
 	}
-	return findings
+	return check.OrDefault(findings, matchingKeys(v))
+}
+
+// matchingKeys counts the keys that were compared. pki.files reports those that are missing or do not parse.
+func matchingKeys(v *check.View) finding.Finding {
+	compared := 0
+	for _, pair := range v.KeyPairs() {
+		switch {
+		case pair.KeyMatches.OK():
+			compared++
+		case pair.Key.Path != "" && pair.Key.Unread():
+			return check.UnknownFile(pair.Key.Path, pair.Key.Outcome)
+		case pair.OK() && pair.Key.OK():
+			return check.Unknown("", "%s was not compared with its key", pair.Path)
+		}
+	}
+	signing := v.Node.SigningKeyFits.OK()
+	if !signing && hasSigningKeyFiles(v) {
+		return check.Unknown("", "The service account key could not be compared with its public half").
+			Requires(capability.Collection, capability.Running.Of(facts.APIServer))
+	}
+	if compared == 0 {
+		return check.Skip("", "No certificate was found together with its key")
+	}
+	f := check.Pass("", "The private key matches for %s", check.CountOf(compared, "certificate"))
+	if signing {
+		f.Summary += ", and for service account tokens"
+	}
+	return f
+}
+
+// hasSigningKeyFiles reports whether both halves of the API server's service account key are on the host.
+func hasSigningKeyFiles(v *check.View) bool {
+	manifest := v.Node.Manifest(facts.APIServer)
+	if manifest == nil {
+		return false
+	}
+	halves := check.Filter(manifest.Paths, func(path facts.PathFlag) bool {
+		isHalf := path.Name == "service-account-signing-key-file" || path.Name == "service-account-key-file"
+		return isHalf && path.Mounted && path.Host.OK()
+	})
+	return len(halves) == 2
 }
 
 // PKIChain finds certificates that are not signed by the CA that the other side of their connection trusts.
@@ -127,8 +173,9 @@ func PKIChain() check.Check {
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins | input.Etcd |
 			input.Cluster | input.Sandboxes | input.KubeletUnit,
-		Breaks: []capability.Kind{capability.Certificates},
-		Run:    checkChains,
+		PassNeeds: input.KeyPairs,
+		Breaks:    []capability.Kind{capability.Certificates},
+		Run:       checkChains,
 		Description: `A certificate left by an earlier cluster, or a CA that was regenerated, gives "certificate signed
 			by unknown authority" or 401 Unauthorized.`,
 		Method: `Each signature is verified against the CA file that the other side is configured with. A
@@ -151,7 +198,28 @@ func checkChains(v *check.View) []finding.Finding {
 	for _, ca := range check.Distinct(authorities) {
 		findings = append(findings, checkSignedBy(v, ca, pairsByCA[ca])...)
 	}
-	return findings
+	return check.OrDefault(findings, trustedChains(v))
+}
+
+// trustedChains counts the signatures that were verified. pki.files reports a CA that is missing or does not parse.
+func trustedChains(v *check.View) finding.Finding {
+	var authorities []string
+	for _, pair := range v.KeyPairs() {
+		caIsThere := slices.ContainsFunc(v.Node.PKI, func(ca facts.KeyPair) bool {
+			return ca.Path == pair.CAPath && ca.OK()
+		})
+		if caIsThere && !pair.Chains.OK() {
+			return check.Unknown("", "%s was not compared with its CA", pair.Path)
+		}
+		if pair.Chains.Value {
+			authorities = append(authorities, pair.CAPath)
+		}
+	}
+	if len(authorities) == 0 {
+		return check.Skip("", "No certificate was found together with the CA that signed it")
+	}
+	return check.Pass("", "The signature is valid for %s, of %s",
+		check.CountOf(len(authorities), "certificate"), check.JoinNames(check.Distinct(authorities)))
 }
 
 // checkSignedBy checks the certificates that one CA should have signed.
@@ -246,7 +314,7 @@ func checkSANs(v *check.View) []finding.Finding {
 	// With SNI, other certificates may cover the missing names.
 	usesSNI := v.Node.Flag(facts.APIServer, "tls-sni-cert-key") != ""
 	if len(missing) == 0 || usesSNI {
-		return check.Single(check.Pass(path, "It is valid for %s", strings.Join(sans, ", ")))
+		return check.Single(check.Pass(path, "The API server's certificate is valid for %s", strings.Join(sans, ", ")))
 	}
 
 	broken := slices.ContainsFunc(required, isMissing)

@@ -27,7 +27,7 @@ func RBACClusterAdmins() check.Check {
 		ID:     checkid.RBACClusterAdmins,
 		Title:  "admin.conf has cluster-admin permissions",
 		Needs:  check.NeedsLive | check.NeedsControlPlane,
-		Reads:  input.Runtime,
+		Reads:  input.Runtime | input.Logins,
 		Breaks: []capability.Kind{capability.Permissions},
 		Run:    checkClusterAdmins,
 		Description: `Since Kubernetes 1.29, admin.conf gets its permissions from the ClusterRoleBinding
@@ -43,10 +43,10 @@ func RBACClusterAdmins() check.Check {
 func checkClusterAdmins(v *check.View) []finding.Finding {
 	admin := v.Node.Kubeconfig(facts.Admin)
 	if admin == nil || !admin.ClusterAdmin.OK() {
-		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "admin.conf does not reach the API server"))
+		return check.OrDefault(v.UnknownIfPKIDenied(), adminNotAsked(v, admin))
 	}
 	if admin.ClusterAdmin.Value {
-		return nil
+		return check.Single(check.Pass("", "The API server allows the user of %s every verb on every resource", admin.Path))
 	}
 	f := check.Fail(clusterAdmins, "admin.conf does not have cluster-admin permissions").
 		Evidencef(admin.Path, "its user is not a cluster administrator").
@@ -72,6 +72,23 @@ func checkClusterAdmins(v *check.View) []finding.Finding {
 	f = f.Advise("%s Otherwise, recreate the ClusterRoleBinding with super-admin.conf.", revocationWarning).
 		WithFix(fix)
 	return check.Single(f)
+}
+
+// adminNotAsked says why the API server has not told what admin.conf may do.
+func adminNotAsked(v *check.View, admin *facts.Kubeconfig) finding.Finding {
+	switch {
+	case admin == nil:
+		return check.Skip("", "This node has no admin.conf")
+	case admin.Credentials == facts.ByPlugin:
+		return check.Skip("", "admin.conf uses a credential plugin, which kdoctor does not run")
+	case admin.OK() && admin.Probe.Result == facts.NotProbed && v.NoNetwork:
+		return check.Skip("", "The API server is on another machine, and --no-network is set")
+	}
+	f := check.Unknown("", "Needs an answer from the API server to admin.conf")
+	if admin.Probe.OK() { // it answered with an error of its own
+		return f.Requires(capability.Running.Of(facts.APIServer), capability.Storage)
+	}
+	return f.Requires(capability.APIAccess.Of(facts.Admin))
 }
 
 // RBACScheduler finds default permissions that the scheduler lacks.
@@ -108,7 +125,7 @@ func checkPermissions(v *check.View, component string) []finding.Finding {
 	}
 	user := permissions.Value.User
 	// The default user's permissions say nothing about a component that authenticates as another.
-	if k := v.Node.Kubeconfig(component); k != nil && k.ClientCert != nil {
+	if k := v.Node.Kubeconfig(component); k != nil && k.ClientCert != nil && k.ClientCert.OK() {
 		if actual := k.ClientCert.Certificate.CommonName; actual != user {
 			return check.Single(check.Skip(user, "%s authenticates as %s", check.CapitalizedName(component), actual))
 		}
@@ -127,7 +144,7 @@ func explainCompletePermissions(v *check.View, component, user string) finding.F
 	}
 	lease, _ := LeaseOf(v, component)
 	if logLine.Text == "" || !lease.HeldAt(v.Cluster.ServerTime) {
-		return check.Pass(user, "%s has the permissions that it needs", check.CapitalizedName(component))
+		return check.Pass(user, "The API server allows %s all that its default role grants", user)
 	}
 	afterStart := logLine.Time.Sub(v.StartedAt(component))
 	f := check.Pass(user, `The "forbidden" lines in the log of %s are harmless: `+

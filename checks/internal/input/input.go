@@ -9,7 +9,7 @@ import (
 
 // Set is some groups of facts, such as Runtime | Cluster. Each includes Files. The zero value is all of them,
 // so that a check which declares nothing never runs on missing facts.
-type Set uint32
+type Set uint64
 
 // The groups, with the fields of the snapshot that they stand for.
 const (
@@ -46,6 +46,20 @@ const (
 	Sandboxes   // Runtime.Sandboxes
 	ImageList   // Runtime.Images
 	KubeletUnit // Kubelet.Unit
+	Addresses   // Node.Network
+	ConfigMaps  // each of Cluster.Settings
+
+	// So can a single file, and a probe may not have been made.
+
+	Manifests     // Node.ManifestDir, and each of Node.Manifests
+	Kubeconfigs   // each component's Kubeconfig, and its CA
+	KeyPairs      // each certificate that is in use
+	KubeletConfig // Kubelet.ConfigFiles
+	KubeadmConfig // Intent.Config
+	LoginProbes   // the Probe of each component's Kubeconfig
+	HealthProbes  // the Health of each Component
+	EtcdProbes    // Etcd.External, and the Peer of each member
+	ServerProbes  // Cluster.Servers
 )
 
 // source is a collector, and the groups that it reads or that are worked out from what it reads.
@@ -58,13 +72,13 @@ func sources() []source {
 	const (
 		onImages  = Images | Registries
 		onRuntime = Runtime | Sandboxes | ImageList | CNI | onImages
-		onAPI     = Cluster | Nodes | Pods | Workloads | Leases | Events | Services
+		onAPI     = Cluster | Nodes | Pods | Workloads | Leases | Events | ConfigMaps | Services | ServerProbes
 	)
 	return []source{
 		{facts.FromNodeFiles, ^Nothing},
 		{facts.FromSysctls, Kernel},
 		{facts.FromFirewall, Firewall},
-		{facts.FromNetlink, Network},
+		{facts.FromNetlink, Network | Addresses},
 		{facts.FromListeners, Listeners},
 		{facts.FromDisks, Disks},
 		{facts.FromRuntimeFiles, onRuntime},
@@ -77,13 +91,13 @@ func sources() []source {
 		{facts.FromKubeadmImages, onImages},
 		{facts.FromKubeletVersion, Versions},
 		{facts.FromKubelet, Health},
-		{facts.FromStaticPods, Health},
+		{facts.FromStaticPods, Health | HealthProbes},
 		{facts.FromKubeletJournal, KubeletLog},
-		{facts.FromCertificates, Certificates},
-		{facts.FromKubeconfigs, Logins},
-		{facts.FromEtcd, Etcd},
+		{facts.FromCertificates, Certificates | KeyPairs},
+		{facts.FromKubeconfigs, Logins | LoginProbes},
+		{facts.FromEtcd, Etcd | EtcdProbes},
 		{facts.FromAPI, onAPI},
-		{facts.FromServices, Services},
+		{facts.FromServices, Services | ServerProbes},
 		{facts.FromJoin, Join},
 		{facts.FromPeers, Peers},
 	}

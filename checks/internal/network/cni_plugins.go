@@ -49,10 +49,9 @@ func checkCNIPlugins(v *check.View) []finding.Finding {
 		return check.Single(check.Pass(searched, "%s contains %s", searched, check.JoinNames(active.Needs)))
 	}
 
-	// While the runtime is down, only its files say where it will search, so this is a warning.
-	// If it cannot be asked at all, the files have to do.
-	cri := v.Node.Runtime.CRI
-	certain := cri.OK() || cri.State == facts.Denied || !v.Live()
+	// Without an answer from the runtime, only its files say where it searches, so this is a warning.
+	// Under --root, the files are all there is.
+	certain := v.Node.Runtime.CRI.OK() || !v.Live()
 	noun := "plugins"
 	if len(missing) == 1 {
 		noun = "plugin"

@@ -26,10 +26,11 @@ func FirewallForward() check.Check {
 			bring their own rules and are not checked.`,
 		ManualFix: `Allow the pod CIDR: firewall-cmd --permanent --zone=trusted --add-source=CIDR, or ufw route
 			allow from CIDR.`,
-		Needs:  check.NeedsLive | check.NeedsInitialized,
-		Reads:  input.Firewall | input.Network | input.Runtime | input.CNI | input.Cluster,
-		Breaks: []capability.Kind{capability.PodTraffic},
-		Run:    checkFirewallForward,
+		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Reads:     input.Firewall | input.Network | input.Runtime | input.CNI | input.Cluster,
+		PassNeeds: input.Nodes | input.Addresses,
+		Breaks:    []capability.Kind{capability.PodTraffic},
+		Run:       checkFirewallForward,
 	}
 }
 
@@ -42,7 +43,8 @@ func checkFirewallForward(v *check.View) []finding.Finding {
 	if !firewall.OK() {
 		return check.Single(check.UnknownFile(subjectFirewallRules, firewall.Outcome))
 	}
-	packet, block := firstBlocked(firewall.Value, packetsBetweenPods(v, pod, bridge))
+	packets := packetsBetweenPods(v, pod, bridge)
+	packet, block := firstBlocked(firewall.Value, packets)
 	if block != nil {
 		cidr := cidrToAllow(v, pod)
 		allow := remedy.Allow{Chain: block.Base, Source: cidr.String()}
@@ -55,7 +57,11 @@ func checkFirewallForward(v *check.View) []finding.Finding {
 		// firewall.ports reports the same tables, and once is enough.
 		return check.Single(unlistedRules(firewall.Value).Requires(capability.OpenPort))
 	}
-	return nil
+	f := check.Pass("", "No IPv4 rule on this machine blocks DNS between pods on %s", bridge)
+	if len(packets) > 1 {
+		f.Summary += ", or between them and " + packets[1].Destination.String() + " on another node"
+	}
+	return check.Single(f)
 }
 
 // packetsBetweenPods returns a packet from a pod to its neighbor, and one each way between it and another node's pod.

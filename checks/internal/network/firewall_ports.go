@@ -36,8 +36,10 @@ func FirewallPorts() check.Check {
 		Needs: check.NeedsLive,
 		Reads: input.Firewall | input.Network | input.Runtime | input.CNI | input.Etcd | input.Cluster |
 			input.Join,
-		Breaks: []capability.Kind{capability.OpenPort},
-		Run:    checkFirewallPorts,
+		// Not in Reads: a blocked port may be the very reason why the nodes could not be listed.
+		PassNeeds: input.Nodes | input.Addresses,
+		Breaks:    []capability.Kind{capability.OpenPort},
+		Run:       checkFirewallPorts,
 	}
 }
 
@@ -68,14 +70,20 @@ func checkFirewallPorts(v *check.View) []finding.Finding {
 	}
 	f := check.Warn(subjectInput, "")
 	fix := remedy.OptIn("Open the cluster's ports in the firewall")
-	var blocked []string
+	var open, blocked []string
 	for _, port := range requiredPorts(v) {
-		packet, block := firstBlocked(firewall.Value, packetsTo(v, port))
+		packets := packetsTo(v, port)
+		if len(packets) == 0 {
+			continue
+		}
+		name := fmt.Sprintf("%s (%s)", port, port.purpose)
+		packet, block := firstBlocked(firewall.Value, packets)
 		if block == nil {
+			open = append(open, name)
 			continue
 		}
 		f = withBlockedPort(v, f, port, packet, block)
-		blocked = append(blocked, fmt.Sprintf("%s (%s)", port, port.purpose))
+		blocked = append(blocked, name)
 		fix.Actions = append(fix.Actions, remedy.Allow{Chain: block.Base, Protocol: port.protocol, Port: port.number})
 	}
 	if len(blocked) > 0 {
@@ -85,11 +93,10 @@ func checkFirewallPorts(v *check.View) []finding.Finding {
 	if len(firewall.Value.Unlisted) > 0 {
 		return check.Single(unlistedRules(firewall.Value))
 	}
-	// Not in Reads: a blocked port may be the very reason why the nodes could not be listed.
-	if f, found := v.Unanswered(input.Nodes); found {
-		return check.Single(f)
+	if len(open) == 0 {
+		return check.Single(check.Skip("", "No other machine is known to need a port of this one"))
 	}
-	return nil
+	return check.Single(check.Pass("", "No IPv4 rule on this machine blocks %s", check.JoinNames(open)))
 }
 
 // nodesUseIPv6 goes by the first of this node's addresses that is known.

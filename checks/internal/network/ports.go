@@ -45,8 +45,9 @@ func Ports() check.Check {
 		Needs:     check.NeedsLive,
 		Reads: input.Network | input.Listeners | input.Runtime | input.Health | input.KubeletLog |
 			input.Join | input.Sandboxes,
-		Breaks: []capability.Kind{capability.FreePort},
-		Run:    checkPorts,
+		PassNeeds: input.Manifests,
+		Breaks:    []capability.Kind{capability.FreePort},
+		Run:       checkPorts,
 	}
 }
 
@@ -66,7 +67,22 @@ func checkPorts(v *check.View) []finding.Finding {
 			}
 		}
 	}
-	return findings
+	return check.OrDefault(findings, noPortConflict(v))
+}
+
+func noPortConflict(v *check.View) finding.Finding {
+	if v.Node.Initialized() {
+		sockets := check.CountOf(len(v.Node.Network.Value.Listeners), "listening socket")
+		return check.Pass("", "Neither the kubelet nor a static pod exits over the port of any of %s", sockets)
+	}
+	var ports []string
+	for _, component := range append(facts.ControlPlane(), facts.KubeletName) {
+		ports = append(ports, plannedPorts(v, component)...)
+	}
+	if len(ports) == 0 {
+		return check.Skip("", "Kubernetes is not installed")
+	}
+	return check.Pass("", "Nothing listens on port %s", strings.Join(ports, ", "))
 }
 
 func fatalLogLine(v *check.View, component string) facts.LogLine {

@@ -4,6 +4,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
 	"kdoctor/checks/internal/input"
+	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
@@ -31,7 +32,7 @@ func checkServices(v *check.View) []finding.Finding {
 		return check.Single(check.Pass(probe.Target, "The Service at %s answers", probe.Target))
 	}
 	if !probe.Failed() {
-		return check.Single(check.Skip("", "Not tested: the node is not Ready, or --no-network is set"))
+		return check.Single(serviceNotTried(v))
 	}
 	proxyStarting := v.RecentByNodeClock(grace.KubeProxySync, kubeProxyContainer(v).Started)
 	return check.Single(check.Fail(probe.Target, "Service IPs do not work on this node").
@@ -40,4 +41,21 @@ func checkServices(v *check.View) []finding.Finding {
 		StartingIf(v.JustStarted() || proxyStarting).
 		Requires(capability.ServiceProxy, capability.Route, capability.Address, capability.InitFinished).
 		Requires(capability.CNIAgent.Of(cilium))) // it may stand in for kube-proxy
+}
+
+// serviceNotTried says why no packet was sent to a Service.
+func serviceNotTried(v *check.View) finding.Finding {
+	own := v.OwnNode()
+	switch {
+	case v.NoNetwork:
+		return check.Skip("", "Not tried: --no-network is set")
+	case !v.Cluster.Nodes.OK():
+		return v.UnknownResource("the nodes", v.Cluster.Nodes.Outcome)[0]
+	case own == nil:
+		return check.Skip("", "Not tried: the cluster has no Node of this machine's name")
+	case !check.IsReady(own): // without kube-proxy's rules, the packet would leave by the default route
+		return check.Skip("", "Not tried: Services need not work until the node is Ready")
+	}
+	return check.Unknown("", "Not tried: the Service's address is not known").
+		Requires(capability.APIRead, capability.Storage, capability.Permissions.Of(facts.Admin), capability.Collection)
 }

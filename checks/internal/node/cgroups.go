@@ -62,6 +62,10 @@ func checkCgroups(v *check.View) []finding.Finding {
 				"Until then, failCgroupV1: false in the kubelet's configuration lets it run.")
 		return check.Single(f)
 	}
-	f := check.Pass(subjectCgroups, "cgroup v%d, with the controllers that the kubelet needs", cgroups.Version)
+	f := check.Pass(subjectCgroups, "cgroup v%d, with cpu, cpuset, memory and pids", cgroups.Version)
+	if len(missing) > 0 {
+		f = check.Pass(subjectCgroups, "cgroup v%d; the kubelet is healthy, though %s could not be found",
+			cgroups.Version, check.JoinNames(missing))
+	}
 	return check.Single(f)
 }

@@ -22,6 +22,7 @@ func HostClock() check.Check {
 			header.`,
 		ManualFix: `Set the time and keep it synchronized: timedatectl set-ntp true.`,
 		Reads:     input.Certificates | input.Cluster | input.Join,
+		PassNeeds: input.KeyPairs,
 		Breaks:    []capability.Kind{capability.Clock},
 		Run:       checkClock,
 	}
@@ -53,7 +54,24 @@ func checkClock(v *check.View) []finding.Finding {
 	if !serverTime.IsZero() && v.Taken.Sub(serverTime).Abs() > maxClockSkew {
 		return check.Single(clockSkew(v, serverTime))
 	}
-	return check.Single(check.Pass(subjectClock, "The system clock is plausible: %s", check.FormatTime(v.Taken)))
+	return check.Single(plausibleClock(v, pairs, serverTime))
+}
+
+// plausibleClock says what the time was compared with.
+func plausibleClock(v *check.View, pairs []facts.KeyPair, serverTime time.Time) finding.Finding {
+	dated := check.Filter(pairs, func(pair facts.KeyPair) bool { return !pair.Certificate.NotBefore.IsZero() })
+	var proofs []string
+	if len(dated) > 0 {
+		proofs = append(proofs, "after the start of "+check.CountOf(len(dated), "certificate"))
+	}
+	if !serverTime.IsZero() {
+		proofs = append(proofs, "within "+check.FormatDuration(maxClockSkew)+" of the API server's")
+	}
+	now := check.FormatTime(v.Taken)
+	if len(proofs) == 0 {
+		return check.Skip(subjectClock, "There is no certificate or API server to compare the time with: %s", now)
+	}
+	return check.Pass(subjectClock, "The time is %s: %s", check.JoinNames(proofs), now)
 }
 
 // notYetValid reports a certificate that starts in the future. Either clock may be the wrong one:

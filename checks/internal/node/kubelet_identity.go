@@ -91,7 +91,36 @@ func checkNodeIdentity(v *check.View) []finding.Finding {
 			Advise("Rename one of the two. If you rename this one, %s", check.Rejoin)
 		findings = append(findings, f)
 	}
-	return append(findings, sharedInternalIPs(v.Cluster.Nodes.Value)...)
+	findings = append(findings, sharedInternalIPs(v.Cluster.Nodes.Value)...)
+	return check.OrDefault(findings, distinctNodes(v))
+}
+
+// distinctNodes says which of the two comparisons could be made.
+func distinctNodes(v *check.View) finding.Finding {
+	var proofs []string
+	if own := v.OwnNode(); own != nil && postedByThisMachine(v, own) {
+		proofs = append(proofs, "the status of Node "+own.Name+" comes from this machine")
+	}
+	ready := check.Filter(v.Cluster.Nodes.Value, func(node corev1.Node) bool {
+		return check.IsReady(&node) && facts.InternalIP(&node).IsValid()
+	})
+	if len(ready) > 1 {
+		proofs = append(proofs, check.CountOf(len(ready), "Ready node")+" each have their own InternalIP")
+	}
+	switch {
+	case len(proofs) > 0:
+		return check.Pass("", "%s", check.Capitalize(strings.Join(proofs, ", and ")))
+	case v.SeesOnlyOwnNode():
+		return check.AskElsewhere("", "other nodes")
+	}
+	return check.Skip("", "No Node has a status from this machine, and there are no two Ready nodes to compare")
+}
+
+func postedByThisMachine(v *check.View, own *corev1.Node) bool {
+	machine := v.Node.Machine
+	posted := own.Status.NodeInfo
+	sameUUID := machine.SystemUUID != "" && strings.EqualFold(posted.SystemUUID, machine.SystemUUID)
+	return sameUUID || machine.BootID != "" && posted.BootID == machine.BootID
 }
 
 // postedByAnotherMachine reports whether the status of this machine's Node comes from another machine.

@@ -29,11 +29,12 @@ func KubeletNodeIP() check.Check {
 			the API server.`,
 		ManualFix: `Add --node-ip=ADDRESS to KUBELET_EXTRA_ARGS in /etc/default/kubelet (/etc/sysconfig/kubelet on
 			RPM systems), and restart the kubelet.`,
-		Needs:  check.NeedsLive | check.NeedsInitialized,
-		Reads:  input.Network | input.CNI | input.Cluster,
-		Breaks: []capability.Kind{capability.NodeIP},
-		Signs:  []string{"node ip", "node-ip"},
-		Run:    checkNodeIP,
+		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Reads:     input.Network | input.CNI | input.Cluster,
+		PassNeeds: input.Kubeconfigs,
+		Breaks:    []capability.Kind{capability.NodeIP},
+		Signs:     []string{"node ip", "node-ip"},
+		Run:       checkNodeIP,
 	}
 }
 
@@ -50,6 +51,12 @@ func checkNodeIP(v *check.View) []finding.Finding {
 		}
 	}
 
+	if reason, unread := v.WithoutAPI(); unread {
+		return check.Single(reason)
+	}
+	if !v.Cluster.Nodes.OK() {
+		return v.UnknownResource("the nodes", v.Cluster.Nodes.Outcome)
+	}
 	own := v.OwnNode()
 	if own == nil || !facts.InternalIP(own).IsValid() {
 		return check.Single(check.Skip("", "The Node has no InternalIP to check"))

@@ -60,7 +60,7 @@ func checkPodNameservers(v *check.View) finding.Finding {
 	switch {
 	case isNull && !isHostFile && !coreDNSCrashesHere(v):
 		return check.Pass(file.Path, "Pods are given none of the host's nameservers, on purpose")
-	case file.State == facts.Denied:
+	case file.Unread():
 		return check.UnknownFile(file.Path, file.Outcome)
 	case file.State == facts.Absent && notUnderRoot:
 		return check.Skip(file.Path, "The file is not under --root")
@@ -80,8 +80,15 @@ func checkPodNameservers(v *check.View) finding.Finding {
 	forward := v.Cluster.Setting(facts.CoreDNSConfig, "forward")
 	forwardsElsewhere := forward != "" && forward != "/etc/resolv.conf"
 	crashing := coreDNSCrashesHere(v)
-	if hasUpstreamNameservers(file) || (forwardsElsewhere && !crashing) {
-		return check.Pass(file.Path, "Pods get the nameservers in %s", file.Path)
+	if hasUpstreamNameservers(file) {
+		var nameservers []string
+		for _, nameserver := range file.Nameservers {
+			nameservers = append(nameservers, nameserver.Value)
+		}
+		return check.Pass(file.Path, "Pods get the nameservers in %s: %s", file.Path, check.JoinNames(nameservers))
+	}
+	if forwardsElsewhere && !crashing {
+		return check.Pass(file.Path, "CoreDNS forwards to %s, and so needs no nameserver in %s", forward, file.Path)
 	}
 
 	if loopback, found := loopbackNameserver(file); found {

@@ -7,7 +7,6 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
-	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
@@ -65,7 +64,7 @@ func HostLocalhost() check.Check {
 func checkLocalhost(v *check.View) []finding.Finding {
 	hosts := v.Node.Resolver.Hosts
 	switch {
-	case hosts.State == facts.Denied:
+	case hosts.Unread():
 		return check.Single(check.UnknownFile(hostsFile, hosts.Outcome))
 	case !v.Live() && !hosts.Exists():
 		return check.Single(check.Skip(hostsFile, "There is no /etc/hosts under --root"))

@@ -48,13 +48,17 @@ func checkNetfilter(v *check.View) []finding.Finding {
 		return check.Single(check.Pass(brNetfilter, "br_netfilter is built into the kernel"))
 	case module.Present.OK() && !module.Present.Value:
 		return check.Single(netfilterNotLoaded(v))
+	case v.Live() && !module.Present.OK():
+		return check.Single(check.UnknownFile(brNetfilter, module.Present.Outcome))
 	case module.LoadedBy == nil && v.OutsideRoot("/usr/lib/modules"):
 		f := check.Skip(brNetfilter, "Cannot tell whether br_netfilter is built in without the kernel's files")
 		return check.Single(f)
 	case module.LoadedBy != nil && module.Blacklisted == nil:
-		f := check.Pass(brNetfilter, "br_netfilter is loaded").
-			SettingEvidencef(*module.LoadedBy, "loads it at boot")
-		return check.Single(f)
+		f := check.Pass(brNetfilter, "br_netfilter is loaded, also after a reboot")
+		if !v.Live() {
+			f = check.Pass(brNetfilter, "br_netfilter will be loaded at boot")
+		}
+		return check.Single(f.SettingEvidencef(*module.LoadedBy, "loads it at boot"))
 	}
 
 	// systemd-modules-load obeys blacklist lines, so a listed module may still not load at boot.

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"strings"
+
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
@@ -43,7 +45,8 @@ func checkTools(v *check.View) []finding.Finding {
 		missing = append(missing, "kubelet")
 	}
 	if len(missing) == 0 {
-		return nil
+		return check.Single(check.Pass("", "%s, %s and the programs that kubeadm's preflight checks need are installed",
+			v.Node.Kubeadm.Path, v.Node.Kubelet.Program.Path))
 	}
 	names := check.JoinNames(missing)
 	f := check.Fail(subjectPrograms, "Not installed: %s", names).
@@ -63,8 +66,9 @@ func HostLeftovers() check.Check {
 			configuration files and the cni0 bridge.`,
 		ManualFix: `If the old cluster is not needed, move each of them away. kubeadm reset does not remove the CNI
 			configuration or the bridge.`,
-		Reads: input.Network | input.CNI | input.Certificates | input.Join,
-		Run:   checkLeftovers,
+		Reads:     input.Network | input.CNI | input.Certificates | input.Join,
+		PassNeeds: input.KubeadmConfig,
+		Run:       checkLeftovers,
 	}
 }
 
@@ -98,7 +102,22 @@ func checkLeftovers(v *check.View) []finding.Finding {
 			Advise("Run: ip link delete cni0")
 		findings = append(findings, f)
 	}
-	return findings
+	return check.OrDefault(findings, noLeftovers(v))
+}
+
+// noLeftovers names what was looked for.
+func noLeftovers(v *check.View) finding.Finding {
+	sought := []string{"kubelet certificate", "CNI plugin's configuration"}
+	if etcdData := v.Node.Machine.EtcdData; !v.JoinsAsWorker() {
+		if etcdData.Path != "" && etcdData.Unread() {
+			return check.UnknownFile(etcdData.Path, etcdData.Outcome)
+		}
+		sought = append(sought, "etcd data")
+	}
+	if v.Live() {
+		sought = append(sought, "bridge cni0")
+	}
+	return check.Pass("", "There is no %s", strings.Join(sought, ", no "))
 }
 
 // alreadyANode warns only if --config or --join shows that the user is about to run kubeadm again.

@@ -87,7 +87,10 @@ func checkAccess(v *check.View) []finding.Finding {
 		}
 		findings = append(findings, f)
 	}
-	return findings
+	if !v.Live() {
+		return check.OrDefault(findings, check.Pass("", "The files below %s were read in time", v.Root))
+	}
+	return check.OrDefault(findings, check.Pass("", "kdoctor ran as root, and every collector finished in time"))
 }
 
 // permissionDenied reports whether a manifest or a kubeconfig could not be read for lack of permissions.

@@ -40,6 +40,8 @@ func checkSwap(v *check.View) []finding.Finding {
 		return check.Single(f)
 	case v.Live() && !machine.Swap.OK():
 		return check.Single(check.UnknownFile("/proc/swaps", machine.Swap.Outcome))
+	case !v.Live() && len(machine.SwapAtBoot) == 0:
+		return check.Single(check.Pass(subjectSwap, "No file under --root turns swap on at boot"))
 	case len(machine.Swap.Value) == 0 && len(machine.SwapAtBoot) == 0:
 		return check.Single(check.Pass(subjectSwap, "Swap is off, and stays off after a reboot"))
 	case !v.KnowsKubeletConfig():

@@ -2,6 +2,7 @@ package node
 
 import (
 	"slices"
+	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
@@ -180,15 +181,21 @@ func checkKernelDefaults(v *check.View) []finding.Finding {
 		SettingEvidencef(setting, "protectKernelDefaults: true")
 	fix := remedy.OptIn("Set the sysctls that the kubelet requires").
 		WithNote("With these values the machine reboots ten seconds after a kernel oops or panic.")
+	var right []string
 	for _, want := range facts.KernelDefaults() {
 		live := v.Node.Kernel.Sysctls[want.Key].Live
-		if live.OK() && live.Value != want.Value {
+		if live.Unread() {
+			return check.Single(check.UnknownFile(want.Key, live.Outcome))
+		}
+		if live.OK() && live.Value == want.Value {
+			right = append(right, want.Key+" = "+live.Value)
+		} else if live.OK() {
 			f = f.Evidencef(want.Key, "is %s, not %s", live.Value, want.Value)
 			fix.Actions = append(fix.Actions, remedy.SetSysctl{Key: want.Key, Value: want.Value})
 		}
 	}
 	if len(fix.Actions) == 0 {
-		return nil
+		return check.Single(check.Pass("", "As protectKernelDefaults requires, %s", strings.Join(right, ", ")))
 	}
 	return check.Single(f.Advise("Set them, or turn off protectKernelDefaults.").WithFix(fix))
 }

@@ -31,7 +31,21 @@ func checkUnitLines(v *check.View) []finding.Finding {
 	if lines := v.Node.Runtime.IgnoredLines; len(lines) > 0 {
 		findings = append(findings, ignoredLines(v.Node.Runtime.Kind, lines))
 	}
-	return findings
+	return check.OrDefault(findings, noIgnoredLines(v))
+}
+
+func noIgnoredLines(v *check.View) finding.Finding {
+	var examined []string
+	if files := check.Filter(v.Node.Kubelet.UnitFiles, facts.File.OK); len(files) > 0 {
+		examined = append(examined, check.CountOf(len(files), "file")+" of kubelet.service")
+	}
+	if unit := v.Node.Runtime.Unit.Value; unit.Load == "loaded" {
+		examined = append(examined, "the files of "+unit.Name)
+	}
+	if len(examined) == 0 {
+		return check.Skip("", "No systemd unit of the kubelet or the runtime was found")
+	}
+	return check.Pass("", "systemd ignores no line in %s", check.JoinNames(examined))
 }
 
 // ignoredLines reports the skipped lines of one unit. The value of each says why it is skipped.

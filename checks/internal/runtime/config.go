@@ -40,7 +40,7 @@ func Config() check.Check {
 func checkConfig(v *check.View) []finding.Finding {
 	runtime := v.Node.Runtime
 	for i, file := range runtime.Config.Files {
-		if file.State == facts.Denied {
+		if file.Unread() {
 			return check.Single(check.UnknownFile(file.Path, file.Outcome))
 		}
 		// Without its main file a runtime uses its defaults, but containerd needs every file that it imports.
@@ -77,7 +77,7 @@ func checkCRIEnabled(v *check.View) []finding.Finding {
 		fix.Actions = append(fix.Actions, remedy.EnableCRI{})
 	}
 	if len(fix.Actions) == 0 {
-		return nil
+		return check.Single(usableConfig(v))
 	}
 
 	// containerd defaults to cgroupfs, so enabling CRI alone would leave the cgroup drivers mismatched.
@@ -87,6 +87,24 @@ func checkCRIEnabled(v *check.View) []finding.Finding {
 	f = f.Advise("Remove that setting, set SystemdCgroup = true in runc's options, and restart containerd.").
 		WithFix(fix.OptInIf(!broken || mayUseAnotherRuntime(v)))
 	return check.Single(f)
+}
+
+// usableConfig names the files in which nothing was wrong.
+func usableConfig(v *check.View) finding.Finding {
+	runtime := v.Node.Runtime
+	var paths []string
+	for _, file := range runtime.Config.Files {
+		if file.OK() {
+			paths = append(paths, file.Path)
+		}
+	}
+	switch {
+	case len(paths) > 0:
+		return check.Pass("", "%s can parse %s, and CRI is not disabled there", v.RuntimeName(), check.JoinNames(paths))
+	case len(runtime.Config.Files) > 0 && v.Live() && runtime.Program.Path != "":
+		return check.Pass("", "%s uses its defaults: there is no %s", v.RuntimeName(), runtime.Config.Files[0].Path)
+	}
+	return check.Skip("", "No configuration file of %s was found", v.RuntimeName())
 }
 
 // mayUseAnotherRuntime reports whether nothing says that the runtime which was read is the one for Kubernetes.

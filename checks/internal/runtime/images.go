@@ -30,8 +30,9 @@ func SandboxImage() check.Check {
 		Needs: check.NeedsLive,
 		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.KubeletLog |
 			input.Cluster,
-		Breaks: []capability.Kind{capability.Sandboxes},
-		Run:    checkSandboxImage,
+		PassNeeds: input.ImageList,
+		Breaks:    []capability.Kind{capability.Sandboxes},
+		Run:       checkSandboxImage,
 	}
 }
 
@@ -86,6 +87,7 @@ func ImageNamespace() check.Check {
 		ManualFix: `ctr -n default images export images.tar IMAGE && ctr -n k8s.io images import images.tar`,
 		Needs:     check.NeedsLive,
 		Reads:     input.Runtime | input.Images | input.Registries | input.KubeletLog | input.Cluster,
+		PassNeeds: input.ImageList,
 		Breaks:    []capability.Kind{capability.Image},
 		Run:       checkImageNamespace,
 	}
@@ -99,7 +101,7 @@ func checkImageNamespace(v *check.View) []finding.Finding {
 		return inDefaultNamespace(v, image) && imageAbsent(image)
 	})
 	if len(misplaced) == 0 {
-		return nil
+		return check.Single(noMisplacedImages(v))
 	}
 
 	// While the images can be pulled instead, nothing is broken.
@@ -114,6 +116,21 @@ func checkImageNamespace(v *check.View) []finding.Finding {
 	names := strings.Join(v.Node.Runtime.StrayImages, " ")
 	f = f.Advise("Run: ctr -n default images export images.tar %s && ctr -n k8s.io images import images.tar", names)
 	return check.Single(f)
+}
+
+func noMisplacedImages(v *check.View) finding.Finding {
+	needed := len(v.Node.Images)
+	absent := len(check.Filter(v.Node.Images, imageAbsent))
+	switch {
+	case v.Node.Runtime.Kind != facts.Containerd:
+		return check.Skip("", "Only containerd has namespaces")
+	case needed == 0:
+		return check.Skip("", "No image is known to be needed")
+	case absent == 0:
+		return check.Pass("", "The namespace k8s.io has every needed image, %d in all", needed)
+	}
+	return check.Pass("", "The namespace k8s.io lacks %d of %s, and none of those was found in default",
+		absent, check.CountOf(needed, "needed image"))
 }
 
 // ImagePresent checks that each image that the node needs is present or can be pulled.
@@ -131,8 +148,9 @@ func ImagePresent() check.Check {
 		Needs: check.NeedsLive,
 		Reads: input.Runtime | input.Images | input.Registries | input.Versions | input.KubeletLog |
 			input.Cluster,
-		Breaks: []capability.Kind{capability.Image},
-		Run:    checkImagesPresent,
+		PassNeeds: input.ImageList,
+		Breaks:    []capability.Kind{capability.Image},
+		Run:       checkImagesPresent,
 	}
 }
 
@@ -150,8 +168,11 @@ func checkImagesPresent(v *check.View) []finding.Finding {
 		return findings
 	}
 	needed := len(v.Node.Images)
+	if needed == 0 {
+		return check.Single(check.Skip("", "No image is known to be needed"))
+	}
 	present := needed - len(check.Filter(v.Node.Images, imageAbsent))
-	return check.Single(check.Pass("", "%d of %s are on the node", present, check.CountOf(needed, "needed image")))
+	return check.Single(check.Pass("", "The node has %d of %s", present, check.CountOf(needed, "needed image")))
 }
 
 func cannotPull(v *check.View, image facts.Image, failure []finding.Evidence) finding.Finding {

@@ -43,7 +43,7 @@ func checkRuntimeProxy(v *check.View) []finding.Finding {
 	name := v.RuntimeName()
 	proxy := v.Node.Runtime.Proxy.Value
 	if !proxy.Set() {
-		return check.Single(check.Pass("", "%s uses no proxy", name))
+		return check.Single(withoutProxy(v))
 	}
 	missing := missingFromNoProxy(v, proxy)
 	if len(missing) == 0 {
@@ -67,6 +67,22 @@ func checkRuntimeProxy(v *check.View) []finding.Finding {
 	return check.Single(f)
 }
 
+// withoutProxy is the finding about a runtime for which no proxy was found.
+func withoutProxy(v *check.View) finding.Finding {
+	runtime := v.Node.Runtime
+	switch {
+	case runtime.Kind == "":
+		return check.Skip("", "The runtime at %s has no known systemd unit", runtime.Socket)
+	case runtime.Proxy.Unread():
+		return check.UnknownFile("the runtime's environment", runtime.Proxy.Outcome)
+	case !v.Live():
+		return check.Pass("", "No file under --root gives %s a proxy", runtime.Kind)
+	case runtime.Program.Path == "" && !runtime.CRI.Exists():
+		return check.Skip("", "%s is not installed", runtime.Kind)
+	}
+	return check.Pass("", "%s uses no proxy", runtime.Kind)
+}
+
 // ManifestProxy checks that the API server's NO_PROXY covers Services, pods and nodes.
 func ManifestProxy() check.Check {
 	return check.Check{
@@ -86,11 +102,12 @@ func ManifestProxy() check.Check {
 func checkManifestProxy(v *check.View) []finding.Finding {
 	manifest := v.Node.Manifest(facts.APIServer)
 	if manifest == nil {
-		return check.Single(check.Skip("", "The API server's manifest is missing or could not be loaded"))
+		f := check.Skip("", "The API server's manifest is missing or could not be loaded")
+		return check.OrDefault(v.UnknownIfPKIDenied(), f)
 	}
 	proxy := manifest.Proxy
 	if !proxy.Set() {
-		return nil
+		return check.Single(check.Pass("", "%s sets no proxy", manifest.Path))
 	}
 
 	// The API server also connects to webhooks by name, and to every kubelet.
@@ -102,7 +119,11 @@ func checkManifestProxy(v *check.View) []finding.Finding {
 	}
 	missing := missingFromNoProxy(v, proxy, destinations...)
 	if len(missing) == 0 {
-		return nil
+		if f, found := v.Unanswered(input.Nodes); found {
+			return check.Single(f)
+		}
+		return check.Single(check.Pass("", "The API server needs no proxy for the cluster's CIDRs, %s",
+			check.JoinNames(destinations)))
 	}
 
 	const maxShown = 12

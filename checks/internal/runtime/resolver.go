@@ -39,7 +39,7 @@ type failedLookups struct {
 func checkResolver(v *check.View) []finding.Finding {
 	resolver := v.Node.Resolver
 	path := resolver.Path
-	if resolver.State == facts.Denied {
+	if resolver.Unread() {
 		return check.Single(check.UnknownFile(path, resolver.Outcome))
 	}
 	if !v.Live() && !resolver.Exists() {

@@ -40,7 +40,7 @@ func checkCordons(v *check.View) []finding.Finding {
 		}
 	}
 	if len(cordoned) == 0 {
-		return nil
+		return check.Single(v.PassOnNodes("No cordon"))
 	}
 	names := check.JoinNames(cordoned)
 	verb := "are"

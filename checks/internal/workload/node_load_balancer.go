@@ -28,12 +28,16 @@ func NodeLoadBalancerLabel() check.Check {
 func checkLoadBalancerLabel(v *check.View) []finding.Finding {
 	const label = corev1.LabelNodeExcludeBalancers
 	nodes := v.Cluster.Nodes.Value
-	// A kubelet's credentials may show only its own Node, however many there are.
-	if len(nodes) != 1 || v.Cluster.Access.Value.KubeletCredentials {
-		return check.Single(check.Skip("", "This is not known to be a single-node cluster"))
+	switch {
+	case v.SeesOnlyOwnNode():
+		return check.Single(check.AskElsewhere("", "other nodes"))
+	case !v.Cluster.Nodes.OK():
+		return unknownNodes(v)
+	case len(nodes) != 1:
+		return check.Single(check.Skip("", "This is not a single-node cluster"))
 	}
 	if _, excluded := nodes[0].Labels[label]; !excluded {
-		return nil
+		return check.Single(check.Pass("", "The only node, %s, is not excluded from load balancers", nodes[0].Name))
 	}
 	name := nodes[0].Name
 	fix := remedy.OptIn("Let load balancers use "+name, remedy.RemoveLabel{Node: name, Key: label})

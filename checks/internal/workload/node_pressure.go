@@ -46,7 +46,7 @@ func checkPressure(v *check.View) []finding.Finding {
 			findings = append(findings, withCausesOfCondition(f, node.Name, condition.Type))
 		}
 	}
-	return findings
+	return check.OrDefault(findings, v.PassOnNodes("No disk, memory or PID pressure and no NetworkUnavailable"))
 }
 
 // isPressure knows only the standard conditions that mean trouble: other programs add conditions of their own,

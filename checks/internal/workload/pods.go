@@ -1,6 +1,10 @@
 package workload
 
 import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
@@ -38,7 +42,7 @@ func checkPendingPods(v *check.View) []finding.Finding {
 		denied := facts.Outcome{State: facts.Denied, Error: "only the kubelet's credentials work"}
 		return v.UnknownResource("unscheduled pods", denied)
 	}
-	return stuckWorkloads(v, func(reason pods.Reason) bool { return reason == pods.Unscheduled })
+	return stuckWorkloads(v, "waits to be scheduled", func(reason pods.Reason) bool { return reason == pods.Unscheduled })
 }
 
 // PodImagePull warns of pods whose image cannot be pulled.
@@ -57,7 +61,7 @@ func PodImagePull() check.Check {
 }
 
 func checkImagePulls(v *check.View) []finding.Finding {
-	return stuckWorkloads(v, pods.Reason.IsPull)
+	return stuckWorkloads(v, "fails to pull its image", pods.Reason.IsPull)
 }
 
 // PodStuck warns of pods that do not run for any other reason than scheduling or an image.
@@ -78,18 +82,22 @@ func PodStuck() check.Check {
 }
 
 func checkStuckPods(v *check.View) []finding.Finding {
-	return stuckWorkloads(v, func(reason pods.Reason) bool { return reason != pods.Unscheduled && !reason.IsPull() })
+	return stuckWorkloads(v, "is stuck on its node", func(reason pods.Reason) bool {
+		return reason != pods.Unscheduled && !reason.IsPull()
+	})
 }
 
 // stuckWorkloads warns of the workloads whose pods are stuck for one of the wanted reasons.
-func stuckWorkloads(v *check.View, wanted func(pods.Reason) bool) []finding.Finding {
+// fault is what such a pod does, in words that follow "No pod".
+func stuckWorkloads(v *check.View, fault string, wanted func(pods.Reason) bool) []finding.Finding {
 	if !v.Cluster.Pods.OK() {
 		return v.UnknownResource("pods", v.Cluster.Pods.Outcome)
 	}
 	stuck := v.DiagnosesWhere(func(diagnosis pods.Diagnosis) bool {
-		hasOwnCheck := facts.Essential(diagnosis.Pod) || check.IsMirror(diagnosis.Pod)
-		return wanted(diagnosis.Reason) && !hasOwnCheck && !v.InGracePeriod(diagnosis)
+		return wanted(diagnosis.Reason) && !hasOwnCheck(diagnosis.Pod)
 	})
+	starting := check.Filter(stuck, v.InGracePeriod)
+	stuck = slices.DeleteFunc(stuck, v.InGracePeriod)
 	var findings []finding.Finding
 	for _, diagnosis := range stuck[:min(len(stuck), maxWorkloads)] {
 		findings = append(findings, v.PodFinding(false, diagnosis.Owner.String(), diagnosis))
@@ -99,5 +107,21 @@ func stuckWorkloads(v *check.View, wanted func(pods.Reason) bool) []finding.Find
 			Advise("To see all of them, run: kdoctor why")
 		findings = append(findings, rest)
 	}
-	return findings
+	return check.OrDefault(findings, noStuckPods(v, fault, len(starting)))
+}
+
+func hasOwnCheck(pod *corev1.Pod) bool { return facts.Essential(pod) || check.IsMirror(pod) }
+
+// noStuckPods says which pods were listed. starting is the number of workloads that are excused for now.
+func noStuckPods(v *check.View, fault string, starting int) finding.Finding {
+	scope := "in kube-system, on this node or Pending"
+	if v.SeesOnlyOwnNode() {
+		scope = "on this node, which are all that the kubelet's credentials show"
+	}
+	listed := check.CountOf(len(v.Cluster.Pods.Value), "pod")
+	f := check.Pass("", "No pod without a check of its own %s, among %s %s", fault, listed, scope)
+	if starting > 0 {
+		f.Summary += "; still starting: " + check.CountOf(starting, "workload")
+	}
+	return f
 }

@@ -30,7 +30,7 @@ func TaintCloud() check.Check {
 		Reads:  input.Runtime | input.Cluster | input.Services,
 		Breaks: []capability.Kind{capability.Schedulable},
 		Run: func(v *check.View) []finding.Finding {
-			return checkTaints(v, isCloudTaint, checkCloudTaint)
+			return checkTaints(v, "taint that waits for a cloud controller", isCloudTaint, checkCloudTaint)
 		},
 	}
 }

@@ -31,7 +31,7 @@ func TaintCondition() check.Check {
 		Reads:     input.Runtime | input.Cluster,
 		Breaks:    []capability.Kind{capability.Schedulable},
 		Run: func(v *check.View) []finding.Finding {
-			return checkTaints(v, isConditionTaint, checkConditionTaint)
+			return checkTaints(v, "taint for a condition", isConditionTaint, checkConditionTaint)
 		},
 	}
 }

@@ -30,7 +30,7 @@ func TaintControlPlane() check.Check {
 		Reads:     input.Versions | input.Cluster,
 		Breaks:    []capability.Kind{capability.Schedulable},
 		Run: func(v *check.View) []finding.Finding {
-			return checkTaints(v, facts.IsRoleTaint, checkRoleTaint)
+			return checkTaints(v, "control-plane or master taint", facts.IsRoleTaint, checkRoleTaint)
 		},
 	}
 }
@@ -63,8 +63,12 @@ func checkRoleTaint(v *check.View, taint nodeTaint) finding.Finding {
 			Advise("A new CoreDNS pod will not tolerate it. Remove it.").
 			WithFix(fix)
 	}
+	if v.SeesOnlyOwnNode() {
+		return check.AskElsewhere(taint.key, "other nodes")
+	}
 	if !noWorkers {
-		return check.Pass(taint.key, "The control plane is tainted, and workloads go to the workers")
+		return check.Pass(taint.key, "The control plane is tainted, and workloads go to %s",
+			check.JoinNames(facts.Workers(nodes)))
 	}
 	// kubeadm 1.24 sets both taints, and one warning is enough. With no Ready node, removing them would not help.
 	duplicate := isMaster && slices.ContainsFunc(nodes, hasControlPlaneTaint)

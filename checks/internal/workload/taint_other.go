@@ -25,7 +25,7 @@ func TaintOther() check.Check {
 		Reads:     input.Cluster | input.Pods,
 		Breaks:    []capability.Kind{capability.Schedulable},
 		Run: func(v *check.View) []finding.Finding {
-			return checkTaints(v, isOtherTaint, checkOtherTaint)
+			return checkTaints(v, "other taint", isOtherTaint, checkOtherTaint)
 		},
 	}
 }
@@ -39,6 +39,9 @@ func isOtherTaint(key string) bool {
 
 func checkOtherTaint(v *check.View, taint nodeTaint) finding.Finding {
 	critical, blocked := podsBlockedBy(v, taint.key)
+	if !critical && v.SeesOnlyOwnNode() {
+		return check.AskElsewhere(taint.key, "the unscheduled pods that a taint may block")
+	}
 	if !critical {
 		return check.Pass(taint.key, "The taint %s blocks no system pods", taint.key).
 			WithEvidence(blocked...)

@@ -34,8 +34,9 @@ func (t nodeTaint) hasOrHave() string {
 }
 
 // checkTaints gives one finding for each wanted key, whose first evidence says who sets and removes that taint.
+// If no node has one, the pass says that there is none of the kind.
 func checkTaints(
-	v *check.View, wanted func(key string) bool, checkOne func(*check.View, nodeTaint) finding.Finding,
+	v *check.View, kind string, wanted func(key string) bool, checkOne func(*check.View, nodeTaint) finding.Finding,
 ) []finding.Finding {
 	if !v.Cluster.Nodes.OK() {
 		return unknownNodes(v)
@@ -53,7 +54,7 @@ func checkTaints(
 		f.Evidence = slices.Insert(f.Evidence, 0, owner)
 		findings = append(findings, f)
 	}
-	return findings
+	return check.OrDefault(findings, v.PassOnNodes("No "+kind))
 }
 
 // groupTaints groups the taints that keep pods away by their key, in the order in which they first appear.
