@@ -3,6 +3,7 @@ package checks
 import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/controlplane"
+	"kdoctor/checks/internal/followed"
 	"kdoctor/checks/internal/network"
 	"kdoctor/checks/internal/node"
 	"kdoctor/checks/internal/runtime"
@@ -136,6 +137,11 @@ func All() []Check {
 		workload.PodPending(),
 		workload.PodImagePull(),
 		workload.PodStuck(),
+
+		followed.File(),
+		followed.Setting(),
+		followed.Server(),
+		followed.Permission(),
 
 		nodesReached(),
 		nodesUnique(),

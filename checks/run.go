@@ -94,15 +94,20 @@ func sanitize(f finding.Finding) finding.Finding {
 	f.Summary = clean(f.Summary)
 	f.Advice = clean(f.Advice)
 
-	// A new slice, because findings may share theirs, and because JSON must show [] and not null.
-	cleaned := make([]finding.Evidence, len(f.Evidence))
-	for i, evidence := range f.Evidence {
+	f.Evidence = cleanEvidence(f.Evidence, clean)
+	f.RecentErrors = cleanEvidence(f.RecentErrors, clean)
+	return f
+}
+
+// cleanEvidence returns a new slice, because findings may share theirs, and because JSON must show [] and not null.
+func cleanEvidence(all []finding.Evidence, clean func(string) string) []finding.Evidence {
+	cleaned := make([]finding.Evidence, len(all))
+	for i, evidence := range all {
 		evidence.Source = clean(evidence.Source)
 		evidence.Detail = clean(evidence.Detail)
 		cleaned[i] = evidence
 	}
-	f.Evidence = cleaned
-	return f
+	return cleaned
 }
 
 // clearNodeNames removes what linking needs, but the report about a single node does not show.

@@ -20,6 +20,7 @@ func (r reader) resolver() facts.Resolver {
 		ResolvConf: resolvConf,
 		Owner:      r.resolvConfOwner(resolvConf.File),
 		Hosts:      r.hosts(),
+		HostsOwner: r.hostsOwner(),
 		Upstream:   rootfs.ResolvConf(r.FS, "/run/systemd/resolve/resolv.conf"),
 	}
 }
@@ -32,6 +33,14 @@ func (r reader) hosts() facts.Fact[facts.Settings] {
 		return facts.Missing[facts.Settings](facts.Outcome{State: facts.Failed, Error: problem})
 	}
 	return facts.Fact[facts.Settings]{Outcome: file.Outcome, Value: conf.Hosts(file.Path, data)}
+}
+
+// hostsOwner goes by the comment that cloud-init's template has, which names its setting.
+func (r reader) hostsOwner() string {
+	if strings.Contains(r.FS.Text("/etc/hosts"), "manage_etc_hosts") {
+		return "cloud-init"
+	}
+	return ""
 }
 
 // resolvConfOwner names the daemon that would overwrite an edit. Each leaves its name in the link's

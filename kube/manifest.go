@@ -150,6 +150,7 @@ func (r reader) describePod(manifest *facts.Manifest, pod *corev1.Pod, positions
 	manifest.Proxy = proc.PublicProxy(variables)
 	manifest.HealthURL = probeURL(container, cmp.Or(container.LivenessProbe, container.StartupProbe))
 	manifest.StartupURL = probeURL(container, container.StartupProbe)
+	manifest.ReadyURL = probeURL(container, container.ReadinessProbe)
 	if !facts.IsControlPlane(component) {
 		maskForeign(manifest)
 	}
@@ -160,7 +161,7 @@ func maskForeign(manifest *facts.Manifest) {
 	for i, flag := range manifest.Flags {
 		manifest.Flags[i].Value = redact.ByShape(flag.Value)
 	}
-	for _, url := range []*string{&manifest.HealthURL, &manifest.StartupURL} {
+	for _, url := range []*string{&manifest.HealthURL, &manifest.StartupURL, &manifest.ReadyURL} {
 		if strings.Contains(*url, "?") { // a probe without its query might fail, so none is made
 			*url = ""
 		}

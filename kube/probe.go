@@ -85,14 +85,13 @@ func (r reader) kubeletProgram(ctx context.Context, node *facts.Node, cluster fa
 
 func startStaticPodHealth(ctx context.Context, run *collect.Run, node *facts.Node) {
 	for i, component := range node.Components {
-		address := node.Manifest(component.Name).HealthURL
-		if address == "" {
-			continue
-		}
-		collect.Ask(ctx, run, facts.FromStaticPods, func() facts.Probe { return run.Dialer.Health(ctx, address) }).
-			Store(func(s *facts.Snapshot, health facts.Probe) {
-				s.Node.Components = slices.Clone(s.Node.Components) // collectors may still read the original
-				s.Node.Components[i].Health = health
-			})
+		manifest := node.Manifest(component.Name)
+		collect.Ask(ctx, run, facts.FromStaticPods, func() facts.Component {
+			component.Health, component.Ready = run.Dialer.HealthAndReadiness(ctx, manifest.HealthURL, manifest.ReadyURL)
+			return component
+		}).Store(func(s *facts.Snapshot, probed facts.Component) {
+			s.Node.Components = slices.Clone(s.Node.Components) // collectors may still read the original
+			s.Node.Components[i] = probed
+		})
 	}
 }

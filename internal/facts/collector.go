@@ -36,6 +36,7 @@ const (
 	FromServices       Collector = "the cluster's Services"
 	FromJoin           Collector = "the cluster to join"
 	FromPeers          Collector = "other nodes"
+	FromLeads          Collector = "what the errors name"
 )
 
 // MarkUnfinished records that a collector's facts are missing, and why.

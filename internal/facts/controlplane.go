@@ -29,6 +29,7 @@ type Manifest struct {
 	Container   string     `json:"container,omitzero"`
 	HealthURL   string     `json:"healthURL,omitzero"` // of its liveness probe
 	StartupURL  string     `json:"startupURL,omitzero"`
+	ReadyURL    string     `json:"readyURL,omitzero"`
 	Digest      string     `json:"digest,omitzero"`   // of the decoded pod; comparable only within one run
 	Shadowed    bool       `json:"shadowed,omitzero"` // a later file defines the same pod
 	Images      []string   `json:"images,omitzero"`
@@ -67,6 +68,7 @@ type Component struct {
 	Profiles         []string  `json:"profiles,omitzero"` // the scheduler names that it serves
 	Lease            string    `json:"lease,omitzero"`
 	Health           Probe     `json:"health,omitzero"`
+	Ready            Probe     `json:"ready,omitzero"` // tried only if it is healthy
 }
 
 // Etcd is what the local member says about its cluster.

@@ -57,10 +57,11 @@ func (n Network) RouteTo(addr netip.Addr) (best Route, found bool) {
 // Resolver is how the machine looks up names.
 type Resolver struct {
 	ResolvConf
-	Owner    string         `json:"owner,omitzero"` // the daemon that writes the file, if any
-	Hosts    Fact[Settings] `json:"hosts,omitzero"`
-	Answers  []DNSAnswer    `json:"answers,omitzero"`
-	Upstream ResolvConf     `json:"upstream,omitzero"` // systemd-resolved's list of real servers
+	Owner      string         `json:"owner,omitzero"` // the daemon that writes the file, if any
+	Hosts      Fact[Settings] `json:"hosts,omitzero"`
+	HostsOwner string         `json:"hostsOwner,omitzero"` // the program that writes /etc/hosts, if any
+	Answers    []DNSAnswer    `json:"answers,omitzero"`
+	Upstream   ResolvConf     `json:"upstream,omitzero"` // systemd-resolved's list of real servers
 }
 
 // ResolvConf is a parsed resolver file.

@@ -108,6 +108,11 @@ func Crashing(pod *corev1.Pod) *corev1.ContainerStatus {
 	})
 }
 
+// Unready returns the first container that runs and is not ready, or nil.
+func Unready(pod *corev1.Pod) *corev1.ContainerStatus {
+	return findContainer(pod, func(s *corev1.ContainerStatus) bool { return s.State.Running != nil && !s.Ready })
+}
+
 // LastExit returns how a container last exited, or nil.
 func LastExit(status *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
 	if status.State.Terminated != nil {

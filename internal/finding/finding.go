@@ -39,6 +39,10 @@ type Finding struct {
 	Node     string     `json:"node,omitempty"`     // with several nodes, the one under which it is reported
 	Nodes    []string   `json:"nodes,omitempty"`    // with several nodes, all that it affects
 
+	// CauseNotIdentified marks a root cause that is only a symptom. RecentErrors then has those of its component.
+	CauseNotIdentified bool       `json:"causeNotIdentified,omitempty"`
+	RecentErrors       []Evidence `json:"recentErrors,omitempty"`
+
 	Remedy  *remedy.Remedy `json:"-"` // what Fix would do
 	Links   Links          `json:"-"` // how it can explain other findings, or be explained
 	Notable bool           `json:"-"` // a pass that answers a common worry, and so is shown

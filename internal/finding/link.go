@@ -19,17 +19,49 @@ func Link(findings []Finding) {
 	g := graph{
 		findings:     findings,
 		causes:       make([][]int, len(findings)),
-		candidates:   indexCandidates(findings),
 		capabilities: capability.NewGraph(),
 	}
+	g.candidates = indexCandidates(findings, false)
 	for i := range findings {
-		g.linkSymptom(i)
+		if !findings[i].Links.LastResort {
+			g.linkSymptom(i)
+		}
 	}
+	g.candidates = indexCandidates(findings, true)
+	g.linkLastResorts()
 	g.downgradeTransient()
 	for i := range findings {
 		findings[i].CausedBy = []Ref{} // JSON must show [], not null
 		for _, cause := range g.nearestCauses(i) {
 			findings[i].CausedBy = append(findings[i].CausedBy, findings[cause].Ref())
+		}
+		findings[i].CauseNotIdentified = findings[i].Links.Symptom && findings[i].IsRootCause()
+		if !findings[i].CauseNotIdentified {
+			findings[i].RecentErrors = nil
+		}
+	}
+}
+
+// linkLastResorts explains the failures that are still without a cause by what their errors name.
+func (g graph) linkLastResorts() {
+	used := map[int]bool{}
+	for i, f := range g.findings {
+		if f.Status != Fail || f.Links.LastResort || len(g.causes[i]) > 0 {
+			continue
+		}
+		g.linkSymptom(i)
+		g.causes[i] = slices.DeleteFunc(g.causes[i], func(cause int) bool {
+			return f.Starting && !g.findings[cause].Links.Definite
+		})
+		for _, cause := range g.causes[i] {
+			used[cause] = true
+		}
+	}
+	for i, f := range g.findings {
+		if f.Links.LastResort && !used[i] {
+			g.findings[i] = Finding{ID: f.ID, Subject: f.Subject, Node: f.Node, Nodes: f.Nodes, Shared: f.Shared, Status: Skip}
+			g.findings[i].Summary = "An error names " + f.Subject + ", but no failure is left for that to explain"
+			g.findings[i].Evidence = []Evidence{}
 		}
 	}
 }
@@ -45,10 +77,10 @@ type candidateKey struct {
 // candidateIndex has the positions of the findings that can be causes, under every key that matches them.
 type candidateIndex map[candidateKey][]int
 
-func indexCandidates(findings []Finding) candidateIndex {
+func indexCandidates(findings []Finding, lastResorts bool) candidateIndex {
 	index := candidateIndex{}
 	for i, f := range findings {
-		if f.Status != Fail && f.Status != Unknown {
+		if f.Status != Fail && f.Status != Unknown || f.Links.LastResort != lastResorts {
 			continue
 		}
 		node := f.Node

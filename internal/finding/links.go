@@ -15,7 +15,13 @@ type Links struct {
 	Affected []string
 	Signs    []string // in lower case, what the error of a program that it breaks says
 
+	// LastResort explains only a failure that nothing else does, and is skipped if there is none.
+	// Unless it is Definite, it does not explain one that is still starting either.
+	LastResort bool
+	Definite   bool
+
 	// As a symptom.
+	Symptom  bool // it says that something does not work, but not why
 	Required []capability.Capability
 	Suspects []Ref  // for the few causes that no capability stands for
 	Fatal    string // the error with which the program gave up
@@ -58,6 +64,25 @@ func (f Finding) Because(suspects ...[]Ref) Finding {
 func (f Finding) ExplainedLike(other Finding) Finding {
 	f.Links.Required = slices.Concat(f.Links.Required, other.Links.Required)
 	return f.Because(other.Links.Suspects)
+}
+
+// AsSymptom marks a failure that does not name its own cause.
+func (f Finding) AsSymptom() Finding {
+	f.Links.Symptom = true
+	return f
+}
+
+// AsIdentified takes AsSymptom back, for a failure whose evidence and advice do say what is wrong.
+func (f Finding) AsIdentified() Finding {
+	f.Links.Symptom = false
+	return f
+}
+
+// AsLastResort marks a fault that was found by following an error. It is definite if waiting cannot end it.
+func (f Finding) AsLastResort(definite bool) Finding {
+	f.Links.LastResort = true
+	f.Links.Definite = definite
+	return f
 }
 
 // WithFatalError notes the error with which a program gave up. Then only a fault that this error supports explains

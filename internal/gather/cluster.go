@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"kdoctor/internal/client/apiserver"
@@ -56,6 +57,7 @@ func connect(
 
 func startCluster(
 	ctx context.Context, run *collect.Run, options Options, files *kube.Files, taken time.Time,
+	connected *atomic.Pointer[apiserver.Client],
 ) *collect.Result[facts.Cluster] {
 	node := &files.Node
 	return collect.Ask(ctx, run, facts.FromAPI, func() facts.Cluster {
@@ -68,6 +70,7 @@ func startCluster(
 		if client == nil {
 			return unread
 		}
+		connected.Store(client)
 		scope := apiserver.Scope{Taken: taken, AllPods: options.AllPods}
 		if node.InCluster() {
 			scope.Node = node.Name

@@ -5,10 +5,13 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"kdoctor/host"
+	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/gather/follow"
 	"kdoctor/internal/sys/collect"
 	"kdoctor/internal/sys/systemd"
 	"kdoctor/kube"
@@ -22,6 +25,8 @@ const maxMargin = 200 * time.Millisecond
 func Snapshot(ctx context.Context, options Options) *facts.Snapshot {
 	timeout := cmp.Or(options.Timeout, DefaultTimeout)
 	margin := min(timeout/8, maxMargin)
+	lastLook, end := context.WithTimeout(ctx, timeout-margin/2)
+	defer end()
 	overdue, stop := context.WithTimeout(ctx, timeout-margin)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, timeout-2*margin)
@@ -43,15 +48,38 @@ func Snapshot(ctx context.Context, options Options) *facts.Snapshot {
 	stopProgress := reportProgress(run, options.Waiting)
 	defer stopProgress()
 
-	startStages(ctx, run, options, snapshot)
+	var client atomic.Pointer[apiserver.Client] // its collector may be left behind
+	startStages(ctx, run, options, snapshot, &client)
 	run.Finish(snapshot)
+	followErrors(lastLook, run.Target, client.Load(), snapshot, margin/4)
 	return snapshot
+}
+
+// followErrors is the last stage, which needs all the others. It examines what the errors of unhealthy programs name.
+// Silent peers may have left it little time, but that is enough for files.
+func followErrors(
+	ctx context.Context, target collect.Target, client *apiserver.Client, snapshot *facts.Snapshot, margin time.Duration,
+) {
+	reports := follow.WorthFollowing(snapshot)
+	if len(reports) == 0 {
+		return
+	}
+	run := collect.NewRun(target, ctx.Done())
+	deadline, _ := ctx.Deadline()
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(-margin))
+	defer cancel()
+	follower := follow.Follower{Run: run, Client: client, Snapshot: new(*snapshot)}
+	collect.Start(run, facts.FromLeads, func() []facts.Lead { return follower.Leads(ctx, reports) }).
+		Store(func(s *facts.Snapshot, leads []facts.Lead) { s.Leads = leads })
+	run.Finish(snapshot)
 }
 
 // startStages waits only for stage 2. The others start their collectors and go on, and a collector
 // waits for just the results that it is handed. So every peer is asked at once, and one that is silent
 // takes no time from the rest.
-func startStages(ctx context.Context, run *collect.Run, options Options, snapshot *facts.Snapshot) {
+func startStages(
+	ctx context.Context, run *collect.Run, options Options, snapshot *facts.Snapshot, client *atomic.Pointer[apiserver.Client],
+) {
 	// 1. The operating system, which depends on nothing.
 	host.System(ctx, run)
 
@@ -69,7 +97,7 @@ func startStages(ctx context.Context, run *collect.Run, options Options, snapsho
 	runtime := host.Runtime(ctx, run, files.RuntimeEndpoint)
 
 	// 4. The cluster, through the API server.
-	cluster := startCluster(ctx, run, options, &files, snapshot.Taken)
+	cluster := startCluster(ctx, run, options, &files, snapshot.Taken, client)
 
 	// 5. What the files and the cluster name: certificates, kubeconfigs, health endpoints, etcd, Services.
 	kube.Probe(ctx, run, &files, cluster)

@@ -3,32 +3,16 @@ package check
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 )
 
-// KubeletWorks reports whether the kubelet is healthy. If its health endpoint was not probed, a running unit counts.
-func (v *View) KubeletWorks() bool {
-	kubelet := v.Node.Kubelet
-	if kubelet.Health.Result != facts.NotProbed {
-		return kubelet.Health.OK()
-	}
-	// Before init or join the kubelet crash-loops by design, so its unit is running every now and then.
-	return v.Node.Initialized() && kubelet.Unit.Value.Running()
-}
+// KubeletWorks reports whether the kubelet is healthy.
+func (v *View) KubeletWorks() bool { return v.Node.KubeletWorks() }
 
 // KubeletFatalLogLine returns why the kubelet exited, unless that failure is in the past.
-func (v *View) KubeletFatalLogLine() facts.LogLine {
-	unit := v.Node.Kubelet.Unit.Value
-	stopped := unit.Active == "inactive"
-	inFirstRun := unit.Running() && unit.Restarts == 0
-	if v.KubeletWorks() || stopped || inFirstRun {
-		return facts.LogLine{}
-	}
-	return FatalLogLine(v.Node.Kubelet.FailedRun, time.Time{})
-}
+func (v *View) KubeletFatalLogLine() facts.LogLine { return v.Node.KubeletFatalLine() }
 
 // KubeletSetting returns a setting that the kubelet has, or will get from kubeadm. The flags in
 // kube.configKeyOfFlag override their keys. A key that nothing sets is empty, unless kube.kubeletDefaults has it.

@@ -11,32 +11,6 @@ import (
 	"kdoctor/internal/finding/capability"
 )
 
-// lastMoments is how shortly before a program's exit an error must be logged to count as the reason for it.
-const lastMoments = 2 * time.Second
-
-// FatalLogLine returns the line that says why a program exited: the last fatal one, or else an error
-// or plain line at the very end of its run. If the time of the exit is not known, pass the zero time.
-func FatalLogLine(log facts.Log, exited time.Time) facts.LogLine {
-	for _, line := range slices.Backward(log.Lines) {
-		if line.Level == facts.LogFatal {
-			return line
-		}
-	}
-	// A leader exits on losing its lease, and its canceled watches log errors of their own after that.
-	if !exited.IsZero() {
-		if line := FindLogLine(log, exited.Add(-lastMoments), "leaderelection lost", "leader election lost"); line.Text != "" {
-			return line
-		}
-	}
-	for _, line := range slices.Backward(log.Lines) {
-		atExit := exited.IsZero() || exited.Sub(line.Time) < lastMoments
-		if atExit && line.Level != facts.LogWarning {
-			return line
-		}
-	}
-	return facts.LogLine{}
-}
-
 // FindLogLine returns the latest line since a time that contains one of the substrings, which must be in lower case.
 func FindLogLine(log facts.Log, since time.Time, substrings ...string) facts.LogLine {
 	for _, line := range slices.Backward(log.Lines) {

@@ -42,7 +42,7 @@ func FuzzLogLine(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, name, value string) {
 		testUnknownFlag(t, text)
 		testSettingsMentionedIn(t, text, facts.Setting{Name: name, Value: value, Source: "file", Line: 7})
-		testFatalLogLine(t, text, value)
+		testt.FatalLine(text, value)
 	})
 }
 
@@ -73,7 +73,7 @@ func testSettingsMentionedIn(t *testing.T, text string, setting facts.Setting) {
 func testFatalLogLine(t *testing.T, text, laterError string) {
 	fatal := facts.LogLine{Level: facts.LogFatal, Text: text}
 	log := facts.Log{Lines: []facts.LogLine{fatal, {Level: facts.LogError, Text: laterError}}}
-	if got := FatalLogLine(log, time.Time{}); got != fatal {
+	if got := log.FatalLine(time.Time{}); got != fatal {
 		t.Fatalf("the fatal line is %+v", got)
 	}
 	quoted := LogEvidence("log", fatal)

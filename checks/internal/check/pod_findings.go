@@ -11,6 +11,7 @@ import (
 	"kdoctor/checks/internal/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/pods"
 )
 
@@ -34,13 +35,28 @@ func (v *View) PodFinding(broken bool, name string, d pods.Diagnosis) finding.Fi
 		WithEvidence(BlockersOf(d)...).
 		WithEvidence(d.Evidence...).
 		Advise("%s", d.Advice)
-	f = v.AsStuckPods(f, d)
+	f = v.withErrorsOfPods(v.AsStuckPods(f, d), d)
 	if d.Reason == pods.Unscheduled && f.Advice == "" {
 		f = f.Advise("For options: kdoctor why -n %s %s", d.Pod.Namespace, d.Pod.Name)
 	}
 	f.Starting = v.InGracePeriod(d)
 	f.Nodes = d.Nodes
 	return f
+}
+
+// withErrorsOfPods makes the finding about a system add-on a symptom, unless the reason says what is wrong.
+func (v *View) withErrorsOfPods(f finding.Finding, d pods.Diagnosis) finding.Finding {
+	if !facts.SystemPod(d.Pod) {
+		return f
+	}
+	switch d.Reason {
+	case pods.Crash, pods.NotReady:
+		return v.AsSymptomOf(d.Owner.String(), f).Advise(UnidentifiedAdvice)
+	case pods.CannotStart, pods.Mount, pods.Creating, pods.Sandbox, pods.NoNetwork, pods.NodeDown:
+		return v.AsSymptomOf(d.Owner.String(), f)
+	default:
+		return f
+	}
 }
 
 func podSummary(name string, d pods.Diagnosis) string {
@@ -89,6 +105,10 @@ func BlockersOf(d pods.Diagnosis) []finding.Evidence {
 // InGracePeriod reports whether pods are in a state that is normal shortly after they, or their node, have started.
 func (v *View) InGracePeriod(d pods.Diagnosis) bool {
 	onThisNode := slices.Contains(d.Nodes, v.Node.Name)
+	// However new a pod is, waiting does not help one that has given up over something else than a connection.
+	if d.FatalError != "" && !MentionsAny(d.FatalError, capability.ConnectionErrors()...) && !MentionsAny(d.FatalError, "no such file") {
+		return false
+	}
 	young := v.RecentByServerClock(grace.PodStart, d.Since) || slices.ContainsFunc(d.Nodes, v.justBecameReady)
 	switch d.Reason {
 	case pods.Unscheduled:

@@ -36,24 +36,7 @@ func (v *View) FatalLogLineOf(component string) facts.LogLine {
 	if container == nil || container.LastExit == nil || v.ComponentWorks(component) {
 		return facts.LogLine{}
 	}
-	exit := container.LastExit
-	// A container that could not start has no log, only the runtime's message.
-	if exit.Message != "" && len(exit.Log.Lines) == 0 {
-		return facts.LogLine{Time: exit.Finished, Text: exit.Message}
-	}
-	// A program that was stopped from outside did not log why. The reason is Unknown after a reboot.
-	if exit.Code == 0 || exit.Reason == "Unknown" || killedBySignal(exit.Code) {
-		return facts.LogLine{}
-	}
-	return FatalLogLine(exit.Log, exit.Finished)
-}
-
-func killedBySignal(exitCode int) bool {
-	const (
-		signalBase = 128 // signal N gives the exit code 128+N
-		klogFatal  = 255
-	)
-	return exitCode > signalBase && exitCode != klogFatal
+	return container.LastExit.FatalLine()
 }
 
 // IsMirror reports whether a pod is the API's copy of a static pod.

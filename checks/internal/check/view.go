@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/lead"
 	"kdoctor/internal/pods"
 	"kdoctor/internal/release"
 )
@@ -19,12 +20,15 @@ const unnamedNode = "this machine"
 type View struct {
 	*facts.Snapshot
 	Diagnoses []pods.Diagnosis // why pods are stuck, one for each workload and reason
+	Reports   []lead.Report    // the recent errors of each program
 	Label     string           // replaces the node name if another checked machine has the same one
 }
 
 // NewView diagnoses the snapshot's pods once, for all checks.
 func NewView(snapshot *facts.Snapshot) *View {
-	return &View{Snapshot: snapshot, Diagnoses: pods.DiagnoseAll(&snapshot.Cluster)}
+	completed := *snapshot
+	completed.Cluster = lead.WithNodeLogs(snapshot)
+	return &View{Snapshot: &completed, Diagnoses: pods.DiagnoseAll(&completed.Cluster), Reports: lead.Reports(snapshot)}
 }
 
 // Name returns the name under which this machine's findings are reported.

@@ -90,6 +90,7 @@ func checkAPIReachable(v *check.View) []finding.Finding {
 	f := check.Fail(subjectAPI, "The cluster cannot be read").
 		Evidencef("the API", "%s", access.Error).
 		Advise("Check the server address and the credentials in the kubeconfig.").
+		AsSymptom().
 		Requires(required...).
 		AboutServer(v.Cluster.AttemptedServer).
 		StartingIf(apiServerStartedWithin(v, grace.APIServerListen))

@@ -17,8 +17,6 @@ import (
 const (
 	// kubeletRetryLog is how far back the kubelet's log is searched for why a pod has no container.
 	kubeletRetryLog = 2 * time.Minute
-	// longestRestartDelay is the kubelet's longest back-off, five minutes, with a margin.
-	longestRestartDelay = 6 * time.Minute
 	// shortestHealthyRun tells a container that had worked from one that exits as it starts.
 	shortestHealthyRun = 10 * time.Second
 	// crashLoopRestarts is the number of restarts from which one more is not expected to help.
@@ -29,7 +27,7 @@ const (
 func ComponentRunning() check.Check {
 	return check.Check{
 		ID:     checkid.ComponentRunning,
-		Title:  "The static pods are running and healthy",
+		Title:  "The static pods are running and ready",
 		Needs:  check.NeedsLive | check.NeedsInitialized,
 		Reads:  input.Runtime | input.Health | input.KubeletLog,
 		Breaks: []capability.Kind{capability.Running},
@@ -37,7 +35,7 @@ func ComponentRunning() check.Check {
 		Description: `etcd, the API server, the scheduler and the controller-manager are static pods, which the kubelet
 			starts from manifest files. They are not systemd units. One that keeps exiting is in CrashLoopBackOff. While
 			etcd or the API server is down, kubectl says "The connection to the server HOST:6443 was refused".`,
-		Method: `kdoctor reads the container's state over CRI, and calls its health endpoint. If it exited, kdoctor
+		Method: `kdoctor reads the container's state over CRI, and calls its liveness and readiness endpoints. If it exited, kdoctor
 			quotes the fatal log line of its last run, and the flags that this line mentions.`,
 		ManualFix: `crictl ps -a, then crictl logs ID. The logs are also in /var/log/pods.`,
 	}
@@ -52,7 +50,10 @@ func checkComponents(v *check.View) []finding.Finding {
 func checkComponent(v *check.View, manifest facts.Manifest) finding.Finding {
 	name := manifest.Component
 	component := v.Node.Component(name)
-	if v.ComponentWorks(name) {
+	if v.ComponentWorks(name) && !component.Ready.Failed() {
+		if component.Ready.OK() {
+			return check.Pass(name, "%s runs, and is ready", check.CapitalizedName(name))
+		}
 		if component.Health.OK() {
 			return check.Pass(name, "%s runs, and is healthy", check.CapitalizedName(name))
 		}
@@ -60,7 +61,12 @@ func checkComponent(v *check.View, manifest facts.Manifest) finding.Finding {
 	}
 
 	f := check.FailIf(isCritical(manifest), name, "%s is not running", check.CapitalizedName(name)).
+		Advise(check.UnidentifiedAdvice).
 		Requires(capability.Inputs.Of(name))
+	f = v.AsSymptomOf(name, f)
+	if v.ComponentWorks(name) {
+		return explainNotReady(v, f, manifest)
+	}
 	container := v.Node.Container(name)
 	if container == nil {
 		// Without the runtime's list of pods, only a failed health probe shows that the component is down.
@@ -74,6 +80,18 @@ func checkComponent(v *check.View, manifest facts.Manifest) finding.Finding {
 		f = f.Evidencef(component.Health.Target, "%s", component.Health.Detail)
 	}
 	return explainFailedContainer(v, f, manifest, container)
+}
+
+// explainNotReady explains a static pod that passes its liveness probe, and fails its readiness probe.
+func explainNotReady(v *check.View, f finding.Finding, manifest facts.Manifest) finding.Finding {
+	name := manifest.Component
+	ready := v.Node.Component(name).Ready
+	f.Summary = check.CapitalizedName(name) + " runs, but is not ready"
+	stopping := check.MentionsAny(ready.Detail, "[-]shutdown")
+	starting := v.RecentByNodeClock(grace.ContainerHealth, v.StartedAt(name)) || dependencyJustStarted(v, name)
+	return f.Evidencef(ready.Target, "%s", ready.Detail).
+		Requires(dependenciesOf(name)...).
+		StartingIf(stopping || starting || manifestJustChanged(v, manifest))
 }
 
 // explainNoContainer explains a static pod for which the kubelet has created no container.
@@ -96,7 +114,6 @@ func explainNoContainer(v *check.View, f finding.Finding, manifest facts.Manifes
 	onlyDelayed := logLine.Text == "" || check.MentionsAny(logLine.Text, "crashloopbackoff")
 
 	return f.WithEvidence(check.LogEvidence(log.Source, logLine)...).
-		Advise("The kubelet has not created its container. Look for the reason in: journalctl -u kubelet").
 		Requires(capability.Sandboxes, capability.ManifestDirectory, capability.KubeadmFlags, capability.Image.Of(name)).
 		Because(finding.Any(checkid.KubeletName)).
 		StartingIf(onlyDelayed && (v.JustStarted() || manifestJustChanged(v, manifest)))
@@ -111,26 +128,15 @@ func manifestJustChanged(v *check.View, manifest facts.Manifest) bool {
 type failedRun struct {
 	exit    *facts.Exit   // nil if it has not exited
 	logLine facts.LogLine // its fatal line, or its latest notable one if it still runs; may be empty
-	logPath string
+
 }
 
-// findFailedRun chooses between a container's last exit and its current run. A container in a crash loop is often
-// caught in the moment in which it runs, so the exit counts if the current run is the kubelet's retry after it.
+// findFailedRun chooses between a container's last exit and its current run.
 func findFailedRun(v *check.View, name string, container *facts.Container) failedRun {
-	exit := container.LastExit
-	justRetried := exit != nil &&
-		v.RecentByNodeClock(grace.ContainerHealth, container.Started) &&
-		container.Started.Sub(exit.Finished) <= longestRestartDelay
-	if container.Running && !justRetried {
-		return failedRun{
-			logLine: check.FindLogLine(container.Log, v.Taken.Add(-recentLog), ""),
-			logPath: container.Log.Source,
-		}
+	if exit := container.CurrentExit(v.Taken); exit != nil {
+		return failedRun{exit: exit, logLine: v.FatalLogLineOf(name)}
 	}
-	if exit == nil {
-		return failedRun{}
-	}
-	return failedRun{exit: exit, logLine: v.FatalLogLineOf(name), logPath: exit.Log.Source}
+	return failedRun{logLine: check.FindLogLine(container.Log, v.Taken.Add(-recentLog), "")}
 }
 
 // crashed reports whether the container exited with an error of its own, rather than being stopped.
@@ -156,13 +162,10 @@ func explainFailedContainer(
 		f = f.Evidencef("its container", "exited with code %d (%s) %s; attempt %d",
 			run.exit.Code, run.exit.Reason, v.Ago(run.exit.Finished), container.Attempt+1)
 	}
-	if run.logLine.Text != "" {
-		f = f.WithEvidence(check.LogEvidence("its log", run.logLine)...).
-			Advise("Fix the error in its log. The full log is %s", run.logPath)
-	}
+	f = f.WithEvidence(check.LogEvidence("its log", run.logLine)...)
 
 	if run.crashed() && !run.blamesDependency() {
-		return f.WithEvidence(check.SettingsMentionedIn(run.logLine.Text, manifest.Flags, "--")...).
+		return check.WithSettings(f, check.SettingsMentionedIn(run.logLine.Text, manifest.Flags, "--")).
 			WithFatalError(run.logLine.Message()).
 			Requires(capability.DiskSpace, capability.APIAccess.Of(name)).
 			StartingIf(manifest.Changed.After(container.Started)) // the kubelet has yet to act on the edit
@@ -171,11 +174,11 @@ func explainFailedContainer(
 	f = f.Requires(capability.CgroupDriver).Requires(dependenciesOf(name)...)
 	if run.logLine.Text == "" {
 		f = f.Advise("It logged no error, so something else may have stopped it. "+
-			"If that repeats, the pod goes into CrashLoopBackOff. Look for the reason in: journalctl -u kubelet").
+			"If that repeats, the pod goes into CrashLoopBackOff.").
 			Requires(capability.Sandboxes, capability.ManifestDirectory)
 	}
 	if run.exit != nil && run.exit.Reason == "OOMKilled" {
-		return f.Advise("It ran out of memory (OOMKilled).").Requires(capability.Memory)
+		return f.Advise("It ran out of memory (OOMKilled).").AsIdentified().Requires(capability.Memory)
 	}
 	if !container.Running {
 		title := "Start " + check.DisplayName(name) + " without waiting for the kubelet's back-off"

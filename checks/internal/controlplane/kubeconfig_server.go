@@ -78,7 +78,7 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 	if entry, listed := v.Node.Resolver.Hosts.Value.Get(host); listed {
 		f = f.SettingEvidencef(entry, "%s is %s", host, entry.Value)
 	} else if first.Probe.Result == facts.NoSuchHost {
-		f = f.Advise("Make %s resolve on this machine, through DNS or /etc/hosts.", host)
+		return explainUnknownName(v, f, host, group)
 	}
 
 	// If this node's own API server is down, the kubeconfigs are right, even though another server answers.
@@ -97,12 +97,34 @@ func explainFailedServer(v *check.View, server string, group []facts.Kubeconfig)
 		f = f.Because(finding.Any(checkid.ComponentRunning)).
 			Advise("Nothing listens there. Start the local proxy, or use the address of a control plane.")
 	}
+	return f.AboutServer(server).WithFix(pointAtGivenServer(group))
+}
+
+func pointAtGivenServer(group []facts.Kubeconfig) remedy.Remedy {
 	fix := remedy.Repair("Point " + clientNames(group) + " at another API server").
 		WithRequiredFlag("--server https://HOST:PORT")
 	for _, k := range group {
 		fix.Actions = append(fix.Actions, remedy.SetServer{Consumer: k.Client})
 	}
-	return f.AboutServer(server).WithFix(fix)
+	return fix
+}
+
+// explainUnknownName completes the finding about a server whose name does not resolve. The name was chosen so that
+// the address can change, so no fix puts an address in its place unless it is given one.
+func explainUnknownName(v *check.View, f finding.Finding, host string, group []facts.Kubeconfig) finding.Finding {
+	f.Summary = "The API server's name " + host + " does not resolve on this machine"
+	f = f.Evidencef("/etc/hosts", "has no line for %s", host).
+		Advise("Make %s resolve, through DNS or /etc/hosts. If the name is wrong, correct the server line.", host).
+		Requires(capability.NameResolution).
+		WithFix(pointAtGivenServer(group))
+	if len(group[0].Alternatives) > 0 {
+		f = f.Evidencef(group[0].Alternatives[0], "the API server answers here")
+	}
+	if v.Node.Resolver.HostsOwner == "" {
+		return f
+	}
+	return f.Evidencef("/etc/hosts", "is rewritten by %s at every boot", v.Node.Resolver.HostsOwner).
+		Advise("Add %s to /etc/hosts, and also to its template in /etc/cloud/templates, or it is lost again at the next boot.", host)
 }
 
 // failedServer starts the finding about a server, with the places that name it as evidence.

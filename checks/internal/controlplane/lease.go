@@ -83,10 +83,15 @@ func checkLease(v *check.View, name string) finding.Finding {
 	} else if exists {
 		state = "has no holder"
 	}
-	return check.Fail(name, "No %s holds the leader lease", strings.TrimPrefix(name, "kube-")).
+	advice := check.UnidentifiedAdvice
+	if v.Node.Component(name) == nil {
+		advice = "Run `sudo kdoctor check` on a control plane."
+	}
+	f := check.Fail(name, "No %s holds the leader lease", strings.TrimPrefix(name, "kube-"))
+	return v.AsSymptomOf(name, f).
 		Evidencef(source, "%s", state).
 		WithEvidence(check.LogEvidence("its log", lastAPIError(v, name))...).
-		Advise("Run `sudo kdoctor check` on a control plane, and read the log of %s.", check.DisplayName(name)).
+		Advise("%s", advice).
 		Requires(capability.Leadership.Of(name), capability.Storage, capability.Running.Of(facts.APIServer), capability.Admission.Of("leases")).
 		Because(finding.About(name, checkid.ControlPlanePods)).
 		StartingIf(v.RecentByNodeClock(grace.LeaderElection, v.StartedAt(name), v.StartedAt(facts.APIServer)))

@@ -52,6 +52,7 @@ func explainMirrorPod(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
 	f := check.Fail(diagnosis.Pod.Name, "%s on %s %s", check.CapitalizedName(name), node, diagnosis.Summary).
 		WithEvidence(diagnosis.Evidence...).
 		Affects(name).
+		AsSymptom().
 		Advise("Run `sudo kdoctor check` on %s.", node).
 		RequiresOn(node, capability.Running.Of(name), capability.APIAccess.Of(name), capability.NodeStatus).
 		Requires(capability.NodeReady.Of(node), capability.Permissions.Of(name)).

@@ -34,6 +34,7 @@ const (
 	Services                     // Cluster.APIService, DNSQuery and Servers
 	Join                         // Intent.Join
 	Peers                        // Node.Peers
+	Leads                        // Leads
 
 	// A single request can time out or be denied while its collector finishes. A check names it too
 	// if it would take the missing reply for an empty one.
@@ -92,7 +93,7 @@ func sources() []source {
 		{facts.FromKubeletVersion, Versions},
 		{facts.FromKubelet, Health},
 		{facts.FromStaticPods, Health | HealthProbes},
-		{facts.FromKubeletJournal, KubeletLog},
+		{facts.FromKubeletJournal, KubeletLog | Events}, // where events may not be read, it stands in for them
 		{facts.FromCertificates, Certificates | KeyPairs},
 		{facts.FromKubeconfigs, Logins | LoginProbes},
 		{facts.FromEtcd, Etcd | EtcdProbes},
@@ -100,6 +101,7 @@ func sources() []source {
 		{facts.FromServices, Services | ServerProbes},
 		{facts.FromJoin, Join},
 		{facts.FromPeers, Peers},
+		{facts.FromLeads, Leads},
 	}
 }
 

@@ -78,10 +78,10 @@ func stuckCoreDNS(v *check.View, diagnosis pods.Diagnosis, ready int) finding.Fi
 	}
 	message := check.DiagnosisMessage(diagnosis)
 	if check.MentionsAny(message, "corefile") {
-		return f.Advise("Correct the Corefile: kubectl -n kube-system edit configmap coredns")
+		return f.AsIdentified().Advise("Correct the Corefile: kubectl -n kube-system edit configmap coredns")
 	}
 	if check.MentionsAny(message, "plugin/loop", "no nameservers") {
-		f = f.Advise("A pod keeps the resolv.conf that it was created with. " +
+		f = f.AsIdentified().Advise("A pod keeps the resolv.conf that it was created with. " +
 			"Fix the kubelet's resolvConf on its node, or the Corefile's forward line, then delete the pods.")
 		// Any other label might select more than CoreDNS.
 		if app := diagnosis.Pod.Labels["k8s-app"]; app == kubeDNS || app == coreDNS {
@@ -210,6 +210,7 @@ func failedDNSQuery(v *check.View, query facts.Probe) finding.Finding {
 	starting := v.JustStarted() || coreDNSIsMoving(v)
 	f := check.Fail(query.Target, "Cluster DNS lookups fail on this node").
 		Evidencef(query.Target, "lookup of kubernetes.default: %s", query.Detail).
+		AsSymptom().
 		Requires(capability.PodTraffic, capability.ClusterDNS)
 	// The query may have gone to any CoreDNS pod, so the fault may be on any of their nodes.
 	for i := range v.Cluster.Pods.Value {

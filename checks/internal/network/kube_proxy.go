@@ -163,7 +163,7 @@ func checkKubeProxyReady(v *check.View) []finding.Finding {
 func stuckKubeProxy(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
 	f := v.PodFinding(true, kubeProxy, diagnosis)
 	if check.MentionsAny(check.DiagnosisMessage(diagnosis), "nf_conntrack_max") {
-		return f.Advise("On a node that is itself a container, kube-proxy cannot set nf_conntrack_max. " +
+		return f.AsIdentified().Advise("On a node that is itself a container, kube-proxy cannot set nf_conntrack_max. " +
 			"Set conntrack.maxPerCore: 0 in the kube-proxy ConfigMap, and delete its pods.")
 	}
 	return f

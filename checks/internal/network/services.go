@@ -37,7 +37,9 @@ func checkServices(v *check.View) []finding.Finding {
 	proxyStarting := v.RecentByNodeClock(grace.KubeProxySync, kubeProxyContainer(v).Started)
 	return check.Single(check.Fail(probe.Target, "Service IPs do not work on this node").
 		Evidencef(probe.Target, "%s", probe.Detail).
-		Advise("Check kube-proxy's log on this node, and `kubectl get endpoints kubernetes`.").
+		Advise("Compare `kubectl get endpoints kubernetes` with the addresses of the API servers.").
+		AsSymptom().
+		Requires(capability.NamedThings.Of("DaemonSet kube-system/kube-proxy")).
 		StartingIf(v.JustStarted() || proxyStarting).
 		Requires(capability.ServiceProxy, capability.Route, capability.Address, capability.InitFinished).
 		Requires(capability.CNIAgent.Of(cilium))) // it may stand in for kube-proxy

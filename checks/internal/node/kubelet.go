@@ -64,7 +64,7 @@ func checkKubeletUnit(v *check.View) []finding.Finding {
 	if f.Status != finding.Fail && kubelet.Health.Failed() {
 		f = check.Fail("kubelet.service", "The kubelet fails its health check").
 			Evidencef(kubelet.Health.Target, "%s", kubelet.Health.Detail).
-			WithEvidence(check.LogEvidence(kubelet.Log.Source, check.FatalLogLine(kubelet.Log, time.Time{}))...).
+			WithEvidence(check.LogEvidence(kubelet.Log.Source, kubelet.Log.FatalLine(time.Time{}))...).
 			StartingIf(v.RecentByNodeClock(grace.KubeletHealth, unit.Started))
 		return check.Single(explainKubeletFailure(v, f))
 	}
@@ -80,9 +80,10 @@ func explainKubeletFailure(v *check.View, f finding.Finding) finding.Finding {
 	}
 
 	logLine := v.KubeletFatalLogLine()
-	f = f.WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
-		WithEvidence(check.SettingsMentionedIn(logLine.Text, kubelet.Settings, "")...).
-		Advise("Fix the error in `journalctl -u kubelet`; systemd restarts the kubelet automatically.").
+	f = v.AsSymptomOf(facts.KubeletName, f).
+		WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
+		Advise(check.UnidentifiedAdvice)
+	f = check.WithSettings(f, check.SettingsMentionedIn(logLine.Text, kubelet.Settings, "")).
 		WithFatalError(logLine.Message()).
 		Requires(capability.KubeletStartup)
 
@@ -91,7 +92,7 @@ func explainKubeletFailure(v *check.View, f finding.Finding) finding.Finding {
 	if check.MentionsAny(logLine.Text, "cgroup") {
 		f = f.Requires(capability.CgroupDriver)
 	}
-	latestError := check.FatalLogLine(kubelet.Log, time.Time{})
+	latestError := kubelet.Log.FatalLine(time.Time{})
 	if check.MentionsAny(logLine.Text+latestError.Text, "bootstrap", "certificate signing request") {
 		f = f.Requires(capability.APIAccess.Of(facts.KubeletName))
 	}
@@ -128,7 +129,7 @@ func checkServingCert(v *check.View) []finding.Finding {
 	case !pending.OK():
 		return v.UnknownResource("certificate signing requests", pending.Outcome)
 	case len(pending.Value) == 0:
-		return nil
+		return check.Single(check.Pass("", "No CSR of this node for a serving certificate is Pending"))
 	}
 
 	// While an earlier certificate is valid, the request is only a renewal and nothing is broken yet.

@@ -43,9 +43,10 @@ func checkUnit(v *check.View) []finding.Finding {
 
 	f, crashed := v.CheckUnit(runtime.Kind, runtime.Unit, true)
 	if crashed {
-		logLine := check.FatalLogLine(runtime.Log, time.Time{})
-		f = f.WithEvidence(check.LogEvidence(runtime.Log.Source, logLine)...).
-			Advise("Fix the error in its log, then restart it.").
+		logLine := runtime.Log.FatalLine(time.Time{})
+		f = v.AsSymptomOf(facts.RuntimeProgram, f).
+			WithEvidence(check.LogEvidence(runtime.Log.Source, logLine)...).
+			Advise(check.UnidentifiedAdvice).
 			Requires(capability.RuntimeStartup)
 	}
 	// A runtime that runs without being enabled may be started by another unit, such as Docker's or the kubelet's.
@@ -122,7 +123,8 @@ func checkRuntimeReady(socket string, cri facts.CRI) finding.Finding {
 		if condition.Type == "RuntimeReady" && !condition.OK {
 			return check.Fail(socket, "%s reports RuntimeReady=false", cri.Name).
 				Evidencef(socket, "%s", condition.Message).
-				Advise("Read the runtime's log with journalctl.")
+				Advise(check.UnidentifiedAdvice).
+				AsSymptom()
 		}
 	}
 	return check.Pass(socket, "%s %s responds at %s", cri.Name, cri.Version, socket)
@@ -156,8 +158,8 @@ func criUnavailable(v *check.View) finding.Finding {
 		logLine := check.FindLogLine(runtime.Log, time.Time{},
 			"io.containerd.grpc.v1.cri", "io.containerd.cri.v1", "invalid plugin config")
 		f.Summary = v.RuntimeName() + " is running, but its CRI plugin failed to load"
-		return f.WithEvidence(check.LogEvidence(runtime.Log.Source, logLine)...).
-			WithEvidence(check.SettingsMentionedIn(logLine.Text, runtime.Config.Settings, "")...).
+		f = v.AsSymptomOf(facts.RuntimeProgram, f).WithEvidence(check.LogEvidence(runtime.Log.Source, logLine)...)
+		return check.WithSettings(f, check.SettingsMentionedIn(logLine.Text, runtime.Config.Settings, "")).
 			Advise("Fix the runtime's configuration, then restart it.")
 	case runtime.CRI.State == facts.TimedOut:
 		return f.Advise("The runtime is hung. Check the disk and the memory, then restart it.").

@@ -98,12 +98,16 @@ func notReady(v *check.View, node *corev1.Node) finding.Finding {
 	advice := "Run `sudo kdoctor check` on " + node.Name + "."
 	if local {
 		machine = v.Node.Name
-		advice = "Read the kubelet's log: journalctl -u kubelet"
+		advice = check.UnidentifiedAdvice
 	}
 	f := check.Fail(node.Name, "Node %s is NotReady", node.Name).
 		Evidencef("Node/"+node.Name, "Ready=%s: %s", condition.Status, innerMessage(condition.Message)).
 		Advise("%s", advice).
+		AsSymptom().
 		RequiresOn(machine, capability.NodeStatus)
+	if local {
+		f = v.AsSymptomOf(facts.KubeletName, f)
+	}
 
 	if condition.Status != corev1.ConditionFalse {
 		return asUnreachable(v, f, node, local)

@@ -30,35 +30,42 @@ func NodeSandbox() check.Check {
 		Method:    `The latest FailedCreatePodSandBox event of each stuck pod.`,
 		ManualFix: `Run sudo kdoctor check on that node.`,
 		Needs:     check.ClusterWide,
-		Reads:     input.Runtime | input.CNI | input.Cluster | input.Pods,
+		Reads:     input.Runtime | input.CNI | input.Cluster | input.Pods | input.KubeletLog | input.Leads,
 		Run:       checkSandboxes,
 	}
 }
 
 func checkSandboxes(v *check.View) []finding.Finding {
-	events := v.Cluster.Events
-	if events.Exists() && !events.OK() {
-		return v.UnknownResource("events", events.Outcome)
-	}
+
 	var findings []finding.Finding
 	reported := map[string]bool{}
-	for _, diagnosis := range v.DiagnosesWhere(nodeFailsSandbox) {
+	for _, diagnosis := range v.Diagnoses {
 		for _, node := range diagnosis.Nodes {
-			if !reported[node] {
+			if !reported[node] && nodeFailsSandbox(v, node, diagnosis) {
 				reported[node] = true
 				findings = append(findings, sandboxFailure(v, node, diagnosis))
 			}
 		}
 	}
-	return findings
+	if events := v.Cluster.Events; len(findings) == 0 && events.Exists() && !events.OK() {
+		return v.UnknownResource("events", events.Outcome)
+	}
+	where := "any node"
+	if v.Cluster.Access.Value.KubeletCredentials {
+		where = "this node"
+	}
+	return check.OrDefault(findings, check.Pass("", "No pod waits for a sandbox that failed on %s", where))
 }
 
 // nodeFailsSandbox reports whether pods have no sandbox through a fault of their node.
-func nodeFailsSandbox(diagnosis pods.Diagnosis) bool {
+func nodeFailsSandbox(v *check.View, node string, diagnosis pods.Diagnosis) bool {
 	if diagnosis.Reason != pods.Sandbox {
 		return diagnosis.Reason == pods.SandboxImage
 	}
-	if facts.Essential(diagnosis.Pod) {
+	leadsToNode := node == v.Node.Name && slices.ContainsFunc(v.Leads, func(l facts.Lead) bool {
+		return l.Program == facts.SandboxProgram && len(l.SetIn) > 0 && !l.Guessed && !l.Outdated
+	})
+	if facts.Essential(diagnosis.Pod) || leadsToNode {
 		return true
 	}
 	// A user's pod can also fail for a reason of its own: its sysctls, its runtime class, or a Multus network.
@@ -87,10 +94,12 @@ func sandboxFailure(v *check.View, node string, diagnosis pods.Diagnosis) findin
 			"usually means that %s's /etc/resolv.conf has no nameserver; IPv6 is not at fault", node)
 	}
 	if node == v.Node.Name && v.Node.Initialized() {
-		return f.Advise("The error comes from the container runtime. kdoctor found no cause for it on this node.").
+		return v.AsSymptomOf(facts.SandboxProgram, f).
+			Advise(check.UnidentifiedAdvice).
 			StartingIf(nextSandboxMaySucceed(v, diagnosis.Pod))
 	}
 	return f.Advise("Run `sudo kdoctor check` on %s.", node).
+		AsSymptom().
 		StartingIf(waitsForCNIAgent(v, node, diagnosis))
 }
 

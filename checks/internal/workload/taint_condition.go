@@ -68,7 +68,9 @@ func checkConditionTaint(v *check.View, taint nodeTaint) finding.Finding {
 		// The taint is never a root cause then: either the condition explains it, or it is about to go.
 		return f.StartingIf(true)
 	}
-	return f.Advise("The node is healthy, so the controller-manager should have removed it. Read its log.").
+	return f.Advise("The node is healthy, so the controller-manager should have removed it.").
+		AsSymptom().
+		Requires(capability.NamedThings.Of(facts.ControllerManager)).
 		StartingIf(v.RecentByNodeClock(grace.DependencyRestart, v.StartedAt(facts.ControllerManager)))
 }
 

@@ -23,6 +23,12 @@ func (r Report) markdown(style Style) string {
 		for _, evidence := range f.Evidence {
 			fmt.Fprintf(&out, "- **%s**: %s\n", escape(location(evidence)), escape(evidence.Detail))
 		}
+		if f.CauseNotIdentified {
+			out.WriteString("- Cause not identified\n")
+		}
+		for _, evidence := range otherErrors(f) {
+			fmt.Fprintf(&out, "- Recent error in **%s**: %s\n", escape(location(evidence)), escape(evidence.Detail))
+		}
 		for _, symptom := range finding.Symptoms(r.Findings, f) {
 			if symptom.IsProblem() {
 				fmt.Fprintf(&out, "- Symptom: %s (`%s`)\n", escape(summaryWithNodes(symptom)), symptom.ID)

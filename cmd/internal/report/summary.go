@@ -42,10 +42,12 @@ func (n Node) describeRole() string {
 
 // totals is the last line of a report, which counts each finding once.
 func (r Report) totals() string {
-	var causes, symptoms, starting int
+	var causes, unidentified, symptoms, starting int
 	others := map[finding.Status]int{}
 	for _, f := range r.Findings {
 		switch {
+		case f.CauseNotIdentified:
+			unidentified++
 		case f.IsRootCause():
 			causes++
 		case f.IsProblem() && f.Starting:
@@ -58,7 +60,9 @@ func (r Report) totals() string {
 	}
 
 	var parts []string
-	if !r.Has(finding.Fail) {
+	if !r.Has(finding.Fail) && starting > 0 {
+		parts = append(parts, "No failures so far")
+	} else if !r.Has(finding.Fail) {
 		parts = append(parts, "No failures")
 	}
 	add := func(count int, singular, plural string) {
@@ -69,6 +73,7 @@ func (r Report) totals() string {
 		}
 	}
 	add(causes, "cause", "causes")
+	add(unidentified, "failure of unidentified cause", "failures of unidentified cause")
 	add(symptoms, "symptom", "symptoms")
 	add(others[finding.Warn], "warning", "warnings")
 	add(starting, "still starting", "still starting")

@@ -44,6 +44,9 @@ func (p *page) finding(f finding.Finding, all []finding.Finding) {
 	mark, color := look(f)
 	p.headline(mark, color, summaryWithNodes(f), string(f.ID))
 	p.evidence(4, f.Evidence)
+	if f.CauseNotIdentified {
+		p.unidentified(f)
+	}
 
 	var problems, blocked []finding.Finding
 	for _, symptom := range finding.Symptoms(all, f) {
@@ -66,6 +69,23 @@ func (p *page) finding(f finding.Finding, all []finding.Finding) {
 	if f.Fix != nil {
 		p.fixCommand(f)
 	}
+}
+
+// unidentified says that a failure is only a symptom, and adds the errors that its evidence does not have yet.
+func (p *page) unidentified(f finding.Finding) {
+	errors := otherErrors(f)
+	if len(errors) == 0 {
+		p.verbatim("  ", yellow, "cause not identified")
+		return
+	}
+	p.verbatim("  ", yellow, "cause not identified; recent errors:")
+	p.evidence(4, errors)
+}
+
+func otherErrors(f finding.Finding) []finding.Evidence {
+	return slices.DeleteFunc(slices.Clone(f.RecentErrors), func(e finding.Evidence) bool {
+		return slices.ContainsFunc(f.Evidence, func(shown finding.Evidence) bool { return shown.Detail == e.Detail })
+	})
 }
 
 // symptoms writes the tree below a cause. A symptom with several causes appears only once, which shown tracks.

@@ -123,5 +123,15 @@ func ClusterRoles() Ref {
 
 // ClusterRoleBindings names that collection.
 func ClusterRoleBindings() Ref {
-	return newRef(rbacv1.GroupName, "clusterrolebindings", "", nil)
+	return newRef(rbacv1.GroupName, "clusterrolebindings", "", &rbacv1.ClusterRoleBindingList{})
+}
+
+// Roles names that collection.
+func Roles(namespace string) Ref {
+	return newRef(rbacv1.GroupName, "roles", namespace, nil)
+}
+
+// RoleBindings names that collection.
+func RoleBindings(namespace string) Ref {
+	return newRef(rbacv1.GroupName, "rolebindings", namespace, &rbacv1.RoleBindingList{})
 }

@@ -25,6 +25,7 @@ const (
 	NameResolution Kind = "NameResolution"
 	Registry       Kind = "Registry"
 	Image          Kind = "Image"
+	NamedThings    Kind = "NamedThings"
 )
 
 // The control plane and its clients.
@@ -107,6 +108,7 @@ func machine() []Definition {
 		{Kind: FreePort, Meaning: "no other program holds the port of NAME", Signs: []string{"address already in use"}},
 		{Kind: NameResolution, Meaning: "the machine can look up NAME", Signs: []string{"lookup", "nameserver", "plugin/loop"}},
 		{Kind: Registry, Meaning: "the registry NAME answers", Needs: needs(NameResolution.Of(Same))},
+		{Kind: NamedThings, Meaning: "all is well with what the errors of the program NAME name", Signs: AnyError()},
 		{Kind: Image, Meaning: "the image NAME, or that of the component NAME, is there or can be pulled"},
 	}
 }

@@ -48,6 +48,11 @@ const (
 	DNSResolver ID = "dns.resolver"
 	DNSService  ID = "dns.service"
 
+	ErrorFile       ID = "error.file"
+	ErrorPermission ID = "error.permission"
+	ErrorServer     ID = "error.server"
+	ErrorSetting    ID = "error.setting"
+
 	EtcdDisk     ID = "etcd.disk"
 	EtcdEndpoint ID = "etcd.endpoint"
 	EtcdMembers  ID = "etcd.members"

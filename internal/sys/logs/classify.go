@@ -28,6 +28,9 @@ func classify(text string) (facts.LogLevel, string) {
 		return level(name), strings.TrimPrefix(message, "msg=")
 	case text[0] == '[' && strings.Contains(text, "] "): // CoreDNS
 		name, message, _ := strings.Cut(text[1:], "] ")
+		if strings.Contains(message, "failed to list") { // it passes on the errors of client-go as INFO
+			return facts.LogError, message
+		}
 		return level(name), message
 	case hasAnyPrefix(text, "Error: ", "panic: ", "fatal error: ", "flag provided but not defined"):
 		return facts.LogFatal, text

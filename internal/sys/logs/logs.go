@@ -131,3 +131,12 @@ func Tail(source, text string) facts.Log {
 	}
 	return log
 }
+
+// Errors is Notable for a log without times.
+func Errors(source, text string) facts.Log {
+	var lines []facts.LogLine
+	for line := range strings.Lines(text) {
+		lines = append(lines, facts.LogLine{Text: line})
+	}
+	return Notable(source, lines)
+}

@@ -113,7 +113,24 @@ func HTTP(ctx context.Context, transport http.RoundTripper, ask Request) (facts.
 
 // Health asks a health endpoint as the kubelet does: it sends no credentials and trusts any certificate.
 func (d Dialer) Health(ctx context.Context, address string) facts.Probe {
+	return askHealth(ctx, d.Transport(&tls.Config{InsecureSkipVerify: true}), address)
+}
+
+// HealthAndReadiness asks the second endpoint unless the first fails, over the same connection. Either may be empty.
+func (d Dialer) HealthAndReadiness(ctx context.Context, healthURL, readyURL string) (health, ready facts.Probe) {
 	transport := d.Transport(&tls.Config{InsecureSkipVerify: true})
+	transport.DisableKeepAlives = false
+	defer transport.CloseIdleConnections()
+	if healthURL != "" {
+		health = askHealth(ctx, transport, healthURL)
+	}
+	if readyURL != "" && !health.Failed() {
+		ready = askHealth(ctx, transport, readyURL)
+	}
+	return health, ready
+}
+
+func askHealth(ctx context.Context, transport http.RoundTripper, address string) facts.Probe {
 	result, reply := HTTP(ctx, transport, Request{URL: address})
 	if !result.OK() || reply.Status < http.StatusBadRequest {
 		return result

@@ -86,7 +86,7 @@ func eventOf(item *corev1.Event) facts.Event {
 	}
 }
 
-// crashLogs reads the end of the log of one crashed container for each owner.
+// crashLogs reads, for each owner, the end of the log of one container that has crashed or, in a system pod, is not ready.
 func (r *reader) crashLogs(ctx context.Context, pods []corev1.Pod) map[string]facts.Log {
 	found := map[string]facts.Log{}
 	if r.client.Access.KubeletCredentials { // they may not read logs
@@ -97,7 +97,7 @@ func (r *reader) crashLogs(ctx context.Context, pods []corev1.Pod) map[string]fa
 	var group task.Group
 	for i := range pods {
 		pod := &pods[i]
-		status := facts.Crashing(pod)
+		status := cmp.Or(facts.Crashing(pod), unreadySystemContainer(pod))
 		if status == nil || asked[facts.OwnerOf(pod)] || len(asked) == maxCrashLogs {
 			continue
 		}
@@ -114,10 +114,18 @@ func (r *reader) crashLogs(ctx context.Context, pods []corev1.Pod) map[string]fa
 	return found
 }
 
+func unreadySystemContainer(pod *corev1.Pod) *corev1.ContainerStatus {
+	if !facts.SystemPod(pod) || !facts.Stuck(pod) {
+		return nil
+	}
+	return facts.Unready(pod)
+}
+
 func (r *reader) crashLog(ctx context.Context, pod *corev1.Pod, status *corev1.ContainerStatus) (facts.Log, bool) {
+	crashed := status == facts.Crashing(pod)
 	body, err := r.client.Logs(ctx, apiserver.Pods(pod.Namespace).Named(pod.Name), corev1.PodLogOptions{
 		Container:  status.Name,
-		Previous:   status.State.Terminated == nil,
+		Previous:   crashed && status.State.Terminated == nil,
 		TailLines:  new(int64(crashLogLines)),
 		LimitBytes: new(int64(crashLogBytes)),
 	})
@@ -128,7 +136,11 @@ func (r *reader) crashLog(ctx context.Context, pod *corev1.Pod, status *corev1.C
 	if err != nil || removed {
 		return facts.Log{}, false
 	}
-	return logs.Tail("kubectl logs "+pod.Name, text), true
+	source := "kubectl logs " + pod.Name
+	if crashed {
+		return logs.Tail(source, text), true
+	}
+	return logs.Errors(source, text), true
 }
 
 // pullSecrets asks whether the imagePullSecrets of pods that cannot pull exist.

@@ -28,6 +28,7 @@ func trimPod(pod *corev1.Pod) corev1.Pod {
 			SchedulingGates:           spec.SchedulingGates,
 			SchedulerName:             spec.SchedulerName,
 			HostNetwork:               spec.HostNetwork,
+			RuntimeClassName:          spec.RuntimeClassName,
 			ImagePullSecrets:          spec.ImagePullSecrets,
 		},
 		Status: corev1.PodStatus{
