@@ -19,11 +19,11 @@
 // A failure that is normal just after a start is marked as starting, and is reported as a warning unless a
 // lasting failure explains it.
 //
-// # Suspects and causes
+// # Symptoms and causes
 //
-// Checks do not call one another. A finding instead names its suspects: findings of other checks that would
-// explain it. When all checks have run, each suspect that fails too becomes a cause. A failure without a cause
-// is a root cause; the report leads with those, and shows the rest as their symptoms.
+// Checks do not call one another. A fault says which capability it breaks, and a symptom which it requires. When all
+// checks have run, each failure becomes the cause of the findings that require what it breaks. A failure without a
+// cause is a root cause; the report leads with those, and shows the rest as their symptoms.
 //
 // # Adding a check
 //

@@ -42,14 +42,14 @@ func Entries(document *Document) []Entry {
 	}
 	var entries []Entry
 	var parents []parent
-	for i, line := range conf.Lines([]byte(document.Text)) {
+	for number, line := range conf.Lines([]byte(document.Text)) {
 		text := strings.TrimSpace(line)
 		if text == "" || text[0] == '#' {
 			continue
 		}
 		indent := len(line) - len(strings.TrimLeft(line, " \t-"))
 		parents = slices.DeleteFunc(parents, func(p parent) bool { return p.indent >= indent })
-		entry := Entry{Document: document, Line: i + 1}
+		entry := Entry{Document: document, Line: number}
 		for _, p := range parents {
 			entry.Parents = append(entry.Parents, p.key)
 		}

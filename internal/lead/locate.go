@@ -41,7 +41,7 @@ func withEntries(found facts.Lead, entries []Entry) facts.Lead {
 	for _, entry := range entries[:min(len(entries), maxEntries)] {
 		setting := facts.Setting{Name: entry.displayName(), Value: entry.Value, Source: entry.Document.Source, Line: entry.Line}
 		if !strings.Contains(found.Error.Text, entry.Value) {
-			setting.Value = redact.Value(entry.Key, entry.Value)
+			setting.Value = redact.Value(strings.TrimPrefix(setting.Name, "--"), entry.Value)
 		}
 		setting.Value = redact.Line(setting.Value)
 		if entry.Document.NoLines {

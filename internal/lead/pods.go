@@ -56,7 +56,7 @@ func addContainerLogs(logs map[string]facts.Log, pod *corev1.Pod, sandbox *facts
 // eventsInJournal rebuilds the event of a pod sandbox that could not be created from the kubelet's log.
 func eventsInJournal(s *facts.Snapshot, pod *corev1.Pod) []facts.Event {
 	for _, line := range startFailures(s, pod.Name) {
-		if !strings.Contains(line.Text, "Failed to create sandbox for pod") {
+		if !strings.HasPrefix(line.Text, `"Failed to create sandbox for pod"`) {
 			continue
 		}
 		_, message, _ := strings.Cut(line.Message(), ` err="`)

@@ -7,6 +7,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
+	"kdoctor/internal/pods"
 )
 
 // maxRecentErrors is how many errors are shown for a failure whose cause was not identified.
@@ -36,6 +37,9 @@ func ErrorEvidence(e facts.ProgramError) finding.Evidence {
 	source := e.Source
 	if filepath.IsAbs(source) || strings.HasPrefix(source, "kubectl logs") || source == "" {
 		source = "its log"
+	}
+	if e.OnHost { // the kubelet and the runtime wrap it several times
+		return finding.Evidence{Source: source, Detail: pods.Innermost(e.Text)}
 	}
 	return finding.Evidence{Source: source, Detail: e.Text}
 }

@@ -13,6 +13,7 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/lead"
 	"kdoctor/internal/pods"
 )
 
@@ -70,8 +71,12 @@ func nodeFailsSandbox(v *check.View, node string, diagnosis pods.Diagnosis) bool
 	}
 	// A user's pod can also fail for a reason of its own: its sysctls, its runtime class, or a Multus network.
 	message := check.DiagnosisMessage(diagnosis)
-	return check.MentionsAny(message, "setup network", "resolv") &&
-		!check.MentionsAny(message, "network-attachment-definition")
+	if diagnosis.Pod.Spec.RuntimeClassName != nil || check.MentionsAny(message, "network-attachment-definition") {
+		return false
+	}
+	// No pod chooses the programs that set up its sandbox.
+	namesProgram := slices.ContainsFunc(lead.Clues(message), func(clue facts.Lead) bool { return clue.Kind == facts.LeadProgram })
+	return namesProgram || check.MentionsAny(message, "setup network", "resolv", "no space left")
 }
 
 func sandboxFailure(v *check.View, node string, diagnosis pods.Diagnosis) finding.Finding {
