@@ -51,7 +51,7 @@ func TestALeadCountsOnlyIfTheSecondLookConfirmsIt(t *testing.T) {
 
 func TestASymptomWithoutACauseShowsItsRecentErrors(t *testing.T) {
 	t.Parallel()
-	snapshot := fixtures.Snapshot(t, "error-reservation")
+	snapshot := fixtures.Snapshot(t, "error-reservation-2")
 	snapshot.Leads = nil
 	causes := check.Filter(Run(snapshot, Options{}), finding.Finding.IsRootCause)
 	if len(causes) != 1 || !causes[0].CauseNotIdentified {
