@@ -31,6 +31,8 @@ const (
 // The control plane and its clients.
 const (
 	Bootstrap    Kind = "Bootstrap"
+	NodeIdentity Kind = "NodeIdentity"
+	ClusterData  Kind = "ClusterData"
 	InitFinished Kind = "InitFinished"
 	Manifest     Kind = "Manifest"
 	Certificates Kind = "Certificates"
@@ -61,6 +63,8 @@ const (
 	ManifestDirectory Kind = "ManifestDirectory"
 	NodeStatus        Kind = "NodeStatus"
 	NodeIP            Kind = "NodeIP"
+	KubeletServer     Kind = "KubeletServer"
+	KubeletClient     Kind = "KubeletClient"
 	Registered        Kind = "Registered"
 	Heartbeat         Kind = "Heartbeat"
 	NodeReady         Kind = "NodeReady"
@@ -116,7 +120,9 @@ func machine() []Definition {
 func controlPlane() []Definition {
 	return []Definition{
 		{Kind: Bootstrap, Meaning: "kubeadm has given the kubelet its files", Signs: []string{"no such file"}},
-		{Kind: InitFinished, Meaning: "kubeadm init has run all its phases"},
+		{Kind: NodeIdentity, Meaning: "the kubelet has been issued its client certificate, in the file NAME"},
+		{Kind: ClusterData, Meaning: "etcd runs on the data that the cluster has written"},
+		{Kind: InitFinished, Meaning: "kubeadm init has run all its phases", Needs: needs(ClusterData)},
 		{Kind: Manifest, Meaning: "the kubelet runs the intended manifest of NAME"},
 		{
 			Kind:    Certificates,
@@ -147,12 +153,17 @@ func controlPlane() []Definition {
 		{
 			Kind:    APIAccess,
 			Meaning: "the client NAME can log in to the API server",
-			Needs:   needs(Certificates.Of(Same), Kubeconfig.Of(Same), Reloaded.Of(Same)),
+			Needs:   needs(Certificates.Of(Same), Kubeconfig.Of(Same), Reloaded.Of(Same), NodeIdentity.Of(Same), ClusterData),
 			Signs:   append(ConnectionErrors(), "bootstrap", "certificate signing request"),
 		},
 		{Kind: APIRead, Meaning: "kdoctor can read the cluster"},
 		{Kind: Admission, Meaning: "admission lets the resource NAME, such as leases, be written", Signs: []string{"webhook", "admission"}},
-		{Kind: Permissions, Meaning: "RBAC grants NAME what it needs", Signs: []string{"is forbidden", "election lost"}},
+		{
+			Kind:    Permissions,
+			Meaning: "RBAC grants NAME what it needs",
+			Needs:   needs(ClusterData),
+			Signs:   []string{"is forbidden", "election lost"},
+		},
 		{Kind: Tokens, Meaning: "service account tokens are accepted", Signs: []string{"unauthorized", "provide credentials"}},
 		{
 			Kind:    Leadership,
@@ -182,6 +193,8 @@ func node() []Definition {
 			Needs:   needs(Kubelet, Runtime, KubeadmFlags, APIAccess.Of(kubelet)),
 		},
 		{Kind: NodeIP, Meaning: "the Node reports its own address NAME"},
+		{Kind: KubeletServer, Meaning: "the kubelet serves kubectl logs and exec to the API server"},
+		{Kind: KubeletClient, Meaning: "the API server's own settings let it connect to kubelets"},
 		{Kind: Registered, Meaning: "the machine has a Node"},
 		{Kind: Heartbeat, Meaning: "the kubelet of the Node NAME posts its status"},
 		{Kind: NodeReady, Meaning: "the Node NAME is Ready"},
