@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/url"
 	"strings"
+	"time"
 
 	"kdoctor/internal/client/etcd"
 	"kdoctor/internal/facts"
@@ -25,7 +26,11 @@ func (r reader) etcd(ctx context.Context, node *facts.Node) facts.Etcd {
 	state := facts.Etcd{Members: client.Members(ctx)}
 	var group task.Group
 	group.Go(func() {
-		state.Alarms, _ = client.Alarms(ctx) // Members already says why etcd does not answer
+		// One after the other, since a second connection would cost more than both requests.
+		state.Alarms = lastingAlarms(ctx, client)
+		if state.Members.OK() && !state.Leaderless() && node.Role == facts.RoleControlPlane {
+			state.Populated = populated(ctx, client, node)
+		}
 	})
 	members := state.Members.Value
 	for i, member := range members {
@@ -35,7 +40,47 @@ func (r reader) etcd(ctx context.Context, node *facts.Node) facts.Etcd {
 		}
 	}
 	group.Wait()
+
+	if state.Leaderless() {
+		r.tryAsPeer(ctx, node, members)
+	}
+	if state.Empty() || !node.Manifest(facts.EtcdServer).KeepsDataOnHost() {
+		state.OtherData = r.otherEtcdData(node)
+	}
 	return state
+}
+
+// lastingAlarms asks a second time if there is no leader, which is normal during an election.
+func lastingAlarms(ctx context.Context, client *etcd.Client) []string {
+	const election = time.Second
+	alarms, _ := client.Alarms(ctx) // Members already says why etcd does not answer
+	if !(facts.Etcd{Alarms: alarms}).Leaderless() || !pause(ctx, election) {
+		return alarms
+	}
+	alarms, _ = client.Alarms(ctx)
+	return alarms
+}
+
+// pause waits, and reports whether there is time left after that.
+func pause(ctx context.Context, period time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(period):
+		return true
+	}
+}
+
+// tryAsPeer connects to each member whose port is open, as the local one does.
+func (r reader) tryAsPeer(ctx context.Context, node *facts.Node, members []facts.EtcdMember) {
+	client := etcd.NewPeerClient(r.FS, r.Dialer, node)
+	var group task.Group
+	for i, member := range members {
+		if member.Peer.OK() {
+			group.Go(func() { members[i].PeerTLS = client.Probe(ctx, member.PeerURL) })
+		}
+	}
+	group.Wait()
 }
 
 func probeExternalEtcd(ctx context.Context, client *etcd.Client, node *facts.Node) []facts.Probe {

@@ -130,6 +130,11 @@ func configKeyOfFlag(flag string) string {
 		"register-node":              "registerNode",
 		"resolv-conf":                "resolvConf",
 		"rotate-server-certificates": "serverTLSBootstrap",
+		"anonymous-auth":             "authentication.anonymous.enabled",
+		"authorization-mode":         "authorization.mode",
+		"enable-debugging-handlers":  "enableDebuggingHandlers",
+		"enable-server":              "enableServer",
+		"rotate-certificates":        "rotateCertificates",
 		"tls-cert-file":              "tlsCertFile",
 		"tls-private-key-file":       "tlsPrivateKeyFile",
 	}

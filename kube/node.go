@@ -46,6 +46,8 @@ func Node(
 		r.applyKubeadmConfig(ctx, &files, kubeadmConfig)
 	}
 
+	r.applyRunningJoin(&files)
+
 	node.Machine.EtcdData = r.FS.Stat(facts.EtcdDataDir(node) + "/member")
 	node.SigningKey = r.signingKeyHash(node)
 	if node.Initialized() {

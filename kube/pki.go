@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"k8s.io/client-go/util/keyutil"
 
@@ -107,7 +108,7 @@ func (r reader) addKubeletCertificates(uses *certificateUses, node *facts.Node) 
 		uses.add(facts.KubeletName, certificateUse{cert: source.Value, key: key, source: source})
 	}
 	// The kubelet prefers this store to the certificate in its kubeconfig.
-	clientStore := settings.Value("cert-dir") + "/kubelet-client-current.pem"
+	clientStore := node.KubeletClientStore()
 	if r.FS.Stat(clientStore).OK() {
 		uses.add(facts.KubeletName, certificateUse{cert: clientStore, key: clientStore, ca: node.ClusterCAPath()})
 	}
@@ -174,4 +175,10 @@ func (r reader) signingKeyHash(node *facts.Node) string {
 	}
 	encoded, _ := x509.MarshalPKIXPublicKey(keys[0])
 	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+}
+
+// RotationOverdue reports whether the certificate in the kubelet's kubeconfig should have been replaced by now.
+func RotationOverdue(node *facts.Node, now time.Time) bool {
+	k := node.Kubeconfig(facts.KubeletName)
+	return k != nil && k.ClientCert != nil && k.ClientCert.Certificate.RotationOverdue(now)
 }

@@ -56,6 +56,8 @@ func startKubelet(ctx context.Context, run *collect.Run, node *facts.Node, clust
 
 	collect.Ask(ctx, run, facts.FromKubelet, func() facts.Probe { return r.kubeletHealth(ctx, node.Kubelet.Settings) }).
 		Store(func(s *facts.Snapshot, health facts.Probe) { s.Node.Kubelet.Health = health })
+	collect.Ask(ctx, run, facts.FromKubelet, func() facts.Handshake { return r.kubeletHandshake(ctx, node) }).
+		Store(func(s *facts.Snapshot, server facts.Handshake) { s.Node.Kubelet.Server = server })
 	if os.Geteuid() != 0 {
 		return
 	}

@@ -31,6 +31,10 @@ type Cluster struct {
 	APIService   Probe                        `json:"apiService,omitzero"`
 	// Servers has the probes of the API servers that ConfigMaps name.
 	Servers map[string]Probe `json:"servers,omitzero"`
+	// Kubelets has what the API server got from the kubelets of a sample of the Ready nodes.
+	Kubelets Fact[[]Peer] `json:"kubelets,omitzero"`
+	// ClientRequests has this node's CSRs for a client certificate that got none. It is read if rotation is overdue.
+	ClientRequests Fact[[]CertificateRequest] `json:"clientRequests,omitzero"`
 	// ServingRequests names this node's unapproved CSRs for a serving certificate.
 	ServingRequests Fact[[]string] `json:"servingRequests,omitzero"`
 	LoadBalancers   []string       `json:"loadBalancers,omitzero"`

@@ -76,6 +76,12 @@ type Etcd struct {
 	Members  Fact[[]EtcdMember] `json:"members,omitzero"`
 	Alarms   []string           `json:"alarms,omitzero"`
 	External []Probe            `json:"external,omitzero"`
+	// Populated is whether the store has any of the objects that kubeadm init creates.
+	Populated Fact[bool] `json:"populated,omitzero"`
+	// OtherData has the databases in other directories. They are looked for if the one in use is in doubt.
+	OtherData []File `json:"otherData,omitzero"`
+	// Encryption is read only if the API server logs that it cannot decrypt.
+	Encryption Encryption `json:"encryption,omitzero"`
 }
 
 // EtcdMember is one member of the etcd cluster.
@@ -85,4 +91,6 @@ type EtcdMember struct {
 	PeerURL string `json:"peerURL,omitzero"`
 	Learner bool   `json:"learner,omitzero"`
 	Peer    Probe  `json:"peer,omitzero"`
+	// PeerTLS is a request with the local member's peer certificate. It is made only while there is no leader.
+	PeerTLS Probe `json:"peerTLS,omitzero"`
 }

@@ -20,4 +20,5 @@ type Kubelet struct {
 	FailedRun    Log        `json:"failedRun,omitzero"` // of the latest run that exited
 	PodResolver  ResolvConf `json:"podResolver,omitzero"`
 	Bootstrap    File       `json:"bootstrap,omitzero"`
+	Server       Handshake  `json:"server,omitzero"` // with the port that the API server uses
 }

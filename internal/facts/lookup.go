@@ -133,3 +133,8 @@ func (n *Node) Kubeconfig(client string) *Kubeconfig {
 	}
 	return nil
 }
+
+// KubeletClientStore returns the file in which the kubelet keeps the client certificate that it rotates.
+func (n *Node) KubeletClientStore() string {
+	return n.Kubelet.Settings.Value("cert-dir") + "/kubelet-client-current.pem"
+}

@@ -59,3 +59,18 @@ func ShareKey(some, others []Certificate) bool {
 		return slices.ContainsFunc(others, func(b Certificate) bool { return a.Fingerprint == b.Fingerprint })
 	})
 }
+
+// CertificateRequest is a CertificateSigningRequest for which no certificate was issued.
+type CertificateRequest struct {
+	Name     string `json:"name,omitzero"`
+	Approved bool   `json:"approved,omitzero"`
+	Denied   bool   `json:"denied,omitzero"`
+}
+
+// RotationOverdue reports whether a kubelet should have replaced the certificate by now. It does so at 70 to 90
+// percent of the lifetime. Source: util/certificate/certificate_manager.go in kubernetes/client-go.
+func (c Certificate) RotationOverdue(now time.Time) bool {
+	const timeToIssue = time.Minute
+	lifetime := c.NotAfter.Sub(c.NotBefore)
+	return lifetime > 0 && c.NotAfter.Sub(now) < lifetime/10-timeToIssue
+}

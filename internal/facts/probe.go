@@ -17,6 +17,8 @@ const (
 	WrongName          Result = "wrong-name"
 	CertificateExpired Result = "certificate-dates"
 	Unauthorized       Result = "unauthorized"
+	Forbidden          Result = "forbidden"
+	NoAddress          Result = "no-address"
 	Unhealthy          Result = "unhealthy"
 	Broken             Result = "failed"
 )
@@ -38,4 +40,10 @@ func (p Probe) Failed() bool { return p.Result != Reached && p.Result != NotProb
 // NoAnswer reports whether the probe failed before a server had shown a certificate or sent a reply.
 func (p Probe) NoAnswer() bool {
 	return slices.Contains([]Result{NoSuchHost, Refused, Unreachable, Timeout, Broken}, p.Result)
+}
+
+// Handshake is a TLS connection over which nothing was sent.
+type Handshake struct {
+	Probe
+	AsksForCertificate bool `json:"asksForCertificate,omitzero"`
 }

@@ -73,6 +73,7 @@ type Node struct {
 	SigningKey     string         `json:"signingKey,omitzero"`     // a hash of sa.pub
 	Peers          []Peer         `json:"peers,omitzero"`
 	Etcd           Etcd           `json:"etcd,omitzero"`
+	Joining        time.Time      `json:"joining,omitzero"` // when the kubeadm join that is running started
 }
 
 // Peer is a connection to a port of another node.

@@ -74,6 +74,7 @@ func startCluster(
 		scope := apiserver.Scope{Taken: taken, AllPods: options.AllPods}
 		if node.InCluster() {
 			scope.Node = node.Name
+			scope.Overdue = kube.RotationOverdue(node, taken)
 			scope.Serving = node.Kubelet.Settings.IsTrue("serverTLSBootstrap")
 		}
 		return kube.Cluster(ctx, client, scope)

@@ -101,9 +101,12 @@ func startStages(
 
 	// 5. What the files and the cluster name: certificates, kubeconfigs, health endpoints, etcd, Services.
 	kube.Probe(ctx, run, &files, cluster)
+	kube.Kubelets(ctx, run, &files, cluster, client.Load)
 	if !run.FS.Live() {
 		return
 	}
+
+	kube.Encryption(ctx, run, &files, runtime)
 
 	// 6. The images that the node needs, where they come from, and the room for them.
 	initImages := kube.Kubeadm(ctx, run, &files)

@@ -7,6 +7,7 @@ type Scope struct {
 	Taken     time.Time // the snapshot's time, by this machine's clock
 	Node      string    // the machine that kdoctor runs on, if it is a node
 	Serving   bool      // its kubelet asks the cluster for a serving certificate
+	Overdue   bool      // its kubelet should have rotated its client certificate
 	PodsOnly  bool      // only what explains stuck pods
 	AllPods   bool      // also users' pods that crash on other nodes
 	Namespace string    // limits AllPods

@@ -1,5 +1,5 @@
 // Package etcd talks to etcd's JSON gateway with the node's credentials. etcd's own client
-// would add megabytes to the binary, for four calls.
+// would add megabytes to the binary, for a few calls.
 package etcd
 
 import (
@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -30,13 +31,8 @@ type Client struct {
 
 // NewClient takes the address and the certificates from the node's manifests.
 func NewClient(fs rootfs.FS, dialer probe.Dialer, node *facts.Node) *Client {
-	var k kubeconfig.Kubeconfig
 	caPath, certPath, keyPath := node.EtcdCredentials()
-	k.Cluster.CertificateAuthorityData, _ = fs.Read(caPath)
-	certificate, certFile := fs.Read(certPath)
-	key, keyFile := fs.Read(keyPath)
-	_, k.KeyPair = kubeconfig.DescribePair(certificate, certFile, key, keyFile)
-	transport := dialer.Transport(k.TLSConfig())
+	transport := dialer.Transport(tlsConfig(fs, caPath, certPath, keyPath))
 	transport.DisableKeepAlives = false
 
 	// If there are URLs for HTTP, the others serve only gRPC.
@@ -44,6 +40,22 @@ func NewClient(fs rootfs.FS, dialer probe.Dialer, node *facts.Node) *Client {
 	server, _, _ := strings.Cut(urls, ",")
 	toLoopback := strings.NewReplacer("//0.0.0.0:", "//127.0.0.1:", "//[::]:", "//127.0.0.1:")
 	return &Client{server: toLoopback.Replace(server), transport: transport}
+}
+
+// NewPeerClient shows other members what the local one shows them. It is good only for Probe.
+func NewPeerClient(fs rootfs.FS, dialer probe.Dialer, node *facts.Node) *Client {
+	path := func(flag string) string { return node.FlagPath(facts.EtcdServer, flag) }
+	config := tlsConfig(fs, path("peer-trusted-ca-file"), path("peer-cert-file"), path("peer-key-file"))
+	return &Client{transport: dialer.Transport(config)}
+}
+
+func tlsConfig(fs rootfs.FS, caPath, certPath, keyPath string) *tls.Config {
+	var k kubeconfig.Kubeconfig
+	k.Cluster.CertificateAuthorityData, _ = fs.Read(caPath)
+	certificate, certFile := fs.Read(certPath)
+	key, keyFile := fs.Read(keyPath)
+	_, k.KeyPair = kubeconfig.DescribePair(certificate, certFile, key, keyFile)
+	return k.TLSConfig()
 }
 
 // Close hangs up.

@@ -56,6 +56,7 @@ const (
 	EtcdDisk     ID = "etcd.disk"
 	EtcdEndpoint ID = "etcd.endpoint"
 	EtcdMembers  ID = "etcd.members"
+	EtcdPeerURL  ID = "etcd.peer-url"
 
 	FirewallForward ID = "firewall.forward"
 	FirewallPorts   ID = "firewall.ports"

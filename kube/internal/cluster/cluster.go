@@ -46,6 +46,9 @@ func Collect(ctx context.Context, client *apiserver.Client, scope apiserver.Scop
 		group.Go(func() { cluster.DNSService = r.dnsAddresses(ctx) })
 		group.Go(func() { cluster.APIAddresses = r.serviceAddresses(ctx, "default", "kubernetes").Value })
 	}
+	if scope.Overdue {
+		group.Go(func() { cluster.ClientRequests = r.clientRequests(ctx) })
+	}
 	if scope.Serving {
 		group.Go(func() { cluster.ServingRequests = r.servingRequests(ctx) })
 	}

@@ -1,0 +1,96 @@
+package apiserver
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/probe"
+)
+
+// KubeletHealth has the API server ask a node's kubelet for /healthz. The probe says how far the API server got;
+// there is none if it did not try.
+func (c *Client) KubeletHealth(ctx context.Context, node string) facts.Fact[facts.Probe] {
+	request := c.request(http.MethodGet, Nodes().Named(node)).SubResource("proxy").Suffix("healthz")
+	if err := request.Error(); err != nil {
+		return facts.Missing[facts.Probe](OutcomeOf(err))
+	}
+	// client-go would replace what the kubelet says with words of its own.
+	result, reply := probe.HTTP(ctx, c.rest.Client.Transport, probe.Request{URL: request.URL().String()})
+	switch result.Result {
+	case facts.Reached:
+		return classifyProxied(reply)
+	case facts.Timeout:
+		return facts.Known(facts.Probe{Result: facts.Timeout, Detail: result.Detail})
+	}
+	return facts.Missing[facts.Probe](facts.Outcome{State: facts.Failed, Error: result.Detail})
+}
+
+// classifyProxied tells the two servers apart: the API server answers with a Status, and the kubelet in plain text.
+func classifyProxied(reply probe.Reply) facts.Fact[facts.Probe] {
+	var status metav1.Status
+	if json.Unmarshal([]byte(reply.Body), &status) != nil || status.Kind != "Status" {
+		return facts.Known(kubeletAnswer(reply))
+	}
+	message := redact.Line(status.Message)
+	if result := connectionFault(message); result != facts.NotProbed {
+		return facts.Known(facts.Probe{Result: result, Detail: message})
+	}
+	state := facts.Failed
+	switch {
+	case strings.Contains(message, "address not allowed"):
+		// Only the proxy refuses a name that resolves to loopback. kubectl logs may well work.
+		return facts.Known(facts.Probe{Detail: message})
+	case reply.Status == http.StatusForbidden:
+		state = facts.Denied
+	case reply.Status == http.StatusNotFound:
+		state = facts.Absent
+	}
+	return facts.Missing[facts.Probe](facts.Outcome{State: state, Error: message})
+}
+
+func kubeletAnswer(reply probe.Reply) facts.Probe {
+	// A kubelet that fails a health check of its own was reached all the same.
+	if reply.Status == http.StatusOK || strings.Contains(reply.Body, "[-]") {
+		return facts.Probe{Result: facts.Reached}
+	}
+	answer := facts.Probe{Result: facts.Unhealthy, Detail: redact.Line(fmt.Sprintf("HTTP %d %s", reply.Status, reply.Body))}
+	switch reply.Status {
+	case http.StatusUnauthorized:
+		answer.Result = facts.Unauthorized
+	case http.StatusForbidden:
+		answer.Result = facts.Forbidden
+	}
+	return answer
+}
+
+// connectionFault reads the error with which the API server failed to connect, if the message is one.
+func connectionFault(message string) facts.Result {
+	for _, fault := range []struct {
+		sign   string
+		result facts.Result
+	}{
+		{"no preferred addresses", facts.NoAddress},
+		{"proxyconnect", facts.Broken},
+		{"lookup ", facts.NoSuchHost},
+		{"connection refused", facts.Refused},
+		{"no route to host", facts.Unreachable},
+		{"network is unreachable", facts.Unreachable},
+		{"i/o timeout", facts.Timeout},
+		{"unknown authority", facts.UnknownCA},
+		{"certificate has expired", facts.CertificateExpired},
+		{"x509: ", facts.WrongName},
+		{"error trying to reach service", facts.Broken},
+	} {
+		if strings.Contains(message, fault.sign) {
+			return fault.result
+		}
+	}
+	return facts.NotProbed
+}

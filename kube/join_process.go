@@ -1,0 +1,70 @@
+package kube
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/client/kubeconfig"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/proc"
+)
+
+// slowDiscovery is longer than the controller-manager takes to sign cluster-info for a new token.
+const slowDiscovery = 5 * time.Second
+
+// applyRunningJoin notes a kubeadm join that runs now. One that hangs in discovery has written no file yet, so its
+// arguments stand in for --join.
+func (r reader) applyRunningJoin(files *Files) {
+	node := &files.Node
+	if !r.FS.Live() || node.Kubeadm.Path == "" || r.FS.Stat(node.KubeletClientStore()).Exists() {
+		return
+	}
+	pid := proc.Find(r.FS, "kubeadm")
+	var words []string
+	for _, argument := range proc.Arguments(r.FS, pid) {
+		words = append(words, argument.Value)
+	}
+	// Any user can give a process that name, and must not choose where root connects to.
+	owner := r.FS.Stat(fmt.Sprintf("/proc/%d", pid))
+	if !slices.Contains(words, "join") || !owner.OK() || owner.UID != 0 {
+		return
+	}
+	node.Joining = proc.StartTime(r.FS, pid)
+	if node.Stage == facts.StageUninitialized && files.Join.Endpoint == "" && time.Since(node.Joining) > slowDiscovery {
+		files.Join = joinRequestOf(words[slices.Index(words, "join")+1:])
+	}
+}
+
+// joinRequestOf reads the arguments after "kubeadm join". The result is empty if they name no endpoint.
+func joinRequestOf(words []string) apiserver.JoinRequest {
+	var request apiserver.JoinRequest
+	for i, word := range words {
+		name, value, joined := strings.Cut(word, "=")
+		if !joined && i+1 < len(words) {
+			value = words[i+1]
+		}
+		switch {
+		case name == "--token", name == "--discovery-token":
+			request.Token = value
+		case name == "--discovery-token-ca-cert-hash":
+			request.CAHashes = append(request.CAHashes, strings.Split(value, ",")...)
+		case request.Endpoint == "" && isHostAndPort(word):
+			request.Endpoint = word
+		}
+	}
+	if request.Endpoint == "" {
+		return apiserver.JoinRequest{}
+	}
+	return request
+}
+
+// isHostAndPort tells the endpoint from the values of flags, such as sha256:HASH and unix:///PATH.
+func isHostAndPort(word string) bool {
+	isOther := strings.HasPrefix(word, "-") || strings.HasPrefix(word, "sha256:") || strings.Contains(word, "/")
+	_, err := netip.ParseAddr(word)
+	return !isOther && err != nil && strings.Contains(word, ":") && kubeconfig.WithScheme(word) != ""
+}
