@@ -15,6 +15,9 @@ import (
 
 // checkPod lets a static pod that does not work restart into anything: it has nothing to lose.
 func (g Guard) checkPod(name string) error {
+	if err := g.checkEtcdKeepsItsData(name); err != nil {
+		return err
+	}
 	component := g.node().Component(name)
 	container := g.node().Container(name)
 	if container == nil || !container.Running || component.Health.Failed() || g.isStuck(name) {
