@@ -70,6 +70,7 @@ func All() []Check {
 		node.KubeletResolvConf(),
 		node.KubeletUnit(),
 		node.KubeletServingCert(),
+		node.KubeletServer(),
 
 		controlplane.ManifestDirectory(),
 		controlplane.ManifestParse(),
@@ -81,7 +82,10 @@ func All() []Check {
 		runtime.ManifestProxy(),
 
 		controlplane.KubeconfigFile(),
+		controlplane.EtcdData(),
+		controlplane.EtcdEncryption(),
 		controlplane.EtcdEndpoint(),
+		controlplane.EtcdPeerURL(),
 		controlplane.EtcdMembers(),
 		controlplane.EtcdDisk(),
 		controlplane.APIKubeVIP(),
@@ -97,6 +101,7 @@ func All() []Check {
 
 		node.InitConfig(),
 		node.InitPhases(),
+		node.JoinPhases(),
 		node.JoinEndpoint(),
 		node.JoinAdvertised(),
 		node.JoinToken(),
@@ -122,6 +127,7 @@ func All() []Check {
 
 		node.Identity(),
 		workload.NodeReady(),
+		controlplane.KubeletReachable(),
 		workload.NodePressure(),
 		workload.NodeSandbox(),
 		workload.NodeCordon(),

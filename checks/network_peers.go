@@ -55,14 +55,15 @@ func unreachablePeer(peer facts.Peer) finding.Finding {
 		advice = "Nothing listens on that port, or a firewall rejects the connection."
 	}
 	// Only kubelets and API servers are probed.
-	server := capability.Running.Of(facts.APIServer)
+	server := []capability.Spec{capability.Running.Of(facts.APIServer)}
 	if port == kubeletPort {
-		server = capability.Kubelet.Capability()
+		server = []capability.Spec{capability.Kubelet, capability.KubeletServer}
 	}
 	return check.Fail(peer.Target, "Port %s of %s cannot be reached", port, peer.Node).
 		Evidencef(peer.Target, "%s", peer.Detail).
 		Advise("%s", advice).
-		RequiresOn(peer.Node, server, capability.OpenPort.Of(port), capability.NodeIP, capability.Address).
+		RequiresOn(peer.Node, server...).
+		RequiresOn(peer.Node, capability.OpenPort.Of(port), capability.NodeIP, capability.Address).
 		Requires(capability.NodeReady.Of(peer.Node)).
 		Because(finding.About(check.HostOf(peer.Target), checkid.NodeIdentity))
 }

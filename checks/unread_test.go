@@ -44,7 +44,9 @@ func losses() map[facts.Collector]func(*facts.Snapshot) {
 		facts.FromKubeadmVersion: func(s *facts.Snapshot) { s.Node.Kubeadm.Version = ""; loseImages(s) },
 		facts.FromKubeadmImages:  loseImages,
 		facts.FromKubeletVersion: func(s *facts.Snapshot) { s.Node.Kubelet.Program.Version = "" },
-		facts.FromKubelet:        func(s *facts.Snapshot) { s.Node.Kubelet.Health = facts.Probe{} },
+		facts.FromKubelet: func(s *facts.Snapshot) {
+			s.Node.Kubelet.Health, s.Node.Kubelet.Server = facts.Probe{}, facts.Handshake{}
+		},
 		facts.FromKubeletJournal: func(s *facts.Snapshot) {
 			s.Node.Kubelet.Log, s.Node.Kubelet.FailedRun = facts.Log{}, facts.Log{}
 		},
@@ -66,6 +68,7 @@ func losses() map[facts.Collector]func(*facts.Snapshot) {
 		facts.FromAPI:  func(s *facts.Snapshot) { s.Cluster = facts.Cluster{} },
 		facts.FromServices: func(s *facts.Snapshot) {
 			s.Cluster.APIService, s.Cluster.DNSQuery, s.Cluster.Servers = facts.Probe{}, facts.Probe{}, nil
+			s.Cluster.Kubelets = facts.Fact[[]facts.Peer]{}
 		},
 		facts.FromJoin:  func(s *facts.Snapshot) { s.Intent.Join = nil },
 		facts.FromPeers: func(s *facts.Snapshot) { s.Node.Peers = nil },

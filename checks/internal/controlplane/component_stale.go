@@ -48,12 +48,18 @@ func checkStale(v *check.View) []finding.Finding {
 	clients = append(clients, facts.KubeletName)
 
 	var findings []finding.Finding
+	var older []string
 	for _, name := range clients {
 		if client, stale := findStaleClient(v, name); stale {
 			findings = append(findings, client.check(v)...)
+			older = append(older, check.DisplayName(name))
 		}
 	}
-	return findings
+	if len(older) > 0 {
+		pass := check.Pass("", "A file of %s changed after the start, and no error shows that it matters", check.JoinNames(older))
+		return check.OrDefault(findings, pass)
+	}
+	return check.Single(check.Pass("", "None of %s has a newer file to load", check.CountOf(len(clients), "component")))
 }
 
 // staleClient is a static pod, or the kubelet, that started before one of its files changed.

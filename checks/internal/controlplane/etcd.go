@@ -80,6 +80,9 @@ func checkExternalEtcd(v *check.View, servers facts.Setting) finding.Finding {
 		if !v.Live() {
 			return check.Skip("", "Needs a running machine")
 		}
+		if !slices.ContainsFunc(v.Node.Etcd.External, func(probe facts.Probe) bool { return probe.Result != facts.NotProbed }) {
+			return check.Skip("", "No external etcd server was tried")
+		}
 		return check.Pass(servers.Value, "The external etcd answers at %s", servers.Value)
 	}
 	f := unreachableEtcd(v, servers)
@@ -141,7 +144,7 @@ func EtcdMembers() check.Check {
 		ID:     checkid.EtcdMembers,
 		Title:  "Every etcd member answers",
 		Needs:  check.NeedsLive | check.NeedsInitialized,
-		Reads:  input.Etcd,
+		Reads:  input.Etcd | input.Runtime,
 		Breaks: []capability.Kind{capability.Storage, capability.Inputs},
 		Signs:  capability.ConnectionErrors(),
 		Run:    checkEtcdMembers,
@@ -149,7 +152,7 @@ func EtcdMembers() check.Check {
 			was deleted without kubeadm reset stays a member, and keeps a replacement from joining. An alarm such as
 			NOSPACE makes etcd read-only.`,
 		Method: `kdoctor asks the local etcd for its member list, which needs no quorum, and connects to each peer
-			URL.`,
+			URL. If etcd says "no leader", it also tries each member with the peer certificate.`,
 		ManualFix: `Start the member again or, while there is a quorum, run etcdctl member remove ID. Never delete the
 			data of the last member.`,
 	}
@@ -163,6 +166,9 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "etcd does not run on this node"))
 	}
 	members := v.Node.Etcd.Members
+	if !members.OK() && waitsForQuorum(v).Text != "" {
+		return check.Single(noLeader(v))
+	}
 	if !members.OK() {
 		// kdoctor asks etcd with the API server's client certificate, so faults in the API server's files count too.
 		f := check.Unknown("", "etcd did not list its members: %s", members.Error).
@@ -186,6 +192,9 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 			findings = append(findings, explainFailedMember(v, member))
 		}
 	}
+	if _, _, hasQuorum := countVoters(v); hasQuorum && v.Node.Etcd.Leaderless() {
+		findings = append(findings, noLeader(v))
+	}
 	return check.OrDefault(findings, check.Pass("", "etcd has %s", check.CountOf(len(members.Value), "member")))
 }
 
@@ -202,27 +211,32 @@ func etcdctl(v *check.View) string {
 	return command
 }
 
-func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding {
-	// Learners do not count toward the quorum.
-	voters := check.Filter(v.Node.Etcd.Members.Value, func(m facts.EtcdMember) bool { return !m.Learner })
-	alive := check.Filter(voters, func(m facts.EtcdMember) bool { return !m.Peer.Failed() })
+// countVoters counts the voting members, and those whose peer port answers. Learners do not count toward the quorum.
+func countVoters(v *check.View) (voters, alive int, hasQuorum bool) {
+	all := check.Filter(v.Node.Etcd.Members.Value, func(m facts.EtcdMember) bool { return !m.Learner })
+	answering := check.Filter(all, func(m facts.EtcdMember) bool { return !m.Peer.Failed() })
+	return len(all), len(answering), len(answering)*2 > len(all)
+}
 
+func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding {
+	voters, alive, hasQuorum := countVoters(v)
 	name := cmp.Or(member.Name, member.PeerURL)
 	f := check.Fail(name, "etcd member %s does not answer", name).
 		Evidencef(member.PeerURL, "%s", member.Peer.Detail).
-		Evidencef("etcd", "%d of %s answer", len(alive), check.CountOf(len(voters), "voting member")).
+		Evidencef("etcd", "%d of %s answer", alive, check.CountOf(voters, "voting member")).
 		Advise("Run `sudo kdoctor check` on it. If it is gone for good: %s member remove %x", etcdctl(v), member.ID)
 	if member.Name == "" { // a member gets its name when it first starts
 		f.Summary = "A member was added to etcd at " + member.PeerURL + ", and never started"
 	}
-	if len(alive)*2 <= len(voters) {
+	if !hasQuorum {
 		f.Summary += ", so etcd has no quorum"
 		f = f.Affects(facts.EtcdServer).
 			Advise("Start that member again. Without a quorum it cannot be removed; do not delete etcd's data.")
 	}
 	return f.StartingIf(v.JustBooted()).
 		RequiresOn(member.Name, capability.Running.Of(facts.EtcdServer), capability.OpenPort.Of(etcdPeerPort)).
-		Requires(capability.NodeReady.Of(member.Name))
+		Requires(capability.NodeReady.Of(member.Name)).
+		Because(finding.About(name, checkid.EtcdPeerURL))
 }
 
 // EtcdDisk finds a disk so slow that the scheduler or the controller-manager lost its lease.
@@ -243,12 +257,12 @@ func EtcdDisk() check.Check {
 
 func checkEtcdDisk(v *check.View) []finding.Finding {
 	etcd := v.Node.Container(facts.EtcdServer)
-	if etcd == nil || !etcd.Running {
+	if etcd == nil || !etcd.Running || etcd.Log.Source == "" {
 		return check.Single(check.Skip("", "etcd's log could not be read"))
 	}
 	slow := check.FindLogLine(etcd.Log, v.Taken.Add(-slowDiskWindow), "slow fdatasync", "leader is overloaded")
 	if slow.Text == "" {
-		return nil
+		return check.Single(check.Pass("", "etcd has logged no slow write in the last hour"))
 	}
 	for _, name := range []string{facts.Scheduler, facts.ControllerManager} {
 		container := v.Node.Container(name)
@@ -261,7 +275,7 @@ func checkEtcdDisk(v *check.View) []finding.Finding {
 			Advise("Put %s on a faster disk.", cmp.Or(v.Node.Flag(facts.EtcdServer, "data-dir"), "its data directory"))
 		return check.Single(f)
 	}
-	return nil
+	return check.Single(check.Pass("", "etcd logged a slow write %s, which cost no lease", v.Ago(slow.Time)))
 }
 
 // lostLeaseRecently reports whether a container exited over a lost lease while the API server was up.

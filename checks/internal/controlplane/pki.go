@@ -69,6 +69,7 @@ func explainPKIFile(v *check.View, pair facts.KeyPair, file facts.File) finding.
 	f := check.FailIf(breaksAnyClient(v, pair, file), file.Path, "%s %s", file.Path, check.DescribeFileError(file)).
 		WithEvidence(check.FileEvidence(file)).
 		Affects(pair.UsedBy...)
+	f = f.Requires(capability.NodeIdentity.Of(file.Path))
 	if pair.Source.Source != "" {
 		f = f.SettingEvidencef(pair.Source, "%s needs it", check.DisplayName(pair.UsedBy[0]))
 	}

@@ -28,14 +28,15 @@ func PKIExpiry() check.Check {
 		ID:     checkid.PKIExpiry,
 		Title:  "No certificate has expired or is about to",
 		Needs:  check.NeedsInitialized,
-		Reads:  input.Certificates,
+		Reads:  input.Certificates | input.KubeletLog | input.Cluster,
 		Breaks: []capability.Kind{capability.Certificates},
 		Run:    checkExpiry,
 		Description: `kubeadm's certificates last a year; then clients fail with "certificate has expired". "kubeadm
 			certs renew all" restarts nothing, and leaves out the kubelet's certificate, which the kubelet cannot renew
 			once it has expired.`,
 		Method: `kdoctor reads the dates of every certificate in use, including those in kubeconfigs and the
-			kubelet's own. It warns 30 days ahead.`,
+			kubelet's own. It warns 30 days ahead, and as soon as the kubelet's has stopped rotating: rotateCertificates
+			is off, kubelet.conf embeds it, or 90% of its lifetime is over.`,
 		ManualFix: `Check the clock. Run kubeadm certs renew all and restart the control plane. For a kubelet, run
 			kubeadm kubeconfig user on a control plane.`,
 	}
@@ -52,6 +53,7 @@ func checkExpiry(v *check.View) []finding.Finding {
 		return check.OrDefault(findings, check.Skip("", "No certificate could be read"))
 	}
 
+	findings = append(findings, checkRotation(v)...)
 	var leaves []facts.KeyPair
 	for _, pair := range pairs {
 		if timeLeft(v, pair) > expiryNotice {

@@ -34,9 +34,14 @@ func checkCNIBridge(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "There is no CNI bridge with a known pod CIDR"))
 	}
 	bridge := active.Bridge
+	var fitting []string
 	for _, address := range v.Node.Network.Value.Addresses {
 		onBridge := address.Interface == bridge && address.Prefix.Addr().Is4()
-		if !onBridge || slices.Contains(cidrs, address.Prefix.Masked()) {
+		if !onBridge {
+			continue
+		}
+		if slices.Contains(cidrs, address.Prefix.Masked()) {
+			fitting = append(fitting, address.Prefix.String())
 			continue
 		}
 		advice := "Run `ip link delete " + bridge + "`"
@@ -49,5 +54,8 @@ func checkCNIBridge(v *check.View) []finding.Finding {
 			Advise("%s.", advice).
 			Because(finding.Any(checkid.CNIConfig, checkid.CNIRange)))
 	}
-	return nil
+	if len(fitting) == 0 {
+		return check.Single(check.Skip("", "The bridge %s has no IPv4 address; it gets one with its first pod", bridge))
+	}
+	return check.Single(check.Pass("", "The bridge %s has %s", bridge, check.JoinNames(fitting)))
 }

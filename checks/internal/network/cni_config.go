@@ -223,7 +223,8 @@ func noCNIConfig(v *check.View) finding.Finding {
 		detail = dir.Error
 	}
 	f := check.Fail(dir.Path, "This node has no CNI configuration").
-		Evidencef(dir.Path, "%s", detail)
+		Evidencef(dir.Path, "%s", detail).
+		Requires(capability.NodeIdentity)
 
 	if addons := v.Addons(); len(addons) > 0 {
 		f.Summary = addons[0] + " has not written its CNI configuration on this node"
@@ -263,6 +264,9 @@ func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
 		f.Summary = "No CNI plugin is installed"
 	}
 	advice := "This is the next step after kubeadm init: install one CNI plugin (a pod network add-on)"
+	if v.Node.Role == facts.RoleWorker {
+		advice = "No pod of a CNI plugin is bound to this node. If the cluster has none, install one (a pod network add-on)"
+	}
 	if podCIDR := v.PodCIDR().Value; podCIDR != "" {
 		advice += " that uses the pod CIDR " + podCIDR
 	}

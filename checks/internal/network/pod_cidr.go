@@ -27,7 +27,8 @@ func CNIRange() check.Check {
 		Description: `flannel needs a podCIDR on each node, inside its own Network. Otherwise it exits with
 			"pod cidr not assigned" or "specified in the flannel net config doesn't contain". A pod CIDR that
 			overlaps the node network or the service CIDR takes over their traffic. Calico and Cilium assign
-			addresses themselves and need no podCIDR.`,
+			addresses themselves and need no podCIDR. kubeadm reset leaves the CNI configuration behind, with the
+			subnet that the node had before.`,
 		Method: `podSubnet, each Node's podCIDR, flannel's ConfigMap, the CNI configuration, and this machine's
 			addresses and routes are compared with each other.`,
 		ManualFix: `Change flannel's Network to the cluster's pod CIDR. If the CIDR overlaps and the cluster is new,
@@ -56,7 +57,7 @@ func checkPodCIDR(v *check.View) []finding.Finding {
 	if podCIDR.Value == "" {
 		return check.Single(check.Skip("", "No pod CIDR is set or known"))
 	}
-	if f, found := podsOutsidePodCIDR(v); found {
+	if f, found := foreignSubnet(v, podCIDR); found {
 		return check.Single(f)
 	}
 	return check.Single(check.Pass(podCIDR.Value, "The pod CIDR is %s", podCIDR.Value))
@@ -194,30 +195,6 @@ func flannelNetworkMismatch(v *check.View, podCIDR facts.Setting) (finding.Findi
 func flannelNetwork(v *check.View) facts.Setting {
 	setting, _ := v.Cluster.Settings[facts.FlannelConfig].Value.Get("Network")
 	return setting
-}
-
-// podsOutsidePodCIDR finds a CNI configuration whose subnet the other nodes have no route to.
-func podsOutsidePodCIDR(v *check.View) (finding.Finding, bool) {
-	own := v.OwnNode()
-	active := v.ActiveCNI()
-	assigned := own != nil && len(own.Spec.PodCIDRs) > 0
-	multiNode := len(v.Cluster.Nodes.Value) > 1
-	if active == nil || !assigned || !multiNode {
-		return finding.Finding{}, false
-	}
-	for _, cidr := range v.NodePodCIDRs() {
-		if !cidr.Addr().Is4() || !outsidePodCIDR(v, cidr) {
-			continue
-		}
-		f := check.Warn(cidr.String(), "Pods on this node get addresses outside the cluster's pod CIDR").
-			Evidencef(active.Path, "uses %s", cidr).
-			Evidencef("Node/"+own.Name, "has podCIDR %s", own.Spec.PodCIDR).
-			Advise("Other nodes have no route to them. " +
-				"If that file is the runtime's example, move it away and install a CNI plugin.").
-			Because(finding.Any(checkid.CNIConfig))
-		return f, true
-	}
-	return finding.Finding{}, false
 }
 
 func outsidePodCIDR(v *check.View, subnet netip.Prefix) bool {

@@ -66,13 +66,17 @@ func InitPhases() check.Check {
 		ManualFix: `Run the remaining phases, in order, with kubeadm init phase and the same configuration. There is
 			no need to reset.`,
 		Needs:  check.NeedsControlPlane,
-		Reads:  input.Cluster,
+		Reads:  input.Cluster | input.Etcd,
 		Breaks: []capability.Kind{capability.InitFinished},
 		Run:    checkInitPhases,
 	}
 }
 
 func checkInitPhases(v *check.View) []finding.Finding {
+	etcd := v.Node.Manifest(facts.EtcdServer)
+	if v.EtcdLostData() || (etcd != nil && !etcd.KeepsDataOnHost()) { // etcd.data says so
+		return check.Single(check.Skip("", "What kubeadm init created cannot be told from the data that etcd serves"))
+	}
 	if stoppedBeforeKubelet(v) {
 		f := check.Fail(subjectInit, "kubeadm init stopped before it started the kubelet").
 			Breaks(capability.Bootstrap).
@@ -91,7 +95,7 @@ func checkInitPhases(v *check.View) []finding.Finding {
 	if !clusterInfoMissing(v) {
 		kubeadmConfig := v.Cluster.Settings[facts.KubeadmConfigMap]
 		if kubeadmConfig.OK() {
-			return nil
+			return check.Single(check.Pass("", "kubeadm init has uploaded its configuration"))
 		}
 		if kubeadmConfig.State != facts.Absent {
 			return v.UnknownResource("kubeadm-config", kubeadmConfig.Outcome)
@@ -109,7 +113,8 @@ func stoppedBeforeKubelet(v *check.View) bool {
 	}
 	configMissing := files[0].State == facts.Absent && !v.OutsideRoot(files[0].Path)
 	hasRun := v.Node.Machine.EtcdData.Exists() || v.Cluster.Access.OK()
-	return configMissing && !hasRun
+	isJoin := v.Node.Kubelet.Bootstrap.Exists() // init writes no such file
+	return configMissing && !hasRun && !isJoin
 }
 
 func unfinishedInit(v *check.View) finding.Finding {
@@ -129,6 +134,9 @@ func unfinishedInit(v *check.View) finding.Finding {
 	if clusterInfoMissing(v) {
 		addPhase("bootstrap-token", "ConfigMap kube-public/cluster-info", "does not exist")
 	}
+	if k := v.Node.Kubeconfig(facts.KubeletName); k != nil && k.ClientCert != nil && k.ClientCert.Path == k.Path {
+		addPhase("kubelet-finalize all", k.Path, "embeds a certificate that is not rotated")
+	}
 	if workloadMissing(v, "coredns") {
 		addPhase("addon coredns", "Deployment kube-system/coredns", "does not exist")
 		// Some clusters run without kube-proxy on purpose, so it counts only if CoreDNS is missing too.
@@ -138,12 +146,15 @@ func unfinishedInit(v *check.View) finding.Finding {
 	}
 
 	// A single phase was skipped, or its object deleted later: the cluster works, but nodes cannot join.
-	if len(remaining) == 1 {
+	if len(slices.DeleteFunc(slices.Clone(remaining), isFinalize)) == 1 {
 		f.Status = finding.Warn
 	}
 	return f.Advise("Run the remaining phases, in order: `%s`.", strings.Join(remaining, "`, `")).
 		Requires(capability.Endpoint)
 }
+
+// isFinalize reports whether a phase is the one whose lack does no harm for a year.
+func isFinalize(phase string) bool { return strings.Contains(phase, "kubelet-finalize") }
 
 func clusterInfoMissing(v *check.View) bool {
 	return v.Cluster.Settings[facts.ClusterInfo].State == facts.Absent

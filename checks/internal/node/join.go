@@ -1,6 +1,7 @@
 package node
 
 import (
+	"net"
 	"strings"
 
 	"kdoctor/checks/internal/check"
@@ -65,7 +66,7 @@ func checkJoinEndpoint(v *check.View) []finding.Finding {
 		probe := join.Endpoint
 		f := check.Fail(probe.Target, "Discovery of the cluster at %s failed", probe.Target).
 			Evidencef(probe.Target, "%s", probe.Detail).
-			Advise("%s", discoveryAdvice(probe.Result)).
+			Advise("%s", discoveryAdvice(probe)).
 			Requires(capability.Route)
 		return check.Single(f)
 	}
@@ -75,8 +76,12 @@ func checkJoinEndpoint(v *check.View) []finding.Finding {
 	return check.Single(check.Pass(join.Endpoint.Target, "%s is reachable", join.Endpoint.Target))
 }
 
-func discoveryAdvice(result facts.Result) string {
-	switch result {
+func discoveryAdvice(probe facts.Probe) string {
+	if check.ParseURL(probe.Target).Port() == "" && probe.Result != facts.NoSuchHost {
+		return "No port was given, so 443 was tried. The API server's is usually 6443: use " +
+			net.JoinHostPort(check.HostOf(probe.Target), "6443") + "."
+	}
+	switch probe.Result {
 	case facts.Refused:
 		return "Nothing is listening there. Check the address, and run `sudo kdoctor check` on the control plane."
 	case facts.NoSuchHost:
@@ -106,7 +111,10 @@ func JoinAdvertised() check.Check {
 
 func checkAdvertisedServer(join *facts.Join) finding.Finding {
 	probe := join.Advertised
-	if !probe.Failed() {
+	if probe.Result == facts.NotProbed {
+		return check.Skip(probe.Target, "The cluster advertises %s, which was not tried", probe.Target)
+	}
+	if probe.OK() {
 		return check.Pass(probe.Target, "The cluster advertises %s", probe.Target)
 	}
 	return check.Fail(probe.Target,

@@ -114,9 +114,10 @@ func KubeletServingCert() check.Check {
 		Method: `Checks whether this node's latest CSR for a serving certificate is neither approved nor denied.`,
 		ManualFix: `Check the requester and the names with kubectl describe csr, then approve that one request.
 			Never approve all.`,
-		Needs: check.NeedsInitialized | check.NeedsAPI,
-		Reads: input.KubeletLog | input.Certificates | input.Cluster,
-		Run:   checkServingCert,
+		Needs:  check.NeedsInitialized | check.NeedsAPI,
+		Reads:  input.KubeletLog | input.Certificates | input.Cluster,
+		Breaks: []capability.Kind{capability.KubeletServer},
+		Run:    checkServingCert,
 	}
 }
 

@@ -107,8 +107,13 @@ func checkDisk(v *check.View) []finding.Finding {
 		free = append(free, check.FormatBytes(disk.FreeBytes)+" for "+disk.Path)
 		shortages = append(shortages, diskShortages(v, disk)...)
 	}
-	// Without the kubelet's configuration the thresholds would be a guess.
-	if len(shortages) == 0 || !v.KnowsKubeletConfig() {
+	if len(free) == 0 {
+		return check.Single(check.Skip(subjectDisk, "The kubelet and the runtime have no directory to measure"))
+	}
+	if len(shortages) > 0 && !v.KnowsKubeletConfig() { // kubelet.config says why
+		return check.Single(check.Skip(subjectDisk, "The kubelet's thresholds are not known. Free: %s", check.JoinNames(free)))
+	}
+	if len(shortages) == 0 {
 		return check.Single(check.Pass(subjectDisk, "Free: %s", check.JoinNames(free)))
 	}
 	f := check.Fail(subjectDisk, "Free disk space is below the kubelet's eviction threshold").
@@ -145,9 +150,11 @@ func evictionThreshold(v *check.View, signal, defaultValue string, total int64) 
 	settings := v.Node.Kubelet.Settings
 	setting, _ := settings.Get("evictionHard." + signal)
 
-	// Setting any threshold turns off the defaults of all others, unless the kubelet is told to merge them.
+	// Any threshold in the main file turns off the defaults of all others, unless the kubelet is told to merge them.
+	// Drop-ins are applied after the defaults.
+	files := v.Node.Kubelet.ConfigFiles
 	anySet := slices.ContainsFunc(settings, func(s facts.Setting) bool {
-		return strings.HasPrefix(s.Name, "evictionHard.")
+		return strings.HasPrefix(s.Name, "evictionHard.") && len(files) > 0 && s.Source == files[0].Path
 	})
 	if !anySet || settings.IsTrue("mergeDefaultEvictionSettings") {
 		setting.Value = cmp.Or(setting.Value, defaultValue)

@@ -8,11 +8,13 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpproxy"
+	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 )
@@ -94,7 +96,8 @@ func ManifestProxy() check.Check {
 			nodes and .svc.`,
 		ManualFix: `Extend NO_PROXY in kube-apiserver.yaml, or remove the variables.`,
 		Needs:     check.NeedsControlPlane,
-		Reads:     input.Cluster,
+		Reads:     input.Cluster | input.Services,
+		Breaks:    []capability.Kind{capability.KubeletClient},
 		Run:       checkManifestProxy,
 	}
 }
@@ -131,7 +134,10 @@ func checkManifestProxy(v *check.View) []finding.Finding {
 	if len(missing) > maxShown {
 		entries = strings.Join(missing[:maxShown], ",") + " and the other nodes' addresses, or their CIDR,"
 	}
-	f := check.Warn(manifest.Path, "The API server sends traffic for the cluster's own addresses to a proxy").
+	losesKubelet := slices.ContainsFunc(v.Cluster.Nodes.Value, func(node corev1.Node) bool {
+		return v.KubeletProbe(node.Name).NoAnswer() && slices.Contains(missing, facts.InternalIP(&node).String())
+	})
+	f := check.FailIf(losesKubelet, manifest.Path, "The API server sends traffic for the cluster's own addresses to a proxy").
 		Evidencef(manifest.Path, "HTTPS_PROXY=%s NO_PROXY=%s", proxy.HTTPS, proxy.NoProxy).
 		Advise("Webhooks and kubectl logs will fail. Add %s to NO_PROXY in the manifest.", entries)
 	return check.Single(f)
