@@ -80,5 +80,5 @@ func overdueRotation(v *check.View, f finding.Finding) finding.Finding {
 	}
 	return f.Evidencef(source, "is Pending").
 		Advise("The controller-manager approves it if the ClusterRoleBinding kubeadm:node-autoapprove-certificate-rotation "+
-			"exists. For this once, run `kubectl certificate approve %s` on a control plane.", request.Name)
+			"exists. For this once, approve it as an administrator: kubectl certificate approve %s", request.Name)
 }

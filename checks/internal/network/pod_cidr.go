@@ -60,6 +60,9 @@ func checkPodCIDR(v *check.View) []finding.Finding {
 	if f, found := foreignSubnet(v, podCIDR); found {
 		return check.Single(f)
 	}
+	if active := v.ActiveCNI(); active != nil && len(active.Subnets) > 0 && v.Cluster.Nodes.State == facts.Denied {
+		return v.UnknownResource("this node's podCIDR", v.Cluster.Nodes.Outcome)
+	}
 	return check.Single(check.Pass(podCIDR.Value, "The pod CIDR is %s", podCIDR.Value))
 }
 

@@ -20,7 +20,7 @@ func Services() check.Check {
 		Method:    `A TCP connection from this node to that Service.`,
 		ManualFix: `Check kube-proxy's pod and log on this node, and the endpoints of that Service.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
-		Reads:     input.Runtime | input.Cluster | input.Services,
+		Reads:     input.Runtime | input.Sandboxes | input.Cluster | input.Services,
 		Breaks:    []capability.Kind{capability.ServiceRouting},
 		Run:       checkServices,
 	}
@@ -42,7 +42,8 @@ func checkServices(v *check.View) []finding.Finding {
 		Requires(capability.NamedThings.Of("DaemonSet kube-system/kube-proxy")).
 		StartingIf(v.JustStarted() || proxyStarting).
 		Requires(capability.ServiceProxy, capability.Route, capability.Address, capability.InitFinished).
-		Requires(capability.CNIAgent.Of(cilium))) // it may stand in for kube-proxy
+		Requires(capability.Running.Of(facts.APIServer)). // one that is not ready leaves the endpoints
+		Requires(capability.CNIAgent.Of(cilium)))         // it may stand in for kube-proxy
 }
 
 // serviceNotTried says why no packet was sent to a Service.

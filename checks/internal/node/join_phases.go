@@ -120,12 +120,11 @@ func unfinishedJoin(v *check.View) finding.Finding {
 	if !kubelet.Bootstrap.OK() {
 		return f.Breaks(capability.Bootstrap).
 			Evidencef(kubelet.Bootstrap.Path, "is gone, so the kubelet cannot ask again; kubeadm removes it when it gives up").
-			Advise("Fix whatever else fails here, and look for a Pending request with `kubectl get csr` on a control "+
-				"plane. %s", again)
+			Advise("Fix whatever else fails here, and see on a control plane whether its CSR was left Pending. %s", again)
 	}
 	// The kubelet keeps trying, so the join finishes by itself once nothing stands in its way.
 	return f.Evidencef(kubelet.Bootstrap.Path, "was written %s, and is still in use", v.Ago(kubelet.Bootstrap.Modified)).
-		Advise("Look for its request with `kubectl get csr` on a control plane. It stays Pending if the controller-manager "+
+		Advise("Look for its CSR on a control plane. It stays Pending if the controller-manager "+
 			"is down, or the ClusterRoleBinding kubeadm:node-autoapprove-bootstrap is missing. If there is none, the token "+
 			"was refused: create a new one. %s", strings.Replace(again, "Then", "In that case,", 1)).
 		Requires(capability.Kubelet, capability.APIAccess.Of(facts.KubeletName))

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -67,6 +68,10 @@ func checkKubeletServer(v *check.View) []finding.Finding {
 			Advise("Unless that is meant, remove the setting and restart the kubelet.")
 		return check.Single(f)
 	}
+	address, err := netip.ParseAddr(v.KubeletSetting("address").Value)
+	if err == nil && !address.IsUnspecified() && v.OwnNode() == nil {
+		return check.Single(check.Skip("", "The kubelet listens only on %s, and its Node's addresses are not known", address))
+	}
 	if !server.AsksForCertificate {
 		return check.Single(check.Pass(subjectServer, "The kubelet serves at %s", server.Target))
 	}
@@ -127,7 +132,7 @@ func failedHandshake(v *check.View) (finding.Finding, bool) {
 	if bootstrap := v.KubeletSetting("serverTLSBootstrap"); bootstrap.IsTrue() && server.Result == facts.Broken {
 		f.Summary = "The kubelet has no serving certificate, so kubectl logs and exec fail"
 		return f.SettingEvidencef(bootstrap, "serverTLSBootstrap: true").
-			Advise("Its request must be approved and signed. Look for it with `kubectl get csr` on a control plane.").
+			Advise("Its request must be approved and signed. Look for it: kubectl get csr").
 			Requires(capability.APIRead, capability.NodeStatus, capability.Leadership.Of(facts.ControllerManager)).
 			Because(finding.Any(checkid.KubeletServingCert)), true
 	}

@@ -82,6 +82,10 @@ func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	// Collectors use these, but no verdict rests on them, and people name namespaces so.
+	for _, likelyName := range []string{"db", "discovery", "identity", "kv", "ml"} {
+		delete(system, likelyName)
+	}
 	maps.DeleteFunc(prose, func(w string, _ bool) bool { return system[w] })
 	for name, list := range map[string]words.Set{"system": system, "prose": prose} {
 		fixtures.Golden(t, "internal/snapshot/words/"+name+".txt", strings.Join(slices.Sorted(maps.Keys(list)), "\n")+"\n")
