@@ -38,7 +38,7 @@ type Check struct {
 	Signs []string
 	// ReachesCluster marks a check without NeedsAPI whose failure matters on a workstation too.
 	ReachesCluster bool
-	// Run checks one node. Returning no finding is a pass, with Title as its summary.
+	// Run checks one node. It states each pass with the value seen: returning no finding is a bug.
 	Run func(*View) []finding.Finding
 	// Compare checks several nodes against one another. It is called only with --nodes or --all-nodes.
 	Compare func([]*Member) []finding.Finding
@@ -55,7 +55,7 @@ func (c Check) Evaluate(v *View) (findings []finding.Finding) {
 	if reason, applies := c.Applies(v); !applies {
 		return Single(reason)
 	}
-	findings = OrDefault(c.Run(v), Pass("", "%s", c.Title))
+	findings = OrDefault(c.Run(v), NoVerdict())
 	findings = c.withoutUnprovenPasses(v, findings)
 	for i := range findings {
 		findings[i] = findings[i].Breaks(c.Breaks...)

@@ -26,12 +26,13 @@ const (
 // ComponentRunning finds a static pod that is down or unhealthy, and quotes its reason.
 func ComponentRunning() check.Check {
 	return check.Check{
-		ID:     checkid.ComponentRunning,
-		Title:  "The static pods are running and ready",
-		Needs:  check.NeedsLive | check.NeedsInitialized,
-		Reads:  input.Runtime | input.Health | input.KubeletLog,
-		Breaks: []capability.Kind{capability.Running},
-		Run:    checkComponents,
+		ID:        checkid.ComponentRunning,
+		Title:     "The static pods are running and ready",
+		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Reads:     input.Runtime | input.Health | input.KubeletLog,
+		PassNeeds: input.HealthProbes,
+		Breaks:    []capability.Kind{capability.Running},
+		Run:       checkComponents,
 		Description: `etcd, the API server, the scheduler and the controller-manager are static pods, which the kubelet
 			starts from manifest files. They are not systemd units. One that keeps exiting is in CrashLoopBackOff. While
 			etcd or the API server is down, kubectl says "The connection to the server HOST:6443 was refused".`,

@@ -20,13 +20,14 @@ const reissueMargin = time.Minute
 // ComponentStale finds a static pod or kubelet that was not restarted after one of its files changed.
 func ComponentStale() check.Check {
 	return check.Check{
-		ID:     checkid.ComponentStale,
-		Title:  "Components were restarted after their files changed",
-		Needs:  check.NeedsLive | check.NeedsInitialized,
-		Reads:  input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
-		Breaks: []capability.Kind{capability.Reloaded},
-		Signs:  capability.AnyError(),
-		Run:    checkStale,
+		ID:        checkid.ComponentStale,
+		Title:     "Components were restarted after their files changed",
+		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Reads:     input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
+		PassNeeds: input.Manifests | input.FlagFiles | input.Kubeconfigs | input.LoginProbes,
+		Breaks:    []capability.Kind{capability.Reloaded},
+		Signs:     capability.AnyError(),
+		Run:       checkStale,
 		Description: `A component reads its kubeconfig and configuration only when it starts. Deleting a static pod with
 			kubectl removes only the mirror pod, and restarting the kubelet leaves containers running, so neither
 			restarts a static pod.`,

@@ -36,6 +36,7 @@ func EtcdEndpoint() check.Check {
 		Title:       "The API server is pointed at an etcd that listens",
 		Needs:       check.NeedsControlPlane,
 		Reads:       input.Network | input.Runtime | input.Health | input.Logins | input.Etcd,
+		PassNeeds:   input.Manifests | input.HealthProbes | input.EtcdProbes,
 		Breaks:      []capability.Kind{capability.Inputs},
 		Signs:       capability.ConnectionErrors(),
 		Run:         checkEtcdEndpoint,
@@ -141,13 +142,14 @@ func etcdAddress(url string) netip.Addr {
 // EtcdMembers finds etcd members that are down, a lost quorum, and alarms.
 func EtcdMembers() check.Check {
 	return check.Check{
-		ID:     checkid.EtcdMembers,
-		Title:  "Every etcd member answers",
-		Needs:  check.NeedsLive | check.NeedsInitialized,
-		Reads:  input.Etcd | input.Runtime,
-		Breaks: []capability.Kind{capability.Storage, capability.Inputs},
-		Signs:  capability.ConnectionErrors(),
-		Run:    checkEtcdMembers,
+		ID:        checkid.EtcdMembers,
+		Title:     "Every etcd member answers",
+		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Reads:     input.Etcd | input.Runtime,
+		PassNeeds: input.EtcdProbes,
+		Breaks:    []capability.Kind{capability.Storage, capability.Inputs},
+		Signs:     capability.ConnectionErrors(),
+		Run:       checkEtcdMembers,
 		Description: `etcd loses its quorum, and stops serving, when half of its members are down. A control plane that
 			was deleted without kubeadm reset stays a member, and keeps a replacement from joining. An alarm such as
 			NOSPACE makes etcd read-only.`,

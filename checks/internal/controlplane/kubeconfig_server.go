@@ -22,8 +22,9 @@ func KubeconfigServer() check.Check {
 		Needs: check.NeedsLive | check.NeedsInitialized,
 		Reads: input.Network | input.Runtime | input.Health | input.KubeletLog | input.Logins |
 			input.Cluster,
-		Breaks: []capability.Kind{capability.APIAccess},
-		Run:    checkServers,
+		PassNeeds: input.Kubeconfigs | input.LoginProbes,
+		Breaks:    []capability.Kind{capability.APIAccess},
+		Run:       checkServers,
 		Description: `Different servers on one node are normal, with a load balancer or a local proxy. It is a fault if
 			a server does not answer ("connection refused", "no route to host"), or if its certificate is for another
 			name ("certificate is valid for ..., not ...").`,
@@ -195,6 +196,9 @@ func explainWrongServer(v *check.View, f finding.Finding, server string, group [
 	// Leaving the shared endpoint, or choosing one of several control planes for a worker, is the operator's decision.
 	endpoint := controlPlaneEndpoint(v)
 	leavesEndpoint := endpoint != "" && check.HostOf(endpoint) == check.HostOf(server)
+	if _, unread := v.Unanswered(input.ConfigMaps); unread { // kubeadm-config may name it
+		leavesEndpoint = leavesEndpoint || isSharedEndpoint(v, server)
+	}
 	severalServers := v.Node.Role == facts.RoleWorker && len(first.Alternatives) > 1
 	// A server with a name, or a local proxy that a static pod provides, may be down for only a moment.
 	named := !check.AddrOf(server).IsValid()

@@ -32,11 +32,12 @@ const (
 // KubeletReachable finds kubelets that the API server cannot use, which a Ready node does not show.
 func KubeletReachable() check.Check {
 	return check.Check{
-		ID:    kubeletReachableID,
-		Title: "The API server reaches the kubelets",
-		Needs: check.ClusterWide,
-		Reads: input.Runtime | input.Cluster | input.Nodes | input.Services,
-		Run:   checkKubeletsReachable,
+		ID:        kubeletReachableID,
+		Title:     "The API server reaches the kubelets",
+		Needs:     check.ClusterWide,
+		Reads:     input.Runtime | input.Cluster | input.Nodes | input.Services,
+		PassNeeds: input.KubeletProbes,
+		Run:       checkKubeletsReachable,
 		Description: `A node is Ready if its kubelet reaches the API server. kubectl logs, exec and port-forward need
 			the other direction, and fail with "error dialing backend", "dial tcp IP:10250: no route to host" or "You
 			must be logged in to the server".`,

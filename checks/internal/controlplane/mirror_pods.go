@@ -1,6 +1,8 @@
 package controlplane
 
 import (
+	corev1 "k8s.io/api/core/v1"
+
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
@@ -36,14 +38,26 @@ func checkControlPlanePods(v *check.View) []finding.Finding {
 	}
 	var findings []finding.Finding
 	for _, diagnosis := range v.Diagnoses {
-		pod := diagnosis.Pod
-		isControlPlane := check.IsMirror(pod) && facts.IsControlPlane(pod.Labels["component"])
-		isLocal := v.Node.Initialized() && pod.Spec.NodeName == v.Node.Name // component.running covers those
-		if isControlPlane && !isLocal {
+		if isOtherControlPlanePod(v, diagnosis.Pod) {
 			findings = append(findings, explainMirrorPod(v, diagnosis))
 		}
 	}
-	return findings
+	var nodes []string
+	for i := range v.Cluster.Pods.Value {
+		if pod := &v.Cluster.Pods.Value[i]; isOtherControlPlanePod(v, pod) && !facts.Stuck(pod) {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+	}
+	if len(nodes) == 0 {
+		return check.OrDefault(findings, check.Skip("", "No other node has a pod of the control plane"))
+	}
+	return check.OrDefault(findings, check.Pass("", "The control plane has %s on %s",
+		check.CountOf(len(nodes), "ready pod"), check.JoinNames(check.Distinct(nodes))))
+}
+
+func isOtherControlPlanePod(v *check.View, pod *corev1.Pod) bool {
+	isLocal := v.Node.Initialized() && pod.Spec.NodeName == v.Node.Name // component.running covers those
+	return check.IsMirror(pod) && facts.IsControlPlane(pod.Labels["component"]) && !isLocal
 }
 
 func explainMirrorPod(v *check.View, diagnosis pods.Diagnosis) finding.Finding {

@@ -26,6 +26,7 @@ func PKIFiles() check.Check {
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
 			input.Cluster | input.Sandboxes | input.KubeletUnit,
+		PassNeeds:   input.Kubeconfigs,
 		Breaks:      []capability.Kind{capability.Certificates},
 		Run:         checkPKIFiles,
 		Description: `A component does not start without every certificate and key that it is configured to use.`,
@@ -174,7 +175,7 @@ func PKIChain() check.Check {
 		Needs: check.NeedsInitialized,
 		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins | input.Etcd |
 			input.Cluster | input.Sandboxes | input.KubeletUnit,
-		PassNeeds: input.KeyPairs,
+		PassNeeds: input.KeyPairs | input.Kubeconfigs | input.LoginProbes,
 		Breaks:    []capability.Kind{capability.Certificates},
 		Run:       checkChains,
 		Description: `A certificate left by an earlier cluster, or a CA that was regenerated, gives "certificate signed
@@ -219,7 +220,7 @@ func trustedChains(v *check.View) finding.Finding {
 	if len(authorities) == 0 {
 		return check.Skip("", "No certificate was found together with the CA that signed it")
 	}
-	return check.Pass("", "The signature is valid for %s, of %s",
+	return check.Pass("", "Verified %s against %s",
 		check.CountOf(len(authorities), "certificate"), check.JoinNames(check.Distinct(authorities)))
 }
 
@@ -261,6 +262,10 @@ func peerMayTrust(v *check.View, pair facts.KeyPair) bool {
 	if v.Node.Manifest(facts.EtcdServer) == nil && pair.CAPath == v.Node.FlagPath(facts.APIServer, "etcd-cafile") {
 		probes := v.Node.Etcd.External
 		return !slices.ContainsFunc(probes, failedOverCertificate) || slices.ContainsFunc(probes, facts.Probe.OK)
+	}
+	// Elsewhere than on a control plane the server's answer decides, so without one there is no verdict.
+	if _, unanswered := v.Unanswered(input.Kubeconfigs | input.LoginProbes); unanswered {
+		return v.Node.Role != facts.RoleControlPlane
 	}
 	return isAcceptedByRemoteServer(v, pair)
 }

@@ -25,12 +25,13 @@ const (
 // PKIExpiry finds certificates that have expired or soon will.
 func PKIExpiry() check.Check {
 	return check.Check{
-		ID:     checkid.PKIExpiry,
-		Title:  "No certificate has expired or is about to",
-		Needs:  check.NeedsInitialized,
-		Reads:  input.Certificates | input.KubeletLog | input.Cluster,
-		Breaks: []capability.Kind{capability.Certificates},
-		Run:    checkExpiry,
+		ID:        checkid.PKIExpiry,
+		Title:     "No certificate has expired or is about to",
+		Needs:     check.NeedsInitialized,
+		Reads:     input.Certificates | input.KubeletLog | input.Cluster,
+		PassNeeds: input.KeyPairs | input.KubeletConfig,
+		Breaks:    []capability.Kind{capability.Certificates},
+		Run:       checkExpiry,
 		Description: `kubeadm's certificates last a year; then clients fail with "certificate has expired". "kubeadm
 			certs renew all" restarts nothing, and leaves out the kubelet's certificate, which the kubelet cannot renew
 			once it has expired.`,

@@ -45,7 +45,10 @@ func checkRotation(v *check.View) []finding.Finding {
 // certificate, but does not start once the embedded one has expired.
 func embeddedCertificate(v *check.View, f finding.Finding, k *facts.Kubeconfig) []finding.Finding {
 	// kubeadm init has yet to reach that phase.
-	if v.Node.Role == facts.RoleControlPlane && !v.Cluster.Settings[facts.ClusterInfo].OK() {
+	if clusterInfo := v.Cluster.Settings[facts.ClusterInfo]; v.Node.Role == facts.RoleControlPlane && !clusterInfo.OK() {
+		if clusterInfo.Unread() && v.Cluster.Access.OK() {
+			return v.UnknownResource("cluster-info", clusterInfo.Outcome)
+		}
 		return nil
 	}
 	store := v.Node.KubeletClientStore()

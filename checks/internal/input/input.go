@@ -56,11 +56,14 @@ const (
 	Kubeconfigs   // each component's Kubeconfig, and its CA
 	KeyPairs      // each certificate that is in use
 	KubeletConfig // Kubelet.ConfigFiles
+	FlagFiles     // the files that the flags of each Manifest name
+	CNIConfigs    // CNI.Configs
 	KubeadmConfig // Intent.Config
 	LoginProbes   // the Probe of each component's Kubeconfig
 	HealthProbes  // the Health of each Component
 	EtcdProbes    // Etcd.External, and the Peer of each member
 	ServerProbes  // Cluster.Servers
+	KubeletProbes // each of Cluster.Kubelets
 )
 
 // source is a collector, and the groups that it reads or that are worked out from what it reads.
@@ -71,9 +74,10 @@ type source struct {
 
 func sources() []source {
 	const (
-		onImages  = Images | Registries
-		onRuntime = Runtime | Sandboxes | ImageList | CNI | onImages
-		onAPI     = Cluster | Nodes | Pods | Workloads | Leases | Events | ConfigMaps | Services | ServerProbes
+		onImages   = Images | Registries
+		onRuntime  = Runtime | Sandboxes | ImageList | CNI | CNIConfigs | onImages
+		onServices = Services | ServerProbes | KubeletProbes
+		onAPI      = Cluster | Nodes | Pods | Workloads | Leases | Events | ConfigMaps | onServices
 	)
 	return []source{
 		{facts.FromNodeFiles, ^Nothing},
@@ -84,7 +88,7 @@ func sources() []source {
 		{facts.FromDisks, Disks},
 		{facts.FromRuntimeFiles, onRuntime},
 		{facts.FromRuntime, onRuntime},
-		{facts.FromCNI, CNI},
+		{facts.FromCNI, CNI | CNIConfigs},
 		{facts.FromImages, onImages},
 		{facts.FromCtr, Images},
 		{facts.FromRegistries, Registries},
@@ -98,7 +102,7 @@ func sources() []source {
 		{facts.FromKubeconfigs, Logins | LoginProbes},
 		{facts.FromEtcd, Etcd | EtcdProbes},
 		{facts.FromAPI, onAPI},
-		{facts.FromServices, Services | ServerProbes},
+		{facts.FromServices, onServices},
 		{facts.FromJoin, Join},
 		{facts.FromPeers, Peers},
 		{facts.FromLeads, Leads},

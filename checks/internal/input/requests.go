@@ -93,8 +93,25 @@ func (s Set) unreadFiles(snapshot *facts.Snapshot) []Request {
 		}
 	}
 	if s&KeyPairs != 0 {
-		for _, pair := range node.KeyPairs() {
+		for _, pair := range node.PKI {
 			add(pair.Path, pair.Outcome)
+		}
+		for _, k := range node.Kubeconfigs {
+			if k.ClientCert != nil && k.Client != facts.LoginUser {
+				add(k.ClientCert.Path, k.ClientCert.Outcome)
+			}
+		}
+	}
+	if s&FlagFiles != 0 {
+		for _, manifest := range node.Manifests {
+			for _, path := range manifest.Paths {
+				add(path.Host.Path, path.Host.Outcome)
+			}
+		}
+	}
+	if s&CNIConfigs != 0 {
+		for _, config := range node.CNI.Configs {
+			add(config.Path, config.Outcome)
 		}
 	}
 	if s&KubeletConfig != 0 {
@@ -136,6 +153,11 @@ func (s Set) omittedProbes(snapshot *facts.Snapshot) []Request {
 	if members := node.Etcd.Members.Value; len(members) > 1 { // a single one has no peer port to reach
 		for _, member := range members {
 			add(EtcdProbes, member.Peer, member.PeerURL)
+		}
+	}
+	for _, kubelet := range snapshot.Cluster.Kubelets.Value {
+		if kubelet.Detail == "" { // otherwise it was asked, and its answer settles nothing
+			add(KubeletProbes, kubelet.Probe, "the kubelet of "+kubelet.Node)
 		}
 	}
 	if s&ServerProbes != 0 {

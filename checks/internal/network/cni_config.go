@@ -41,11 +41,11 @@ func checkCNIConfig(v *check.View) []finding.Finding {
 	dir := v.Node.CNI.Dir
 	active := v.ActiveCNI()
 	switch {
-	case dir.State == facts.Denied || dir.State == facts.NotCollected:
+	case dir.Unread():
 		return check.Single(check.UnknownFile(dir.Path, dir.Outcome))
 	case active == nil:
 		return check.Single(noCNIConfig(v))
-	case active.State == facts.Denied:
+	case active.Unread():
 		return check.Single(check.UnknownFile(active.Path, active.Outcome))
 	}
 	return check.Single(checkActiveConfig(v, *active))

@@ -143,9 +143,10 @@ func DNSService() check.Check {
 			IP.`,
 		ManualFix: `Correct clusterDNS, restart the kubelet and recreate the pods. If the query fails, check the pod
 			network between nodes.`,
-		Needs: check.NeedsInitialized | check.NeedsAPI,
-		Reads: input.Network | input.Runtime | input.Logins | input.Cluster | input.Services,
-		Run:   checkDNSService,
+		Needs:     check.NeedsInitialized | check.NeedsAPI,
+		Reads:     input.Network | input.Runtime | input.Logins | input.Cluster | input.Services,
+		PassNeeds: input.KubeletConfig,
+		Run:       checkDNSService,
 	}
 }
 
@@ -174,10 +175,27 @@ func checkDNSService(v *check.View) []finding.Finding {
 			check.Pass(query.Target, "%s answers: kubernetes.default is %s", query.Target, query.Detail))
 	}
 	if !query.Failed() {
-		return check.Single(
-			check.Skip("", "No query was sent: no ready CoreDNS pod was found, or --no-network is set"))
+		return check.Single(queryNotSent(v))
 	}
 	return check.Single(failedDNSQuery(v, query))
+}
+
+// queryNotSent says why. A query is sent only if a CoreDNS pod is known to be ready.
+func queryNotSent(v *check.View) finding.Finding {
+	own := v.OwnNode()
+	hasBackend := slices.ContainsFunc(v.Cluster.Pods.Value, func(pod corev1.Pod) bool {
+		return facts.IsCoreDNS(&pod) && !facts.Stuck(&pod) && pod.DeletionTimestamp == nil
+	})
+	switch {
+	case v.NoNetwork || own == nil || !check.IsReady(own) || hasBackend:
+		return serviceNotTried(v)
+	case !v.Cluster.Pods.OK():
+		return v.UnknownResource("pods", v.Cluster.Pods.Outcome)[0]
+	case v.SeesOnlyOwnNode():
+		return check.Skip("", "Not tried: no CoreDNS pod is ready on this node, and the kubelet's credentials "+
+			"do not show those of other nodes; check here with an administrator's --kubeconfig")
+	}
+	return check.Skip("", "Not tried: no CoreDNS pod is ready")
 }
 
 // leadsToClusterDNS reports whether one of a list of servers is the Service kube-dns, or may be a cache in

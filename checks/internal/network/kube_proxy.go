@@ -40,6 +40,7 @@ func KubeProxyServer() check.Check {
 		ManualFix: `kubectl -n kube-system edit configmap kube-proxy, then delete the kube-proxy pods.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
 		Reads:     input.Runtime | input.Cluster | input.Services,
+		PassNeeds: input.ConfigMaps | input.ServerProbes,
 		Breaks:    []capability.Kind{capability.ServiceProxy},
 		Run:       checkKubeProxyServer,
 	}
@@ -65,7 +66,8 @@ func checkKubeProxyServer(v *check.View) []finding.Finding {
 			Advise("A kernel module may be missing. Check whether the log line names one.").
 			StartingIf(v.RecentByNodeClock(grace.KubeProxySync, container.Started)))
 	case apiError.Text == "":
-		return nil
+		return check.Single(check.Pass("", "kube-proxy runs, and has logged no error about the API server or its rules in %s",
+			check.FormatDuration(kubeProxyLogWindow)))
 	case namesOtherServer(apiError, server.Value):
 		return check.Single(
 			check.Fail(subjectStaleServer, "kube-proxy still uses the old API server address").
@@ -80,8 +82,10 @@ func checkKubeProxyServer(v *check.View) []finding.Finding {
 			WithEvidence(kubeProxyLog(apiError)...).
 			Advise("On a control-plane node, check the server in the kube-proxy ConfigMap.").
 			Requires(capability.Tokens))
+	case v.Cluster.APIService.OK():
+		return check.Single(check.Pass("", "kube-proxy lost the API server for a while, but the Service kubernetes answers"))
 	}
-	return nil
+	return check.Single(check.Skip("", "kube-proxy lost the API server for a while, and Services cannot be judged yet"))
 }
 
 // kubeProxyServerDown is the finding about a server in kube-proxy's ConfigMap that failed its probe.

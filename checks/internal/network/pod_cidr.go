@@ -33,9 +33,10 @@ func CNIRange() check.Check {
 			addresses and routes are compared with each other.`,
 		ManualFix: `Change flannel's Network to the cluster's pod CIDR. If the CIDR overlaps and the cluster is new,
 			it is best to recreate the cluster with another --pod-network-cidr.`,
-		Reads:  input.Network | input.Runtime | input.CNI | input.Cluster | input.Nodes,
-		Breaks: []capability.Kind{capability.PodCIDR},
-		Run:    checkPodCIDR,
+		Reads:     input.Network | input.Runtime | input.CNI | input.Cluster | input.Nodes,
+		PassNeeds: input.Addresses | input.ConfigMaps | input.CNIConfigs,
+		Breaks:    []capability.Kind{capability.PodCIDR},
+		Run:       checkPodCIDR,
 	}
 }
 

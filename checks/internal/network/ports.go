@@ -73,7 +73,7 @@ func checkPorts(v *check.View) []finding.Finding {
 func noPortConflict(v *check.View) finding.Finding {
 	if v.Node.Initialized() {
 		sockets := check.CountOf(len(v.Node.Network.Value.Listeners), "listening socket")
-		return check.Pass("", "Neither the kubelet nor a static pod exits over the port of any of %s", sockets)
+		return check.Pass("", "Of %s, none keeps the kubelet or a static pod from its port", sockets)
 	}
 	var ports []string
 	for _, component := range append(facts.ControlPlane(), facts.KubeletName) {

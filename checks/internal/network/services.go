@@ -59,6 +59,6 @@ func serviceNotTried(v *check.View) finding.Finding {
 	case !check.IsReady(own): // without kube-proxy's rules, the packet would leave by the default route
 		return check.Skip("", "Not tried: Services need not work until the node is Ready")
 	}
-	return check.Unknown("", "Not tried: the Service's address is not known").
+	return check.Unknown("", "Not tried: the Service's address or its answer was not collected").
 		Requires(capability.APIRead, capability.Storage, capability.Permissions.Of(facts.Admin), capability.Collection)
 }

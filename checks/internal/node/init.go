@@ -33,6 +33,8 @@ func checkInitConfig(v *check.View) []finding.Finding {
 	switch {
 	case config == nil:
 		return check.Single(check.Skip("", "No --config was given"))
+	case config.Unread():
+		return check.Single(check.UnknownFile(config.Path, config.Outcome))
 	case !config.OK():
 		f := check.Fail(config.Path, "The kubeadm configuration %s", check.DescribeFileError(config.File)).
 			WithEvidence(check.FileEvidence(config.File)).
@@ -50,7 +52,7 @@ func checkInitConfig(v *check.View) []finding.Finding {
 		}
 		return check.Single(f)
 	case !config.Verdict.OK():
-		return check.Single(check.Pass(config.Path, "%s parses; this kubeadm cannot validate it", config.Path))
+		return check.Single(check.Skip(config.Path, "%s parses; this kubeadm cannot validate it", config.Path))
 	}
 	return check.Single(check.Pass(config.Path, "%s is valid", config.Path))
 }

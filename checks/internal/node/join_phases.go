@@ -31,6 +31,7 @@ func JoinPhases() check.Check {
 		ManualFix: `On a worker, remove the reason, run kubeadm reset, and join again.`,
 		Needs:     check.NeedsLive,
 		Reads:     input.Runtime | input.KubeletLog | input.Certificates,
+		PassNeeds: input.KeyPairs,
 		Breaks:    []capability.Kind{capability.NodeIdentity},
 		Signs:     []string{"bootstrap", "no such file"},
 		Run:       checkJoinPhases,

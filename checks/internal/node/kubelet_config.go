@@ -39,7 +39,7 @@ func checkKubeletFlags(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "The kubelet has no systemd unit to read"))
 	}
 	for _, file := range kubelet.UnitFiles {
-		if file.State == facts.Denied {
+		if file.Unread() {
 			return check.Single(check.UnknownFile(file.Path, file.Outcome))
 		}
 		if !file.OK() && !v.OutsideRoot(file.Path) {
@@ -79,6 +79,10 @@ func checkUnknownFlags(v *check.View) finding.Finding {
 	removed := check.RemovedFlags(facts.KubeletName, kubelet.Flags, v.Minor(), logLine)
 	if len(removed) == 0 {
 		return check.Pass(subjectFlags, "The kubelet is given %s", check.CountOf(len(kubelet.Flags), "flag"))
+	}
+
+	if check.UnknownFlag(logLine.Text) == "" { // it exited over something else, which is no evidence here
+		logLine = facts.LogLine{}
 	}
 
 	var names []string
@@ -131,7 +135,10 @@ func checkKubeletConfig(v *check.View) []finding.Finding {
 	// An error from before the last edit may already be fixed.
 	logLine := v.KubeletFatalLogLine()
 	rejected := check.MentionsAny(logLine.Text, "invalid configuration", "failed to validate kubelet configuration")
-	if rejected && !changedSince(logLine.Time, kubelet.ConfigFiles) {
+	// The kubelet's validation also looks at the host, which host.cgroups reports.
+	aboutHost := check.MentionsAny(logLine.Text, "host using cgroup v1") &&
+		!check.MentionsAny(logLine.Text, "invalid configuration")
+	if rejected && !aboutHost && !changedSince(logLine.Time, kubelet.ConfigFiles) {
 		f := check.Fail(path, "The kubelet rejects a value in its configuration").
 			WithEvidence(check.SettingsMentionedIn(logLine.Text, kubelet.Settings, "")...).
 			WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
@@ -150,7 +157,7 @@ func checkKubeletConfig(v *check.View) []finding.Finding {
 }
 
 func unusableConfigFile(v *check.View, file facts.File) finding.Finding {
-	if file.State == facts.Denied {
+	if file.Unread() {
 		return check.UnknownFile(file.Path, file.Outcome)
 	}
 	if file.State == facts.Absent && v.OutsideRoot(file.Path) {

@@ -129,6 +129,9 @@ func withResolvConfFix(v *check.View, f finding.Finding) finding.Finding {
 		return f.Advise("Set resolvConf: %s, and restart the kubelet.", other.Path).WithFix(fix)
 	}
 
+	if resolver.Unread() { // it may well have nameservers, which the fix would replace
+		return f.Advise("Set resolvConf to a file with nameservers from your network, and restart the kubelet.")
+	}
 	if current == resolver.Path {
 		f = f.Requires(capability.NameResolution)
 	}

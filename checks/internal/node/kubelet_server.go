@@ -41,8 +41,9 @@ func KubeletServer() check.Check {
 		Needs: check.NeedsLive | check.NeedsInitialized,
 		Reads: input.Listeners | input.Health | input.KubeletLog | input.Logins | input.Cluster | input.Services |
 			input.KubeletUnit,
-		Breaks: []capability.Kind{capability.KubeletServer},
-		Run:    checkKubeletServer,
+		PassNeeds: input.Kubeconfigs | input.Addresses | input.LoginProbes,
+		Breaks:    []capability.Kind{capability.KubeletServer},
+		Run:       checkKubeletServer,
 	}
 }
 

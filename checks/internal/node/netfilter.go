@@ -91,7 +91,9 @@ func withNetfilterFix(v *check.View, f finding.Finding) finding.Finding {
 			Advise("The module is blacklisted. Remove that line, then run: kdoctor fix module.br-netfilter")
 	}
 	// The module filters the traffic of every bridge, which a pod network that does without it has not asked for.
-	doesWithout := f.Status != finding.Fail && v.PodNetwork().Name != "" && !module.Present.Value
+	_, configUnread := v.Unanswered(input.CNIConfigs)
+	mayHaveNetwork := v.PodNetwork().Name != "" || configUnread
+	doesWithout := f.Status != finding.Fail && mayHaveNetwork && !module.Present.Value
 	fix := remedy.Repair("Load br_netfilter, now and at boot", remedy.LoadModule{Name: brNetfilter}).OptInIf(doesWithout)
 	fix.Actions = append(fix.Actions, setBridgeSysctls(v)...)
 	return f.Advise("Load it, and list it in /etc/modules-load.d.").WithFix(fix)

@@ -78,7 +78,11 @@ func checkCgroupDriver(v *check.View) []finding.Finding {
 
 	changesAtRestart := drivers.onDisk != "" && drivers.onDisk != drivers.running && configChangedSinceStart(v)
 	if drivers.running == drivers.kubelet.Value && !changesAtRestart {
-		return check.Single(check.Pass(subjectCgroupDriver, "The kubelet and the runtime both use %s", drivers.running))
+		f := check.Pass(subjectCgroupDriver, "The kubelet and the runtime both use %s", drivers.running)
+		if !v.Live() {
+			f.Summary = "The files of the kubelet and the runtime both choose " + drivers.running
+		}
+		return check.Single(f)
 	}
 	f := withDriverFix(v, drivers, driverMismatch(v, drivers))
 	// An edit that is not in effect yet may be the first half of a change of both drivers.

@@ -47,8 +47,8 @@ func checkNodesReady(v *check.View) []finding.Finding {
 			findings = append(findings, notReady(v, &nodes[i]))
 		}
 	}
-	if len(nodes) == 1 {
-		return check.OrDefault(findings, check.Pass("", "The node is Ready"))
+	if len(nodes) < 2 {
+		return check.OrDefault(findings, v.PassOnNodes("The Ready condition is True"))
 	}
 	return check.OrDefault(findings, check.Pass("", "All %s are Ready", check.CountOf(len(nodes), "node")))
 }

@@ -32,6 +32,7 @@ func NodeSandbox() check.Check {
 		ManualFix: `Run sudo kdoctor check on that node.`,
 		Needs:     check.ClusterWide,
 		Reads:     input.Runtime | input.CNI | input.Cluster | input.Pods | input.KubeletLog | input.Leads,
+		PassNeeds: input.Events,
 		Run:       checkSandboxes,
 	}
 }

@@ -116,7 +116,7 @@ func hasOwnCheck(pod *corev1.Pod) bool { return facts.Essential(pod) || check.Is
 func noStuckPods(v *check.View, fault string, starting int) finding.Finding {
 	scope := "in kube-system, on this node or Pending"
 	if v.SeesOnlyOwnNode() {
-		scope = "on this node, which are all that the kubelet's credentials show"
+		scope = "on this node; the kubelet's credentials show no others"
 	}
 	listed := check.CountOf(len(v.Cluster.Pods.Value), "pod")
 	f := check.Pass("", "No pod without a check of its own %s, among %s %s", fault, listed, scope)
