@@ -47,6 +47,7 @@ func All() []Check {
 		runtime.Unit(),
 		runtime.CRI(),
 		runtime.Sockets(),
+		runtime.Handler(),
 		runtime.CgroupDriver(),
 		runtime.SandboxImage(),
 		runtime.Proxy(),

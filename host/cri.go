@@ -115,7 +115,10 @@ type verboseConfig struct {
 	}
 	Containerd struct {
 		DefaultRuntimeName string
-		Runtimes           map[string]struct{ Options map[string]any }
+		Runtimes           map[string]struct {
+			RuntimeType *string
+			Options     map[string]any
+		}
 	}
 }
 
@@ -146,6 +149,9 @@ func describeCRI(state *runtimeapi.StatusResponse, version string) facts.CRI {
 		info.CgroupDriver = "cgroupfs"
 		if handler.Options[containerd.CgroupOption(handler.Options, release.Major(version))] == true {
 			info.CgroupDriver = "systemd"
+		}
+		if handler.RuntimeType != nil {
+			info.DefaultHandler = &facts.Handler{Name: config.Containerd.DefaultRuntimeName, Type: *handler.RuntimeType}
 		}
 	}
 	if load := verbose["lastCNILoadStatus"]; load != "OK" {

@@ -58,6 +58,13 @@ type CRI struct {
 	LoadedPlugins       []string    `json:"loadedPlugins,omitzero"`
 	InternalLoopback    bool        `json:"internalLoopback,omitzero"`
 	ImageDir            string      `json:"imageDir,omitzero"`
+	DefaultHandler      *Handler    `json:"defaultHandler,omitzero"`
+}
+
+// Handler is one of containerd's runtimes.
+type Handler struct {
+	Name string `json:"name,omitzero"`
+	Type string `json:"type,omitzero"`
 }
 
 // Condition is one part of the runtime's status.

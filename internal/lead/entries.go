@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"sigs.k8s.io/yaml"
+
 	"kdoctor/internal/conf"
 )
 
@@ -17,6 +19,8 @@ type Document struct {
 	Text    string
 	Changed time.Time
 	NoLines bool // the text is not what the user would edit, so its line numbers mean nothing
+
+	yamlError string // what Kubernetes would say of it as YAML
 }
 
 // Entry is a key and its value, as one line of a Document has them.
@@ -40,9 +44,16 @@ func Entries(document *Document) []Entry {
 		indent int
 		key    string
 	}
+	data := []byte(document.Text)
+	if conf.YAMLLimit(data) != nil {
+		return nil
+	}
+	if _, err := yaml.YAMLToJSON(data); err != nil {
+		document.yamlError = err.Error()
+	}
 	var entries []Entry
 	var parents []parent
-	for number, line := range conf.Lines([]byte(document.Text)) {
+	for number, line := range conf.Lines(data) {
 		text := strings.TrimSpace(line)
 		if text == "" || text[0] == '#' {
 			continue

@@ -116,6 +116,8 @@ func TestFind(t *testing.T) {
 			"setting clusterDNS at 10: clusterDNS=not-an-address guessed=false",
 		},
 		{kubeletConfig, `maxPods is too low`, ""},
+		{"a: 1\nmode: x: y\n", `yaml: line 2: mapping values are not allowed in this context`, "setting mode at 2"},
+		{"a: 1\nmode: x\n", `yaml: line 2: mapping values are not allowed in this context`, ""},
 		{kubeletConfig, `failed to run Kubelet: open /dev/kmsg: no such file or directory`, "file /dev/kmsg"},
 		{
 			containerdConfig, `unable to retrieve OCI runtime error (open /run/containerd/x/log.json: no such file or directory): ` +

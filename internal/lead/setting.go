@@ -56,8 +56,10 @@ func findSetting(e facts.ProgramError, entries []Entry) (found facts.Lead, inNam
 	return found, inNamedFile
 }
 
+// names also goes by a syntax error, which often comes without the name of its file.
 func (m message) names(document *Document) bool {
-	return document.Name != "" && strings.Contains(m.text, document.Name)
+	hasName := document.Name != "" && strings.Contains(m.text, document.Name)
+	return hasName || document.yamlError != "" && strings.Contains(m.text, document.yamlError)
 }
 
 func (m message) bestOf(entries []Entry) (best []Entry, score int) {

@@ -27,8 +27,9 @@ type Diagnosis struct {
 	Example    string             `json:"example,omitempty"`  // the pod that Scheduling is about, if the others differ in detail
 	CausedBy   []finding.Finding  `json:"causedBy,omitempty"` // root causes, when kdoctor runs on the pod's node
 
-	Pod   *corev1.Pod `json:"-"` // the first of them
-	Since time.Time   `json:"-"` // the latest change in its state
+	Pod            *corev1.Pod `json:"-"` // the first of them
+	Since          time.Time   `json:"-"` // the latest change in its state
+	NeedsNodeCheck bool        `json:"-"` // the advice is to run kdoctor on its node
 	// FatalError is the end of the log of a program that exited by itself with an error.
 	FatalError string `json:"-"`
 }
@@ -84,6 +85,7 @@ func (d Diagnosis) advise(format string, args ...any) Diagnosis {
 
 // adviseNodeCheck is for a cause that only the pod's node can show.
 func (d Diagnosis) adviseNodeCheck() Diagnosis {
+	d.NeedsNodeCheck = true
 	return d.advise("Run `sudo kdoctor check` on %s.", d.Pod.Spec.NodeName)
 }
 

@@ -42,7 +42,7 @@ func FuzzLogLine(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, name, value string) {
 		testUnknownFlag(t, text)
 		testSettingsMentionedIn(t, text, facts.Setting{Name: name, Value: value, Source: "file", Line: 7})
-		testt.FatalLine(text, value)
+		testFatalLogLine(t, text, value)
 	})
 }
 

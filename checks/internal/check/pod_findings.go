@@ -39,6 +39,9 @@ func (v *View) PodFinding(broken bool, name string, d pods.Diagnosis) finding.Fi
 	if d.Reason == pods.Unscheduled && f.Advice == "" {
 		f = f.Advise("For options: kdoctor why -n %s %s", d.Pod.Namespace, d.Pod.Name)
 	}
+	if d.NeedsNodeCheck && slices.Equal(d.Nodes, []string{v.Node.Name}) { // that is what is running
+		f = f.Advise(UnidentifiedAdvice)
+	}
 	f.Starting = v.InGracePeriod(d)
 	f.Nodes = d.Nodes
 	return f

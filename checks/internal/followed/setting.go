@@ -40,12 +40,19 @@ func judgeSetting(v *check.View, l facts.Lead) (finding.Finding, bool) {
 	f := fault(v, l, "%s its setting %s", verb, strings.Join(check.Distinct(settings), " with ")).
 		WithEvidence(capacityEvidence(v, l)...).
 		Advise("Correct it, or remove it.%s", thenApply(v, l))
+		// The setting may be what the user wants, and conflict with something older.
+	if check.MentionsAny(l.Error.Text, "please ") {
+		f = f.Advise("Do what the error asks, or take the setting back.%s", thenApply(v, l))
+	}
 	f.Subject = l.Program + " " + l.Name
 	return withError(f, l).AsLastResort(true), true
 }
 
 // capacityEvidence says what the machine has of a resource that both the error and the setting are about.
 func capacityEvidence(v *check.View, l facts.Lead) []finding.Evidence {
+	if !check.MentionsAny(l.Error.Text, "capacity", "allocatable", "exceed", "reserv", "insufficient") {
+		return nil
+	}
 	setting := written(l.SetIn[0])
 	isAbout := func(resource string) bool {
 		return check.MentionsAny(setting, resource) && check.MentionsAny(l.Error.Text, resource)

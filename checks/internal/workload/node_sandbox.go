@@ -2,6 +2,7 @@ package workload
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,6 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
-	"kdoctor/internal/lead"
 	"kdoctor/internal/pods"
 )
 
@@ -31,7 +31,7 @@ func NodeSandbox() check.Check {
 		Method:    `The latest FailedCreatePodSandBox event of each stuck pod.`,
 		ManualFix: `Run sudo kdoctor check on that node.`,
 		Needs:     check.ClusterWide,
-		Reads:     input.Runtime | input.CNI | input.Cluster | input.Pods | input.KubeletLog | input.Leads,
+		Reads:     input.Runtime | input.CNI | input.Cluster | input.Pods | input.KubeletLog,
 		PassNeeds: input.Events,
 		Run:       checkSandboxes,
 	}
@@ -43,7 +43,7 @@ func checkSandboxes(v *check.View) []finding.Finding {
 	reported := map[string]bool{}
 	for _, diagnosis := range v.Diagnoses {
 		for _, node := range diagnosis.Nodes {
-			if !reported[node] && nodeFailsSandbox(v, node, diagnosis) {
+			if !reported[node] && nodeFailsSandbox(diagnosis) {
 				reported[node] = true
 				findings = append(findings, sandboxFailure(v, node, diagnosis))
 			}
@@ -60,24 +60,32 @@ func checkSandboxes(v *check.View) []finding.Finding {
 }
 
 // nodeFailsSandbox reports whether pods have no sandbox through a fault of their node.
-func nodeFailsSandbox(v *check.View, node string, diagnosis pods.Diagnosis) bool {
+func nodeFailsSandbox(diagnosis pods.Diagnosis) bool {
 	if diagnosis.Reason != pods.Sandbox {
 		return diagnosis.Reason == pods.SandboxImage
 	}
-	leadsToNode := node == v.Node.Name && slices.ContainsFunc(v.Leads, func(l facts.Lead) bool {
-		return l.Program == facts.SandboxProgram && len(l.SetIn) > 0 && !l.Guessed && !l.Outdated
-	})
-	if facts.Essential(diagnosis.Pod) || leadsToNode {
+	if facts.Essential(diagnosis.Pod) {
 		return true
 	}
-	// A user's pod can also fail for a reason of its own: its sysctls, its runtime class, or a Multus network.
-	message := check.DiagnosisMessage(diagnosis)
-	if diagnosis.Pod.Spec.RuntimeClassName != nil || check.MentionsAny(message, "network-attachment-definition") {
-		return false
+	// Little in a pod has a say in its sandbox. All the rest is the node's, whatever the error.
+	ownReasons := []string{
+		"sysctl", "network-attachment-definition", "namespace mapping", "user namespace", "userns", "idmap",
+		"seccomp", "apparmor", "selinux", "fqdn", "sethostname", "oom", "memory limit", "cpu.", "bandwidth",
 	}
-	// No pod chooses the programs that set up its sandbox.
-	namesProgram := slices.ContainsFunc(lead.Clues(message), func(clue facts.Lead) bool { return clue.Kind == facts.LeadProgram })
-	return namesProgram || check.MentionsAny(message, "setup network", "resolv", "no space left")
+	// A busy runtime takes longer than the kubelet waits, and then refuses the retry for a while.
+	onlySlow := []string{"deadline exceeded", "context canceled", "is reserved for"}
+	message := check.DiagnosisMessage(diagnosis)
+	switch {
+	case diagnosis.Pod.Spec.RuntimeClassName != nil, check.MentionsAny(withoutNames(message, diagnosis.Pod), ownReasons...):
+		return false
+	case check.MentionsAny(message, "setup network"):
+		return true
+	}
+	return !check.MentionsAny(message, onlySlow...)
+}
+
+func withoutNames(message string, pod *corev1.Pod) string {
+	return strings.ReplaceAll(message, pod.Name+"_"+pod.Namespace, "")
 }
 
 func sandboxFailure(v *check.View, node string, diagnosis pods.Diagnosis) finding.Finding {
