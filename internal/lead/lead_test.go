@@ -116,6 +116,7 @@ func TestFind(t *testing.T) {
 			"setting clusterDNS at 10: clusterDNS=not-an-address guessed=false",
 		},
 		{kubeletConfig, `maxPods is too low`, ""},
+		{`"type": "bridge",`, `plugin type="bridge" failed (add): no IP addresses available in range set`, ""},
 		{"a: 1\nmode: x: y\n", `yaml: line 2: mapping values are not allowed in this context`, "setting mode at 2"},
 		{"a: 1\nmode: x\n", `yaml: line 2: mapping values are not allowed in this context`, ""},
 		{kubeletConfig, `failed to run Kubelet: open /dev/kmsg: no such file or directory`, "file /dev/kmsg"},

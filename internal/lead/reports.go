@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding/capability"
 )
 
 // recent is how old an error may be and still count. Clients retry at least once a minute.
@@ -106,7 +107,8 @@ func ofStaticPod(s *facts.Snapshot, component facts.Component) Report {
 	r := Report{Program: component.Name}
 	container := s.Node.Container(component.Name)
 	runs := container != nil && container.Running
-	r.Healthy = runs && !component.Health.Failed() && !component.Ready.Failed() && !lacksLeader(s, component)
+	passesProbes := !component.Health.Failed() && !component.Ready.Failed()
+	r.Healthy = runs && passesProbes && !lacksLeader(s, component) && !MayExitAgain(container, s.Taken)
 	if !runs {
 		r.addKubeletLinesAbout(s, component.Pod)
 	}
@@ -126,6 +128,22 @@ func ofStaticPod(s *facts.Snapshot, component facts.Component) Report {
 	}
 	r.addRecent(container.Log, s.Taken)
 	return r
+}
+
+// MayExitAgain reports whether a container has yet to get past the point at which its last run gave up. One that
+// fails only after it has won its lease passes its probes for most of its crash loop.
+func MayExitAgain(container *facts.Container, now time.Time) bool {
+	// A run shorter than this never passed a probe, so one that does is further already.
+	const margin = 5 * time.Second
+	if container == nil || !container.Running || container.CurrentExit(now) == nil {
+		return false
+	}
+	exit := container.LastExit
+	reason := exit.FatalLine().Text
+	ownFault := reason != "" && !capability.Mentions(reason, capability.ConnectionErrors()...)
+	lastRun := exit.Finished.Sub(exit.Started)
+	failedOnItsWayUp := lastRun > margin && lastRun < time.Minute
+	return ownFault && failedOnItsWayUp && now.Sub(container.Started) < lastRun+margin
 }
 
 func lacksLeader(s *facts.Snapshot, component facts.Component) bool {

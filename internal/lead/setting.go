@@ -30,6 +30,10 @@ func newMessage(text string) message {
 	text = strings.ReplaceAll(text, `\`, "")
 	// klog appends the whole configuration to some errors, and that names every key.
 	text, _, _ = strings.Cut(text, ", path: &TypeMeta")
+	// libcni starts every error with the plugin's type and name, which only say who speaks.
+	if _, own, wrapped := strings.Cut(text, " failed (add): "); wrapped {
+		text = own
+	}
 	m := message{text: text, words: wordsOfName(text)}
 	for _, token := range regexp.MustCompile(`[\w./:@%+-]+`).FindAllString(text, -1) {
 		m.tokens = append(m.tokens, strings.TrimRight(token, ".:"))

@@ -12,6 +12,7 @@ import (
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/lead"
 )
 
 const (
@@ -51,7 +52,9 @@ func checkComponents(v *check.View) []finding.Finding {
 func checkComponent(v *check.View, manifest facts.Manifest) finding.Finding {
 	name := manifest.Component
 	component := v.Node.Component(name)
-	if v.ComponentWorks(name) && !component.Ready.Failed() {
+	container := v.Node.Container(name)
+	mayExitAgain := lead.MayExitAgain(container, v.Taken)
+	if v.ComponentWorks(name) && !component.Ready.Failed() && !mayExitAgain {
 		if component.Ready.OK() {
 			return check.Pass(name, "%s runs, and is ready", check.CapitalizedName(name))
 		}
@@ -65,10 +68,12 @@ func checkComponent(v *check.View, manifest facts.Manifest) finding.Finding {
 		Advise(check.UnidentifiedAdvice).
 		Requires(capability.Inputs.Of(name))
 	f = v.AsSymptomOf(name, f)
+	if v.ComponentWorks(name) && mayExitAgain {
+		return explainLateExit(v, f, name, container)
+	}
 	if v.ComponentWorks(name) {
 		return explainNotReady(v, f, manifest)
 	}
-	container := v.Node.Container(name)
 	if container == nil {
 		// Without the runtime's list of pods, only a failed health probe shows that the component is down.
 		if !v.Node.Runtime.Sandboxes.OK() && !component.Health.Failed() {
@@ -81,6 +86,18 @@ func checkComponent(v *check.View, manifest facts.Manifest) finding.Finding {
 		f = f.Evidencef(component.Health.Target, "%s", component.Health.Detail)
 	}
 	return explainFailedContainer(v, f, manifest, container)
+}
+
+// explainLateExit explains a static pod that is healthy for the moment between two exits. It may have been repaired
+// since the last, so it takes a cause, or several restarts, to make that a failure.
+func explainLateExit(v *check.View, f finding.Finding, name string, container *facts.Container) finding.Finding {
+	exit := container.LastExit
+	f.Summary = check.CapitalizedName(name) + " exits soon after it starts (CrashLoopBackOff)"
+	return f.Evidencef("its container", "exited with code %d %s, after %s",
+		exit.Code, v.Ago(exit.Finished), check.FormatDuration(exit.Finished.Sub(exit.Started))).
+		WithEvidence(check.LogEvidence("its log", exit.FatalLine())...).
+		WithFatalError(exit.FatalLine().Message()).
+		StartingIf(container.Attempt < crashLoopRestarts)
 }
 
 // explainNotReady explains a static pod that passes its liveness probe, and fails its readiness probe.

@@ -235,10 +235,12 @@ func explainFailedMember(v *check.View, member facts.EtcdMember) finding.Finding
 		f = f.Affects(facts.EtcdServer).
 			Advise("Start that member again. Without a quorum it cannot be removed; do not delete etcd's data.")
 	}
-	return f.StartingIf(v.JustBooted()).
-		RequiresOn(member.Name, capability.Running.Of(facts.EtcdServer), capability.OpenPort.Of(etcdPeerPort)).
-		Requires(capability.NodeReady.Of(member.Name)).
-		Because(finding.About(name, checkid.EtcdPeerURL))
+	f = f.StartingIf(v.JustBooted()).Because(finding.About(name, checkid.EtcdPeerURL))
+	if member.Name == "" { // then its node is not known
+		return f
+	}
+	return f.RequiresOn(member.Name, capability.Running.Of(facts.EtcdServer), capability.OpenPort.Of(etcdPeerPort)).
+		Requires(capability.NodeReady.Of(member.Name))
 }
 
 // EtcdDisk finds a disk so slow that the scheduler or the controller-manager lost its lease.
