@@ -134,7 +134,7 @@ func TestFind(t *testing.T) {
 			"setting forwart at 3: forwart=",
 		},
 		{
-			"", `services is forbidden: User "system:serviceaccount:a:b" cannot list resource "services" in API group "" at the cluster scope`,
+			"", `services is forbidden: User "system:serviceaccount:a:b" cannot list resource "services" in API group "" `,
 			"permission system:serviceaccount:a:b services",
 		},
 		{"", `nodes "w1" is forbidden: User "system:anonymous" cannot get resource "nodes" in API group ""`, ""},

@@ -92,7 +92,8 @@ func checkLease(v *check.View, name string) finding.Finding {
 		Evidencef(source, "%s", state).
 		WithEvidence(check.LogEvidence("its log", lastAPIError(v, name))...).
 		Advise("%s", advice).
-		Requires(capability.Leadership.Of(name), capability.Storage, capability.Running.Of(facts.APIServer), capability.Admission.Of("leases")).
+		Requires(capability.Leadership.Of(name), capability.Storage).
+		Requires(capability.Running.Of(facts.APIServer), capability.Admission.Of("leases")).
 		Because(finding.About(name, checkid.ControlPlanePods)).
 		StartingIf(v.RecentByNodeClock(grace.LeaderElection, v.StartedAt(name), v.StartedAt(facts.APIServer)))
 }

@@ -110,7 +110,7 @@ func notReady(v *check.View, node *corev1.Node) finding.Finding {
 	}
 
 	if condition.Status != corev1.ConditionFalse {
-		return asUnreachable(v, f, node, local)
+		return asUnreachable(v, f, local)
 	}
 	joining := v.RecentByServerClock(grace.NodeJoin, node.CreationTimestamp.Time)
 	if check.MentionsAny(condition.Message, "cni", "network plugin", "networkready") {
@@ -130,7 +130,7 @@ func notReady(v *check.View, node *corev1.Node) finding.Finding {
 }
 
 // asUnreachable completes the finding about a Node whose kubelet does not post its status.
-func asUnreachable(v *check.View, f finding.Finding, node *corev1.Node, local bool) finding.Finding {
+func asUnreachable(v *check.View, f finding.Finding, local bool) finding.Finding {
 	f = f.Breaks(capability.Heartbeat).Requires(capability.Admission.Of("leases"))
 	if local {
 		if v.KubeletUsesOwnAPIServer() {

@@ -6,7 +6,7 @@ import (
 	"kdoctor/internal/facts"
 )
 
-// Same, as the name of a needed capability, stands for the name of the one that needs it.
+// Same is the name of a needed capability that has the name of the one which needs it.
 const Same = "NAME"
 
 // EveryNode is the name of the CNIAgent that is broken when no node has one.
