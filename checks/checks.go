@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"kdoctor/checks/internal/admission"
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/controlplane"
 	"kdoctor/checks/internal/followed"
@@ -144,6 +145,12 @@ func All() []Check {
 		workload.PodPending(),
 		workload.PodImagePull(),
 		workload.PodStuck(),
+		workload.PodMissing(),
+
+		// A webhook may block what its own backend needs. Only removing it ends that cycle, so it comes last.
+		admission.AggregatedAPIs(),
+		admission.Pods(),
+		admission.Webhooks(),
 
 		followed.File(),
 		followed.Setting(),

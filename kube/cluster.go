@@ -13,3 +13,8 @@ import (
 func Cluster(ctx context.Context, client *apiserver.Client, scope apiserver.Scope) facts.Cluster {
 	return cluster.Collect(ctx, client, scope)
 }
+
+// FindTarget looks up a workload or a Service. Without a kind, it tries each. Absent means that there is none.
+func FindTarget(ctx context.Context, client *apiserver.Client, wanted facts.Owner) facts.Fact[facts.Target] {
+	return cluster.FindTarget(ctx, client, wanted)
+}

@@ -42,6 +42,13 @@ type Cluster struct {
 	Logs        map[string]Log     `json:"logs,omitzero"`
 	PullSecrets map[string]Outcome `json:"pullSecrets,omitzero"` // whether each exists, by namespace/name
 	Scheduling  Scheduling         `json:"scheduling,omitzero"`
+
+	Webhooks       Fact[[]Webhook]       `json:"webhooks,omitzero"`
+	DryRuns        []DryRun              `json:"dryRuns,omitzero"` // of the writes that fail-closed webhooks intercept
+	Shortages      Fact[[]Shortage]      `json:"shortages,omitzero"`
+	AggregatedAPIs Fact[[]AggregatedAPI] `json:"aggregatedAPIs,omitzero"`
+	// Backends has the Services of webhooks and of unavailable APIs, by ServiceRef.Key.
+	Backends map[string]Fact[Backend] `json:"backends,omitzero"`
 }
 
 // Access is the server and the credentials that were used.
@@ -73,8 +80,13 @@ type Workload struct {
 	Created   time.Time `json:"created,omitzero"`
 	Desired   int       `json:"desired,omitzero"`
 	Ready     int       `json:"ready,omitzero"`
+	Missing   int       `json:"missing,omitzero"`  // of the desired pods, those that do not exist
+	Updating  bool      `json:"updating,omitzero"` // a DaemonSet is rolling out
 	Failure   string    `json:"failure,omitzero"`
 }
+
+// Owner returns the workload as its pods name it.
+func (w Workload) Owner() Owner { return Owner{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name} }
 
 // Lease is a leader election lease.
 type Lease struct {
@@ -98,6 +110,8 @@ type Scheduling struct {
 	Claims         Fact[[]corev1.PersistentVolumeClaim] `json:"claims,omitzero"`
 	Volumes        Fact[[]corev1.PersistentVolume]      `json:"volumes,omitzero"`
 	StorageClasses Fact[[]StorageClass]                 `json:"storageClasses,omitzero"`
+	// ResourceClaims says whether those of the pods without a node exist, by namespace/name.
+	ResourceClaims map[string]Outcome `json:"resourceClaims,omitzero"`
 }
 
 // Placed stands for all the pods that are alike in what they take from their nodes.

@@ -163,3 +163,17 @@ func NumberingLabels() []string {
 		"batch.kubernetes.io/job-completion-index",
 	}
 }
+
+// ResourceClaimOf returns the name of the ResourceClaim behind one of a pod's resourceClaims. made is false
+// until the controller-manager has made it from its template. The name is empty if the pod needs none.
+func ResourceClaimOf(pod *corev1.Pod, claim corev1.PodResourceClaim) (name string, made bool) {
+	if claim.ResourceClaimName != nil {
+		return *claim.ResourceClaimName, true
+	}
+	for _, status := range pod.Status.ResourceClaimStatuses {
+		if status.Name == claim.Name {
+			return ptr.Deref(status.ResourceClaimName, ""), true
+		}
+	}
+	return "", false
+}

@@ -91,6 +91,9 @@ func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Fin
 	if outcome.State == facts.TimedOut {
 		f = f.Requires(capability.APIRead)
 	}
+	if _, byWebhook := facts.WebhookFailureIn(outcome.Error); byWebhook { // a review of permissions is a write to it
+		f = f.Requires(capability.Admission)
+	}
 	return Single(f.Requires(
 		capability.Collection,
 		capability.Storage,

@@ -50,3 +50,10 @@ const (
 	PodTermination = 45 * time.Second // around its deletionTimestamp, a pod stops and its Service lets go of it
 	EndpointUpdate = 15 * time.Second // a pod is Ready before its Service leads to it
 )
+
+// An extension of the API server is new, or has just refused something.
+const (
+	NewWebhook   = 15 * time.Second // its Service, its pods and its caBundle are created around the same time
+	APIDiscovery = 15 * time.Second // the API server tries an APIService again soon after one failure
+	FirstRefusal = 10 * time.Second // the object that a pod needs is created, or the pod that it replaces goes
+)

@@ -2,6 +2,9 @@ package network
 
 import (
 	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
@@ -43,17 +46,56 @@ func checkCNIPods(v *check.View) []finding.Finding {
 	}
 	agents := check.Filter(v.Cluster.Workloads.Value, isAgentDaemonSet)
 	for _, agent := range agents {
-		if agent.Ready > 0 || reported[agent.Name] || otherAgentIsScheduled(agents, agent.Name) {
-			continue
+		plugin := facts.NetworkAddon(agent.Name)
+		switch {
+		case reported[agent.Name]:
+		case agent.Ready == 0 && !otherAgentIsScheduled(agents, agent.Name):
+			findings = append(findings, workloadWithoutPods(v, agent.Name, agent).Affects(plugin, capability.EveryNode))
+		case agent.Missing > 0:
+			f := v.MissingPods(true, agent.Name, agent).Affects(plugin).Affects(nodesWithoutNetwork(v)...)
+			findings = append(findings, f)
 		}
-		f := workloadWithoutPods(v, agent.Name, agent).
-			Affects(facts.NetworkAddon(agent.Name), capability.EveryNode)
-		findings = append(findings, f)
 	}
-	if len(v.Addons()) == 0 {
-		return check.OrDefault(findings, check.Skip("", "No pods of a known CNI plugin were found"))
+	return check.OrDefault(findings, workingAgents(v, agents))
+}
+
+// workingAgents says what was seen of agents against which nothing was found.
+func workingAgents(v *check.View, agents []facts.Workload) finding.Finding {
+	isAgent := func(pod *corev1.Pod) bool { return facts.AddonOf(pod) != "" }
+	onWorker := v.SeesOnlyOwnNode() && v.Node.Role == facts.RoleWorker
+	switch {
+	case onWorker && hasReadyPod(v, isAgent):
+		return check.Pass("", "The pod of %s is ready on this node; for the others, check on a control plane node",
+			check.JoinNames(v.Addons()))
+	case onWorker:
+		return check.Skip("",
+			"This node has no pod of a known CNI plugin; for whether it should, check on a control plane node")
+	case !v.Cluster.Workloads.OK():
+		return v.UnknownResource("DaemonSets", v.Cluster.Workloads.Outcome)[0]
 	}
-	return check.OrDefault(findings, check.Pass("", "The pods of %s are ready", check.JoinNames(v.Addons())))
+	var states []string
+	for _, agent := range agents {
+		if agent.Desired > 0 {
+			states = append(states, agent.Name+" is ready on "+readyOn(agent))
+		}
+	}
+	if len(states) == 0 {
+		return check.Skip("", "No pods of a known CNI plugin were found")
+	}
+	return check.Pass("", "%s", strings.Join(states, "; "))
+}
+
+// nodesWithoutNetwork stands in for the nodes that lack the agent, which a DaemonSet's status does not name.
+func nodesWithoutNetwork(v *check.View) []string {
+	var names []string
+	for i := range v.Cluster.Nodes.Value {
+		node := &v.Cluster.Nodes.Value[i]
+		message := facts.NodeCondition(node, corev1.NodeReady).Message
+		if check.MentionsAny(message, "cni", "network plugin", "networkready") {
+			names = append(names, node.Name)
+		}
+	}
+	return names
 }
 
 func isAgentDaemonSet(workload facts.Workload) bool {

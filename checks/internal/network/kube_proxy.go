@@ -1,6 +1,7 @@
 package network
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -66,7 +67,8 @@ func checkKubeProxyServer(v *check.View) []finding.Finding {
 			Advise("A kernel module may be missing. Check whether the log line names one.").
 			StartingIf(v.RecentByNodeClock(grace.KubeProxySync, container.Started)))
 	case apiError.Text == "":
-		return check.Single(check.Pass("", "kube-proxy runs, and has logged no error about the API server or its rules in %s",
+		return check.Single(check.Pass("",
+			"kube-proxy runs, and has logged no error about the API server or its rules in %s",
 			check.FormatDuration(kubeProxyLogWindow)))
 	case namesOtherServer(apiError, server.Value):
 		return check.Single(
@@ -83,7 +85,8 @@ func checkKubeProxyServer(v *check.View) []finding.Finding {
 			Advise("On a control-plane node, check the server in the kube-proxy ConfigMap.").
 			Requires(capability.Tokens))
 	case v.Cluster.APIService.OK():
-		return check.Single(check.Pass("", "kube-proxy lost the API server for a while, but the Service kubernetes answers"))
+		return check.Single(check.Pass("",
+			"kube-proxy lost the API server for a while, but the Service kubernetes answers"))
 	}
 	return check.Single(check.Skip("", "kube-proxy lost the API server for a while, and Services cannot be judged yet"))
 }
@@ -158,10 +161,21 @@ func checkKubeProxyReady(v *check.View) []finding.Finding {
 	if len(findings) > 0 {
 		return findings
 	}
+	if v.SeesOnlyOwnNode() && v.Node.Role == facts.RoleWorker {
+		return check.Single(checkOwnKubeProxy(v))
+	}
 	if !v.Cluster.Workloads.OK() {
 		return v.UnknownResource("DaemonSets", v.Cluster.Workloads.Outcome)
 	}
 	return check.Single(checkKubeProxyDaemonSet(v))
+}
+
+// checkOwnKubeProxy is for a kubelet's credentials, which show only this node's pods.
+func checkOwnKubeProxy(v *check.View) finding.Finding {
+	if hasReadyPod(v, facts.IsKubeProxy) {
+		return check.Pass(kubeProxy, "kube-proxy is ready on this node; for the others, check on a control plane node")
+	}
+	return check.Skip("", "This node has no kube-proxy pod; for whether it should, check on a control plane node")
 }
 
 func stuckKubeProxy(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
@@ -187,8 +201,27 @@ func checkKubeProxyDaemonSet(v *check.View) finding.Finding {
 		return check.Skip(kubeProxy, "kube-proxy is not installed")
 	case daemonSet.Ready == 0 && (daemonSet.Desired > 0 || missing):
 		return workloadWithoutPods(v, kubeProxy, daemonSet)
+	case daemonSet.Missing > 0:
+		return v.MissingPods(true, kubeProxy, daemonSet)
+	case daemonSet.Desired == 0:
+		return check.Skip(kubeProxy, "kube-proxy is set to run on no node")
+	case daemonSet.Desired < v.SettledLinuxNodes() && !mayShareNodes(v):
+		return check.Warn(kubeProxy, "kube-proxy is set to run on only %d of %d nodes",
+			daemonSet.Desired, v.SettledLinuxNodes()).
+			Evidencef("DaemonSet/kube-proxy", "%d desired, %d ready", daemonSet.Desired, daemonSet.Ready).
+			Advise("Services do not work on the others. Check its nodeSelector, affinity and tolerations: " +
+				"kubectl -n kube-system edit daemonset kube-proxy").
+			Requires(capability.PodCreation.Of(daemonSet.Owner().String()))
 	}
-	return check.Pass(kubeProxy, "kube-proxy is ready on %s", check.CountOf(daemonSet.Ready, "node"))
+	return check.Pass(kubeProxy, "kube-proxy is ready on %s", readyOn(daemonSet))
+}
+
+// mayShareNodes reports whether something else may do kube-proxy's job on some nodes.
+func mayShareNodes(v *check.View) bool {
+	hasSibling := slices.ContainsFunc(v.Cluster.Workloads.Value, func(workload facts.Workload) bool {
+		return strings.HasPrefix(workload.Name, kubeProxy+"-")
+	})
+	return hasSibling || hasAddon(v, cilium) || hasAddon(v, calico) || hasAddon(v, kubeRouter)
 }
 
 // lacksServiceProxy reports whether nothing does kube-proxy's job on this node.

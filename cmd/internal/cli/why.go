@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"os"
 	"slices"
@@ -20,6 +19,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/gather"
 	"kdoctor/internal/pods"
+	"kdoctor/internal/pods/creation"
 	"kdoctor/kube"
 )
 
@@ -28,7 +28,9 @@ const listTimeout = 2 * time.Minute
 
 type whyOptions struct {
 	gather.Options
-	pod, namespace, from string
+	target          facts.Owner // as it was typed: without a namespace, and perhaps without a kind
+	namespace, from string
+	allNamespaces   bool
 }
 
 // whyResult is the JSON output of why.
@@ -39,28 +41,36 @@ type whyResult struct {
 
 // podSource is where why looks: a snapshot, or the cluster.
 type podSource struct {
-	cluster   *facts.Cluster
-	namespace string                 // of a pod that is named without -n
-	node      func() *facts.Snapshot // collects this machine's facts; nil unless kdoctor is root on a node
+	cluster *facts.Cluster
+	target  facts.Target           // zero unless one is named
+	node    func() *facts.Snapshot // collects this machine's facts; nil unless kdoctor is root on a node
 }
 
 func (a *app) whyCommand() *cobra.Command {
 	var options whyOptions
 	command := &cobra.Command{
-		Use:   "why [POD]",
+		Use:   "why [POD | KIND/NAME]",
 		Short: "Give every reason why a pod is not running, and what would help",
-		Long: `Give every reason why a pod is not running, and the smallest change that helps.
-Without a name, explain all stuck pods. It needs only a kubeconfig.
+		Long: `Give every reason why a pod is not running or is not even created, and the
+smallest change that helps. It needs only a kubeconfig.
 
-Exit status: 0 nothing is stuck, 1 something is, 2 wrong usage or no such pod,
-3 the cluster could not be read.`,
-		Example: "  kdoctor why\n  kdoctor why -n shop web-5d4f8b7c9-x2x7q",
-		Args:    cobra.MaximumNArgs(1),
+KIND is pod, deploy, ds, sts, rs, job or svc, in any of kubectl's spellings.
+A bare name is a pod, or else a workload or a Service. Without a name, explain
+all stuck pods and all workloads whose pods are refused, in every namespace.
+
+Exit status: 0 nothing is stuck, 1 something is, 2 wrong usage or no such
+object or namespace, 3 the cluster could not be read.`,
+		Example: "  kdoctor why\n  kdoctor why -n shop web-5d4f8b7c9-x2x7q\n" +
+			"  kdoctor why deploy/web\n  kdoctor why svc/web",
+		Args: cobra.MaximumNArgs(2),
 		ValidArgsFunction: func(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 			return podNames(command.Context(), options), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(command *cobra.Command, names []string) error {
-			options.pod = strings.TrimPrefix(strings.Join(names, ""), "pod/")
+			var err error
+			if options.target, err = parseTarget(names); err != nil {
+				return err
+			}
 			if !command.Flags().Changed("timeout") {
 				options.Timeout = listTimeout
 			}
@@ -72,7 +82,9 @@ Exit status: 0 nothing is stuck, 1 something is, 2 wrong usage or no such pod,
 	flags := command.Flags()
 	flags.Lookup("timeout").DefValue = listTimeout.String()
 	flags.StringVarP(&options.namespace, "namespace", "n", "",
-		"the pod's `namespace`; without a pod, the only one to look at")
+		"the object's `namespace`; without a name, the only one to look at")
+	flags.BoolVarP(&options.allNamespaces, "all-namespaces", "A", false,
+		"look at every namespace, which is the default without a name or -n")
 	flags.StringVar(&options.from, "from", "", "use a snapshot `file` instead of the cluster")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show every workload and group of nodes")
 	return command
@@ -81,6 +93,12 @@ Exit status: 0 nothing is stuck, 1 something is, 2 wrong usage or no such pod,
 func (a *app) why(ctx context.Context, options whyOptions) error {
 	if err := validate(&options.Options); err != nil {
 		return err
+	}
+	if options.allNamespaces {
+		if options.target.Name != "" {
+			return errors.New("a name needs one namespace, so it cannot be used with -A")
+		}
+		options.namespace = "" // as in kubectl
 	}
 	source, err := readPods(ctx, options)
 	if err != nil {
@@ -101,6 +119,8 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 		if slices.ContainsFunc(diagnoses, isFailing) {
 			a.exit = exitFailed
 			addRootCauses(diagnoses, source)
+		} else if slices.ContainsFunc(diagnoses, func(d pods.Diagnosis) bool { return d.Reason == creation.Unseen }) {
+			a.exit = exitUnknown
 		}
 		for _, diagnosis := range diagnoses {
 			diagnosis.AddKubectlFlags(options.Credentials.KubectlFlags())
@@ -116,8 +136,10 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 		}
 	}
 
-	if access.KubeletCredentials && options.pod == "" {
+	if shortages := source.cluster.Shortages; access.KubeletCredentials && source.target.Owner.Kind != kindPod {
 		a.say("kdoctor: a kubelet's credentials show only this node's pods")
+	} else if shortages.Exists() && !shortages.OK() {
+		a.say("kdoctor: pods that were never created could not be looked for: " + shortages.Error)
 	}
 	if a.output == "text" {
 		return a.print(result.Text(a.style()))
@@ -128,28 +150,34 @@ func (a *app) why(ctx context.Context, options whyOptions) error {
 // readPods loads the snapshot of --from, or else reads the cluster.
 func readPods(ctx context.Context, options whyOptions) (podSource, error) {
 	if options.from == "" {
-		source := readCluster(ctx, options)
-		return source, ctx.Err()
+		source, err := readCluster(ctx, options)
+		return source, cmp.Or(ctx.Err(), err)
 	}
 	loaded, err := loadSnapshot(options.from)
 	if err != nil {
 		return podSource{}, err
 	}
-	return podSource{
-		cluster:   &loaded.Cluster,
-		namespace: corev1.NamespaceDefault,
-		node:      func() *facts.Snapshot { return loaded },
-	}, nil
+	source := podSource{cluster: &loaded.Cluster, node: func() *facts.Snapshot { return loaded }}
+	if wanted := options.target; wanted.Name != "" && loaded.Cluster.Pods.OK() {
+		wanted.Namespace = cmp.Or(options.namespace, corev1.NamespaceDefault)
+		var found bool
+		if source.target, found = findRecordedTarget(source.cluster, wanted); !found {
+			return source, noSuchTarget(wanted, " among the stuck and system pods of the snapshot")
+		}
+	}
+	return source, nil
 }
 
-func readCluster(ctx context.Context, options whyOptions) podSource {
+func readCluster(ctx context.Context, options whyOptions) (podSource, error) {
 	// The long timeout is for the lists. A server that is down must not take as long to notice.
 	connectOptions := options.Options
 	connectOptions.Timeout = min(options.Timeout, 2*gather.DefaultTimeout)
 	client, outcome := gather.Connect(ctx, connectOptions)
 	if client == nil {
-		return podSource{cluster: &facts.Cluster{Access: facts.Missing[facts.Access](outcome)}}
+		return podSource{cluster: &facts.Cluster{Access: facts.Missing[facts.Access](outcome)}}, nil
 	}
+	listCtx, cancel := context.WithTimeout(ctx, options.Timeout)
+	defer cancel()
 
 	scope := apiserver.Scope{
 		Taken:     time.Now(),
@@ -157,22 +185,41 @@ func readCluster(ctx context.Context, options whyOptions) podSource {
 		PodsOnly:  true,
 		AllPods:   true,
 		Namespace: options.namespace,
-		Pod:       options.pod,
 	}
-	if options.pod != "" {
+	wanted := options.target
+	if wanted.Name != "" {
 		scope.Namespace = cmp.Or(options.namespace, client.Namespace)
 	}
-	listCtx, cancel := context.WithTimeout(ctx, options.Timeout)
-	defer cancel()
+	if err := requireNamespace(listCtx, client, scope.Namespace); err != nil {
+		return podSource{}, err
+	}
+	if wanted.Name != "" {
+		wanted.Namespace = scope.Namespace
+		target := findTarget(listCtx, client, wanted)
+		if target.State == facts.Absent {
+			return podSource{}, noSuchTarget(wanted, "")
+		}
+		if !target.OK() {
+			unread := facts.Cluster{
+				Access: facts.Known(client.Access),
+				Pods:   facts.Missing[[]corev1.Pod](target.Outcome),
+			}
+			return podSource{cluster: &unread}, nil
+		}
+		scope.Target = target.Value
+	}
+	if scope.Target.Owner.Kind == kindPod {
+		scope.Pod = wanted.Name
+	}
 	cluster := kube.Cluster(listCtx, client, scope)
 
-	source := podSource{cluster: &cluster, namespace: client.Namespace}
+	source := podSource{cluster: &cluster, target: scope.Target}
 	if isRootOnNode() {
 		nodeOptions := options.Options
 		nodeOptions.Timeout = gather.DefaultTimeout
 		source.node = func() *facts.Snapshot { return gather.Snapshot(ctx, nodeOptions) }
 	}
-	return source
+	return source, nil
 }
 
 func isRootOnNode() bool {
@@ -180,28 +227,18 @@ func isRootOnNode() bool {
 	return !errors.Is(err, os.ErrNotExist) && os.Geteuid() == 0
 }
 
-// diagnose explains the pod that is named, or else all that are stuck.
+// diagnose explains what is named, or else all that is stuck.
 func diagnose(source podSource, options whyOptions) ([]pods.Diagnosis, error) {
-	if options.pod == "" {
+	if options.target.Name == "" {
 		return diagnoseStuck(source.cluster, options.namespace), nil
 	}
-	namespace := cmp.Or(options.namespace, source.namespace)
-	for i := range source.cluster.Pods.Value {
-		pod := &source.cluster.Pods.Value[i]
-		if pod.Name == options.pod && pod.Namespace == namespace {
-			return []pods.Diagnosis{pods.Diagnose(source.cluster, pod)}, nil
-		}
-	}
-	message := fmt.Sprintf("there is no pod %q in namespace %s", options.pod, namespace)
-	if options.from != "" {
-		message += " among the stuck and system pods of the snapshot"
-	}
-	return nil, errors.New(message)
+	return diagnoseTarget(source.cluster, source.target)
 }
 
-// diagnoseStuck explains the stuck pods of a namespace, or of all for "". The most important come first.
+// diagnoseStuck explains the stuck pods and workloads of a namespace, or of all for "". The most important come first.
 func diagnoseStuck(cluster *facts.Cluster, namespace string) []pods.Diagnosis {
-	diagnoses := pods.DiagnoseAll(cluster)
+	uncreated := creation.DiagnoseAll(cluster, func(facts.Shortage) bool { return true })
+	diagnoses := slices.Concat(pods.DiagnoseAll(cluster), uncreated)
 	if namespace != "" {
 		diagnoses = slices.DeleteFunc(diagnoses, func(d pods.Diagnosis) bool { return d.Owner.Namespace != namespace })
 	}
@@ -211,23 +248,31 @@ func diagnoseStuck(cluster *facts.Cluster, namespace string) []pods.Diagnosis {
 
 // importance ranks the cluster's own pods highest, and then the largest workloads.
 func importance(d pods.Diagnosis) int {
-	if facts.Essential(d.Pod) {
+	if d.Pod == nil && facts.IsAddon(d.Owner) || d.Pod != nil && facts.Essential(d.Pod) {
 		return math.MaxInt
 	}
-	return len(d.Pods)
+	return max(len(d.Pods), 1)
 }
 
 func isFailing(d pods.Diagnosis) bool {
+	if d.Pod == nil {
+		return !slices.Contains([]pods.Reason{pods.Running, creation.Idle, creation.Unseen}, d.Reason)
+	}
 	return facts.Stuck(d.Pod) || d.Reason == pods.Terminating || d.Pod.Status.Phase == corev1.PodFailed
 }
 
 // addRootCauses runs the node's checks, if there is a node to check, and attaches the findings that explain the pods.
 func addRootCauses(diagnoses []pods.Diagnosis, source podSource) {
-	if source.node == nil {
+	// A diagnosis without a pod names its cause itself.
+	ofPods := slices.DeleteFunc(slices.Clone(diagnoses), func(d pods.Diagnosis) bool { return d.Pod == nil })
+	if source.node == nil || len(ofPods) == 0 {
 		return
 	}
-	for i, causes := range checks.RootCauses(source.node(), diagnoses) {
-		diagnoses[i].CausedBy = causes
+	causes := checks.RootCauses(source.node(), ofPods)
+	for i := range diagnoses {
+		if diagnoses[i].Pod != nil {
+			diagnoses[i].CausedBy, causes = causes[0], causes[1:]
+		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"kdoctor/internal/finding"
 	"kdoctor/internal/pods"
+	"kdoctor/internal/pods/creation"
 	"kdoctor/internal/pods/scheduler"
 )
 
@@ -63,7 +64,7 @@ func diagnosisTitle(d pods.Diagnosis) string {
 	name := d.Owner.String()
 	if len(d.Pods) > 1 {
 		name += fmt.Sprintf(" (%d pods)", len(d.Pods))
-	} else if d.Owner.Kind != "Pod" {
+	} else if len(d.Pods) == 1 && d.Owner.Kind != "Pod" {
 		name = "Pod " + d.Owner.Namespace + "/" + d.Pods[0]
 	}
 	return name + " " + d.Summary
@@ -75,7 +76,14 @@ func (p *page) diagnosis(d pods.Diagnosis) {
 		p.headline("✓", green, diagnosisTitle(d), "")
 		return
 	}
-	p.headline("✗", red, diagnosisTitle(d), string(d.Reason))
+	switch d.Reason {
+	case creation.Idle:
+		p.headline("-", dim, diagnosisTitle(d), "")
+	case creation.Unseen:
+		p.headline("?", yellow, diagnosisTitle(d), "")
+	default:
+		p.headline("✗", red, diagnosisTitle(d), string(d.Reason))
+	}
 	if d.Example != "" {
 		p.paragraph("    ", dim, "shown for "+d.Example+"; the others are stuck in the same way")
 	}

@@ -22,6 +22,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/probe"
 )
 
 const (
@@ -34,6 +35,7 @@ type Client struct {
 	Access    facts.Access
 	Namespace string        // the context's default
 	ClockLead time.Duration // of the server's clock over this machine's
+	Dialer    probe.Dialer  // obeys --no-network
 
 	rest *rest.RESTClient
 }

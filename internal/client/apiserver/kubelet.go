@@ -39,7 +39,9 @@ func classifyProxied(reply probe.Reply) facts.Fact[facts.Probe] {
 		return facts.Known(kubeletAnswer(reply))
 	}
 	message := redact.Line(status.Message)
-	if result := connectionFault(message); result != facts.NotProbed {
+	// A webhook may intercept the proxy too, and then the connection that failed is not the kubelet's.
+	_, byWebhook := facts.WebhookFailureIn(message)
+	if result := connectionFault(message); result != facts.NotProbed && !byWebhook {
 		return facts.Known(facts.Probe{Result: result, Detail: message})
 	}
 	state := facts.Failed

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
@@ -31,14 +32,29 @@ func List[Item runtime.Object](ctx context.Context, c *Client, ref Ref, selector
 	lister := &lister{client: c, ref: ref, selector: selector, pageSize: firstPageSize, maxSize: maxPageSize}
 	pages := pager.New(lister.page)
 	pages.PageBufferSize = 0 // a page of pods takes tens of megabytes
-	return pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+	return pages.EachListItem(ctx, metav1.ListOptions{}, typed(ref, each))
+}
+
+// ListSome is List for a sample: it reads only the first page, of at most limit items.
+func ListSome[Item runtime.Object](
+	ctx context.Context, c *Client, ref Ref, selector Selector, limit int, each func(Item),
+) error {
+	page, err := (&lister{client: c, ref: ref, selector: selector, pageSize: limit}).fetch(ctx, "")
+	if err != nil {
+		return err
+	}
+	return meta.EachListItem(page, typed(ref, each))
+}
+
+func typed[Item runtime.Object](ref Ref, each func(Item)) func(runtime.Object) error {
+	return func(object runtime.Object) error {
 		item, ok := object.(Item)
 		if !ok {
 			return fmt.Errorf("%s holds %T, not %T", ref.Resource.Resource, object, item)
 		}
 		each(item)
 		return nil
-	})
+	}
 }
 
 type lister struct {

@@ -44,7 +44,12 @@ func open(ctx context.Context, dialer probe.Dialer, k kubeconfig.Kubeconfig) (*C
 	if err != nil {
 		return nil, err
 	}
-	client := &Client{Access: accessOf(k), Namespace: cmp.Or(k.Namespace, metav1.NamespaceDefault), rest: restClient}
+	client := &Client{
+		Access:    accessOf(k),
+		Namespace: cmp.Or(k.Namespace, metav1.NamespaceDefault),
+		Dialer:    dialer,
+		rest:      restClient,
+	}
 
 	// A retry would turn a load balancer that hangs up at once into a timeout.
 	request := client.request(http.MethodGet, Nodes()).Param("limit", "1").MaxRetries(0)

@@ -1,12 +1,15 @@
 package apiserver
 
 import (
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -134,4 +137,71 @@ func Roles(namespace string) Ref {
 // RoleBindings names that collection.
 func RoleBindings(namespace string) Ref {
 	return newRef(rbacv1.GroupName, "rolebindings", namespace, &rbacv1.RoleBindingList{})
+}
+
+// ReplicaSets names that collection.
+func ReplicaSets(namespace string) Ref {
+	return newRef(appsv1.GroupName, "replicasets", namespace, nil)
+}
+
+// StatefulSets names that collection.
+func StatefulSets(namespace string) Ref {
+	return newRef(appsv1.GroupName, "statefulsets", namespace, nil)
+}
+
+// EndpointSlices names that collection.
+func EndpointSlices(namespace string) Ref {
+	return newRef(discoveryv1.GroupName, "endpointslices", namespace, &discoveryv1.EndpointSliceList{})
+}
+
+// ResourceQuotas names that collection.
+func ResourceQuotas(namespace string) Ref {
+	return newRef(corev1.GroupName, "resourcequotas", namespace, nil)
+}
+
+// LimitRanges names that collection.
+func LimitRanges(namespace string) Ref {
+	return newRef(corev1.GroupName, "limitranges", namespace, &corev1.LimitRangeList{})
+}
+
+// ServiceAccounts names that collection.
+func ServiceAccounts(namespace string) Ref {
+	return newRef(corev1.GroupName, "serviceaccounts", namespace, nil)
+}
+
+// ResourceClaims names that collection.
+func ResourceClaims(namespace string) Ref {
+	return newRef("resource.k8s.io", "resourceclaims", namespace, nil)
+}
+
+// PriorityClasses names that collection.
+func PriorityClasses() Ref {
+	return newRef("scheduling.k8s.io", "priorityclasses", "", nil)
+}
+
+// RuntimeClasses names that collection.
+func RuntimeClasses() Ref {
+	return newRef("node.k8s.io", "runtimeclasses", "", nil)
+}
+
+// APIServices names that collection.
+func APIServices() Ref {
+	return newRef("apiregistration.k8s.io", "apiservices", "", &unstructured.UnstructuredList{})
+}
+
+// ValidatingAdmissionPolicies names that collection.
+func ValidatingAdmissionPolicies() Ref {
+	return newRef(admissionv1.GroupName, "validatingadmissionpolicies", "", nil)
+}
+
+// ValidatingWebhooks names the collection of their configurations.
+func ValidatingWebhooks() Ref {
+	emptyList := &admissionv1.ValidatingWebhookConfigurationList{}
+	return newRef(admissionv1.GroupName, "validatingwebhookconfigurations", "", emptyList)
+}
+
+// MutatingWebhooks names the collection of their configurations.
+func MutatingWebhooks() Ref {
+	emptyList := &admissionv1.MutatingWebhookConfigurationList{}
+	return newRef(admissionv1.GroupName, "mutatingwebhookconfigurations", "", emptyList)
 }

@@ -201,7 +201,7 @@ func node() []Definition {
 		{Kind: Schedulable, Meaning: "the taint NAME does not keep pods off the nodes"},
 		{
 			Kind:    PodCreation,
-			Meaning: "controllers can create pods",
+			Meaning: "controllers can create the pods of the workload NAME",
 			Needs:   needs(Leadership.Of(facts.ControllerManager), Tokens, Admission.Of("pods"), Registered),
 		},
 		{

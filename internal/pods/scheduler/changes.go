@@ -147,7 +147,14 @@ func (m *Model) manualStep(pod *corev1.Pod, blocker Blocker, group Group) string
 		return "add a node to the domain with the fewest pods, or use whenUnsatisfiable: ScheduleAnyway"
 	case Gate:
 		return "remove the scheduling gate"
+	case Provisioning:
+		return "install or repair the provisioner " + blocker.Key + "; the events of the claim have its errors"
+	case ResourceClaim:
+		return "create " + blocker.Key
 	case NoScheduler:
+		if blocker.heldBack {
+			return "create any ResourceClaim that it names; if it names none, run kdoctor check on a control plane node"
+		}
 		return "start the scheduler " + blocker.Key + ", or set schedulerName to one that is running"
 	case NoNodes:
 		return "join a node"

@@ -50,10 +50,18 @@ func (m *Model) schedulerBlockers(pod *corev1.Pod) []Blocker {
 
 	hasCondition := facts.PodCondition(pod, corev1.PodScheduled).Status != ""
 	overdue := !hasCondition && m.cluster.ServerTime.Sub(pod.CreationTimestamp.Time) > firstAttemptTimeout
-	if name == corev1.DefaultSchedulerName {
-		if overdue {
-			return blocked("no scheduler has tried to schedule the pod")
-		}
+	// A scheduler reports nothing on a pod that it holds back before its queue, or while it binds it.
+	waits := slices.Concat(m.resourceClaimWaits(pod), m.provisioningWaits(pod))
+	switch {
+	case overdue && len(waits) > 0:
+		return waits
+	case overdue && name == corev1.DefaultSchedulerName && slices.Contains(running, name):
+		detail := "the scheduler runs, but has not taken up the pod, as happens while a " +
+			"ResourceClaim or a plugin holds it back"
+		return []Blocker{{Kind: NoScheduler, Key: name, Detail: detail, heldBack: true}}
+	case overdue && name == corev1.DefaultSchedulerName:
+		return blocked("no scheduler has tried to schedule the pod")
+	case name == corev1.DefaultSchedulerName:
 		return nil
 	}
 	// A profile of another scheduler has no lease of its own, so a missing lease alone proves nothing.

@@ -13,20 +13,22 @@ type Kind string
 
 // The kinds of Blocker.
 const (
-	Taint        Kind = "taint"
-	Cordon       Kind = "cordon"
-	Selector     Kind = "node-selector"
-	NodeAffinity Kind = "node-affinity"
-	Resources    Kind = "resources"
-	PodCount     Kind = "pod-count"
-	HostPort     Kind = "host-port"
-	Volume       Kind = "volume"
-	PodAffinity  Kind = "pod-affinity"
-	AntiAffinity Kind = "pod-anti-affinity"
-	Spread       Kind = "topology-spread"
-	Gate         Kind = "scheduling-gate"
-	NoScheduler  Kind = "scheduler"
-	NoNodes      Kind = "no-nodes"
+	Taint         Kind = "taint"
+	Cordon        Kind = "cordon"
+	Selector      Kind = "node-selector"
+	NodeAffinity  Kind = "node-affinity"
+	Resources     Kind = "resources"
+	PodCount      Kind = "pod-count"
+	HostPort      Kind = "host-port"
+	Volume        Kind = "volume"
+	Provisioning  Kind = "volume-provisioning"
+	ResourceClaim Kind = "resource-claim"
+	PodAffinity   Kind = "pod-affinity"
+	AntiAffinity  Kind = "pod-anti-affinity"
+	Spread        Kind = "topology-spread"
+	Gate          Kind = "scheduling-gate"
+	NoScheduler   Kind = "scheduler"
+	NoNodes       Kind = "no-nodes"
 )
 
 // missingKey starts the Key of a blocker whose node lacks a resource or a label altogether.
@@ -41,6 +43,7 @@ type Blocker struct {
 	Taint corev1.Taint `json:"-"`
 
 	absent    bool          // the node has none of a resource, so making room cannot help
+	heldBack  bool          // the scheduler runs, so starting it cannot help
 	labelArg  string        // the argument of kubectl label that would remove the blocker
 	shortfall int64         // how far the node is from fitting
 	describe  func() string // gives Detail; it is called once for each group instead of each node

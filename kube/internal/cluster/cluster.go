@@ -19,9 +19,12 @@ type reader struct {
 	client *apiserver.Client
 	scope  apiserver.Scope
 
-	// Several parts need these two, and the first to ask fetches them.
-	version   func() string
-	workloads func() facts.Fact[[]facts.Workload]
+	// Several parts need these, and the first to ask fetches them.
+	version        func() string
+	workloads      func() facts.Fact[[]facts.Workload]
+	webhooks       func() facts.Fact[[]facts.Webhook]
+	aggregatedAPIs func() facts.Fact[[]facts.AggregatedAPI]
+	backends       backendCache
 }
 
 // Collect reads the cluster. What cannot be read carries its reason.
@@ -32,6 +35,8 @@ func Collect(ctx context.Context, client *apiserver.Client, scope apiserver.Scop
 		return version
 	})
 	r.workloads = sync.OnceValue(func() facts.Fact[[]facts.Workload] { return r.listWorkloads(ctx) })
+	r.webhooks = sync.OnceValue(func() facts.Fact[[]facts.Webhook] { return r.listWebhooks(ctx) })
+	r.aggregatedAPIs = sync.OnceValue(func() facts.Fact[[]facts.AggregatedAPI] { return r.listAggregatedAPIs(ctx) })
 
 	cluster := facts.Cluster{Access: facts.Known(client.Access), ServerTime: scope.Taken.Add(client.ClockLead)}
 	var group task.Group
@@ -40,7 +45,15 @@ func Collect(ctx context.Context, client *apiserver.Client, scope apiserver.Scop
 	group.Go(func() { cluster.Leases = r.leases(ctx) })
 	group.Go(func() { r.readNodes(ctx, &cluster) })
 	group.Go(func() { r.readPods(ctx, &cluster) })
+	if scope.Pod == "" {
+		group.Go(func() { cluster.Shortages = r.shortages(ctx) })
+	}
+	if scope.Target.Owner.Kind == "Service" {
+		group.Go(func() { r.backend(ctx, facts.ServiceRef{Namespace: scope.Namespace, Name: scope.Target.Owner.Name}) })
+	}
 	if !scope.PodsOnly {
+		group.Go(func() { cluster.DryRuns = r.dryRuns(ctx) })
+		group.Go(func() { cluster.AggregatedAPIs = r.aggregatedAPIs() })
 		group.Go(func() { cluster.Permissions = r.permissions(ctx) })
 		group.Go(func() { cluster.Settings = r.settings(ctx) })
 		group.Go(func() { cluster.DNSService = r.dnsAddresses(ctx) })
@@ -53,6 +66,10 @@ func Collect(ctx context.Context, client *apiserver.Client, scope apiserver.Scop
 		group.Go(func() { cluster.ServingRequests = r.servingRequests(ctx) })
 	}
 	group.Wait()
+	if !scope.PodsOnly || slices.ContainsFunc(cluster.Shortages.Value, isByWebhook) {
+		cluster.Webhooks = r.webhooks()
+	}
+	cluster.Backends = r.backends.all()
 	return cluster
 }
 

@@ -45,6 +45,8 @@ func (r *reader) daemonSets(ctx context.Context) facts.Fact[[]facts.Workload] {
 			Created:   set.CreationTimestamp.UTC(),
 			Desired:   int(set.Status.DesiredNumberScheduled),
 			Ready:     int(set.Status.NumberReady),
+			Missing:   max(0, int(set.Status.DesiredNumberScheduled-set.Status.CurrentNumberScheduled)),
+			Updating:  set.Status.UpdatedNumberScheduled < set.Status.CurrentNumberScheduled,
 		})
 	})
 	return apiserver.FactOf(workloads, err)
@@ -62,11 +64,8 @@ func (r *reader) deployments(ctx context.Context) facts.Fact[[]facts.Workload] {
 			Desired:   int(ptr.Deref(deployment.Spec.Replicas, 0)),
 			Ready:     int(deployment.Status.ReadyReplicas),
 		}
-		for _, condition := range deployment.Status.Conditions {
-			if condition.Type == appsv1.DeploymentReplicaFailure {
-				workload.Failure = redact.Line(condition.Message)
-			}
-		}
+		workload.Missing = max(0, workload.Desired-int(deployment.Status.Replicas))
+		workload.Failure = redact.Line(replicaFailure(deployment).message)
 		workloads = append(workloads, workload)
 	})
 	return apiserver.FactOf(workloads, err)

@@ -21,6 +21,7 @@ const notFinished = "status.phase!=Succeeded,status.phase!=Failed"
 type podQuery struct {
 	namespace string
 	fields    string
+	labels    string
 }
 
 // podSet gathers the pods of several lists, which may overlap.
@@ -48,6 +49,10 @@ func (r *reader) pods(ctx context.Context) (facts.Fact[[]corev1.Pod], facts.Fact
 		group.Go(func() { r.listPods(ctx, podQuery{namespace: namespace, fields: notFinished}, set) })
 	}
 	group.Wait()
+	// A webhook's pods may be anywhere. Those that are stuck get their events and logs read with the others.
+	for _, pod := range r.stuckBackendPods(ctx) {
+		set.kept[pod.Namespace+"/"+pod.Name] = pod
+	}
 
 	pods := make([]corev1.Pod, 0, len(set.kept))
 	for _, key := range slices.Sorted(maps.Keys(set.kept)) {
@@ -61,7 +66,7 @@ func (r *reader) pods(ctx context.Context) (facts.Fact[[]corev1.Pod], facts.Fact
 }
 
 func (r *reader) listPods(ctx context.Context, query podQuery, set *podSet) {
-	selector := apiserver.Selector{Fields: query.fields}
+	selector := apiserver.Selector{Fields: query.fields, Labels: query.labels}
 	err := apiserver.List(ctx, r.client, apiserver.Pods(query.namespace), selector, func(pod *corev1.Pod) {
 		set.mutex.Lock()
 		defer set.mutex.Unlock()
@@ -88,7 +93,7 @@ func (r *reader) podQueries() []podQuery {
 	case r.client.Access.KubeletCredentials: // the Node authorizer refuses any other list
 		return []podQuery{{fields: onThisNode}}
 	case scope.AllPods:
-		return []podQuery{{namespace: scope.Namespace, fields: notFinished}}
+		return []podQuery{{namespace: scope.Namespace, fields: notFinished, labels: scope.Target.Selector}}
 	}
 	queries := []podQuery{
 		{namespace: metav1.NamespaceSystem, fields: notFinished},

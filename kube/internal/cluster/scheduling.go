@@ -31,6 +31,7 @@ func (r *reader) scheduling(ctx context.Context, into *facts.Scheduling, pods []
 	}
 	var group task.Group
 	group.Go(func() { into.Namespaces = r.namespaceLabels(ctx) })
+	group.Go(func() { into.ResourceClaims = r.resourceClaims(ctx, pods) })
 	if len(claims) > 0 {
 		group.Go(func() {
 			into.Claims = r.claims(ctx, claims)
@@ -42,6 +43,30 @@ func (r *reader) scheduling(ctx context.Context, into *facts.Scheduling, pods []
 		group.Go(func() { into.Placed = r.placedPods(ctx) })
 	}
 	group.Wait()
+}
+
+// resourceClaims asks whether the ResourceClaims of the pods that no scheduler has reported on exist.
+func (r *reader) resourceClaims(ctx context.Context, pods []corev1.Pod) map[string]facts.Outcome {
+	const maxClaims = 20
+	refs := map[string]apiserver.Ref{}
+	for i := range pods {
+		pod := &pods[i]
+		untried := pod.Spec.NodeName == "" && facts.PodCondition(pod, corev1.PodScheduled).Status == ""
+		for _, claim := range pod.Spec.ResourceClaims {
+			if name, _ := facts.ResourceClaimOf(pod, claim); untried && name != "" && len(refs) < maxClaims {
+				refs[pod.Namespace+"/"+name] = apiserver.ResourceClaims(pod.Namespace).Named(name)
+			}
+		}
+	}
+	// Before 1.34 the API has another version, and every claim would seem to be missing.
+	if len(refs) == 0 || !r.client.MayServe(ctx, "resource.k8s.io/v1") {
+		return nil
+	}
+	found := map[string]facts.Outcome{}
+	for key, ref := range refs {
+		found[key] = apiserver.OutcomeOf(r.client.Exists(ctx, ref))
+	}
+	return found
 }
 
 func (r *reader) namespaceLabels(ctx context.Context) facts.Fact[map[string]map[string]string] {

@@ -30,6 +30,7 @@ func trimPod(pod *corev1.Pod) corev1.Pod {
 			HostNetwork:               spec.HostNetwork,
 			RuntimeClassName:          spec.RuntimeClassName,
 			ImagePullSecrets:          spec.ImagePullSecrets,
+			ResourceClaims:            spec.ResourceClaims,
 		},
 		Status: corev1.PodStatus{
 			Phase:                 status.Phase,
@@ -40,6 +41,7 @@ func trimPod(pod *corev1.Pod) corev1.Pod {
 			Conditions:            trimConditions(status.Conditions),
 			ContainerStatuses:     trimStatuses(status.ContainerStatuses),
 			InitContainerStatuses: trimStatuses(status.InitContainerStatuses),
+			ResourceClaimStatuses: status.ResourceClaimStatuses,
 		},
 	}
 }
