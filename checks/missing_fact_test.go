@@ -62,22 +62,25 @@ func TestAMissingFactMakesNoPassFailureOrFix(t *testing.T) {
 	for _, name := range fixtures.Names(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := fixtures.Snapshot(t, name)
-			before := judge(s, checks)
-			for _, r := range removalsOf(s) {
-				if !*everyRemoval && !slices.Contains(healthy, name) && !isSampled(name, r, usual[r.path+r.was]) {
-					continue
-				}
-				restore := r.apply()
-				after := judge(s, checks)
-				restore()
-				for _, claim := range slices.Concat(newClaims(before, after), bugs(after)) {
-					if !isException(r, claim) {
-						t.Errorf("%s %s: %s", r.path, r.how, claim)
-					}
-				}
-			}
+			tryRemovals(t, fixtures.Snapshot(t, name), checks, func(r removal) bool {
+				return *everyRemoval || slices.Contains(healthy, name) || isSampled(name, r, usual[r.path+r.was])
+			})
 		})
+	}
+}
+
+func tryRemovals(t *testing.T, s *facts.Snapshot, checks []Check, wanted func(removal) bool) {
+	t.Helper()
+	before := judge(s, checks)
+	for _, r := range check.Filter(removalsOf(s), wanted) {
+		restore := r.apply()
+		after := judge(s, checks)
+		restore()
+		for _, claim := range slices.Concat(newClaims(before, after), bugs(after)) {
+			if !isException(r, claim) {
+				t.Errorf("%s %s: %s", r.path, r.how, claim)
+			}
+		}
 	}
 }
 
