@@ -27,7 +27,8 @@ func populated(ctx context.Context, client *etcd.Client, node *facts.Node) facts
 	return facts.Known(false)
 }
 
-// otherEtcdData finds the databases that etcd does not use, where restores and upgrades leave them. The latest is first.
+// otherEtcdData finds the databases that etcd does not use, where restores and upgrades leave them.
+// The latest is first.
 func (r reader) otherEtcdData(node *facts.Node) []facts.File {
 	const (
 		database = "/member/snap/db"

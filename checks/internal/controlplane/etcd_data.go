@@ -114,7 +114,8 @@ func emptyStore(v *check.View, manifest *facts.Manifest) finding.Finding {
 		return f.Advise("If %s belongs on another disk, mount that and restart etcd. Otherwise restore a snapshot. %s",
 			dataDir, afterDataChange)
 	}
-	return withOtherData(v, f).Advise("Point the hostPath at the directory with the data that you want. %s", afterDataChange)
+	return withOtherData(v, f).
+		Advise("Point the hostPath at the directory with the data that you want. %s", afterDataChange)
 }
 
 func withOtherData(v *check.View, f finding.Finding) finding.Finding {

@@ -48,7 +48,8 @@ func checkPeerURL(v *check.View) []finding.Finding {
 	}
 	// Without a controlPlaneEndpoint, kubeadm lets no other control plane join.
 	needsPeers := len(members) > 1 || controlPlaneEndpoint(v) != "" || v.Node.Role == facts.RoleEtcd
-	f := check.FailIf(needsPeers, member.Name, "etcd's peer URL is %s, where no other member can reach it", member.PeerURL).
+	f := check.FailIf(needsPeers, member.Name,
+		"etcd's peer URL is %s, where no other member can reach it", member.PeerURL).
 		Evidencef("etcd", "has stored %s for the member %x", member.PeerURL, member.ID).
 		SettingEvidencef(flag, "--initial-advertise-peer-urls=%s counts only at the first start", flag.Value).
 		Advise("A restore without --initial-cluster does that. Before another member joins, run: "+

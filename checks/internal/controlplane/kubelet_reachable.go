@@ -94,7 +94,8 @@ type kubeletPath struct {
 }
 
 func newKubeletPath(v *check.View, node *corev1.Node, probe facts.Probe) kubeletPath {
-	path := kubeletPath{node: node, probe: probe, port: strconv.Itoa(int(node.Status.DaemonEndpoints.KubeletEndpoint.Port))}
+	port := int(node.Status.DaemonEndpoints.KubeletEndpoint.Port)
+	path := kubeletPath{node: node, probe: probe, port: strconv.Itoa(port)}
 	types := kubeadmAddressTypes
 	if manifest := v.Node.Manifest(facts.APIServer); manifest != nil {
 		types = cmp.Or(manifest.Flags.Value(addressTypesFlag), apiServerAddressTypes)

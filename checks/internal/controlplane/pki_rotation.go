@@ -16,7 +16,8 @@ const subjectRotation = "rotation"
 // One that has expired is left to the finding about all leaves.
 func checkRotation(v *check.View) []finding.Finding {
 	k := v.Node.Kubeconfig(facts.KubeletName)
-	if k == nil || k.ClientCert == nil || !k.ClientCert.OK() || timeLeft(v, *k.ClientCert) <= 0 || !v.KnowsKubeletConfig() {
+	isValid := k != nil && k.ClientCert != nil && k.ClientCert.OK() && timeLeft(v, *k.ClientCert) > 0
+	if !isValid || !v.KnowsKubeletConfig() {
 		return nil
 	}
 	pair := *k.ClientCert

@@ -62,7 +62,7 @@ func notOwnPodCIDR(v *check.View, config facts.CNIConfig, own *corev1.Node, subn
 	if config.Bridge != "" {
 		cleanUp = "run `ip link delete " + config.Bridge + "`, and " + cleanUp
 	}
-	return f.Advise("Other nodes do not look for those pods here. Set the subnet to %s, or move the file away and install "+
-		"a CNI plugin. Then %s.", own.Spec.PodCIDR, cleanUp).
+	return f.Advise("Other nodes do not look for those pods here. Set the subnet to %s, or move the file away "+
+		"and install a CNI plugin. Then %s.", own.Spec.PodCIDR, cleanUp).
 		Because(finding.Any(checkid.CNIConfig))
 }

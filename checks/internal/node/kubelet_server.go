@@ -76,7 +76,8 @@ func checkKubeletServer(v *check.View) []finding.Finding {
 	if !server.AsksForCertificate {
 		return check.Single(check.Pass(subjectServer, "The kubelet serves at %s", server.Target))
 	}
-	return check.Single(check.Pass(subjectServer, "The kubelet serves at %s, and asks for a client certificate", server.Target))
+	f := check.Pass(subjectServer, "The kubelet serves at %s, and asks for a client certificate", server.Target)
+	return check.Single(f)
 }
 
 // unusableListener finds a kubelet that listens on none of its Node's addresses.
@@ -150,7 +151,8 @@ func untrustedClient(v *check.View) (finding.Finding, bool) {
 		return finding.Finding{}, false
 	}
 	clientCA := v.KubeletSetting(clientCAKey)
-	advice := "Set " + clientCAKey + " to the cluster's CA, " + facts.KubernetesDir + "/pki/ca.crt, and restart the kubelet."
+	advice := "Set " + clientCAKey + " to the cluster's CA, " + facts.KubernetesDir +
+		"/pki/ca.crt, and restart the kubelet."
 	if !kubelet.Server.AsksForCertificate {
 		f := check.Fail(subjectServer, "The kubelet has no clientCAFile, so it rejects kubectl logs and exec").
 			Evidencef(kubelet.Server.Target, "asks for no client certificate, which is all that the API server has")

@@ -62,7 +62,8 @@ func kubeletAnswer(reply probe.Reply) facts.Probe {
 	if reply.Status == http.StatusOK || strings.Contains(reply.Body, "[-]") {
 		return facts.Probe{Result: facts.Reached}
 	}
-	answer := facts.Probe{Result: facts.Unhealthy, Detail: redact.Line(fmt.Sprintf("HTTP %d %s", reply.Status, reply.Body))}
+	detail := redact.Line(fmt.Sprintf("HTTP %d %s", reply.Status, reply.Body))
+	answer := facts.Probe{Result: facts.Unhealthy, Detail: detail}
 	switch reply.Status {
 	case http.StatusUnauthorized:
 		answer.Result = facts.Unauthorized

@@ -24,7 +24,8 @@ func (c *Client) HasPrefix(ctx context.Context, prefix string) (bool, error) {
 	var reply struct {
 		Count int64 `json:"count,string"`
 	}
-	err := c.call(ctx, "kv/range", rangeRequest{Key: []byte(prefix), End: end, CountOnly: true, Serializable: true}, &reply)
+	request := rangeRequest{Key: []byte(prefix), End: end, CountOnly: true, Serializable: true}
+	err := c.call(ctx, "kv/range", request, &reply)
 	return reply.Count > 0, err
 }
 
