@@ -12,9 +12,10 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
+const etcdDataID checkid.ID = "etcd.data"
+
 const (
-	etcdDataID     checkid.ID = "etcd.data"
-	subjectDataDir            = "data-dir"
+	subjectDataDir = "data-dir"
 
 	afterDataChange = "Then restart the API server, whose cache is that of the other data. " +
 		"Run no phase of kubeadm init: that would build a new, empty cluster."

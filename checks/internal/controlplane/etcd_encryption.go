@@ -11,9 +11,10 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
+const etcdEncryptionID checkid.ID = "etcd.encryption"
+
 const (
-	etcdEncryptionID checkid.ID = "etcd.encryption"
-	encryptionFlag              = "encryption-provider-config"
+	encryptionFlag = "encryption-provider-config"
 
 	keepEncryptedData = " Do not delete the objects: with the key, nothing is lost."
 )

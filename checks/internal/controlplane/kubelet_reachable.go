@@ -126,8 +126,9 @@ func (p kubeletPath) explain(v *check.View) finding.Finding {
 		return p.notTrusted(v, f)
 	case facts.Unauthorized, facts.Forbidden:
 		return p.rejected(v, f.RequiresOn(name, capability.KubeletServer))
+	default:
+		return p.unanswered(v, f)
 	}
-	return p.unanswered(v, f)
 }
 
 // aboutFlag makes a finding one about a flag of the API server, and points at that flag.

@@ -14,10 +14,9 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
-const (
-	joinPhasesID checkid.ID = "join.phases"
-	subjectJoin             = "join"
-)
+const joinPhasesID checkid.ID = "join.phases"
+
+const subjectJoin = "join"
 
 // JoinPhases checks that a kubeadm join that has written files also got the kubelet its certificate.
 func JoinPhases() check.Check {
@@ -49,13 +48,12 @@ func checkJoinPhases(v *check.View) []finding.Finding {
 		return check.Single(check.Pass(subjectJoin, "The kubelet has its own credentials, in %s", credentials))
 	}
 	// A node that has lost its credentials is left to the checks of those files.
-	if v.Node.Role == facts.RoleControlPlane {
-		if !v.Node.Kubelet.Bootstrap.OK() || v.Node.Machine.EtcdData.Exists() {
-			return check.Single(check.Skip("", "This control plane is not in the middle of a join"))
-		}
-	} else if !v.Node.Runtime.Sandboxes.OK() {
+	switch controlPlane := v.Node.Role == facts.RoleControlPlane; {
+	case controlPlane && (!v.Node.Kubelet.Bootstrap.OK() || v.Node.Machine.EtcdData.Exists()):
+		return check.Single(check.Skip("", "This control plane is not in the middle of a join"))
+	case !controlPlane && !v.Node.Runtime.Sandboxes.OK():
 		return check.Single(v.UnknownWithoutRuntime(subjectJoin))
-	} else if hasRunPods(v) {
+	case !controlPlane && hasRunPods(v):
 		return check.Single(check.Skip("", "This node has run pods, so its join had finished"))
 	}
 	return check.Single(unfinishedJoin(v))

@@ -18,9 +18,10 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
+const kubeletServerID checkid.ID = "kubelet.server"
+
 const (
-	kubeletServerID checkid.ID = "kubelet.server"
-	subjectServer              = "server"
+	subjectServer = "server"
 
 	clientCAKey = "authentication.x509.clientCAFile"
 )

@@ -28,8 +28,9 @@ func (c *Client) KubeletHealth(ctx context.Context, node string) facts.Fact[fact
 		return classifyProxied(reply)
 	case facts.Timeout:
 		return facts.Known(facts.Probe{Result: facts.Timeout, Detail: result.Detail})
+	default:
+		return facts.Missing[facts.Probe](facts.Outcome{State: facts.Failed, Error: result.Detail})
 	}
-	return facts.Missing[facts.Probe](facts.Outcome{State: facts.Failed, Error: result.Detail})
 }
 
 // classifyProxied tells the two servers apart: the API server answers with a Status, and the kubelet in plain text.
