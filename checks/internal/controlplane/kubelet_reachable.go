@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,7 +36,7 @@ func KubeletReachable() check.Check {
 		ID:        kubeletReachableID,
 		Title:     "The API server reaches the kubelets",
 		Needs:     check.ClusterWide,
-		Reads:     input.Runtime | input.Cluster | input.Nodes | input.Services,
+		Reads:     input.Runtime | input.Certificates | input.Logins | input.Cluster | input.Nodes | input.Services,
 		PassNeeds: input.KubeletProbes,
 		Run:       checkKubeletsReachable,
 		Description: `A node is Ready if its kubelet reaches the API server. kubectl logs, exec and port-forward need
@@ -190,10 +191,24 @@ func (p kubeletPath) rejected(v *check.View, f finding.Finding) finding.Finding 
 			RequiresOn(name, capability.Certificates.Of(facts.KubeletName))
 	}
 	return aboutFlag(v, f, kubeletCertFlag, "RBAC does not let the API server's user, "+user+", use the kubelets").
-		Advise("Unless that is meant, grant it: kubectl create clusterrolebinding kubeadm:apiserver-kubelet-client "+
+		Advise("A kubelet remembers a refusal for 30 seconds. If it lasts, and is not meant, grant the role: "+
+			"kubectl create clusterrolebinding kubeadm:apiserver-kubelet-client "+
 			"--clusterrole system:kubelet-api-admin --user %s", redact.Quote(user)).
 		Requires(capability.InitFinished, capability.Permissions.Of(facts.Admin)).
-		StartingIf(apiServerStartedWithin(v, grace.RBACBootstrap))
+		StartingIf(apiServerStartedWithin(v, grace.RBACBootstrap) || isAdministratorAgain(v))
+}
+
+// isAdministratorAgain reports whether the API server's certificate for kubelets is in admin.conf's group, which may do
+// everything now. The refusal is then one that the kubelet has cached.
+func isAdministratorAgain(v *check.View) bool {
+	admin := v.Node.Kubeconfig(facts.Admin)
+	if admin == nil || admin.ClientCert == nil || !admin.ClusterAdmin.Value {
+		return false
+	}
+	inGroup := func(pair facts.KeyPair) bool { return slices.Contains(pair.Certificate.Groups, clusterAdmins) }
+	return inGroup(*admin.ClientCert) && slices.ContainsFunc(v.Node.PKI, func(pair facts.KeyPair) bool {
+		return pair.Path == v.Node.FlagPath(facts.APIServer, kubeletCertFlag) && inGroup(pair)
+	})
 }
 
 // deniedUser reads the user out of a kubelet's "Forbidden (user=NAME, verb=get, ...)".
