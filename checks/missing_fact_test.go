@@ -31,6 +31,8 @@ func exceptions() []exception {
 		{field: "Node.Etcd.Members.Value[].Peer", claim: "new warn etcd.members"},
 		// This is how a kubeconfig looks that names no CA, so there is none to compare clientCAFile with.
 		{field: "Node.Kubeconfigs[].CA", how: "not collected", claim: "new pass kubelet.server"},
+		// Older snapshots, and pods without a readiness probe, look so. The pass then says only "healthy".
+		{field: "Node.Components[].Ready", claim: "new pass component.running"},
 		// These faults were seen, and only the manifest led to the recent start that excused them. Waiting for
 		// manifests would hide a dead scheduler from everybody who is not root.
 		{field: "Node.Manifests[]", claim: "new fail kube-proxy.server"},
