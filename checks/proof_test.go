@@ -387,3 +387,13 @@ func failBehindProxy(url string) func(*facts.Snapshot) {
 		failSandboxes(s, `Get "`+url+`": Forbidden`)
 	}
 }
+
+func TestAKubeletThatIsBeingRestartedIsNoFailure(t *testing.T) {
+	t.Parallel()
+	snapshot := fixtures.Snapshot(t, "healthy-2")
+	snapshot.Node.Kubelet.Unit.Value.Active = "deactivating"
+	snapshot.Node.Kubelet.Health.Result = facts.Refused
+	if got, want := verdicts(Run(snapshot, Options{})), []string{"warn kubelet.unit"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

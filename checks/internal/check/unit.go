@@ -32,6 +32,8 @@ func (v *View) CheckUnit(name string, state facts.Fact[facts.Unit], wantRunning 
 		return d.crashed(), true
 	case d.Active == "inactive":
 		return d.stopped(), false
+	case d.Active == "deactivating": // as in a restart; systemd kills a process that takes too long
+		return d.inTransition().StartingIf(true), false
 	default:
 		return d.inTransition().StartingIf(v.JustBooted() || v.RecentByNodeClock(grace.DaemonStart, d.Started)), false
 	}

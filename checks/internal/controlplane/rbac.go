@@ -86,7 +86,7 @@ func adminNotAsked(v *check.View, admin *facts.Kubeconfig) finding.Finding {
 	}
 	f := check.Unknown("", "Needs an answer from the API server to admin.conf")
 	if admin.Probe.OK() { // it answered with an error of its own
-		return f.Requires(capability.Running.Of(facts.APIServer), capability.Storage)
+		return f.Requires(capability.Running.Of(facts.APIServer), capability.Storage, capability.Admission)
 	}
 	return f.Requires(capability.APIAccess.Of(facts.Admin))
 }
