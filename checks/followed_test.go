@@ -34,6 +34,12 @@ func TestALeadCountsOnlyIfTheSecondLookConfirmsIt(t *testing.T) {
 		"a request that could not be tried again": {
 			"error-permission-3", func(l *facts.Lead) { l.Request.StillDenied.State = facts.Denied }, "",
 		},
+		"a refusal that a component only passes on": {
+			"error-permission-3", func(l *facts.Lead) { l.Request.User = "system:serviceaccount:shop:operator" }, "",
+		},
+		"a setting that a failed connection quotes": {
+			"error-reservation", func(l *facts.Lead) { l.Error.Text = "dial unix /run/x.sock: connect: no such file" }, "kubelet.unit",
+		},
 		"a kind from a later release": {"error-reservation", func(l *facts.Lead) { l.Kind = "other" }, "kubelet.unit"},
 	} {
 		snapshot := fixtures.Snapshot(t, test.recording)

@@ -29,8 +29,9 @@ func (r reader) applyRunningJoin(files *Files) {
 		words = append(words, argument.Value)
 	}
 	// Any user can give a process that name, and must not choose where root connects to.
-	owner := r.FS.Stat(fmt.Sprintf("/proc/%d", pid))
-	if !slices.Contains(words, "join") || !owner.OK() || owner.UID != 0 {
+	// The first UID is the real one, which a setuid program leaves as it is.
+	startedByRoot := strings.Contains(r.FS.Text(fmt.Sprintf("/proc/%d/status", pid)), "\nUid:\t0\t")
+	if !slices.Contains(words, "join") || !startedByRoot {
 		return
 	}
 	node.Joining = proc.StartTime(r.FS, pid)

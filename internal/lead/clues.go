@@ -23,7 +23,7 @@ const (
 	pathPattern  = `/[\w.@+~-][\w./@+~-]*`
 	errnoPattern = NoSuchFile + `|permission denied|is a directory|not a directory|read-only file system|` +
 		`no space left on device|operation not permitted|too many levels of symbolic links|input/output error|` +
-		`exec format error|file exists|device or resource busy|text file busy`
+		`exec format error|file exists|device or resource busy|text file busy|too many open files|cannot allocate memory`
 	addressPattern = `(?:\[[\w:.%]*\]|[\w.-]*):\d+`
 )
 
@@ -41,7 +41,7 @@ var compiled = sync.OnceValue(func() patterns {
 		program: regexp.MustCompile(`(?:fork/exec|exec:?) "?([\w./@+-]+)"?: (?:stat [^ ]+: )?(` + errnoPattern + `|` + NotInPath + `)`),
 		shim:    regexp.MustCompile(`binary not installed "([^"]+)"`),
 		lookup:  regexp.MustCompile(`lookup ([\w.-]+)(?: on [^ ]+)?: `),
-		certificate: regexp.MustCompile(`x509: [^"]+|remote error: tls: [\w ]+|` +
+		certificate: regexp.MustCompile(`x509: [^"]+|remote error: tls: [\w ]*certificate[\w ]*|` +
 			`first record does not look like a TLS handshake|server gave HTTP response to HTTPS client`),
 		server:        regexp.MustCompile(`https://[\w.:\[\]-]+|Addr: "` + addressPattern),
 		errno:         regexp.MustCompile(`(` + pathPattern + `)"?: (?:connect: )?(` + errnoPattern + `)`),
@@ -136,4 +136,9 @@ func hostPort(text string) string {
 		return net.JoinHostPort(parsed.Hostname(), "80")
 	}
 	return net.JoinHostPort(parsed.Hostname(), "443")
+}
+
+// IsInImage reports whether a lead is a container's own command, on which runc reports.
+func IsInImage(found facts.Lead) bool {
+	return found.Kind == facts.LeadProgram && strings.Contains(found.Error.Text, "container process")
 }

@@ -31,6 +31,7 @@ type Entry struct {
 	Key      string
 	Value    string
 	IsFlag   bool
+	IsBare   bool // the line is one word, which may be a directive or the rest of the value above
 }
 
 var flagPattern = sync.OnceValue(func() *regexp.Regexp {
@@ -88,6 +89,7 @@ func entriesOfLine(at Entry, text string) []Entry {
 	}
 	item = strings.TrimLeft(item, "{ ")
 	end := strings.IndexAny(item+" ", ":= \t")
+	at.IsBare = strings.Trim(item[end:], "= ") == ""
 	at.Key = unquote(item[:end])
 	at.Value = unquote(strings.TrimLeft(item[end:], ":= \t"))
 	return []Entry{at}

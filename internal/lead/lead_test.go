@@ -116,6 +116,7 @@ func TestFind(t *testing.T) {
 			"setting clusterDNS at 10: clusterDNS=not-an-address guessed=false",
 		},
 		{kubeletConfig, `maxPods is too low`, ""},
+		{"secret:\n  c2VjcmV0c2VjcmV0==\n", `Corefile: line 2: bad`, "setting [hidden] at 2: [hidden]= "},
 		{`"type": "bridge",`, `plugin type="bridge" failed (add): no IP addresses available in range set`, ""},
 		{"a: 1\nmode: x: y\n", `yaml: line 2: mapping values are not allowed in this context`, "setting mode at 2"},
 		{"a: 1\nmode: x\n", `yaml: line 2: mapping values are not allowed in this context`, ""},

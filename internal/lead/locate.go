@@ -43,6 +43,12 @@ func withEntries(found facts.Lead, entries []Entry) facts.Lead {
 		if !strings.Contains(found.Error.Text, entry.Value) {
 			setting.Value = redact.Value(strings.TrimPrefix(setting.Name, "--"), entry.Value)
 		}
+		if entry.IsBare {
+			setting.Name = entry.Key
+		}
+		if entry.IsBare && !strings.Contains(found.Error.Text, entry.Key) {
+			setting.Name = redact.Mask
+		}
 		setting.Value = redact.Line(setting.Value)
 		if entry.Document.NoLines {
 			setting.Line = 0

@@ -71,7 +71,9 @@ func (s server) failedEarlier(v *check.View) failedCall {
 	}
 	for _, line := range slices.Backward(lines) {
 		call, found := s.failureIn("the API server's log", line.Message())
-		if found && v.RecentByNodeClock(window, line.Time) {
+		// A backend that is only slow has logged errors too, while its pods were last replaced.
+		sinceRollout := line.Time.After(v.Cluster.Backends[s[0].Service.Key()].Value.Changed)
+		if found && (v.RecentByNodeClock(currentLog, line.Time) || sinceRollout && v.RecentByNodeClock(window, line.Time)) {
 			return call
 		}
 	}

@@ -108,10 +108,6 @@ func BlockersOf(d pods.Diagnosis) []finding.Evidence {
 // InGracePeriod reports whether pods are in a state that is normal shortly after they, or their node, have started.
 func (v *View) InGracePeriod(d pods.Diagnosis) bool {
 	onThisNode := slices.Contains(d.Nodes, v.Node.Name)
-	// However new a pod is, waiting does not help one that has given up over something else than a connection.
-	if d.FatalError != "" && !MentionsAny(d.FatalError, capability.ConnectionErrors()...) && !MentionsAny(d.FatalError, "no such file") {
-		return false
-	}
 	young := v.RecentByServerClock(grace.PodStart, d.Since) || slices.ContainsFunc(d.Nodes, v.justBecameReady)
 	switch d.Reason {
 	case pods.Unscheduled:
@@ -123,10 +119,16 @@ func (v *View) InGracePeriod(d pods.Diagnosis) bool {
 		// Exiting once is what a restart of the runtime or the node looks like.
 		status := facts.Crashing(d.Pod)
 		firstCrash := status != nil && status.RestartCount == 0 && v.RecentByServerClock(grace.FirstCrash, d.Since)
-		return firstCrash || onThisNode && v.JustBooted()
+		return firstCrash || onThisNode && v.JustBooted() && !hasDefiniteError(d)
 	default:
 		return false
 	}
+}
+
+// hasDefiniteError reports whether a program has given up over something that no boot will bring.
+func hasDefiniteError(d pods.Diagnosis) bool {
+	waits := append(capability.ConnectionErrors(), "no such file", "no such host", "unreachable", "timed out", "dial ")
+	return d.FatalError != "" && !MentionsAny(d.FatalError, waits...)
 }
 
 func (v *View) justBecameReady(name string) bool {

@@ -91,6 +91,10 @@ func cannotDecrypt(v *check.View, manifest *facts.Manifest, failure facts.LogLin
 	f = f.SettingEvidencef(flag, "--%s=%s", encryptionFlag, flag.Value)
 	advice := "Put the key back into " + inUse + ", from " + cmp.Or(holder, "a backup or another control plane")
 	switch {
+	case !encryption.Key.OK():
+		f.Summary = "The API server cannot decrypt the data in etcd"
+		return f.Advise("If %s has a KMS provider, check that its plugin runs. Otherwise a key is missing from it.%s",
+			inUse, keepEncryptedData)
 	case needed.Provider == "identity":
 		f.Summary = "etcd holds unencrypted data, and the API server has no identity provider to read it"
 		advice = "Add identity: {} as the last provider in " + inUse

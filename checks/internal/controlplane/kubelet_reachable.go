@@ -221,8 +221,18 @@ func deniedUser(answer string) string {
 // unanswered explains a connection that failed, or a kubelet that answered with an error of its own.
 func (p kubeletPath) unanswered(v *check.View, f finding.Finding) finding.Finding {
 	name := p.node.Name
+	if check.MentionsAny(p.probe.Detail, "no agent available") {
+		f.Subject = "egress-selector-config-file"
+		f.Summary = "kubectl logs and exec fail: the API server's tunnel to the nodes has no agent"
+		return f.Advise("Make the pods of konnectivity-agent run, and reach konnectivity-server.")
+	}
 	target := net.JoinHostPort(p.address.Address, p.port)
 	f = f.Evidencef("Node/"+name, "has its kubelet at %s (%s)", target, p.address.Type)
+	// A node stays Ready for most of a minute after it was shut down.
+	if p.node.Spec.Unschedulable {
+		f.Status = finding.Warn
+		f = f.Evidencef("Node/"+name, "is cordoned, so its kubelet may have been stopped for maintenance")
+	}
 
 	advice := "Port " + p.port + " is blocked on the way there, or the address is not the node's."
 	switch {

@@ -50,7 +50,7 @@ func judgeMissingFile(v *check.View, l facts.Lead) (finding.Finding, bool) {
 		return f, false
 	}
 	// A file that no setting names may be one that another program is about to write.
-	isDefinite := l.Error.Fatal && len(l.SetIn) > 0
+	isDefinite := l.Error.Fatal && len(l.SetIn) > 0 && !isAboutConnection(l)
 	return withError(f.WithEvidence(fileEvidence(l)...), l).AsLastResort(isDefinite), true
 }
 
@@ -60,7 +60,7 @@ func judgeContent(v *check.View, l facts.Lead) (finding.Finding, bool) {
 		WithEvidence(fileEvidence(l)...).
 		Advise("Correct that file.")
 	isFault := l.File.OK() && l.File.Mode.IsRegular() && !l.Unmounted && !l.File.Changed.After(l.Error.Time)
-	return withError(f, l).AsLastResort(true), isFault
+	return withError(f, l).AsLastResort(true), isFault && !isAboutConnection(l)
 }
 
 func judgeProgram(v *check.View, l facts.Lead) (finding.Finding, bool) {
@@ -69,7 +69,7 @@ func judgeProgram(v *check.View, l facts.Lead) (finding.Finding, bool) {
 	switch {
 	case isMissing && l.File.State == facts.Absent:
 		f = fault(v, l, "is set to run %s, which does not exist", l.Name)
-	case isMissing && l.File.State == facts.NotCollected:
+	case isMissing && l.File.State == facts.NotCollected && lead.IsInImage(l):
 		f = fault(v, l, "is set to run %s, which its image does not have", l.Name)
 	case l.File.Changed.After(l.Error.Time):
 		return f, false

@@ -88,6 +88,13 @@ func fault(v *check.View, lead facts.Lead, format string, args ...any) finding.F
 	return f
 }
 
+// isAboutConnection reports whether an error is that of a client. It quotes the settings and the files of its
+// connection, which may well be right, and it may end when the server has started.
+func isAboutConnection(lead facts.Lead) bool {
+	return check.MentionsAny(lead.Error.Text, capability.ConnectionErrors()...) ||
+		check.MentionsAny(lead.Error.Text, "dial unix", "connection error")
+}
+
 func isFile(source string) bool { return strings.HasPrefix(source, "/") }
 
 func written(setting facts.Setting) string {

@@ -29,7 +29,10 @@ func Permission() check.Check {
 
 func judgePermission(v *check.View, l facts.Lead) (finding.Finding, bool) {
 	request := l.Request
-	if request == nil || request.StillDenied.OK() && len(request.StillDenied.Value) == 0 {
+	if request == nil || !isUserOf(reportOf(v, l.Program), request.User) {
+		return finding.Finding{}, false
+	}
+	if request.StillDenied.OK() && len(request.StillDenied.Value) == 0 {
 		return finding.Finding{}, false
 	}
 	verbs := request.Verb
@@ -54,6 +57,20 @@ func judgePermission(v *check.View, l facts.Lead) (finding.Finding, bool) {
 		f.Status = finding.Warn
 	}
 	return f, isProved
+}
+
+// isUserOf tells a program's own request from one that it only passes on, as the API server does for a webhook.
+// It leaves out the users of other certificates, whose rights may come from groups that kdoctor does not know.
+func isUserOf(report lead.Report, user string) bool {
+	const serviceAccounts = "system:serviceaccount:"
+	switch {
+	case report.Pod != nil:
+		return strings.HasPrefix(user, serviceAccounts+report.Pod.Namespace+":")
+	case report.Program == facts.ControllerManager && strings.HasPrefix(user, serviceAccounts+"kube-system:"):
+		ownNames := []string{"-controller", "-collector", "-autoscaler", "-binder", "-signer", "-cleaner", "-publisher"}
+		return slices.ContainsFunc(ownNames, func(ending string) bool { return strings.HasSuffix(user, ending) })
+	}
+	return report.Program != facts.APIServer && user == "system:"+report.Program
 }
 
 func reportOf(v *check.View, program string) lead.Report {

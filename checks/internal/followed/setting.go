@@ -6,7 +6,6 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
-	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 )
 
@@ -25,8 +24,7 @@ func Setting() check.Check {
 }
 
 func judgeSetting(v *check.View, l facts.Lead) (finding.Finding, bool) {
-	// Such an error quotes the settings of a connection, which may well be right.
-	if check.MentionsAny(l.Error.Text, capability.ConnectionErrors()...) || len(l.SetIn) == 0 {
+	if isAboutConnection(l) || len(l.SetIn) == 0 {
 		return finding.Finding{}, false
 	}
 	var settings []string
@@ -45,7 +43,7 @@ func judgeSetting(v *check.View, l facts.Lead) (finding.Finding, bool) {
 		f = f.Advise("Do what the error asks, or take the setting back.%s", thenApply(v, l))
 	}
 	f.Subject = l.Program + " " + l.Name
-	return withError(f, l).AsLastResort(true), true
+	return withError(f, l).AsLastResort(!l.Guessed), true
 }
 
 // capacityEvidence says what the machine has of a resource that both the error and the setting are about.

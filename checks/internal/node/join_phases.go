@@ -92,6 +92,12 @@ func hasRunPods(v *check.View) bool {
 	})
 }
 
+// isStillJoining counts from the bootstrap kubeconfig too, since kubeadm may pull images for minutes before it.
+func isStillJoining(v *check.View) bool {
+	running := !v.Node.Joining.IsZero()
+	return running && v.RecentByNodeClock(grace.NodeRegistration, v.Node.Joining, v.Node.Kubelet.Bootstrap.Modified)
+}
+
 func unfinishedJoin(v *check.View) finding.Finding {
 	kubelet := v.Node.Kubelet
 	config := kubelet.ConfigFiles[0]
@@ -102,7 +108,7 @@ func unfinishedJoin(v *check.View) finding.Finding {
 	}
 	f := check.Fail(subjectJoin, "kubeadm join did not finish: the kubelet never got its certificate").
 		Affects(facts.KubeletName, store).
-		StartingIf(v.RecentByNodeClock(grace.NodeRegistration, v.Node.Joining))
+		StartingIf(isStillJoining(v))
 
 	if config.State == facts.Absent && kubelet.Bootstrap.OK() {
 		f.Summary = "kubeadm join did not finish: it stopped before it started the kubelet"

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/lead"
 	"kdoctor/internal/sys/probe"
 )
 
@@ -36,9 +37,7 @@ func (f Follower) examine(ctx context.Context, found *facts.Lead, p program) {
 }
 
 func (f Follower) examineFile(found *facts.Lead, p program) {
-	// runc reports on the container's own command, which is in the image.
-	inImage := found.Kind == facts.LeadProgram && strings.Contains(found.Error.Text, "container process")
-	if found.Error.OnHost && !inImage {
+	if found.Error.OnHost && !lead.IsInImage(*found) {
 		p.isPod = false
 	}
 	path, mounted := p.onNode(found.Name)

@@ -42,7 +42,8 @@ func (d Dialer) DialContext(ctx context.Context, network, address string) (net.C
 		}
 		address = net.JoinHostPort(host, port)
 	}
-	return new(net.Dialer).DialContext(ctx, network, address)
+	dialer := net.Dialer{Control: refuseMetadata}
+	return dialer.DialContext(ctx, network, address)
 }
 
 // isOwn reports whether host is an address of this machine. A name is not: to resolve it would
@@ -166,7 +167,7 @@ func Classify(target string, err error) facts.Probe {
 	netErr, isNet := errors.AsType[net.Error](err)
 	verification, isTLS := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case errors.Is(err, ErrOffMachine):
+	case errors.Is(err, ErrOffMachine), errors.Is(err, ErrMetadata):
 		probe.Result = facts.NotProbed
 	case isDNS: // before timeouts, since a lookup can time out too
 		probe.Result = facts.NoSuchHost

@@ -131,7 +131,9 @@ func (r *reader) shortage(ctx context.Context, owner facts.Owner, event refusal)
 		event = refusal{}
 	}
 	refused := cmp.Or(event, c.refusal)
-	if err == nil && c.lacksPods() && refused.message == "" {
+	// An old refusal says no more than none about a pod that is lacking at this moment.
+	isOld := !refused.last.IsZero() && r.scope.Taken.Add(r.client.ClockLead).Sub(refused.last) > time.Minute
+	if err == nil && c.lacksPods() && (refused.message == "" || isOld) {
 		pause(ctx, secondLookDelay)
 		c, err = getController(ctx, r.client, owner)
 	}
@@ -179,7 +181,7 @@ func (r *reader) retry(ctx context.Context, c controller, shortage *facts.Shorta
 	// The dry run differs from the controller's request in its user and in details, which a policy may mind.
 	now, before := gateIn(outcome.Error, ""), gateIn(shortage.Error, "")
 	mayMindDetails := now.Kind == facts.PolicyGate || now.Kind == facts.WebhookDenialGate
-	if now.Kind != "" && (!mayMindDetails || shortage.Error == "" || now.Object == before.Object) {
+	if now.Kind != "" && (!mayMindDetails || now.Object == before.Object) {
 		shortage.Error, shortage.DryRun = outcome.Error, facts.Failed
 	}
 }
