@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -54,10 +55,14 @@ func startKubelet(ctx context.Context, run *collect.Run, node *facts.Node, clust
 		return
 	}
 
-	collect.Ask(ctx, run, facts.FromKubelet, func() facts.Probe { return r.kubeletHealth(ctx, node.Kubelet.Settings) }).
-		Store(func(s *facts.Snapshot, health facts.Probe) { s.Node.Kubelet.Health = health })
-	collect.Ask(ctx, run, facts.FromKubelet, func() facts.Handshake { return r.kubeletHandshake(ctx, node) }).
-		Store(func(s *facts.Snapshot, server facts.Handshake) { s.Node.Kubelet.Server = server })
+	health := collect.Ask(ctx, run, facts.FromKubelet, func() facts.Probe { return r.kubeletHealth(ctx, node.Kubelet.Settings) })
+	health.Store(func(s *facts.Snapshot, health facts.Probe) { s.Node.Kubelet.Health = health })
+	server := collect.Ask(ctx, run, facts.FromKubelet, func() facts.Handshake { return r.kubeletHandshake(ctx, node) })
+	server.Store(func(s *facts.Snapshot, server facts.Handshake) { s.Node.Kubelet.Server = server })
+	collect.Start(run, facts.FromKubelet, func() bool {
+		failed := health.WaitUntil(limit).Failed() || server.WaitUntil(limit).Failed()
+		return failed && r.wasRestarted(ctx, node.Kubelet.Unit.Value)
+	}).Store(func(s *facts.Snapshot, restarted bool) { s.Node.Kubelet.Restarted = restarted })
 	if os.Geteuid() != 0 {
 		return
 	}
@@ -68,6 +73,17 @@ func startKubelet(ctx context.Context, run *collect.Run, node *facts.Node, clust
 		s.Node.Kubelet.Log = logs.running
 		s.Node.Kubelet.FailedRun = logs.exited
 	})
+}
+
+// wasRestarted reads a running unit again. An exit of its own shows in the result or in the count of restarts.
+func (r reader) wasRestarted(ctx context.Context, before facts.Unit) bool {
+	now := systemd.UnitState(ctx, r.FS, r.Bus, before.Name)
+	if !before.Running() || !now.OK() {
+		return false
+	}
+	after := now.Value
+	crashed := after.Restarts > before.Restarts || after.Active == "failed" || strings.HasPrefix(after.Sub, "auto-restart")
+	return !crashed && (after.PID != before.PID || !after.Running())
 }
 
 // kubeletProgram takes the version from the Node if the installed binary is the one that wrote it there.

@@ -1,5 +1,7 @@
 package facts
 
+import "slices"
+
 // Kubelet is the kubelet: its unit, its process and its effective settings.
 type Kubelet struct {
 	Program          Program    `json:"program,omitzero"`
@@ -21,4 +23,15 @@ type Kubelet struct {
 	PodResolver  ResolvConf `json:"podResolver,omitzero"`
 	Bootstrap    File       `json:"bootstrap,omitzero"`
 	Server       Handshake  `json:"server,omitzero"` // with the port that the API server uses
+	// Restarted means that somebody restarted or stopped it after Unit was read, which is why a probe failed.
+	Restarted bool `json:"restarted,omitzero"`
+}
+
+// Files returns the paths of all that configures the kubelet.
+func (k Kubelet) Files() []string {
+	var paths []string
+	for _, file := range slices.Concat(k.UnitFiles, k.ConfigFiles) {
+		paths = append(paths, file.Path)
+	}
+	return paths
 }

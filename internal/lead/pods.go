@@ -13,10 +13,11 @@ import (
 
 const eventSandboxFailed = "FailedCreatePodSandBox"
 
-// WithNodeLogs returns the cluster, with what the node's own logs say about its stuck pods wherever the API did not.
+// WithNodeLogs returns a copy of the snapshot, with what the node's own logs say about its stuck pods wherever the API did not.
 // A kubelet's credentials may read neither events nor logs.
-func WithNodeLogs(s *facts.Snapshot) facts.Cluster {
-	cluster := s.Cluster
+func WithNodeLogs(s *facts.Snapshot) *facts.Snapshot {
+	completed := *s
+	cluster := &completed.Cluster
 	cluster.Logs = map[string]facts.Log{}
 	maps.Copy(cluster.Logs, s.Cluster.Logs)
 	cluster.Events.Value = slices.Clone(cluster.Events.Value)
@@ -30,7 +31,7 @@ func WithNodeLogs(s *facts.Snapshot) facts.Cluster {
 			cluster.Events.Value = append(cluster.Events.Value, eventsInJournal(s, pod)...)
 		}
 	}
-	return cluster
+	return &completed
 }
 
 func addContainerLogs(logs map[string]facts.Log, pod *corev1.Pod, sandbox *facts.Sandbox) {
@@ -93,7 +94,8 @@ func containsAny(text string, parts ...string) bool {
 }
 
 // ofSandboxes reports why the pods that are stuck on this node got no sandbox.
-func ofSandboxes(s *facts.Snapshot, cluster *facts.Cluster) Report {
+func ofSandboxes(s *facts.Snapshot) Report {
+	cluster := &s.Cluster
 	r := Report{Program: facts.SandboxProgram}
 	for i := range cluster.Pods.Value {
 		pod := &cluster.Pods.Value[i]
@@ -134,7 +136,8 @@ func byNodeClock(s *facts.Snapshot, t time.Time) time.Time {
 }
 
 // ofAddons reports one pod of each system add-on: a stuck one if there is any, and rather one on this node.
-func ofAddons(s *facts.Snapshot, cluster *facts.Cluster) []Report {
+func ofAddons(s *facts.Snapshot) []Report {
+	cluster := &s.Cluster
 	rank := func(pod *corev1.Pod) int {
 		rank := 0
 		if facts.Stuck(pod) {
@@ -159,12 +162,13 @@ func ofAddons(s *facts.Snapshot, cluster *facts.Cluster) []Report {
 	}
 	var reports []Report
 	for _, owner := range slices.Sorted(maps.Keys(chosen)) {
-		reports = append(reports, ofPod(s, cluster, chosen[owner]))
+		reports = append(reports, ofPod(s, chosen[owner]))
 	}
 	return reports
 }
 
-func ofPod(s *facts.Snapshot, cluster *facts.Cluster, pod *corev1.Pod) Report {
+func ofPod(s *facts.Snapshot, pod *corev1.Pod) Report {
+	cluster := &s.Cluster
 	r := Report{Program: facts.OwnerOf(pod).String(), Pod: pod, Healthy: !facts.Stuck(pod)}
 	if r.Healthy {
 		if sandbox := s.Node.Sandbox(pod.Namespace, pod.Name); sandbox != nil {

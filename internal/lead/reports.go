@@ -26,13 +26,13 @@ type Report struct {
 }
 
 // Reports covers the kubelet, the runtime, the pod sandboxes, the static pods and the system add-ons.
+// It takes the result of WithNodeLogs.
 func Reports(s *facts.Snapshot) []Report {
-	cluster := WithNodeLogs(s)
-	reports := []Report{ofKubelet(s), ofRuntime(s), ofSandboxes(s, &cluster)}
+	reports := []Report{ofKubelet(s), ofRuntime(s), ofSandboxes(s)}
 	for _, component := range s.Node.Components {
 		reports = append(reports, ofStaticPod(s, component))
 	}
-	reports = append(reports, ofAddons(s, &cluster)...)
+	reports = append(reports, ofAddons(s)...)
 	return slices.DeleteFunc(reports, func(r Report) bool { return len(r.Errors) == 0 })
 }
 

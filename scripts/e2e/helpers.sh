@@ -3,7 +3,7 @@
 set -eo pipefail
 K=/etc/kubernetes M=/etc/kubernetes/manifests TOML=/etc/containerd/config.toml KC=/var/lib/kubelet/config.yaml
 
-k() { kubectl --kubeconfig $K/admin.conf --request-timeout=5s "$@"; }
+k() { kubectl --kubeconfig $K/admin.conf --request-timeout=10s "$@"; }
 etcd_ctl() { etcdctl --cacert $K/pki/etcd/ca.crt --cert $K/pki/etcd/peer.crt --key $K/pki/etcd/peer.key --endpoints https://127.0.0.1:2379 "$@"; }
 api_up() { k get --raw /readyz >/dev/null; }
 node_is() { [[ $(k get node "$1" -o jsonpath='{.status.conditions[?(@.type=="Ready")].status}') == "$2" ]]; }

@@ -4,15 +4,15 @@ import (
 	"slices"
 	"strings"
 
+	"kdoctor/checks/internal/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 )
 
-// KubeletWorks reports whether the kubelet is healthy.
-func (v *View) KubeletWorks() bool { return v.Node.KubeletWorks() }
-
-// KubeletFatalLogLine returns why the kubelet exited, unless that failure is in the past.
-func (v *View) KubeletFatalLogLine() facts.LogLine { return v.Node.KubeletFatalLine() }
+// KubeletJustStarted reports whether the kubelet may have yet to open its ports.
+func (v *View) KubeletJustStarted() bool {
+	return v.Node.Kubelet.Restarted || v.RecentByNodeClock(grace.KubeletHealth, v.Node.Kubelet.Unit.Value.Started)
+}
 
 // KubeletSetting returns a setting that the kubelet has, or will get from kubeadm. The flags in
 // kube.configKeyOfFlag override their keys. A key that nothing sets is empty, unless kube.kubeletDefaults has it.

@@ -127,8 +127,7 @@ func (v *View) InGracePeriod(d pods.Diagnosis) bool {
 
 // hasDefiniteError reports whether a program has given up over something that no boot will bring.
 func hasDefiniteError(d pods.Diagnosis) bool {
-	waits := append(capability.ConnectionErrors(), "no such file", "no such host", "unreachable", "timed out", "dial ")
-	return d.FatalError != "" && !MentionsAny(d.FatalError, waits...)
+	return d.FatalError != "" && !MentionsAny(d.FatalError, capability.PassingErrors()...)
 }
 
 func (v *View) justBecameReady(name string) bool {

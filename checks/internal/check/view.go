@@ -26,9 +26,8 @@ type View struct {
 
 // NewView diagnoses the snapshot's pods once, for all checks.
 func NewView(snapshot *facts.Snapshot) *View {
-	completed := *snapshot
-	completed.Cluster = lead.WithNodeLogs(snapshot)
-	return &View{Snapshot: &completed, Diagnoses: pods.DiagnoseAll(&completed.Cluster), Reports: lead.Reports(snapshot)}
+	completed := lead.WithNodeLogs(snapshot)
+	return &View{Snapshot: completed, Diagnoses: pods.DiagnoseAll(&completed.Cluster), Reports: lead.Reports(completed)}
 }
 
 // Name returns the name under which this machine's findings are reported.

@@ -59,7 +59,7 @@ func isConnected(v *check.View, client string) bool {
 }
 
 func isKubeletConnected(v *check.View) bool {
-	if !v.KubeletWorks() {
+	if !v.Node.KubeletWorks() {
 		return false
 	}
 	apiError := lastAPIError(v, facts.KubeletName)

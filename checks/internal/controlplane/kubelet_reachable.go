@@ -249,7 +249,7 @@ func (p kubeletPath) unanswered(v *check.View, f finding.Finding) finding.Findin
 
 	// The kubelet asks the API server about each request, so it also hangs when that does.
 	apiPort := check.ParseURL(v.Node.LocalAPIServer()).Port()
-	justRestarted := name == v.Node.Name && v.RecentByNodeClock(grace.KubeletHealth, v.Node.Kubelet.Unit.Value.Started)
+	justRestarted := name == v.Node.Name && v.KubeletJustStarted()
 	justJoined := v.RecentByServerClock(grace.NodeRegistration, p.node.CreationTimestamp.Time)
 	return f.Advise("%s Run `sudo kdoctor check` on %s.", advice, name).
 		RequiresOn(name, capability.Kubelet, capability.KubeletServer, capability.APIAccess.Of(facts.KubeletName),

@@ -91,8 +91,7 @@ func fault(v *check.View, lead facts.Lead, format string, args ...any) finding.F
 // isAboutConnection reports whether an error is that of a client. It quotes the settings and the files of its
 // connection, which may well be right, and it may end when the server has started.
 func isAboutConnection(lead facts.Lead) bool {
-	return check.MentionsAny(lead.Error.Text, capability.ConnectionErrors()...) ||
-		check.MentionsAny(lead.Error.Text, "dial unix", "connection error")
+	return check.MentionsAny(lead.Error.Text, capability.ClientErrors()...)
 }
 
 func isFile(source string) bool { return strings.HasPrefix(source, "/") }
@@ -145,12 +144,8 @@ func thenApply(v *check.View, lead facts.Lead) string {
 		return " Then restart " + v.RuntimeName() + "."
 	case strings.Contains(source, "/systemd/"):
 		return " Then run: systemctl daemon-reload && systemctl restart kubelet"
-	case slices.ContainsFunc(kubeletFiles(v), func(file facts.File) bool { return file.Path == source }):
+	case slices.Contains(v.Node.Kubelet.Files(), source):
 		return " Then run: systemctl restart kubelet"
 	}
 	return "" // the kubelet retries a static pod, and the runtime rereads a CNI configuration
-}
-
-func kubeletFiles(v *check.View) []facts.File {
-	return slices.Concat(v.Node.Kubelet.UnitFiles, v.Node.Kubelet.ConfigFiles)
 }

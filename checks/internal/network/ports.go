@@ -87,7 +87,7 @@ func noPortConflict(v *check.View) finding.Finding {
 
 func fatalLogLine(v *check.View, component string) facts.LogLine {
 	if component == facts.KubeletName {
-		return v.KubeletFatalLogLine()
+		return v.Node.KubeletFatalLine()
 	}
 	return v.FatalLogLineOf(component)
 }

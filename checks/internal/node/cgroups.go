@@ -42,7 +42,7 @@ func checkCgroups(v *check.View) []finding.Finding {
 		return !slices.Contains(cgroups.Controllers, name)
 	})
 	// A working kubelet proves that it has what it needs.
-	if len(missing) > 0 && !v.KubeletWorks() {
+	if len(missing) > 0 && !v.Node.KubeletWorks() {
 		f := check.Fail(subjectCgroups, "Missing required cgroups: %s", check.JoinNames(missing)).
 			Evidencef("/sys/fs/cgroup", "has only %s", strings.Join(cgroups.Controllers, " ")).
 			Advise("Add cgroup_enable=%s to the kernel command line, and reboot.", missing[0])
@@ -55,7 +55,7 @@ func checkCgroups(v *check.View) []finding.Finding {
 		refusesV1 = v.Minor() >= release.CgroupV1RefusedFrom
 	}
 	if cgroups.Version == 1 && refusesV1 && v.KnowsKubeletConfig() {
-		f := check.FailIf(!v.KubeletWorks(), subjectCgroups,
+		f := check.FailIf(!v.Node.KubeletWorks(), subjectCgroups,
 			"This machine uses cgroup v1, which the kubelet refuses to run on").
 			SettingEvidencef(setting, "failCgroupV1: true").
 			Advise("Boot with systemd.unified_cgroup_hierarchy=1. " +

@@ -45,13 +45,13 @@ func checkKubeletUnit(v *check.View) []finding.Finding {
 		f = f.Evidencef("Node/"+own.Name, "is cordoned, so the kubelet may have been stopped for maintenance").
 			WithFix(f.Remedy.OptInIf(true))
 	}
-	healthy := v.KubeletWorks() && (unit.Running() || !kubelet.Unit.OK())
+	healthy := v.Node.KubeletWorks() && (unit.Running() || !kubelet.Unit.OK())
 	if !v.Node.Initialized() || healthy {
 		return check.Single(f)
 	}
 
 	// A crash-looping unit is active for a moment after each restart, so the log decides.
-	logLine := v.KubeletFatalLogLine()
+	logLine := v.Node.KubeletFatalLine()
 	exitedRecently := logLine.Text != "" && v.RecentByNodeClock(grace.KubeletCrashLoop, logLine.Time)
 	if unit.Running() && exitedRecently {
 		f = check.Fail(unit.Name, "The kubelet keeps exiting").
@@ -65,7 +65,7 @@ func checkKubeletUnit(v *check.View) []finding.Finding {
 		f = check.Fail("kubelet.service", "The kubelet fails its health check").
 			Evidencef(kubelet.Health.Target, "%s", kubelet.Health.Detail).
 			WithEvidence(check.LogEvidence(kubelet.Log.Source, kubelet.Log.FatalLine(time.Time{}))...).
-			StartingIf(v.RecentByNodeClock(grace.KubeletHealth, unit.Started))
+			StartingIf(v.KubeletJustStarted())
 		return check.Single(explainKubeletFailure(v, f))
 	}
 	return check.Single(f)
@@ -79,7 +79,7 @@ func explainKubeletFailure(v *check.View, f finding.Finding) finding.Finding {
 			Advise("Install the kubelet, or fix ExecStart.")
 	}
 
-	logLine := v.KubeletFatalLogLine()
+	logLine := v.Node.KubeletFatalLine()
 	f = v.AsSymptomOf(facts.KubeletName, f).
 		WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
 		Advise(check.UnidentifiedAdvice)

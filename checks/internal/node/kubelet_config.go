@@ -43,7 +43,7 @@ func checkKubeletFlags(v *check.View) []finding.Finding {
 			return check.Single(check.UnknownFile(file.Path, file.Outcome))
 		}
 		if !file.OK() && !v.OutsideRoot(file.Path) {
-			f := check.FailIf(!v.KubeletWorks(), file.Path,
+			f := check.FailIf(!v.Node.KubeletWorks(), file.Path,
 				"A file of the kubelet's systemd unit %s", check.DescribeFileError(file)).
 				WithEvidence(check.FileEvidence(file)).
 				Advise("Restore it.")
@@ -75,7 +75,7 @@ func missingDropIn(v *check.View) finding.Finding {
 // checkUnknownFlags finds the flags that the kubelet's release has removed, or that its log rejects.
 func checkUnknownFlags(v *check.View) finding.Finding {
 	kubelet := v.Node.Kubelet
-	logLine := v.KubeletFatalLogLine()
+	logLine := v.Node.KubeletFatalLine()
 	removed := check.RemovedFlags(facts.KubeletName, kubelet.Flags, v.Minor(), logLine)
 	if len(removed) == 0 {
 		return check.Pass(subjectFlags, "The kubelet is given %s", check.CountOf(len(kubelet.Flags), "flag"))
@@ -96,7 +96,7 @@ func checkUnknownFlags(v *check.View) finding.Finding {
 		proved := kubelet.Program.Version != "" || check.UnknownFlag(logLine.Text) != ""
 		fix = fix.OptInIf(flag.MayBeTypo() || !proved)
 	}
-	return check.FailIf(!v.KubeletWorks(), subjectFlags,
+	return check.FailIf(!v.Node.KubeletWorks(), subjectFlags,
 		"The kubelet does not accept %s (unknown flag)", check.JoinNames(check.Distinct(names))).
 		WithEvidence(evidence...).
 		WithEvidence(check.LogEvidence(kubelet.FailedRun.Source, logLine)...).
@@ -133,7 +133,7 @@ func checkKubeletConfig(v *check.View) []finding.Finding {
 	path := kubelet.ConfigFiles[0].Path
 
 	// An error from before the last edit may already be fixed.
-	logLine := v.KubeletFatalLogLine()
+	logLine := v.Node.KubeletFatalLine()
 	rejected := check.MentionsAny(logLine.Text, "invalid configuration", "failed to validate kubelet configuration")
 	// The kubelet's validation also looks at the host, which host.cgroups reports.
 	aboutHost := check.MentionsAny(logLine.Text, "host using cgroup v1") &&
@@ -163,7 +163,7 @@ func unusableConfigFile(v *check.View, file facts.File) finding.Finding {
 	if file.State == facts.Absent && v.OutsideRoot(file.Path) {
 		return check.Skip(file.Path, "The file is not under --root")
 	}
-	f := check.FailIf(!v.KubeletWorks(), file.Path, "The kubelet's configuration %s", check.DescribeFileError(file)).
+	f := check.FailIf(!v.Node.KubeletWorks(), file.Path, "The kubelet's configuration %s", check.DescribeFileError(file)).
 		WithEvidence(check.FileEvidence(file)).
 		Requires(capability.Bootstrap)
 	if file.Exists() {

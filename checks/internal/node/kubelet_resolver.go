@@ -65,7 +65,7 @@ func checkPodNameservers(v *check.View) finding.Finding {
 	case file.State == facts.Absent && notUnderRoot:
 		return check.Skip(file.Path, "The file is not under --root")
 	case !file.OK() && !isNull:
-		stillWorks := v.KubeletWorks() && !v.KubeletSettingInEffect("resolvConf") && !logsMissingResolvConf(v)
+		stillWorks := v.Node.KubeletWorks() && !v.KubeletSettingInEffect("resolvConf") && !logsMissingResolvConf(v)
 		return check.FailIf(!stillWorks, file.Path,
 			"The resolv.conf that the kubelet gives to pods %s", check.DescribeFileError(file.File)).
 			WithEvidence(check.FileEvidence(file.File)).

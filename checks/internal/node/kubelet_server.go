@@ -53,7 +53,7 @@ func checkKubeletServer(v *check.View) []finding.Finding {
 	switch {
 	case server.Result == facts.NotProbed:
 		return check.Single(check.Skip("", "The kubelet's port was not tried"))
-	case !v.KubeletWorks() || !v.KnowsKubeletConfig():
+	case !v.Node.KubeletWorks() || !v.KnowsKubeletConfig():
 		return check.Single(check.Skip("", "The kubelet does not run, or its configuration is not known"))
 	}
 	// What the API server has just done outranks what the settings suggest.
@@ -130,7 +130,7 @@ func failedHandshake(v *check.View) (finding.Finding, bool) {
 	}
 	f := check.Fail(subjectServer, "The kubelet's port does not work, so kubectl logs and exec fail").
 		Evidencef(server.Target, "%s", server.Detail).
-		StartingIf(v.RecentByNodeClock(grace.KubeletHealth, v.Node.Kubelet.Unit.Value.Started))
+		StartingIf(v.KubeletJustStarted())
 	port := v.KubeletSetting("port")
 	if bootstrap := v.KubeletSetting("serverTLSBootstrap"); bootstrap.IsTrue() && server.Result == facts.Broken {
 		f.Summary = "The kubelet has no serving certificate, so kubectl logs and exec fail"

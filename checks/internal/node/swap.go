@@ -55,7 +55,7 @@ func swapEnabled(v *check.View) finding.Finding {
 	machine := v.Node.Machine
 	f := check.Warn(subjectSwap, "Swap will be turned on at the next boot, and the kubelet will then refuse to start")
 	if len(machine.Swap.Value) > 0 {
-		f = check.FailIf(!v.KubeletWorks(), subjectSwap, "Swap is on, and the kubelet refuses to start with it")
+		f = check.FailIf(!v.Node.KubeletWorks(), subjectSwap, "Swap is on, and the kubelet refuses to start with it")
 	}
 
 	var usedBytes int64
@@ -70,7 +70,7 @@ func swapEnabled(v *check.View) finding.Finding {
 	// swapoff moves all that is swapped out into memory, which must have room for it.
 	mayExhaustMemory := usedBytes > machine.AvailableBytes*3/4
 	// Somebody turned it on after the kubelet had started, perhaps because the machine needs it now.
-	turnedOnSince := len(machine.Swap.Value) > 0 && v.KubeletWorks()
+	turnedOnSince := len(machine.Swap.Value) > 0 && v.Node.KubeletWorks()
 	wanted := signsOfWantedSwap(v)
 	fix := remedy.Repair("Turn swap off, now and at boot", remedy.DisableSwap{}).
 		OptInIf(mayExhaustMemory || turnedOnSince || wanted != nil)

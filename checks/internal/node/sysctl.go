@@ -176,7 +176,7 @@ func checkKernelDefaults(v *check.View) []finding.Finding {
 	if !setting.IsTrue() {
 		return check.Single(check.Skip("", "protectKernelDefaults is off, so the kubelet sets its sysctls itself"))
 	}
-	f := check.FailIf(!v.KubeletWorks(), protectKernelDefaults,
+	f := check.FailIf(!v.Node.KubeletWorks(), protectKernelDefaults,
 		"Some sysctls do not have the values that protectKernelDefaults requires").
 		SettingEvidencef(setting, "protectKernelDefaults: true")
 	fix := remedy.OptIn("Set the sysctls that the kubelet requires").

@@ -136,7 +136,7 @@ func asUnreachable(v *check.View, f finding.Finding, local bool) finding.Finding
 		if v.KubeletUsesOwnAPIServer() {
 			f = f.Requires(capability.Running.Of(facts.APIServer))
 		}
-		return f.StartingIf(v.JustStarted() && v.KubeletWorks())
+		return f.StartingIf(v.JustStarted() && v.Node.KubeletWorks())
 	}
 	// This machine's firewall may keep the other kubelet from the API server.
 	apiPort := check.ParseURL(v.Node.LocalAPIServer()).Port() + "/tcp"

@@ -16,5 +16,13 @@ func ConnectionErrors() []string {
 	)
 }
 
+// ClientErrors adds to ConnectionErrors those about a local socket or any other server.
+func ClientErrors() []string { return append(ConnectionErrors(), "dial unix", "connection error") }
+
+// PassingErrors lists what may end by itself while a machine starts: a server, a route or a file is yet to come.
+func PassingErrors() []string {
+	return append(ClientErrors(), "no such file", "no such host", "unreachable", "timed out", "dial ")
+}
+
 // AnyError is the signs of a fault that can show as any error, such as the wrong manifest being run.
 func AnyError() []string { return []string{""} }

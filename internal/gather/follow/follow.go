@@ -31,7 +31,7 @@ type Follower struct {
 // that were forbidden: a controller that may not do its work passes its probes all the same.
 func WorthFollowing(snapshot *facts.Snapshot) []lead.Report {
 	var reports []lead.Report
-	for _, report := range lead.Reports(snapshot) {
+	for _, report := range lead.Reports(lead.WithNodeLogs(snapshot)) {
 		if report.Healthy {
 			report.Errors = slices.DeleteFunc(report.Errors, func(e facts.ProgramError) bool {
 				return !strings.Contains(e.Text, forbiddenMarker)

@@ -56,11 +56,11 @@ func (f Follower) describe(ctx context.Context, report lead.Report) program {
 	case report.Pod != nil:
 		p = f.describeAddon(ctx, report.Pod)
 	case report.Program == facts.KubeletName:
-		p.entries = f.withNamedFiles(p, f.readAll(kubeletFiles(node)))
+		p.entries = f.withNamedFiles(p, f.readAll(node.Kubelet.Files()))
 	case report.Program == facts.RuntimeProgram:
 		p.entries = f.readAll(runtimeFiles(node))
 	case report.Program == facts.SandboxProgram:
-		p.entries = f.readAll(slices.Concat(runtimeFiles(node), cniFiles(node), kubeletFiles(node)))
+		p.entries = f.readAll(slices.Concat(runtimeFiles(node), cniFiles(node), node.Kubelet.Files()))
 	default:
 		manifest := node.Manifest(report.Program)
 		p.isPod = true
@@ -68,17 +68,9 @@ func (f Follower) describe(ctx context.Context, report lead.Report) program {
 		p.entries = f.withNamedFiles(p, f.read(manifest.Path, manifest.Path))
 	}
 	if p.isPod && p.isLocal {
-		p.nodeEntries = f.readAll(slices.Concat(runtimeFiles(node), kubeletFiles(node)))
+		p.nodeEntries = f.readAll(slices.Concat(runtimeFiles(node), node.Kubelet.Files()))
 	}
 	return p
-}
-
-func kubeletFiles(node *facts.Node) []string {
-	var paths []string
-	for _, file := range slices.Concat(node.Kubelet.UnitFiles, node.Kubelet.ConfigFiles) {
-		paths = append(paths, file.Path)
-	}
-	return paths
 }
 
 func runtimeFiles(node *facts.Node) []string {
