@@ -85,6 +85,7 @@ func All() []Check {
 
 		controlplane.KubeconfigFile(),
 		controlplane.EtcdData(),
+controlplane.EtcdIntegrity(),
 		controlplane.EtcdEncryption(),
 		controlplane.EtcdEndpoint(),
 		controlplane.EtcdPeerURL(),
@@ -97,6 +98,8 @@ func All() []Check {
 		controlplane.KubeconfigCA(),
 		controlplane.KubeconfigCredentials(),
 		controlplane.KubeconfigUser(),
+		controlplane.APIProxy(),
+		controlplane.RBACKubelet(),
 		controlplane.ComponentStale(),
 		controlplane.ComponentRunning(),
 		controlplane.APIReachable(),
@@ -156,6 +159,7 @@ func All() []Check {
 		followed.Setting(),
 		followed.Server(),
 		followed.Permission(),
+		followed.PodAddresses(),
 
 		nodesReached(),
 		nodesUnique(),

@@ -19,6 +19,8 @@ import (
 const (
 	defaultCNIConfDir = "/etc/cni/net.d"
 	defaultCNIBinDir  = "/opt/cni/bin"
+
+	defaultHostLocalDir = "/var/lib/cni/networks"
 )
 
 // cni reads the pod network's files from the directories that the runtime uses.
@@ -117,8 +119,8 @@ func addCNIPlugin(config *facts.CNIConfig, plugin *libcni.PluginConfig) {
 		Bridge   string
 		Delegate struct{ Type, Bridge string }
 		IPAM     struct {
-			Type, Subnet string
-			Ranges       [][]struct{ Subnet string }
+			Type, Subnet, DataDir string
+			Ranges                [][]struct{ Subnet string }
 		}
 	}
 	_ = json.Unmarshal(plugin.Bytes, &details) // these fields mean other things to other plugins
@@ -135,6 +137,9 @@ func addCNIPlugin(config *facts.CNIConfig, plugin *libcni.PluginConfig) {
 	}
 	if ipam != "" {
 		config.Needs = append(config.Needs, ipam)
+	}
+	if ipam == "host-local" {
+		config.ReservationDir = filepath.Join(cmp.Or(details.IPAM.DataDir, defaultHostLocalDir), config.Name)
 	}
 	if worker == "bridge" {
 		config.Bridge = cmp.Or(details.Bridge, details.Delegate.Bridge, "cni0")

@@ -134,7 +134,7 @@ func (r reader) askRuntime(ctx context.Context, runtime facts.Runtime) facts.Run
 	if runtime.Kind != "" {
 		group.Go(func() {
 			runtime.Unit = systemd.UnitState(ctx, r.FS, r.Bus, runtime.Kind+".service")
-			runtime.Proxy = r.proxyInEffect(runtime.Unit.Value.PID, runtime.Proxy)
+			runtime.Proxy = proc.ProxyInEffect(r.FS, runtime.Unit.Value.PID, runtime.Proxy)
 		})
 	}
 	r.askCRI(ctx, &runtime)
@@ -148,19 +148,6 @@ func (r reader) askRuntime(ctx context.Context, runtime facts.Runtime) facts.Run
 		runtime.Log = running
 	}
 	return runtime
-}
-
-// proxyInEffect reads the process's environment. It names the unit's file as the source if that agrees.
-func (r reader) proxyInEffect(pid int, configured facts.Fact[facts.Proxy]) facts.Fact[facts.Proxy] {
-	variables, file := proc.Environment(r.FS, pid)
-	if !file.OK() {
-		return configured
-	}
-	running := proc.PublicProxy(variables)
-	if configured.Value.HTTP == running.HTTP && configured.Value.HTTPS == running.HTTPS {
-		running.Source = configured.Value.Source
-	}
-	return facts.Known(running)
 }
 
 // shellProxy is the proxy of a login, which a systemd unit does not inherit.

@@ -25,6 +25,7 @@ func (r reader) kubelet(ctx context.Context) facts.Kubelet {
 		IgnoredLines:     service.Ignored,
 		Flags:            conf.Flags(service.Command),
 	}
+	kubelet.Proxy = proc.ProxyInEffect(r.FS, kubelet.Unit.Value.PID, facts.Known(proc.PublicProxy(service.Environment)))
 	// What runs outranks what the next start would pass.
 	flags := kubelet.Flags
 	if arguments := r.kubeletArguments(kubelet.Unit); arguments != nil {

@@ -2,6 +2,7 @@ package facts
 
 import (
 	"regexp"
+	"slices"
 	"time"
 )
 
@@ -21,11 +22,12 @@ const (
 
 // Webhook is one entry of a validating or mutating webhook configuration.
 type Webhook struct {
-	Kind          string    `json:"kind,omitzero"` // of its configuration
-	Configuration string    `json:"configuration,omitzero"`
-	Created       time.Time `json:"created,omitzero"`
-	Name          string    `json:"name,omitzero"`
-	FailsOpen     bool      `json:"failsOpen,omitzero"` // failurePolicy: Ignore
+	Kind           string    `json:"kind,omitzero"` // of its configuration
+	Configuration  string    `json:"configuration,omitzero"`
+	Created        time.Time `json:"created,omitzero"`
+	Name           string    `json:"name,omitzero"`
+	FailsOpen      bool      `json:"failsOpen,omitzero"` // failurePolicy: Ignore
+	TimeoutSeconds int       `json:"timeoutSeconds,omitzero"`
 	// Host is what the API server's errors call the backend: NAME.NAMESPACE.svc:PORT, or the host of the URL.
 	Host        string     `json:"host,omitzero"`
 	Service     ServiceRef `json:"service,omitzero"` // zero for a URL
@@ -35,6 +37,11 @@ type Webhook struct {
 	// matchConditions may still exempt them.
 	Intercepts  []Write `json:"intercepts,omitzero"`
 	Conditional bool    `json:"conditional,omitzero"`
+}
+
+// MatchesEverything reports whether one of its rules is for all resources.
+func (w Webhook) MatchesEverything() bool {
+	return slices.Contains(w.Resources, "*") || slices.Contains(w.Resources, "*/*")
 }
 
 // DryRun is how the API server answered a write that it was told not to store. Denied means that kdoctor's

@@ -20,6 +20,8 @@ type CNIConfig struct {
 	Needs   []string `json:"needs,omitzero"`  // every binary, delegates and IPAM included
 	Bridge  string   `json:"bridge,omitzero"` // the one that its pods are attached to
 	Subnets []string `json:"subnets,omitzero"`
+	// ReservationDir is where the host-local plugin notes the addresses in use, if that is the one that assigns them.
+	ReservationDir string `json:"reservationDir,omitzero"`
 	// InvalidName is set if the file loads, but every call of a plugin is refused for its Name.
 	InvalidName bool `json:"invalidName,omitzero"`
 }

@@ -23,6 +23,8 @@ type Kubelet struct {
 	PodResolver  ResolvConf `json:"podResolver,omitzero"`
 	Bootstrap    File       `json:"bootstrap,omitzero"`
 	Server       Handshake  `json:"server,omitzero"` // with the port that the API server uses
+	// Proxy is that of its process, wherever that came from.
+	Proxy Fact[Proxy] `json:"proxy,omitzero"`
 	// Restarted means that somebody restarted or stopped it after Unit was read, which is why a probe failed.
 	Restarted bool `json:"restarted,omitzero"`
 }

@@ -23,14 +23,15 @@ type LeadKind string
 
 // The kinds of leads.
 const (
-	LeadPermission  LeadKind = "permission"
-	LeadProgram     LeadKind = "program"
-	LeadHost        LeadKind = "host"
-	LeadCertificate LeadKind = "certificate"
-	LeadFile        LeadKind = "file"
-	LeadAddress     LeadKind = "address"
-	LeadListen      LeadKind = "listen"
-	LeadSetting     LeadKind = "setting"
+	LeadPermission   LeadKind = "permission"
+	LeadProgram      LeadKind = "program"
+	LeadHost         LeadKind = "host"
+	LeadCertificate  LeadKind = "certificate"
+	LeadFile         LeadKind = "file"
+	LeadAddress      LeadKind = "address"
+	LeadListen       LeadKind = "listen"
+	LeadSetting      LeadKind = "setting"
+	LeadPodAddresses LeadKind = "podAddresses"
 )
 
 // Lead is a thing that an error names, and what a second look at that thing found.
@@ -53,6 +54,15 @@ type Lead struct {
 	Unmounted bool          `json:"unmounted,omitzero"` // no volume leads to it, so File is the same path on the node
 	Probe     Probe         `json:"probe,omitzero"`
 	Request   *DeniedAccess `json:"request,omitzero"`
+
+	Reservations Fact[Reservations] `json:"reservations,omitzero"`
+}
+
+// Reservations counts the addresses that the host-local plugin has handed out. It keeps one file for each.
+type Reservations struct {
+	Dir    string `json:"dir,omitzero"`
+	Total  int    `json:"total,omitzero"`
+	Leaked int    `json:"leaked,omitzero"` // for a sandbox that the runtime does not know
 }
 
 // DeniedAccess is a request that the API server has refused as forbidden.

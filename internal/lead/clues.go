@@ -31,6 +31,8 @@ const (
 // them serve for every component.
 type patterns struct {
 	forbidden, program, shim, lookup, certificate, server, errno, notADirectory, path, dial, listen *regexp.Regexp
+
+	podAddresses *regexp.Regexp
 }
 
 // compiled is lazy, since a healthy node has no error to follow.
@@ -49,6 +51,8 @@ var compiled = sync.OnceValue(func() patterns {
 		path:          regexp.MustCompile(`(?:^|[ "'(=\[])(` + pathPattern + `)`),
 		dial:          regexp.MustCompile(`dial tcp[46]? (` + addressPattern + `): (?:connect: )?([\w/ ]+)`),
 		listen:        regexp.MustCompile(`listen (?:tcp|udp)[46]? (` + addressPattern + `): (?:bind: )?([\w/ ]+)`),
+
+		podAddresses: regexp.MustCompile(`no IP addresses available in (?:range set|network): ([\w.:,-]+)`),
 	}
 })
 
@@ -59,6 +63,7 @@ func Clues(text string) []facts.Lead {
 	p := compiled()
 	return slices.Concat(
 		deniedRequests(p.forbidden, text),
+		named(facts.LeadPodAddresses, p.podAddresses, text),
 		named(facts.LeadProgram, p.program, text),
 		missingShims(p.shim, text),
 		named(facts.LeadHost, p.lookup, text),

@@ -24,7 +24,8 @@ func Webhooks() check.Check {
 		Title: "The API server can call its admission webhooks",
 		Description: `While the backend of a webhook with failurePolicy: Fail does not answer, every request that its
 			rules match ends in "failed calling webhook". That fails if it stops pods in kube-system, leases or
-			nodes, and is a warning if it stops only users' objects, or if its failurePolicy is Ignore.`,
+			nodes, and is a warning if it stops only users' objects, or if its failurePolicy is Ignore.
+			Even then it fails if the backend hangs for longer than a leader waits to renew its lease.`,
 		Method: `Each webhook's Service, endpoints and pods, and the API server's own errors in events and logs.
 			If a webhook intercepts pods, leases or nodes, kdoctor sends such a request as a dry run, of which
 			nothing is stored.`,
@@ -73,6 +74,9 @@ func serversOf(webhooks []facts.Webhook) []server {
 func configurationOf(webhook facts.Webhook) string { return webhook.Kind + " " + webhook.Configuration }
 
 func checkServer(v *check.View, s server) finding.Finding {
+	if f, found := s.stallsLeases(v); found {
+		return f
+	}
 	call, failed := s.failedDryRun(v)
 	if !failed && s.answered(v) {
 		return check.Pass(s[0].Host, "%s answered a dry run", configurationOf(s[0]))

@@ -17,14 +17,20 @@ const (
 	ongoingAPIError = 10 * time.Second
 )
 
+// logOf returns the log of the kubelet, or of a static pod's running container.
+func logOf(v *check.View, client string) facts.Log {
+	if container := v.Node.Container(client); container != nil {
+		return container.Log
+	}
+	if client == facts.KubeletName {
+		return v.Node.Kubelet.Log
+	}
+	return facts.Log{}
+}
+
 // lastAPIError returns a recent line in which a running client fails to use the API.
 func lastAPIError(v *check.View, client string) facts.LogLine {
-	log := v.Node.Kubelet.Log
-	if container := v.Node.Container(client); container != nil {
-		log = container.Log
-	} else if client != facts.KubeletName {
-		return facts.LogLine{}
-	}
+	log := logOf(v, client)
 	// Connections to other things fail with the same words, so only lines about API requests count.
 	log.Lines = check.Filter(log.Lines, func(line facts.LogLine) bool {
 		return check.MentionsAny(line.Text,

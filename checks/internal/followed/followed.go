@@ -20,14 +20,15 @@ type judge func(*check.View, facts.Lead) (f finding.Finding, isFault bool)
 
 func judgeOf(kind facts.LeadKind) judge {
 	return map[facts.LeadKind]judge{
-		facts.LeadPermission:  judgePermission,
-		facts.LeadProgram:     judgeProgram,
-		facts.LeadHost:        judgeHost,
-		facts.LeadCertificate: judgeCertificate,
-		facts.LeadFile:        judgeFile,
-		facts.LeadAddress:     judgeAddress,
-		facts.LeadListen:      judgeListener,
-		facts.LeadSetting:     judgeSetting,
+		facts.LeadPermission:   judgePermission,
+		facts.LeadProgram:      judgeProgram,
+		facts.LeadHost:         judgeHost,
+		facts.LeadCertificate:  judgeCertificate,
+		facts.LeadFile:         judgeFile,
+		facts.LeadAddress:      judgeAddress,
+		facts.LeadListen:       judgeListener,
+		facts.LeadSetting:      judgeSetting,
+		facts.LeadPodAddresses: judgePodAddresses,
 	}[kind]
 }
 

@@ -141,6 +141,18 @@ func withResolvConfFix(v *check.View, f finding.Finding) finding.Finding {
 // coreDNSCrashesHere reports whether a CoreDNS pod on this node crashes, unless its log gives
 // a reason other than its nameservers.
 func coreDNSCrashesHere(v *check.View) bool {
+	// Between two exits its pod can be Ready for a moment, so the runtime is asked first.
+	for _, sandbox := range v.Node.Runtime.Sandboxes.Value {
+		if !sandbox.Ready || !strings.HasPrefix(sandbox.Name, "coredns-") {
+			continue
+		}
+		for _, container := range sandbox.Containers {
+			exit := container.CurrentExit(v.Taken)
+			if exit != nil && check.MentionsAny(exit.FatalLine().Text, "plugin/loop", "no nameservers") {
+				return true
+			}
+		}
+	}
 	for _, d := range v.Diagnoses {
 		if !facts.IsCoreDNS(d.Pod) || d.Reason != pods.Crash || !slices.Contains(d.Nodes, v.Node.Name) {
 			continue

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/http/httpproxy"
 	corev1 "k8s.io/api/core/v1"
 
 	"kdoctor/checks/internal/check"
@@ -152,12 +151,7 @@ func missingFromNoProxy(v *check.View, proxy facts.Proxy, extra ...string) []str
 		entries = append(entries, check.HostOf(kubeconfig.Server.Value))
 	}
 
-	config := httpproxy.Config{HTTPSProxy: proxy.HTTPS, NoProxy: proxy.NoProxy}
-	proxyFor := config.ProxyFunc()
-	return check.Filter(check.Distinct(entries), func(entry string) bool {
-		proxyURL, _ := proxyFor(&url.URL{Scheme: "https", Host: sampleHost(entry)})
-		return proxyURL != nil
-	})
+	return check.Filter(check.Distinct(entries), func(entry string) bool { return check.GoesToProxy(proxy, sampleHost(entry)) })
 }
 
 // sampleHost returns a host that a NO_PROXY entry is meant to cover. For a CIDR it is the first address.

@@ -136,7 +136,10 @@ func asUnreachable(v *check.View, f finding.Finding, local bool) finding.Finding
 		if v.KubeletUsesOwnAPIServer() {
 			f = f.Requires(capability.Running.Of(facts.APIServer))
 		}
-		return f.StartingIf(v.JustStarted() && v.Node.KubeletWorks())
+		// A kubelet posts its status as soon as it runs and the API server answers.
+		justConnected := v.JustBooted() || v.KubeletJustStarted() ||
+			v.RecentByNodeClock(grace.KubeletReconnect, v.Node.Runtime.Unit.Value.Started, v.StartedAt(facts.APIServer))
+		return f.StartingIf(justConnected && v.Node.KubeletWorks())
 	}
 	// This machine's firewall may keep the other kubelet from the API server.
 	apiPort := check.ParseURL(v.Node.LocalAPIServer()).Port() + "/tcp"

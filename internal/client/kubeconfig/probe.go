@@ -5,11 +5,15 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/sys/probe"
 )
+
+// postPatience is far more than an access review takes, which the server answers from memory.
+const postPatience = 1500 * time.Millisecond
 
 // Verify tries another server with a kubeconfig's credentials, insisting on its CA.
 func Verify(ctx context.Context, dialer probe.Dialer, k Kubeconfig, server string) facts.Probe {
@@ -37,7 +41,7 @@ func Try(ctx context.Context, dialer probe.Dialer, k Kubeconfig, server string) 
 	if strings.HasPrefix(server, "https://") { // as client-go, send no secret in the clear
 		request.Token = k.User.Token
 	}
-	result, reply := probe.HTTP(ctx, transport, request)
+	result, reply := postOrRead(ctx, transport, request, server+"/api")
 	result.Target = redact.Line(server)
 	if !result.OK() {
 		return result, facts.Fact[bool]{}
@@ -50,7 +54,33 @@ func Try(ctx context.Context, dialer probe.Dialer, k Kubeconfig, server string) 
 	if k.anonymous || k.Facts.Credentials == facts.ByPlugin {
 		return result, facts.Fact[bool]{}
 	}
+	if reply.Status == http.StatusOK && strings.Contains(reply.Body, `"APIVersions"`) {
+		return result, facts.Fact[bool]{}
+	}
 	return withRefusal(result, reply), facts.Fact[bool]{}
+}
+
+// postOrRead takes the answer to a plain read if the post gets none soon. Only a post goes through admission, where a
+// webhook that hangs would make a working server look silent.
+func postOrRead(ctx context.Context, transport *http.Transport, post probe.Request, readURL string) (facts.Probe, probe.Reply) {
+	type answer struct {
+		result facts.Probe
+		reply  probe.Reply
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan answer, 2)
+	read := time.AfterFunc(postPatience, func() {
+		if result, reply := probe.HTTP(ctx, transport, probe.Request{URL: readURL, Token: post.Token}); result.OK() {
+			answers <- answer{result, reply}
+			cancel()
+		}
+	})
+	defer read.Stop()
+	result, reply := probe.HTTP(ctx, transport, post)
+	answers <- answer{result, reply}
+	first := <-answers
+	return first.result, first.reply
 }
 
 func withRefusal(result facts.Probe, reply probe.Reply) facts.Probe {

@@ -25,6 +25,8 @@ func (f Follower) examine(ctx context.Context, found *facts.Lead, p program) {
 	switch {
 	case found.Kind == facts.LeadPermission && f.Client != nil:
 		f.examineRequest(ctx, found.Request)
+	case found.Kind == facts.LeadPodAddresses:
+		found.Reservations = f.reservations(ctx)
 	case found.Kind == facts.LeadFile || found.Kind == facts.LeadProgram:
 		f.examineFile(found, p)
 	case found.Kind == facts.LeadHost && mayConnect && !f.Snapshot.NoNetwork:

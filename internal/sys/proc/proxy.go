@@ -5,6 +5,7 @@ import (
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
+	"kdoctor/internal/sys/rootfs"
 )
 
 // ProxyOf reads proxy variables as Go does: upper case beats lower case. It keeps passwords.
@@ -25,6 +26,19 @@ func ProxyOf(variables facts.Settings) facts.Proxy {
 		}
 	}
 	return proxy
+}
+
+// ProxyInEffect reads a process's environment. It names the unit's file as the source if that agrees.
+func ProxyInEffect(fs rootfs.FS, pid int, configured facts.Fact[facts.Proxy]) facts.Fact[facts.Proxy] {
+	variables, file := Environment(fs, pid)
+	if !file.OK() {
+		return configured
+	}
+	running := PublicProxy(variables)
+	if configured.Value.HTTP == running.HTTP && configured.Value.HTTPS == running.HTTPS {
+		running.Source = configured.Value.Source
+	}
+	return facts.Known(running)
 }
 
 // PublicProxy returns the proxy that variables name, without its password.

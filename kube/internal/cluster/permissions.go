@@ -23,6 +23,8 @@ const unboundNamespace = "kdoctor-no-such-namespace"
 const resourceGroup = "resource.k8s.io"
 
 func (r *reader) permissions(ctx context.Context) map[string]facts.Fact[facts.Permissions] {
+	ctx, stop := r.unlessStalled(ctx)
+	defer stop()
 	var scheduler, manager facts.Fact[facts.Permissions]
 	var group task.Group
 	group.Go(func() { scheduler = apiserver.FactOf(r.permissionsOf(ctx, facts.Scheduler)) })

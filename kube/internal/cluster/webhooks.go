@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,7 +17,10 @@ import (
 	"kdoctor/internal/sys/task"
 )
 
-const defaultServicePort = 443
+const (
+	defaultServicePort    = 443
+	defaultTimeoutSeconds = 10
+)
 
 // configuredWebhook is a webhook of either kind. They have the same fields, as far as kdoctor uses them.
 type configuredWebhook struct {
@@ -52,6 +56,21 @@ func (r *reader) listWebhooks(ctx context.Context) facts.Fact[[]facts.Webhook] {
 	return facts.Known(webhooks)
 }
 
+// unlessStalled bounds requests that go through admission although they store nothing, such as access reviews.
+// A webhook for all resources holds them up, and they would use up the time of everything that follows.
+func (r *reader) unlessStalled(ctx context.Context) (limited context.Context, stop func()) {
+	limited, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(answerTimeout, func() {
+		if slices.ContainsFunc(r.webhooks().Value, facts.Webhook.MatchesEverything) {
+			cancel(context.DeadlineExceeded)
+		}
+	})
+	return limited, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
 // notForKubelets spares a request that the Node authorizer always refuses.
 func notForKubelets() facts.Outcome {
 	return facts.Outcome{State: facts.Denied, Error: "only the kubelet's credentials work"}
@@ -77,6 +96,7 @@ func (r *reader) mutatingWebhooks(ctx context.Context) facts.Fact[[]configuredWe
 				ClientConfig:      webhook.ClientConfig,
 				Rules:             webhook.Rules,
 				FailurePolicy:     webhook.FailurePolicy,
+				TimeoutSeconds:    webhook.TimeoutSeconds,
 				NamespaceSelector: webhook.NamespaceSelector,
 				ObjectSelector:    webhook.ObjectSelector,
 				MatchConditions:   webhook.MatchConditions,
@@ -91,13 +111,14 @@ func (r *reader) mutatingWebhooks(ctx context.Context) facts.Fact[[]configuredWe
 func webhookOf(configured configuredWebhook, writes []write) facts.Webhook {
 	client := configured.ClientConfig
 	webhook := facts.Webhook{
-		Kind:          configured.kind,
-		Configuration: configured.configuration.Name,
-		Created:       configured.configuration.CreationTimestamp.UTC(),
-		Name:          configured.Name,
-		FailsOpen:     ptr.Deref(configured.FailurePolicy, admissionv1.Fail) == admissionv1.Ignore,
-		HasCABundle:   len(client.CABundle) > 0,
-		Conditional:   len(configured.MatchConditions) > 0,
+		Kind:           configured.kind,
+		Configuration:  configured.configuration.Name,
+		Created:        configured.configuration.CreationTimestamp.UTC(),
+		Name:           configured.Name,
+		FailsOpen:      ptr.Deref(configured.FailurePolicy, admissionv1.Fail) == admissionv1.Ignore,
+		TimeoutSeconds: int(ptr.Deref(configured.TimeoutSeconds, defaultTimeoutSeconds)),
+		HasCABundle:    len(client.CABundle) > 0,
+		Conditional:    len(configured.MatchConditions) > 0,
 	}
 	if service := client.Service; service != nil {
 		port := int(ptr.Deref(service.Port, defaultServicePort))
