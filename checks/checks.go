@@ -45,6 +45,7 @@ func All() []Check {
 		networkPeers(),
 
 		runtime.Config(),
+		runtime.Metadata(),
 		runtime.Unit(),
 		runtime.CRI(),
 		runtime.Sockets(),
@@ -81,11 +82,12 @@ func All() []Check {
 		controlplane.ManifestMounts(),
 		controlplane.ManifestPaths(),
 		controlplane.ManifestFlags(),
+		controlplane.ManifestControllers(),
 		runtime.ManifestProxy(),
 
 		controlplane.KubeconfigFile(),
 		controlplane.EtcdData(),
-controlplane.EtcdIntegrity(),
+		controlplane.EtcdIntegrity(),
 		controlplane.EtcdEncryption(),
 		controlplane.EtcdEndpoint(),
 		controlplane.EtcdPeerURL(),

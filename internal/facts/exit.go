@@ -18,10 +18,15 @@ const (
 // FatalLine returns the line that says why a program exited: the last fatal one, or else an error
 // or plain line at the very end of its run. If the time of the exit is not known, pass the zero time.
 func (l Log) FatalLine(exited time.Time) LogLine {
-	for _, line := range slices.Backward(l.Lines) {
-		if line.Level == LogFatal {
-			return line
+	for i, line := range slices.Backward(l.Lines) {
+		if line.Level != LogFatal {
+			continue
 		}
+		// A logger writes the message with its error, and then panics with the message alone.
+		if message, isPanic := strings.CutPrefix(line.Text, "panic: "); isPanic && i > 0 && strings.HasPrefix(l.Lines[i-1].Text, message) {
+			return l.Lines[i-1]
+		}
+		return line
 	}
 	atExit := func(line LogLine) bool { return exited.IsZero() || exited.Sub(line.Time) < lastMoments }
 	// A leader exits on losing its lease, and its canceled watches log errors of their own after that.

@@ -14,6 +14,8 @@ type ProgramError struct {
 	Text   string    `json:"text,omitzero"`
 	Time   time.Time `json:"time,omitzero"`
 	Fatal  bool      `json:"fatal,omitzero"` // the program gave up over it
+	// Blocking means that the program runs on, but cannot do its work.
+	Blocking bool `json:"blocking,omitzero"`
 	// OnHost marks what the kubelet or the runtime says about a pod. Its paths are the node's, not the container's.
 	OnHost bool `json:"onHost,omitzero"`
 }

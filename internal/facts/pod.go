@@ -177,3 +177,13 @@ func ResourceClaimOf(pod *corev1.Pod, claim corev1.PodResourceClaim) (name strin
 	}
 	return "", false
 }
+
+// SchedulerError returns the error with which the scheduler's last attempt at a pod broke off, or "".
+func SchedulerError(pod *corev1.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonSchedulerError && pod.Spec.NodeName == "" {
+			return condition.Message
+		}
+	}
+	return ""
+}

@@ -16,6 +16,7 @@ const (
 	NoSuchFile   = "no such file or directory"
 	NotInPath    = "executable file not found"
 	AddressInUse = "address already in use"
+	NotPermitted = "permission denied"
 	NotAssigned  = "cannot assign requested address"
 )
 

@@ -207,3 +207,14 @@ func (r *Report) addCrash(s *facts.Snapshot, exit *corev1.ContainerStateTerminat
 	}
 	r.addRecent(log, exited)
 }
+
+// addSchedulerErrors adds what a scheduler that passes its probes has failed over, such as an extender.
+func (r *Report) addSchedulerErrors(s *facts.Snapshot) {
+	for i := range s.Cluster.Pods.Value {
+		pod := &s.Cluster.Pods.Value[i]
+		if message := facts.SchedulerError(pod); message != "" {
+			r.Healthy = false
+			r.add(facts.ProgramError{Source: "Pod/" + pod.Name, Text: message, Time: s.Taken, Blocking: true})
+		}
+	}
+}

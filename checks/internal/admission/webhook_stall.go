@@ -7,6 +7,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/pods/service"
 )
 
@@ -33,6 +34,9 @@ func (s server) stallsLeases(v *check.View) (finding.Finding, bool) {
 			Evidencef(webhook.Name, "has timeoutSeconds: %d, and a leader waits only %d", webhook.TimeoutSeconds, leaseRequestSeconds).
 			Evidencef("the API server's log", "%s", hung.Error).
 			Advise("%s", adviceOn(webhook, problem))
+		if webhook.MatchesEverything() {
+			f = f.Affects(capability.Reviews)
+		}
 		return withBackend(v, asBlocking(f, []facts.Write{facts.LeaderLeaseWrite}), webhook.Service, problem), true
 	}
 	return finding.Finding{}, false

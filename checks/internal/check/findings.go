@@ -89,7 +89,7 @@ func (v *View) UnknownResource(what string, outcome facts.Outcome) []finding.Fin
 	}
 	f := Unknown("", "Could not read %s: %s", what, whyUnread(outcome))
 	if outcome.State == facts.TimedOut {
-		f = f.Requires(capability.APIRead)
+		f = f.Requires(capability.APIRead, capability.Admission.Of(capability.Reviews))
 	}
 	if _, byWebhook := facts.WebhookFailureIn(outcome.Error); byWebhook { // a review of permissions is a write to it
 		f = f.Requires(capability.Admission)

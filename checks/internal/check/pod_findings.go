@@ -111,6 +111,9 @@ func (v *View) InGracePeriod(d pods.Diagnosis) bool {
 	young := v.RecentByServerClock(grace.PodStart, d.Since) || slices.ContainsFunc(d.Nodes, v.justBecameReady)
 	switch d.Reason {
 	case pods.Unscheduled:
+		if facts.SchedulerError(d.Pod) != "" { // it is retried within seconds
+			return v.RecentByServerClock(grace.FirstCrash, d.Since) || v.RecentByNodeClock(grace.APIServerListen, v.StartedAt(facts.APIServer))
+		}
 		// Waiting does not help a pod that fits nowhere.
 		return d.Scheduling.Schedulable() && (young || v.JustStarted() || v.anyNodeJustChanged())
 	case pods.Creating, pods.NotReady, pods.NoNetwork, pods.Mount, pods.MissingInput:

@@ -13,12 +13,10 @@ const etcdIntegrityID checkid.ID = "etcd.integrity"
 
 // damageErrors are what etcd's three stores say of their own files: the database, the write-ahead log and the snapshots.
 func damageErrors() []string {
-	return []string{
-		"failed to recover v3 backend", "invalid database", "freepages:", "freelist", "already freed", "checksum error",
-		"file size too small", "assertion failed: page", "invalid page type", "bbolt",
-		"walpb:", "wal: ", "failed to read wal", "failed to open wal", "was the raft log corrupted",
-		"snap: ", "data inconsistency",
-	}
+	return append(capability.DamagedDatabaseErrors(),
+		"failed to recover v3 backend", "data inconsistency",
+		"walpb:", "wal: ", "failed to read wal", "failed to open wal", "was the raft log corrupted", "snap: ",
+	)
 }
 
 // EtcdIntegrity finds an etcd that exits over the state of its own files.

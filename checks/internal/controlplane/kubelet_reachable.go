@@ -190,10 +190,16 @@ func (p kubeletPath) rejected(v *check.View, f finding.Finding) finding.Finding 
 				"Run `sudo kdoctor check` on %s for the line.", name).
 			RequiresOn(name, capability.Certificates.Of(facts.KubeletName))
 	}
-	return aboutFlag(v, f, kubeletCertFlag, "RBAC does not let the API server's user, "+user+", use the kubelets").
-		Advise("A kubelet remembers a refusal for 30 seconds. If it lasts, and is not meant, grant the role: "+
-			"kubectl create clusterrolebinding kubeadm:apiserver-kubelet-client "+
-			"--clusterrole system:kubelet-api-admin --user %s", redact.Quote(user)).
+	f = aboutFlag(v, f, kubeletCertFlag, "RBAC does not let the API server's user, "+user+", use the kubelets")
+	for _, pair := range v.Node.PKI {
+		if pair.OK() && pair.Path == v.Node.FlagPath(facts.APIServer, kubeletCertFlag) {
+			f = f.Evidencef(pair.Path, "has the groups (O=) %q", pair.Certificate.Groups)
+			break
+		}
+	}
+	return f.Advise("A kubelet remembers a refusal for 30 seconds. If it lasts, and is not meant, grant the role: "+
+		"kubectl create clusterrolebinding kubeadm:apiserver-kubelet-client "+
+		"--clusterrole system:kubelet-api-admin --user %s", redact.Quote(user)).
 		Requires(capability.InitFinished, capability.Permissions.Of(facts.Admin)).
 		StartingIf(apiServerStartedWithin(v, grace.RBACBootstrap) || isAdministratorAgain(v))
 }
@@ -255,7 +261,8 @@ func (p kubeletPath) unanswered(v *check.View, f finding.Finding) finding.Findin
 		RequiresOn(name, capability.Kubelet, capability.KubeletServer, capability.APIAccess.Of(facts.KubeletName),
 			capability.OpenPort.Of(p.port), capability.NodeIP, capability.Address).
 		Requires(capability.Route, capability.Storage, capability.Running.Of(facts.APIServer),
-			capability.Running.Of(facts.EtcdServer), capability.Endpoint, capability.OpenPort.Of(apiPort+"/tcp")).
+			capability.Running.Of(facts.EtcdServer), capability.Endpoint, capability.OpenPort.Of(apiPort+"/tcp"),
+			capability.Admission.Of(capability.Reviews)).
 		Because(finding.About(target, checkid.NetworkPeers), finding.About(p.address.Address, checkid.NodeIdentity)).
 		AboutServer(v.Cluster.Access.Value.Server).
 		StartingIf(justRestarted || justJoined || apiServerStartedWithin(v, grace.APIServerListen))

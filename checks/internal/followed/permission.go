@@ -46,6 +46,10 @@ func judgePermission(v *check.View, l facts.Lead) (finding.Finding, bool) {
 	f.Shared = true
 
 	report := reportOf(v, l.Program)
+	if report.Pod != nil && facts.IsKubeProxy(report.Pod) {
+		f = f.Breaks(capability.ServiceProxy)
+	}
+
 	// An API server answers before it has loaded its roles.
 	isProved := request.StillDenied.OK() && !v.RecentByNodeClock(grace.RBACBootstrap, v.StartedAt(facts.APIServer))
 	if !report.Healthy {

@@ -8,9 +8,12 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/lead"
 )
+
+const firstUnprivilegedPort = 1024
 
 // Server reports a host name or an address that a failing component names in its error.
 func Server() check.Check {
@@ -38,22 +41,37 @@ func withProbe(f finding.Finding, l facts.Lead) finding.Finding {
 	return withError(f, l)
 }
 
+// asUnreachable needs a symptom beside it, unless the program itself has said that it cannot work without that server.
+func asUnreachable(f finding.Finding, l facts.Lead) finding.Finding {
+	f = withProbe(f, l)
+	if l.Error.Blocking {
+		return f.Breaks(capability.Leadership)
+	}
+	return f.AsLastResort(false)
+}
+
 func judgeHost(v *check.View, l facts.Lead) (finding.Finding, bool) {
 	f := fault(v, l, "needs the name %s, which does not resolve", l.Name).
 		Advise("Make it resolve, through DNS or /etc/hosts, or correct the setting that names it.%s", thenApply(v, l))
-	return withProbe(f, l).AsLastResort(false), stillFails(l)
+	return asUnreachable(f, l), stillFails(l)
 }
 
 func judgeAddress(v *check.View, l facts.Lead) (finding.Finding, bool) {
 	f := fault(v, l, "needs a server at %s, which does not answer", l.Name).
 		Advise("Start that server, or correct the setting that names it.%s", thenApply(v, l))
-	return withProbe(f, l).AsLastResort(false), stillFails(l)
+	return asUnreachable(f, l), stillFails(l)
 }
 
 func judgeListener(v *check.View, l facts.Lead) (finding.Finding, bool) {
 	f := fault(v, l, "cannot listen on %s: %s", l.Name, l.Problem).
 		Advise("Correct the setting that names that address.%s", thenApply(v, l))
 	_, port, _ := net.SplitHostPort(l.Name)
+	if number, _ := strconv.Atoi(port); l.Problem == lead.NotPermitted && number < firstUnprivilegedPort {
+		f = check.Fail(l.Name, "%s may not listen on port %s, which takes the capability NET_BIND_SERVICE", nameOf(v, l.Program), port).
+			Advise("Add it in the container's securityContext. A user other than root gets it only if the program's file " +
+				"has it too. For such a user, set the pod's sysctl net.ipv4.ip_unprivileged_port_start to 0.")
+		f.Shared = reportOf(v, l.Program).Pod != nil
+	}
 	for _, listener := range v.Node.Network.Value.Listeners {
 		if l.Problem == lead.AddressInUse && !l.Elsewhere && strconv.Itoa(int(listener.Address.Port())) == port {
 			f = f.Evidencef(listener.Address.String(), "%s (PID %d) listens there", listener.Program, listener.PID).

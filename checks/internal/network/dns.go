@@ -69,12 +69,15 @@ func checkCoreDNS(v *check.View) []finding.Finding {
 func stuckCoreDNS(v *check.View, diagnosis pods.Diagnosis, ready int) finding.Finding {
 	crashes := diagnosis.Reason == pods.Crash
 	f := v.PodFinding(ready == 0 || crashes, "CoreDNS", diagnosis)
+	// CoreDNS forwards to the servers in the kubelet's resolvConf, and exits if that leads back to itself.
+	// Until the kubelet has seen that exit, the pod is only not ready.
+	if crashes || diagnosis.Reason == pods.NotReady {
+		for _, node := range diagnosis.Nodes {
+			f = f.RequiresOn(node, capability.PodResolver)
+		}
+	}
 	if !crashes {
 		return f
-	}
-	// CoreDNS forwards to the servers in the kubelet's resolvConf, and exits if that leads back to itself.
-	for _, node := range diagnosis.Nodes {
-		f = f.RequiresOn(node, capability.PodResolver)
 	}
 	message := check.DiagnosisMessage(diagnosis)
 	if check.MentionsAny(message, "corefile") {

@@ -61,10 +61,33 @@ func checkPodCIDR(v *check.View) []finding.Finding {
 	if f, found := foreignSubnet(v, podCIDR); found {
 		return check.Single(f)
 	}
+	if f, found := nodeOutsidePodCIDR(v, podCIDR); found {
+		return check.Single(f)
+	}
 	if active := v.ActiveCNI(); active != nil && len(active.Subnets) > 0 && v.Cluster.Nodes.State == facts.Denied {
 		return v.UnknownResource("this node's podCIDR", v.Cluster.Nodes.Outcome)
 	}
 	return check.Single(check.Pass(podCIDR.Value, "The pod CIDR is %s", podCIDR.Value))
+}
+
+// nodeOutsidePodCIDR finds a --cluster-cidr that was changed after the nodes got their share of it.
+// The controller-manager then exits, and its error is what makes that a failure.
+func nodeOutsidePodCIDR(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {
+	manifest := v.Node.Manifest(facts.ControllerManager)
+	if manifest == nil || !manifest.Flags.IsTrue("allocate-node-cidrs") {
+		return finding.Finding{}, false
+	}
+	pool := check.ParsePrefixes(podCIDR.Value)
+	for _, node := range v.Cluster.Nodes.Value {
+		assigned := check.ParsePrefixes(node.Spec.PodCIDR)
+		if len(assigned) > 0 && !containedInAny(assigned[0], pool) {
+			return check.Warn(podCIDR.Value, "The podCIDR of %s is outside the cluster's pod CIDR", node.Name).
+				SettingEvidencef(podCIDR, "--cluster-cidr=%s", podCIDR.Value).
+				Evidencef("Node/"+node.Name, "has podCIDR %s", node.Spec.PodCIDR).
+				Advise("A Node's podCIDR cannot be changed. Set --cluster-cidr to a range that contains it."), true
+		}
+	}
+	return finding.Finding{}, false
 }
 
 func overlapWithServices(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {

@@ -24,5 +24,13 @@ func PassingErrors() []string {
 	return append(ClientErrors(), "no such file", "no such host", "unreachable", "timed out", "dial ")
 }
 
+// DamagedDatabaseErrors lists, in lower case, what bbolt says of a damaged file. etcd and containerd both use it.
+func DamagedDatabaseErrors() []string {
+	return []string{
+		"invalid database", "checksum error", "file size too small", "freepages:", "invalid freelist", "already freed",
+		"assertion failed: page", "invalid page type", "above high water mark",
+	}
+}
+
 // AnyError is the signs of a fault that can show as any error, such as the wrong manifest being run.
 func AnyError() []string { return []string{""} }

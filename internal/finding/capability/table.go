@@ -12,6 +12,9 @@ const Same = "NAME"
 // EveryNode is the name of the CNIAgent that is broken when no node has one.
 const EveryNode = "every node"
 
+// Reviews is the name under which Admission covers the reviews of access and tokens, which are posts too.
+const Reviews = "reviews"
+
 // The machine.
 const (
 	Collection     Kind = "Collection"

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -27,8 +28,15 @@ func (r *reader) permissions(ctx context.Context) map[string]facts.Fact[facts.Pe
 	defer stop()
 	var scheduler, manager facts.Fact[facts.Permissions]
 	var group task.Group
-	group.Go(func() { scheduler = apiserver.FactOf(r.permissionsOf(ctx, facts.Scheduler)) })
-	group.Go(func() { manager = apiserver.FactOf(r.permissionsOf(ctx, facts.ControllerManager)) })
+	read := func(component string) facts.Fact[facts.Permissions] {
+		permissions, err := r.permissionsOf(ctx, component)
+		if errors.Is(err, context.Canceled) {
+			err = context.Cause(ctx)
+		}
+		return apiserver.FactOf(permissions, err)
+	}
+	group.Go(func() { scheduler = read(facts.Scheduler) })
+	group.Go(func() { manager = read(facts.ControllerManager) })
 	group.Wait()
 	return map[string]facts.Fact[facts.Permissions]{facts.Scheduler: scheduler, facts.ControllerManager: manager}
 }
