@@ -17,12 +17,13 @@ const apiProxyID checkid.ID = "api.proxy"
 // APIProxy finds a component that sends its requests for the API server to a proxy, and fails there.
 func APIProxy() check.Check {
 	return check.Check{
-		ID:     apiProxyID,
-		Title:  "No proxy keeps a component from the API server",
-		Needs:  check.NeedsLive | check.NeedsInitialized,
-		Reads:  input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
-		Breaks: []capability.Kind{capability.APIAccess},
-		Run:    checkAPIProxy,
+		ID:        apiProxyID,
+		Title:     "No proxy keeps a component from the API server",
+		Needs:     check.NeedsLive | check.NeedsInitialized,
+		Reads:     input.Runtime | input.Health | input.KubeletLog | input.Logins | input.Cluster,
+		PassNeeds: input.Manifests | input.Kubeconfigs,
+		Breaks:    []capability.Kind{capability.APIAccess},
+		Run:       checkAPIProxy,
 		Description: `The kubelet gets HTTPS_PROXY from its unit or from systemd itself, and kubeadm copies it from the shell
 			into the manifests. Unless NO_PROXY covers the API server, they log "proxyconnect tcp", or whatever the proxy
 			answers, while kubectl works.`,

@@ -128,7 +128,7 @@ func (c staleClient) check(v *check.View) []finding.Finding {
 		return check.Single(f)
 	}
 
-	if c.getsNoAnswerFromCurrentServer(apiError) {
+	if c.getsNoAnswerFromCurrentServer(apiError) || c.isRefusedAsCurrentUser(apiError) {
 		return nil
 	}
 	// Without a kubeconfig there is no probe that shows the new file to work, so the log must point at the old one.
@@ -200,4 +200,13 @@ func (c staleClient) hasReissuedCertificate() bool {
 func (c staleClient) logsCertificateError() bool {
 	logLine := check.FindLogLine(c.container.Log, c.file.Changed, capability.ConnectionErrors()...)
 	return check.MentionsAny(logLine.Text, "x509", "certificate")
+}
+
+// isRefusedAsCurrentUser reports whether the client already logs in as its file says. It then lacks rights, which no
+// restart gives it.
+func (c staleClient) isRefusedAsCurrentUser(apiError facts.LogLine) bool {
+	if c.kubeconfig == nil || c.kubeconfig.ClientCert == nil || c.hasReissuedCertificate() {
+		return false
+	}
+	return strings.Contains(apiError.Message(), `is forbidden: User "`+c.kubeconfig.ClientCert.Certificate.CommonName+`"`)
 }

@@ -65,7 +65,8 @@ func checkKubeletAuthorized(v *check.View) []finding.Finding {
 		f.Summary = "The API server runs without the Node authorizer, so it refuses every kubelet"
 		f.Shared = true
 		f = f.SettingEvidencef(mode, "--%s=%s", authorizationModeFlag, mode.Value).
-			Advise("Set it to Node,%s.", mode.Value)
+			Advise("Set it to Node,%s. A kubelet that cannot list its pods stops none, "+
+				"so if the old API server stays, end it: pkill kube-apiserver", mode.Value)
 	}
 	return check.Single(f.WithEvidence(check.LogEvidence(v.Node.Kubelet.Log.Source, refusal)...))
 }

@@ -37,7 +37,7 @@ func judgePodAddresses(v *check.View, l facts.Lead) (finding.Finding, bool) {
 			Advise("Delete the files there whose first line is not in the output of `crictl pods -q`. " +
 				"Deleting any other gives two pods the same address.")
 	}
-	return withError(f, l).AsLastResort(true), held.Leaked > 0 || isFull(l.Name, held.Total)
+	return withError(f, l).AsLastResort(true), l.Reservations.OK() && (held.Leaked > 0 || isFull(l.Name, held.Total))
 }
 
 // isFull tells a range that is used up from one that has been cleaned up since the error.

@@ -92,6 +92,9 @@ func (r *reader) crashLogs(ctx context.Context, pods []corev1.Pod) map[string]fa
 	if r.client.Access.KubeletCredentials { // they may not read logs
 		return found
 	}
+	// A kubelet that does not answer would use up the time of all that waits for the cluster.
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
 	asked := map[facts.Owner]bool{}
 	var mutex sync.Mutex
 	var group task.Group

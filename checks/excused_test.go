@@ -1,0 +1,78 @@
+package checks
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/fixtures"
+)
+
+// Each case takes the recording of a real fault, and changes the one fact that makes it harmless, or another fault.
+func TestWhatOnlyResemblesAFault(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		recording string
+		change    func(*facts.Snapshot)
+		want      []string // the root causes
+	}{
+		"a kubelet that is restarted during the check": {
+			recording: "healthy",
+			change: func(s *facts.Snapshot) {
+				silenceKubelet(s)
+				s.Node.Kubelet.Restarted = true
+			},
+		},
+		"a kubelet that refuses without a restart": {
+			recording: "healthy",
+			change:    silenceKubelet,
+			want:      []string{"kubelet.unit"},
+		},
+		"a proxy that works": {
+			recording: "api-proxy",
+			change:    func(s *facts.Snapshot) { s.Node.Kubelet.Log.Lines = nil },
+		},
+		"a proxy that failed a while ago": {
+			recording: "api-proxy",
+			change:    func(s *facts.Snapshot) { s.Taken = s.Taken.Add(20 * time.Second) },
+		},
+		"addresses that were released after the error": {
+			recording: "cni-addresses",
+			change: func(s *facts.Snapshot) {
+				s.Leads[0].Reservations.Value.Total = 3
+				s.Leads[0].Reservations.Value.Leaked = 0
+			},
+			want: []string{"node.sandbox"},
+		},
+		"an extender that is back": {
+			recording: "error-extender",
+			change: func(s *facts.Snapshot) {
+				for i := range s.Leads {
+					s.Leads[i].Probe = facts.Probe{Result: facts.Reached}
+				}
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := fixtures.Snapshot(t, test.recording)
+			test.change(s)
+			var got []string
+			for _, f := range Run(s, Options{}) {
+				if f.IsRootCause() {
+					got = append(got, string(f.ID))
+				}
+			}
+			if diff := cmp.Diff(test.want, got); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func silenceKubelet(s *facts.Snapshot) {
+	s.Node.Kubelet.Unit.Value.Started = s.Taken.Add(-time.Hour)
+	s.Node.Kubelet.Health = facts.Probe{Result: facts.Refused}
+}
