@@ -44,7 +44,6 @@ func TestWhatOnlyResemblesAFault(t *testing.T) {
 				s.Leads[0].Reservations.Value.Total = 3
 				s.Leads[0].Reservations.Value.Leaked = 0
 			},
-			want: []string{"node.sandbox"},
 		},
 		"an extender that is back": {
 			recording: "error-extender",

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
@@ -53,6 +54,7 @@ func ManifestControllers() check.Check {
 		ID:    manifestControllersID,
 		Title: "The controller-manager runs the controllers that kubeadm relies on",
 		Needs: check.NeedsControlPlane,
+		Reads: input.Files,
 		Run:   checkControllers,
 		Description: `A --controllers in extraArgs replaces kubeadm's own, "*,bootstrapsigner,tokencleaner". "*" does not
 			include those two, and kubeadm join then says "could not find a JWS signature in the cluster-info ConfigMap".

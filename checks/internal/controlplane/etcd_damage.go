@@ -54,7 +54,7 @@ func checkEtcdIntegrity(v *check.View) []finding.Finding {
 	f := check.Fail(dataDir, "etcd's data in %s is damaged", dataDir).
 		WithEvidence(check.LogEvidence("its log", fatal)...).
 		Advise("Copy that directory to a safe place first. If other members have a quorum, remove this member and add it "+
-			"again with an empty directory. Otherwise restore a backup with `etcdutl snapshot restore`. %s", afterDataChange).
+			"again with an empty directory. Otherwise restore a backup with etcdutl. %s", afterDataChange).
 		Affects(facts.EtcdServer)
 	return check.Single(f)
 }
