@@ -51,6 +51,9 @@ func findSetting(e facts.ProgramError, entries []Entry) (found facts.Lead, inNam
 	if !inNamedFile {
 		best, score = m.bestOf(entries)
 	}
+		if flags := flagsNamingKubeconfig(best, entries); len(flags) > 0 {
+		best = flags
+	}
 	guessed := score < hasValue
 	if len(best) == 0 || len(best) > maxEntries || guessed && len(best) > 1 {
 		return facts.Lead{}, false
@@ -58,6 +61,19 @@ func findSetting(e facts.ProgramError, entries []Entry) (found facts.Lead, inNam
 	found = withEntries(facts.Lead{Kind: facts.LeadSetting, Error: e, Guessed: guessed}, best)
 	found.Name = found.SetIn[0].Name
 	return found, inNamedFile
+}
+
+// flagsNamingKubeconfig is for a program that rejects a file for being a kubeconfig. The file is right, and the flag
+// that hands it over is not.
+func flagsNamingKubeconfig(rejected, entries []Entry) []Entry {
+	i := slices.IndexFunc(rejected, func(entry Entry) bool { return entry.Key == "kind" && entry.Value == "Config" })
+	if i < 0 {
+		return nil
+	}
+	name := filepath.Base(rejected[i].Document.Name)
+	return slices.DeleteFunc(slices.Clone(entries), func(entry Entry) bool {
+		return !entry.IsFlag || strings.Contains(entry.Key, "kubeconfig") || filepath.Base(entry.Value) != name
+	})
 }
 
 // names also goes by a syntax error, which often comes without the name of its file.
@@ -106,7 +122,8 @@ func (m message) score(entry Entry) int {
 // scoreOfIdentity counts a file's kind or version only if that is what the error rejects.
 func (m message) scoreOfIdentity(entry Entry) int {
 	rejectsType := containsAny(m.text, "no kind", "is registered", "unknown group", "unsupported version")
-	if rejectsType && (entry.Key == "kind" || entry.Key == "apiVersion") && m.quotes(entry.Value) {
+	isType := len(entry.Parents) == 0 && (entry.Key == "kind" || entry.Key == "apiVersion")
+	if rejectsType && isType && m.quotes(entry.Value) {
 		return hasValue
 	}
 	return 0
