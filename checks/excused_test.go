@@ -45,6 +45,23 @@ func TestWhatOnlyResemblesAFault(t *testing.T) {
 				s.Leads[0].Reservations.Value.Leaked = 0
 			},
 		},
+		"etcd's data that was restored after its exit": {
+			recording: "etcd-damaged",
+			change: func(s *facts.Snapshot) {
+				s.Node.Container(facts.EtcdServer).Running = false
+				mounts := s.Node.Manifest(facts.EtcdServer).Mounts
+				for i := range mounts {
+					mounts[i].Host.Changed = s.Taken
+				}
+			},
+			want: []string{"component.running"},
+		},
+		"a request that failed once behind a proxy that works": {
+			recording: "api-proxy",
+			change: func(s *facts.Snapshot) {
+				s.Node.Kubelet.Log.Lines = []facts.LogLine{{Time: s.Taken, Text: `Get "https://192.0.2.11:6443/api/v1/nodes": EOF`}}
+			},
+		},
 		"an extender that is back": {
 			recording: "error-extender",
 			change: func(s *facts.Snapshot) {

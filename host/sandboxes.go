@@ -41,7 +41,7 @@ func (r reader) sandboxes(ctx context.Context, service runtimeapi.RuntimeService
 }
 
 func latestSystemSandboxes(items []*runtimeapi.PodSandbox) []facts.Sandbox {
-		// When an edit of a manifest is taken back, the older sandbox may be the one that runs on. Ready sorts first.
+	// When an edit of a manifest is taken back, the older sandbox may be the one that runs on. Ready sorts first.
 	slices.SortFunc(items, func(a, b *runtimeapi.PodSandbox) int {
 		return cmp.Or(cmp.Compare(a.GetState(), b.GetState()), cmp.Compare(b.GetCreatedAt(), a.GetCreatedAt()))
 	})

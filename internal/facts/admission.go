@@ -2,7 +2,6 @@ package facts
 
 import (
 	"regexp"
-	"slices"
 	"time"
 )
 
@@ -37,11 +36,8 @@ type Webhook struct {
 	// matchConditions may still exempt them.
 	Intercepts  []Write `json:"intercepts,omitzero"`
 	Conditional bool    `json:"conditional,omitzero"`
-}
-
-// MatchesEverything reports whether one of its rules is for all resources.
-func (w Webhook) MatchesEverything() bool {
-	return slices.Contains(w.Resources, "*") || slices.Contains(w.Resources, "*/*")
+	// InterceptsReviews means that it is also called for each review of access, as a rule for all resources is.
+	InterceptsReviews bool `json:"interceptsReviews,omitzero"`
 }
 
 // DryRun is how the API server answered a write that it was told not to store. Denied means that kdoctor's

@@ -1,6 +1,7 @@
 package lead
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -209,11 +210,12 @@ func (r *Report) addCrash(s *facts.Snapshot, exit *corev1.ContainerStateTerminat
 }
 
 // addSchedulerErrors adds what a scheduler that passes its probes has failed over, such as an extender.
-func (r *Report) addSchedulerErrors(s *facts.Snapshot) {
+func (r *Report) addSchedulerErrors(s *facts.Snapshot, scheduler facts.Component) {
 	for i := range s.Cluster.Pods.Value {
 		pod := &s.Cluster.Pods.Value[i]
-		if message := facts.SchedulerError(pod); message != "" {
-			r.Healthy = false
+		name := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
+		isItsPod := name == corev1.DefaultSchedulerName || slices.Contains(scheduler.Profiles, name)
+		if message := facts.SchedulerError(pod); message != "" && isItsPod && r.Healthy {
 			r.add(facts.ProgramError{Source: "Pod/" + pod.Name, Text: message, Time: s.Taken, Blocking: true})
 		}
 	}

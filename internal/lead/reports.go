@@ -112,11 +112,8 @@ func ofStaticPod(s *facts.Snapshot, component facts.Component) Report {
 	if !runs {
 		r.addKubeletLinesAbout(s, component.Pod)
 	}
-	if r.Healthy && component.Name == facts.Scheduler {
-		r.addSchedulerErrors(s)
-		if !r.Healthy {
-			return r // its log has the same, among errors that it lives with
-		}
+	if component.Name == facts.Scheduler {
+		r.addSchedulerErrors(s, component)
 	}
 	if container == nil {
 		return r

@@ -51,7 +51,7 @@ func findSetting(e facts.ProgramError, entries []Entry) (found facts.Lead, inNam
 	if !inNamedFile {
 		best, score = m.bestOf(entries)
 	}
-		if flags := flagsNamingKubeconfig(best, entries); len(flags) > 0 {
+	if flags := flagsNamingKubeconfig(best, entries); len(flags) > 0 {
 		best = flags
 	}
 	guessed := score < hasValue

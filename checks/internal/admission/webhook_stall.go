@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/grace"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
@@ -21,7 +22,9 @@ func (s server) stallsLeases(v *check.View) (finding.Finding, bool) {
 	})
 	for _, webhook := range s {
 		outwaitsLeader := webhook.FailsOpen && webhook.TimeoutSeconds >= leaseRequestSeconds
-		if !lacksLeader || !outwaitsLeader || !slices.Contains(webhook.Intercepts, facts.LeaderLeaseWrite) {
+		// matchConditions are often there to exempt leases.
+		interceptsLeases := slices.Contains(webhook.Intercepts, facts.LeaderLeaseWrite) && !webhook.Conditional
+		if !lacksLeader || !outwaitsLeader || !interceptsLeases || dryRunOf(v, facts.LeaderLeaseWrite).OK() {
 			continue
 		}
 		hung, found := hungCall(v, webhook)
@@ -34,10 +37,14 @@ func (s server) stallsLeases(v *check.View) (finding.Finding, bool) {
 			Evidencef(webhook.Name, "has timeoutSeconds: %d, and a leader waits only %d", webhook.TimeoutSeconds, leaseRequestSeconds).
 			Evidencef("the API server's log", "%s", hung.Error).
 			Advise("%s", adviceOn(webhook, problem))
-		if webhook.MatchesEverything() {
+		if webhook.InterceptsReviews {
 			f = f.Affects(capability.Reviews)
 		}
-		return withBackend(v, asBlocking(f, []facts.Write{facts.LeaderLeaseWrite}), webhook.Service, problem), true
+		f = withBackend(v, asBlocking(f, []facts.Write{facts.LeaderLeaseWrite}), webhook.Service, problem)
+		// A new API server calls its webhooks before the pod network is back, and before anybody has won a lease.
+		f.Starting = v.JustBooted() || v.RecentByNodeClock(grace.APIServerListen, v.StartedAt(facts.APIServer)) ||
+			backendIsStarting(v, webhook.Service, problem)
+		return f, true
 	}
 	return finding.Finding{}, false
 }

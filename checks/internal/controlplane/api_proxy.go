@@ -3,6 +3,8 @@ package controlplane
 import (
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
 	"kdoctor/checks/internal/input"
@@ -62,25 +64,46 @@ func proxyOf(v *check.View, client string) (proxy facts.Proxy, known bool) {
 	return v.Node.Kubelet.Proxy.Value, client == facts.KubeletName && v.Node.Kubelet.Proxy.OK()
 }
 
+// ongoingFailure returns the error of a client's latest request to its server, unless that is in the past.
+// A proxy's refusal is quoted as it came, such as "Forbidden" or "Service Unavailable", so any failed request counts.
+func ongoingFailure(v *check.View, k facts.Kubeconfig) facts.LogLine {
+	request := `"` + strings.ToLower(k.Server.Value) + "/"
+	if fatal := v.FatalLogLineOf(k.Client); check.MentionsAny(fatal.Text, request) {
+		return fatal
+	}
+	if Leads(v, k.Client) {
+		return facts.LogLine{}
+	}
+	return check.FindLogLine(logOf(v, k.Client), v.Taken.Add(-ongoingAPIError), request)
+}
+
+// isCutOff reports whether the API shows that a client does not get through.
+func isCutOff(v *check.View, client string) bool {
+	if client == facts.KubeletName {
+		own := v.OwnNode()
+		return v.Cluster.Nodes.OK() && (own == nil || facts.NodeCondition(own, corev1.NodeReady).Status == corev1.ConditionUnknown)
+	}
+	lease, known := LeaseOf(v, client)
+	return known && !lease.HeldAt(v.Cluster.ServerTime)
+}
+
 func throughProxy(v *check.View, k facts.Kubeconfig, proxy facts.Proxy) finding.Finding {
 	name := check.CapitalizedName(k.Client)
-	// A proxy's refusal is quoted as it came, such as "Forbidden" or "Service Unavailable", so any failed request counts.
-	failed := check.FindLogLine(logOf(v, k.Client), v.Taken.Add(-recentLog), `"`+strings.ToLower(k.Server.Value)+"/")
-	if failed.Text == "" {
-		failed = v.FatalLogLineOf(k.Client)
+	failed := ongoingFailure(v, k)
+	if failed.Text == "" && isCutOff(v, k.Client) {
+		return check.Skip(k.Client, "%s uses the proxy %s and does not work, but no error points there", name, proxy.HTTPS)
 	}
-	// The proxy may be the only way there. Then only its own errors tell it from a server that is down.
-	isProxysFault := check.MentionsAny(failed.Text, "proxyconnect", "socks connect") || k.Probe.OK()
-	recovered := Leads(v, k.Client) || k.Client == facts.KubeletName && !v.RecentByNodeClock(ongoingAPIError, failed.Time)
-	if !strings.Contains(failed.Text, k.Server.Value) || !isProxysFault || recovered {
+	if failed.Text == "" {
 		return check.Pass(k.Client, "%s sends its API requests to the proxy %s, and logs no failure there", name, proxy.HTTPS)
 	}
 
+	// Through a proxy that works, a server that restarts gives errors too.
+	namesProxy := check.MentionsAny(failed.Text, "proxyconnect", "socks connect")
+	proved := namesProxy || k.Probe.OK() && isCutOff(v, k.Client) && !apiServerStartedWithin(v, grace.APIServerListen)
 	host := check.HostOf(k.Server.Value)
-	f := check.Fail(k.Client, "%s sends its API requests to the proxy %s, where they fail", name, proxy.HTTPS).
+	f := check.FailIf(proved, k.Client, "%s sends its API requests to the proxy %s, where they fail", name, proxy.HTTPS).
 		Evidencef(proxy.Source, "HTTPS_PROXY=%s NO_PROXY=%s", proxy.HTTPS, proxy.NoProxy).
-		WithEvidence(check.LogEvidence("its log", failed)...).
-		StartingIf(apiServerStartedWithin(v, grace.APIServerListen) && !check.MentionsAny(failed.Text, "proxyconnect"))
+		WithEvidence(check.LogEvidence("its log", failed)...)
 	switch {
 	case k.Client != facts.KubeletName:
 		return f.Advise("Add %s to NO_PROXY in that manifest, or remove the variables.", host)

@@ -1,6 +1,9 @@
 package controlplane
 
 import (
+	"slices"
+	"time"
+
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/facts"
@@ -45,11 +48,12 @@ func checkEtcdIntegrity(v *check.View) []finding.Finding {
 	if v.ComponentWorks(facts.EtcdServer) {
 		return check.Single(check.Pass(dataDir, "etcd runs on its data in %s", dataDir))
 	}
-	fatal := v.FatalLogLineOf(facts.EtcdServer)
-	// The same stores report that they may not open a file, or have no room for it.
-	isAboutAccess := check.MentionsAny(fatal.Text, "permission denied", "no space left", "read-only file system", "already locked")
+	fatal := lastingFatalLine(v, dataDir)
+	// The same stores report that they cannot use a file, whose path may end like one of their errors.
+	isAboutAccess := check.MentionsAny(fatal.Text, "/snap: ", "/wal: ", "permission denied", "no space left", "disk quota",
+		"read-only file system", "too many open files", "already locked")
 	if isAboutAccess || !check.MentionsAny(fatal.Text, damageErrors()...) {
-		return check.Single(check.Skip("", "etcd does not work, and has not exited over its data"))
+		return check.Single(check.Skip("", "etcd does not work, and has not exited over its present data"))
 	}
 	f := check.Fail(dataDir, "etcd's data in %s is damaged", dataDir).
 		WithEvidence(check.LogEvidence("its log", fatal)...).
@@ -57,4 +61,23 @@ func checkEtcdIntegrity(v *check.View) []finding.Finding {
 			"again with an empty directory. Otherwise restore a backup with etcdutl. %s", afterDataChange).
 		Affects(facts.EtcdServer)
 	return check.Single(f)
+}
+
+// lastingFatalLine returns why etcd exited, unless its data was replaced since, or its present run has got further.
+func lastingFatalLine(v *check.View, dataDir string) facts.LogLine {
+	const margin = 2 * time.Second
+	container := v.Node.Container(facts.EtcdServer)
+	if container == nil || container.LastExit == nil {
+		return facts.LogLine{}
+	}
+	exit := container.LastExit
+	gotFurther := container.Running && v.Taken.Sub(container.Started) > exit.Finished.Sub(exit.Started)+margin
+	// A run of its own touches the directory too.
+	replaced := !container.Running && slices.ContainsFunc(v.Node.Manifest(facts.EtcdServer).Mounts, func(mount facts.Mount) bool {
+		return mount.Host.Path == dataDir && mount.Host.Changed.After(exit.Finished)
+	})
+	if gotFurther || replaced {
+		return facts.LogLine{}
+	}
+	return exit.FatalLine()
 }

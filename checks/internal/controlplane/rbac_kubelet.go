@@ -49,6 +49,9 @@ func checkKubeletAuthorized(v *check.View) []finding.Finding {
 	}
 	user := "system:node:" + certified
 	refusal := ongoingRefusal(v, user)
+	if refusal.Text == "" && isCutOff(v, facts.KubeletName) {
+		return check.Single(check.Skip("", "The kubelet does not post its status, but no refusal was found in its log"))
+	}
 	if refusal.Text == "" {
 		return check.Single(check.Pass("", "The kubelet logs no refusal of its own Node or Lease to %s", user))
 	}

@@ -21,7 +21,7 @@ func PodAddresses() check.Check {
 			keeps a file for each address in use. It stays if a sandbox goes without the plugin being told, as in a crash
 			or when the runtime's state is deleted.`,
 		Method: `After that error, kdoctor compares the sandbox ID in each of those files with the runtime's sandboxes.`,
-		ManualFix: `In /var/lib/cni/networks/NAME, delete the files whose first line is not in: crictl pods -q.
+		ManualFix: `Stop the kubelet. In /var/lib/cni/networks/NAME, delete the files whose first line is not in: crictl pods -q.
 			Deleting any other gives two pods the same address.`,
 	}, facts.LeadPodAddresses)
 }
@@ -29,13 +29,13 @@ func PodAddresses() check.Check {
 func judgePodAddresses(v *check.View, l facts.Lead) (finding.Finding, bool) {
 	held := l.Reservations.Value
 	f := check.Fail(held.Dir, "The pods on this node use all the addresses of %s", l.Name).
-		Evidencef(held.Dir, "reserves %d, all for sandboxes that exist", held.Total).
+		Evidencef(held.Dir, "reserves %d, all for sandboxes that exist or are being created", held.Total).
 		Advise("Give the node a larger pod CIDR, or lower the kubelet's maxPods so that the scheduler sends no more.")
 	if held.Leaked > 0 {
 		f = check.Fail(held.Dir, "The node's pod addresses are reserved for sandboxes that no longer exist").
 			Evidencef(held.Dir, "reserves %d, of which %d for sandboxes that %s does not know", held.Total, held.Leaked, v.RuntimeName()).
-			Advise("Delete the files there whose first line is not in the output of `crictl pods -q`. " +
-				"Deleting any other gives two pods the same address.")
+			Advise("Stop the kubelet, delete the files there whose first line is not in the output of `crictl pods -q`, " +
+				"and start it again. Deleting any other gives two pods the same address.")
 	}
 	return withError(f, l).AsLastResort(true), l.Reservations.OK() && (held.Leaked > 0 || isFull(l.Name, held.Total))
 }

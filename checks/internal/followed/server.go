@@ -67,10 +67,7 @@ func judgeListener(v *check.View, l facts.Lead) (finding.Finding, bool) {
 		Advise("Correct the setting that names that address.%s", thenApply(v, l))
 	_, port, _ := net.SplitHostPort(l.Name)
 	if number, _ := strconv.Atoi(port); l.Problem == lead.NotPermitted && number < firstUnprivilegedPort {
-		f = check.Fail(l.Name, "%s may not listen on port %s, which takes the capability NET_BIND_SERVICE", nameOf(v, l.Program), port).
-			Advise("Add it in the container's securityContext. A user other than root gets it only if the program's file " +
-				"has it too. For such a user, set the pod's sysctl net.ipv4.ip_unprivileged_port_start to 0.")
-		f.Shared = reportOf(v, l.Program).Pod != nil
+		f = lowPort(v, l, port)
 	}
 	for _, listener := range v.Node.Network.Value.Listeners {
 		if l.Problem == lead.AddressInUse && !l.Elsewhere && strconv.Itoa(int(listener.Address.Port())) == port {
@@ -80,6 +77,20 @@ func judgeListener(v *check.View, l facts.Lead) (finding.Finding, bool) {
 	}
 	// For a moment, the port may still be held by the component's own last run.
 	return withError(f, l).AsLastResort(l.Problem != lead.AddressInUse), l.Error.Fatal
+}
+
+func lowPort(v *check.View, l facts.Lead, port string) finding.Finding {
+	pod := reportOf(v, l.Program).Pod
+	sysctl := "set the node's sysctl net.ipv4.ip_unprivileged_port_start, or choose a port above 1023"
+	// The API refuses a pod on the host's network that has such a sysctl.
+	if pod != nil && !pod.Spec.HostNetwork {
+		sysctl = "set the pod's sysctl net.ipv4.ip_unprivileged_port_start to 0"
+	}
+	f := check.Fail(l.Name, "%s may not listen on port %s, which takes the capability NET_BIND_SERVICE", nameOf(v, l.Program), port).
+		Advise("Add it in the container's securityContext. A user other than root gets it only if the program's file "+
+			"has it too. For such a user, %s.", sysctl)
+	f.Shared = pod != nil
+	return f
 }
 
 func judgeCertificate(v *check.View, l facts.Lead) (finding.Finding, bool) {

@@ -27,14 +27,14 @@ type Follower struct {
 	Snapshot *facts.Snapshot
 }
 
-// WorthFollowing returns the reports of the programs that are unhealthy. Of the others it keeps only the requests
-// that were forbidden: a controller that may not do its work passes its probes all the same.
+// WorthFollowing returns the reports of the programs that are unhealthy. Of the others it keeps only what blocks
+// them, and the requests that were forbidden: a controller that cannot do its work passes its probes all the same.
 func WorthFollowing(snapshot *facts.Snapshot) []lead.Report {
 	var reports []lead.Report
 	for _, report := range lead.Reports(lead.WithNodeLogs(snapshot)) {
 		if report.Healthy {
 			report.Errors = slices.DeleteFunc(report.Errors, func(e facts.ProgramError) bool {
-				return !strings.Contains(e.Text, forbiddenMarker)
+				return !e.Blocking && !strings.Contains(e.Text, forbiddenMarker)
 			})
 		}
 		if len(report.Errors) > 0 && len(reports) < maxPrograms {
@@ -57,7 +57,8 @@ func (f Follower) Leads(ctx context.Context, reports []lead.Report) []facts.Lead
 
 func (f Follower) leadsOf(ctx context.Context, report lead.Report) []facts.Lead {
 	var p program
-	if !report.Healthy {
+	isBlocked := slices.ContainsFunc(report.Errors, func(e facts.ProgramError) bool { return e.Blocking })
+	if !report.Healthy || isBlocked {
 		p = f.describe(ctx, report)
 	}
 	var leads []facts.Lead
@@ -85,7 +86,7 @@ func isWorthExamining(found facts.Lead, report lead.Report) bool {
 	switch {
 	case found.Kind == facts.LeadPermission:
 		return true
-	case report.Healthy:
+	case report.Healthy && !found.Error.Blocking:
 		return false
 	case found.Kind == facts.LeadFile && found.Problem == "":
 		return found.Error.Fatal && len(found.SetIn) > 0

@@ -5,12 +5,16 @@ import (
 	"net/netip"
 	"path/filepath"
 	"strings"
+	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/cri"
 )
+
+// longestSandboxSetup is how long the kubelet waits for a sandbox, which has its address before the runtime lists it.
+const longestSandboxSetup = 4 * time.Minute
 
 // reservations compares the addresses that host-local has handed out with the runtime's sandboxes.
 func (f Follower) reservations(ctx context.Context) facts.Fact[facts.Reservations] {
@@ -19,7 +23,7 @@ func (f Follower) reservations(ctx context.Context) facts.Fact[facts.Reservation
 	if active == nil || active.ReservationDir == "" {
 		return facts.Fact[facts.Reservations]{}
 	}
-	// The files come first, so that a sandbox which is created meanwhile is not taken for one that is gone.
+
 	paths, dir := f.Run.FS.List(active.ReservationDir)
 	if !dir.OK() {
 		return facts.Missing[facts.Reservations](dir.Outcome)
@@ -40,7 +44,7 @@ func (f Follower) reservations(ctx context.Context) facts.Fact[facts.Reservation
 		}
 		found.Total++
 		id, _, _ := strings.Cut(string(data), "\n") // the interface's name follows
-		if !sandboxes[strings.TrimSpace(id)] {
+		if !sandboxes[strings.TrimSpace(id)] && f.Snapshot.Taken.Sub(file.Modified) > longestSandboxSetup {
 			found.Leaked++
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -61,7 +62,7 @@ func (r *reader) listWebhooks(ctx context.Context) facts.Fact[[]facts.Webhook] {
 func (r *reader) unlessStalled(ctx context.Context) (limited context.Context, stop func()) {
 	limited, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(answerTimeout, func() {
-		if slices.ContainsFunc(r.webhooks().Value, facts.Webhook.MatchesEverything) {
+		if slices.ContainsFunc(r.webhooks().Value, func(webhook facts.Webhook) bool { return webhook.InterceptsReviews }) {
 			cancel(context.DeadlineExceeded)
 		}
 	})
@@ -132,6 +133,8 @@ func webhookOf(configured configuredWebhook, writes []write) facts.Webhook {
 	}
 	slices.Sort(webhook.Resources)
 	webhook.Resources = slices.Compact(webhook.Resources)
+	reviews := apiserver.Ref{Resource: authorizationv1.SchemeGroupVersion.WithResource("subjectaccessreviews")}
+	webhook.InterceptsReviews = write{operation: admissionv1.Create, ref: reviews}.isInterceptedBy(configured)
 	for _, write := range writes {
 		if write.isInterceptedBy(configured) {
 			webhook.Intercepts = append(webhook.Intercepts, write.name)
