@@ -2,28 +2,17 @@ package host
 
 import (
 	"bufio"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
-	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/proc"
 )
 
-const (
-	// firstDynamicPort starts the NodePorts and the ephemeral ports, which no component listens on.
-	firstDynamicPort = 30000
-	// maxDescriptors bounds the search: servers open their listening sockets early, and some hold a
-	// hundred thousand others.
-	maxDescriptors = 64
-)
+// firstDynamicPort starts the NodePorts and the ephemeral ports, which no component listens on.
+const firstDynamicPort = 30000
 
 // The columns of /proc/net/tcp, and its code for TCP_LISTEN.
 const (
@@ -37,44 +26,20 @@ const (
 // sock_diag needs no kernel module.
 func (r reader) listeners() []facts.Listener {
 	var listeners []facts.Listener
-	unclaimed := map[string]int{}
+	var inodes []string
 	for _, row := range slices.Concat(listeningRows("/proc/net/tcp"), listeningRows("/proc/net/tcp6")) {
-		if address := socketAddress(row[columnLocalAddress]); address.IsValid() && address.Port() < firstDynamicPort {
-			unclaimed["socket:["+row[columnInode]+"]"] = len(listeners)
+		if address := proc.SocketAddress(row[columnLocalAddress]); address.IsValid() && address.Port() < firstDynamicPort {
+			inodes = append(inodes, row[columnInode])
 			listeners = append(listeners, facts.Listener{Address: address})
 		}
 	}
-	for _, pid := range proc.Pids() {
-		if len(unclaimed) == 0 {
-			break
-		}
-		for _, target := range descriptorTargets(pid) {
-			if i, ok := unclaimed[target]; ok {
-				listeners[i].PID = pid
-				listeners[i].Program = r.FS.Text(fmt.Sprintf("/proc/%d/comm", pid))
-				delete(unclaimed, target)
-			}
+	for i, pid := range proc.SocketOwners(inodes) {
+		if pid != 0 {
+			listeners[i].PID = pid
+			listeners[i].Program = r.FS.Text(fmt.Sprintf("/proc/%d/comm", pid))
 		}
 	}
 	return listeners
-}
-
-// descriptorTargets returns the start of what a process's first descriptors lead to.
-func descriptorTargets(pid int) []string {
-	dir, err := os.Open(fmt.Sprintf("/proc/%d/fd", pid))
-	if err != nil {
-		return nil // it has exited, or is another user's
-	}
-	defer dir.Close()
-	descriptors, _ := dir.Readdirnames(maxDescriptors)
-	var targets []string
-	for _, descriptor := range descriptors {
-		var buffer [32]byte // enough for socket:[INODE]
-		if length, err := unix.Readlinkat(int(dir.Fd()), descriptor, buffer[:]); err == nil {
-			targets = append(targets, string(buffer[:length]))
-		}
-	}
-	return targets
 }
 
 // listeningRows returns the rows of the listening sockets, which come first. It reads in small pieces and
@@ -98,17 +63,4 @@ func listeningRows(path string) [][]string {
 		rows = append(rows, row)
 	}
 	return rows
-}
-
-// socketAddress reads ADDRESS:PORT in hexadecimal. The kernel prints the address as 32-bit words in
-// the machine's own byte order.
-func socketAddress(text string) netip.AddrPort {
-	host, portText, _ := strings.Cut(text, ":")
-	raw, _ := hex.DecodeString(host)
-	for i := 0; i+4 <= len(raw); i += 4 {
-		binary.NativeEndian.PutUint32(raw[i:], binary.BigEndian.Uint32(raw[i:]))
-	}
-	addr, _ := netip.AddrFromSlice(raw)
-	port, _ := strconv.ParseUint(portText, 16, 16)
-	return netip.AddrPortFrom(addr.Unmap(), uint16(port))
 }
