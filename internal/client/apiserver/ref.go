@@ -7,6 +7,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -152,6 +153,16 @@ func StatefulSets(namespace string) Ref {
 // EndpointSlices names that collection.
 func EndpointSlices(namespace string) Ref {
 	return newRef(discoveryv1.GroupName, "endpointslices", namespace, &discoveryv1.EndpointSliceList{})
+}
+
+// Endpoints names that collection, which unlike EndpointSlices a kubelet may read.
+func Endpoints(namespace string) Ref {
+	return newRef(corev1.GroupName, "endpoints", namespace, nil)
+}
+
+// NetworkPolicies names that collection.
+func NetworkPolicies(namespace string) Ref {
+	return newRef(networkingv1.GroupName, "networkpolicies", namespace, &networkingv1.NetworkPolicyList{})
 }
 
 // ResourceQuotas names that collection.
