@@ -26,7 +26,7 @@ linters:
       # Only the pure packages must do without a clock and a network.
       - linters: [forbidigo]
         text: "only the snapshot"
-        path-except: ^(checks|internal/(conf|facts|finding|lead|pods|redact|release))/
+        path-except: ^(checks|internal/(conf|facts|finding|lead|packetpath|pods|redact|release))/
       - linters: [forbidigo]
         text: "only the snapshot"
         path: _test\.go$
@@ -62,7 +62,7 @@ linters:
           list-mode: strict
           files:
             - "${base-path}/checks/**"
-            - "${base-path}/internal/{conf,facts,finding,lead,pods,redact,release}/**"
+            - "${base-path}/internal/{conf,facts,finding,lead,packetpath,pods,redact,release}/**"
             - "!$test"
           allow:
             - $gostd
@@ -71,6 +71,7 @@ linters:
             - kdoctor/internal/facts
             - kdoctor/internal/finding
             - kdoctor/internal/lead
+            - kdoctor/internal/packetpath
             - kdoctor/internal/pods
             - kdoctor/internal/redact
             - kdoctor/internal/release
@@ -89,7 +90,7 @@ linters:
           list-mode: lax
           files:
             - "${base-path}/checks/**"
-            - "${base-path}/internal/{conf,facts,finding,lead,pods,redact,release}/**"
+            - "${base-path}/internal/{conf,facts,finding,lead,packetpath,pods,redact,release}/**"
             - "!$test"
           deny:
             - {pkg: os, desc: "checks read only the snapshot"}

@@ -8,6 +8,7 @@ type Network struct {
 	Routes      []Route        `json:"routes,omitzero"`
 	Listeners   []Listener     `json:"listeners,omitzero"`
 	BridgePorts map[string]int `json:"bridgePorts,omitzero"`
+	Routing     Fact[Routing]  `json:"routing,omitzero"`
 }
 
 // Address is an address on an interface.
@@ -15,6 +16,7 @@ type Address struct {
 	Interface string       `json:"interface,omitzero"`
 	Prefix    netip.Prefix `json:"prefix,omitzero"`
 	MTU       int          `json:"mtu,omitzero"`
+	Scope     int          `json:"scope,omitzero"` // 0 is global, 253 the link, 254 the host
 }
 
 // Route is a unicast route. A default route has a Destination of length zero.

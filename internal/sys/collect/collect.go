@@ -27,6 +27,11 @@ type Target struct {
 	FS     rootfs.FS
 	Dialer probe.Dialer
 	Bus    *systemd.Bus // without one, each question to systemd opens its own
+
+	// NetworkNamespace is the file of the namespace whose network is read, if that is not kdoctor's own.
+	NetworkNamespace string
+	// EveryRule lifts the limits that keep a large firewall from slowing a check and filling a snapshot.
+	EveryRule bool
 }
 
 // Run is one collection.
