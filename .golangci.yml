@@ -26,7 +26,7 @@ linters:
       # Only the pure packages must do without a clock and a network.
       - linters: [forbidigo]
         text: "only the snapshot"
-        path-except: ^(checks|internal/(conf|facts|finding|lead|packetpath|pods|redact|release))/
+        path-except: ^(checks|internal/(conf|facts|finding|lead|packetpath|pods|redact|release|trace))/
       - linters: [forbidigo]
         text: "only the snapshot"
         path: _test\.go$
@@ -62,7 +62,7 @@ linters:
           list-mode: strict
           files:
             - "${base-path}/checks/**"
-            - "${base-path}/internal/{conf,facts,finding,lead,packetpath,pods,redact,release}/**"
+            - "${base-path}/internal/{conf,facts,finding,lead,packetpath,pods,redact,release,trace}/**"
             - "!$test"
           allow:
             - $gostd
@@ -75,6 +75,7 @@ linters:
             - kdoctor/internal/pods
             - kdoctor/internal/redact
             - kdoctor/internal/release
+            - kdoctor/internal/trace
             - github.com/distribution/reference
             - github.com/go-logr/logr
             - github.com/pelletier/go-toml/v2
@@ -90,7 +91,7 @@ linters:
           list-mode: lax
           files:
             - "${base-path}/checks/**"
-            - "${base-path}/internal/{conf,facts,finding,lead,packetpath,pods,redact,release}/**"
+            - "${base-path}/internal/{conf,facts,finding,lead,packetpath,pods,redact,release,trace}/**"
             - "!$test"
           deny:
             - {pkg: os, desc: "checks read only the snapshot"}

@@ -27,8 +27,8 @@ type Attempt struct {
 	AnswerDue bool `json:"answerDue,omitzero"`
 }
 
-// Lookup is a name, resolved as a pod resolves it.
-type Lookup struct {
+// NameLookup is a name, resolved as a pod resolves it.
+type NameLookup struct {
 	Name      string        `json:"name,omitzero"`
 	Resolver  PodResolver   `json:"resolver,omitzero"`
 	Queries   []LookupQuery `json:"queries,omitzero"` // none if /etc/hosts has the name

@@ -67,7 +67,7 @@ func TestScripts(t *testing.T) {
 
 func TestEveryCommandInTheManualParses(t *testing.T) {
 	pages, _ := filepath.Glob("../../../docs/*.md")
-	commandLine := regexp.MustCompile("(?m)(?:^|`)(?:\\$ |sudo )?kdoctor ((?:check|fix|undo|why|explain|snapshot)[^`#\n]*)")
+	commandLine := regexp.MustCompile("(?m)(?:^|`)(?:\\$ |sudo )?kdoctor ((?:check|fix|undo|why|trace|explain|snapshot)[^`#\n]*)")
 	found := 0
 	for _, page := range append(pages, "../../../README.md") {
 		text, _ := os.ReadFile(page)

@@ -72,6 +72,7 @@ func contract() []string {
 	lines = append(lines, jsonFields("json check ", reflect.TypeFor[report.Report]())...)
 	lines = append(lines, jsonFields("json fix ", reflect.TypeFor[report.Fix]())...)
 	lines = append(lines, jsonFields("json why ", reflect.TypeFor[report.Why]())...)
+	lines = append(lines, jsonFields("json trace ", reflect.TypeFor[report.Trace]())...)
 	lines = append(lines, jsonFields("json snapshot ", reflect.TypeFor[facts.Snapshot]())...)
 	slices.Sort(lines)
 	return lines

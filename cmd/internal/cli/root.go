@@ -103,6 +103,7 @@ It works even when the API server is down. Start with: sudo kdoctor check`,
 		a.fixCommand(),
 		a.undoCommand(),
 		a.whyCommand(),
+		a.traceCommand(),
 		a.explainCommand(),
 		a.snapshotCommand(),
 	)

@@ -84,7 +84,8 @@ func (s Shell) complete(command Command, line string) (completed string, needsRo
 		return s.withCluster(line, "kubectl"), s.AsRoot && s.Kubeconfig != ""
 	case command.Is("kdoctor", "why"): // it needs only credentials
 		return s.Kdoctor(line), s.AsRoot || s.AdminConf != ""
-	case command.Is("kdoctor", "check"), command.Is("kdoctor", "fix"), command.Is("kdoctor", "snapshot"):
+	case command.Is("kdoctor", "check"), command.Is("kdoctor", "fix"), command.Is("kdoctor", "snapshot"),
+		command.Is("kdoctor", "trace"):
 		return s.Kdoctor(line), true
 	case command.Is("kubeadm", "init", "phase"):
 		// A phase never reads the cluster's configuration, so without the file it would undo the owner's settings.

@@ -18,8 +18,8 @@ import (
 
 // Lookup resolves a name as the C library of the pod would: in its /etc/hosts, then with the nameservers and
 // the search list of its /etc/resolv.conf. wait is the time that a nameserver has for each name.
-func (n *Namespace) Lookup(ctx context.Context, name string, wait time.Duration) facts.Lookup {
-	lookup := facts.Lookup{Name: name}
+func (n *Namespace) Lookup(ctx context.Context, name string, wait time.Duration) facts.NameLookup {
+	lookup := facts.NameLookup{Name: name}
 	if n.files == nil {
 		lookup.Resolver.Outcome = facts.Outcome{State: facts.Failed, Error: "none of the pod's containers is running"}
 		return lookup
@@ -41,7 +41,7 @@ func (n *Namespace) Lookup(ctx context.Context, name string, wait time.Duration)
 }
 
 // search tries each name on each server, until one has an address.
-func (n *Namespace) search(ctx context.Context, lookup *facts.Lookup, wait time.Duration) {
+func (n *Namespace) search(ctx context.Context, lookup *facts.NameLookup, wait time.Duration) {
 	servers := lookup.Resolver.Nameservers
 	for _, name := range candidates(lookup.Name, lookup.Resolver) {
 		for _, server := range servers {

@@ -1,0 +1,72 @@
+package trace
+
+import (
+	"cmp"
+	"strconv"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+)
+
+func (e *explainer) mtuHops() []Hop {
+	if !e.reached() || e.Protocol != facts.TCP || e.Route.Value.Local {
+		return nil
+	}
+	out, echo := e.MTU.Out, e.MTU.Echo
+	tested := cmp.Or(out, echo)
+	switch {
+	case out.Largest != 0:
+		return []Hop{e.blackHole(out, "TCP packets to "+e.destination().String())}
+	case echo.Largest != 0:
+		hop := e.blackHole(echo, "pings to "+e.destination().Addr().String()+" and back")
+		// Firewalls on the internet often drop large pings or their fragments, and do TCP no harm by that.
+		if !e.inCluster() {
+			hop.Status = finding.Warn
+			hop.Summary = "Large pings are lost. Large answers may be too, unless only pings are filtered"
+		}
+		return []Hop{hop}
+	case tested.Full == 0:
+		return []Hop{skip(KindMTU, "Full-size packets could not be tested")}
+	case tested.Reported != 0:
+		return []Hop{pass(KindMTU, "The path carries %d bytes, not %d, and says so by ICMP", tested.Reported, tested.Full)}
+	case echo.Full == 0:
+		return []Hop{pass(KindMTU, "Packets of %d bytes get there; the way back was not tested", tested.Full)}
+	}
+	return []Hop{pass(KindMTU, "Packets of %d bytes get there and back", tested.Full)}
+}
+
+func (e *explainer) blackHole(test facts.SizeTest, what string) Hop {
+	route := e.Route.Value
+	hop := fail(KindMTU, MTU, "It connects, but packets above %d bytes are lost, so larger transfers hang", test.Largest).
+		with(what, "%d bytes pass, %d get neither an answer nor an ICMP error", test.Largest, cmp.Or(test.Reported, test.Full)).
+		with("the pod's "+route.Interface, "MTU %d", route.MTU)
+
+	// A veth or a bridge lets a few bytes more pass than its MTU, which is nearly always a round number.
+	const step = 10
+	mtu := test.Largest / step * step
+	if link, linkMTU := e.uplink(); link != "" {
+		hop = hop.with(link+" of "+e.node, "MTU %d", linkMTU)
+		if linkMTU < route.MTU && linkMTU <= test.Largest+step {
+			mtu = min(linkMTU, test.Largest)
+		}
+	}
+	there := placeOf(&e.Source)
+	lasting := "in the CNI plugin's configuration on every node, and recreate the pods"
+	if config := e.Host.Node.CNI.Active(e.Host.Node.Runtime.Kind); config != nil && config.Bridge != "" {
+		lasting = "in the CNI plugin's configuration (here " + config.Path + ") on every node, and recreate the pods"
+	}
+	if e.Source.HostNetwork {
+		there, lasting = place{}, "in the node's network configuration"
+	}
+	return hop.advise("Set the MTU to %d %s. To do it for this pod now:", mtu, lasting).
+		run(there.sudo("ip", "link", "set", route.Interface, "mtu", strconv.Itoa(mtu)))
+}
+
+// uplink returns the link by which the node sends to the other end, and its MTU.
+func (e *explainer) uplink() (string, int) {
+	end := e.follow().end
+	if end.Link == "" || end.MTU == 0 || e.Source.HostNetwork {
+		return "", 0
+	}
+	return end.Link, end.MTU
+}

@@ -1,0 +1,97 @@
+package trace
+
+import (
+	"strconv"
+	"strings"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/packetpath"
+)
+
+// stopHop words what the model is certain to stop the packet, with the change that opens it.
+func (e *explainer) stopHop(path packetpath.Path, at place) Hop {
+	outcome := path.Outcome()
+	cause := outcome.Cause
+	what := "it"
+	isReply := path.Request.Outcome.Passes() && path.Reply != nil && !path.Reply.Outcome.Passes()
+	if isReply {
+		what = "the answer"
+	}
+	var hop Hop
+	switch cause.Kind {
+	case packetpath.HopFilter:
+		hop = e.filterStop(outcome, at, what, isReply)
+	case packetpath.HopRoute:
+		hop = e.routeStop(outcome, at)
+	case packetpath.HopSetting:
+		if diverted, found := e.diversion(path); found && at.path == "" { // rp_filter only follows from that
+			hop = diverted
+		} else {
+			hop = settingStop(cause, at, what)
+		}
+	case packetpath.HopLink:
+		hop = e.linkStop(cause, at, what)
+	default:
+		hop = fail(KindFilter, Firewall, "A rule of %s stops %s", at.name, what)
+	}
+	return hop.with(cause.Where, "%s", cause.Text)
+}
+
+func (e *explainer) routeStop(outcome packetpath.Outcome, at place) Hop {
+	cause, to := outcome.Cause, outcome.Destination.Addr()
+	hop := fail(KindRoute, NoRoute, "There is no route to %s in %s", to, at.name)
+	switch route, rule := cause.Route, cause.PolicyRule; {
+	case route != nil:
+		hop.Summary = "A route of the type " + string(route.Type) + " in " + at.name + " covers " + to.String()
+		words := []string{"ip", "route", "del", string(route.Type), route.Destination.String()}
+		if route.Table != facts.TableMain {
+			words = append(words, "table", strconv.Itoa(route.Table))
+		}
+		// Calico covers the unused addresses of a node's pods in this way.
+		if _, isPod := containing(e.PodSubnets, to); isPod && !e.Peer.Pod.OK() {
+			return hop.advise("No running pod may have that address. Look it up again.")
+		}
+		return hop.advise("If that route is not meant, delete it:").run(at.sudo(words...))
+	case rule != nil:
+		hop.Summary = "A routing rule of " + at.name + " forbids " + to.String()
+		return hop.advise("If that rule is not meant for this, put one before it:").
+			run(at.sudo(ruleBefore(rule, e.podRange(to).String())...))
+	}
+	if added, found := e.podRoute(to); found && at.path == "" {
+		return hop.advise("The CNI plugin should add one for the pods of each node. To add it until the next boot:").
+			run(added)
+	}
+	return hop.advise("Add a route to that network, or a default route.")
+}
+
+// ruleBefore returns a command that sends a destination to the main table before a policy rule gets it.
+func ruleBefore(rule *facts.PolicyRule, destination string) []string {
+	words := []string{"ip"}
+	if rule.IPv6 {
+		words = append(words, "-6")
+	}
+	return append(words, "rule", "add", "pref", strconv.Itoa(max(rule.Priority-1, 0)), "to", destination, "lookup", "main")
+}
+
+func settingStop(cause *packetpath.Hop, at place, what string) Hop {
+	hop := fail(KindSetting, Setting, "A kernel setting of %s stops %s: %s", at.name, what, cause.Where)
+	const advice = "Change it now, and in /etc/sysctl.d for the next boot:"
+	switch key := cause.Where; {
+	case strings.HasSuffix(key, ".rp_filter"):
+		return hop.advise("The way back to the sender leads through another link. If that is meant, allow it:").
+			run(at.sudo("sysctl", "-w", key+"=2"))
+	case strings.HasSuffix(key, "forward"), strings.HasSuffix(key, "forwarding"), strings.Contains(key, "bridge-nf-call"):
+		return hop.advise(advice).run(at.sudo("sysctl", "-w", key+"=1"))
+	}
+	return hop
+}
+
+func (e *explainer) linkStop(cause *packetpath.Hop, at place, what string) Hop {
+	hop := fail(KindLink, Link, "The link %s of %s stops %s", cause.Link, at.name, what)
+	for _, link := range e.Host.Node.Network.Value.Routing.Value.Links {
+		if link.Name == cause.Link && link.Down && at.path == "" {
+			return hop.advise("Bring it up:").run(at.sudo("ip", "link", "set", link.Name, "up"))
+		}
+	}
+	return hop
+}

@@ -1,0 +1,175 @@
+package trace
+
+import (
+	"net/netip"
+	"slices"
+
+	"kdoctor/internal/facts"
+	"kdoctor/internal/packetpath"
+)
+
+// way is what the model of the kernel says about the connection.
+type way struct {
+	hops       []Hop
+	path       packetpath.Path    // through the node
+	end        packetpath.Outcome // of its request; the zero value if the packet is not followed there
+	unsure     bool
+	policyRule *packetpath.Hop // a policy engine's, which stops the packet
+}
+
+func (e *explainer) noRouteInPod() Hop {
+	return fail(KindRoute, NoRoute, "Pod %s has no route to %s", e.Source.Key(), e.Address.Addr()).
+		with("its routing table", "%s", e.Route.Error).
+		with("its addresses", "%s", joinAddresses(e.Source.Addresses)).
+		advise("The CNI plugin sets a pod's routes when the pod starts. It must give it a default route, " +
+			"and an address of the target's family.")
+}
+
+func joinAddresses(addresses []netip.Addr) string {
+	var texts []string
+	for _, addr := range addresses {
+		texts = append(texts, addr.String())
+	}
+	return joinOrNone(texts)
+}
+
+// follow walks the packet out of its pod, through the node, and into a pod of this node.
+func (e *explainer) follow() way {
+	var w way
+	route := e.Route.Value
+	packet := packetpath.Packet{
+		Protocol:    string(e.Protocol),
+		Source:      netip.AddrPortFrom(route.Source, e.Attempt.From.Port()),
+		Destination: e.Address,
+	}
+	if !e.Source.HostNetwork {
+		if e.stoppedInside(&w, &e.Source, packet) || route.Local {
+			return w
+		}
+		if route.HostLink == "" {
+			w.unsure = true
+			w.hops = append(w.hops, e.notFollowed("the pod's "+route.Interface+" is not a veth of this node", nil))
+			return w
+		}
+		packet.In = route.HostLink
+	}
+	peer := &e.Peer.Pod.Value
+	packet.BridgePorts = map[netip.Addr]string{}
+	for addr, link := range map[netip.Addr]string{route.Source: route.HostLink, e.Peer.Address.Addr(): peer.HostLink} {
+		if link != "" {
+			packet.BridgePorts[addr] = link
+		}
+	}
+	w.path = e.pathThroughNode(packet)
+	w.end = w.path.Request.Outcome
+	for _, hop := range w.path.Request.Hops {
+		w.hops = append(w.hops, e.passedHops(hop, w.end)...)
+	}
+	if e.addStop(&w, w.path, place{name: e.node}) || w.end.Verdict != packetpath.Leaves {
+		return w
+	}
+	arriving := packetpath.Packet{Protocol: packet.Protocol, Source: w.end.Source, Destination: w.end.Destination}
+	for _, address := range peer.Network.Value.Addresses {
+		if address.Prefix.Addr() == arriving.Destination.Addr() {
+			arriving.In = address.Interface
+			e.stoppedInside(&w, peer, arriving)
+		}
+	}
+	return w
+}
+
+// pathThroughNode picks, of a Service's branches, the one to the endpoint that was examined.
+func (e *explainer) pathThroughNode(packet packetpath.Packet) packetpath.Path {
+	model := packetpath.New(e.Host.Node.Network, e.Host.Node.Firewall)
+	paths := model.Walk(packet)
+	for _, path := range paths {
+		if path.Request.Outcome.Destination == e.Peer.Address {
+			return path
+		}
+	}
+	// IPVS and eBPF translate where the model does not see it. If the endpoint fails by itself too, that tells more.
+	if len(e.Direct) > 0 && e.failed() && provesFailure(e.Peer.Attempt) && !paths[0].Outcome().Stopped() {
+		packet.Destination = e.Peer.Address
+		return model.Walk(packet)[0]
+	}
+	return paths[0]
+}
+
+// stoppedInside looks at a pod's own rules, which are worth a line only if they stop the packet.
+func (e *explainer) stoppedInside(w *way, pod *facts.TracePod, packet packetpath.Packet) bool {
+	path := packetpath.New(pod.Network, pod.Firewall).Walk(packet)[0]
+	return path.Outcome().Stopped() && e.addStop(w, path, placeOf(pod))
+}
+
+// passedHops words a decision that lets the packet go on, if it is one that an operator would look for.
+func (e *explainer) passedHops(hop packetpath.Hop, end packetpath.Outcome) []Hop {
+	var passed Hop
+	switch {
+	case hop.Stops != "":
+		return nil
+	case hop.Kind == packetpath.HopRoute && hop.Route != nil && hop.Route.Type == facts.RouteLocal:
+		passed = pass(KindRoute, "%s is an address of %s", end.Destination.Addr(), e.node)
+	case hop.Kind == packetpath.HopRoute:
+		passed = pass(KindRoute, "%s has %s in %s", e.node, hop.Text, hop.Where)
+	case hop.Kind == packetpath.HopNAT && hop.From.Addr() == e.Route.Value.Source:
+		passed = pass(KindNAT, "Its source becomes %s%s", hop.To.Addr(), byOwner(hop.Owner))
+	case hop.Kind == packetpath.HopNAT:
+		passed = pass(KindNAT, "%s becomes %s%s", hop.From, hop.To, byOwner(hop.Owner))
+	case hop.Kind == packetpath.HopFilter:
+		passed = pass(KindFilter, "%s accepts it", hop.Where)
+	default:
+		return nil
+	}
+	return []Hop{passed.with(hop.Where, "%s", hop.Text)}
+}
+
+func byOwner(owner packetpath.Owner) string {
+	if owner == "" {
+		return ""
+	}
+	return ", by a rule of " + string(owner)
+}
+
+// addStop adds the hop at which the model's path ends, if it does. The attempt overrules the model.
+func (e *explainer) addStop(w *way, path packetpath.Path, at place) (stopped bool) {
+	outcome := path.Outcome()
+	cause := outcome.Cause
+	switch {
+	case outcome.Passes():
+		return false
+	case !outcome.Stopped() || cause == nil:
+		w.unsure = true
+		w.hops = append(w.hops, e.notFollowed(outcome.Why, cause))
+		return false
+	case e.contradicts(outcome):
+		w.unsure = true
+		w.hops = append(w.hops, e.notFollowed("by the rules it would be "+string(outcome.Verdict)+", but it was not", cause))
+		return false
+	case cause.Owner == packetpath.NetworkPolicy:
+		w.policyRule = cause
+		return true
+	}
+	hop := e.stopHop(path, at)
+	for _, other := range outcome.Alternatives {
+		hop = hop.with(other.Where, "may stop it before that: %s", other.Text)
+	}
+	w.hops = append(w.hops, hop)
+	return true
+}
+
+func (e *explainer) contradicts(outcome packetpath.Outcome) bool {
+	rejects := func(hop packetpath.Hop) bool { return hop.Stops == packetpath.Rejected }
+	silent := outcome.Verdict == packetpath.Dropped && !slices.ContainsFunc(outcome.Alternatives, rejects)
+	return e.reached() || silent && e.Attempt.Result == facts.Refused
+}
+
+func (e *explainer) notFollowed(why string, suspect *packetpath.Hop) Hop {
+	if e.reached() {
+		return skip(KindRoute, "Not followed further: %s", why)
+	}
+	hop := unknown(KindRoute, "", "Not followed further: %s", why)
+	if suspect != nil {
+		hop = hop.with(suspect.Where, "may stop it: %s", suspect.Text)
+	}
+	return hop
+}
