@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# What every line of a scenario can use on a node. Only seen, reasons and roots use kdoctor.
+# What every line of a scenario can use on a node. Only seen, reasons, roots and traces use kdoctor.
 set -eo pipefail
 K=/etc/kubernetes M=/etc/kubernetes/manifests TOML=/etc/containerd/config.toml KC=/var/lib/kubelet/config.yaml
 
@@ -18,6 +18,19 @@ pod() { k run "$1" --image "$(pause_image)" --overrides "{\"spec\":{\"nodeName\"
 running() { [[ $(k get pod "$1" -o jsonpath='{.status.conditions[?(@.type=="Ready")].status}') == True ]]; }
 events() { k get events -A -o jsonpath='{range .items[*]}{.involvedObject.name} {.message}{"\n"}{end}' | grep "^$1" | grep -E "$2"; }
 unschedulable() { k get pods -A -o jsonpath='{range .items[*]}{.metadata.name} {.status.conditions[0].reason}{"\n"}{end}' | grep "^$1.* Unschedulable"; }
+
+# web NAME NODE [[IP:]PORT] starts a pod that serves the files of /usr/bin, and declares that port.
+web() {
+  local address=${3:-8080}
+  k run "$1" --image "$(pause_image)" --port "${address#*:}" --overrides "{\"spec\":{\"nodeName\":\"$2\",\"terminationGracePeriodSeconds\":0}}" \
+    --command -- /usr/bin/busybox httpd -f -p "$address" -h /usr/bin
+}
+# service NAME POD TARGET-PORT [SPEC-FIELDS] leads port 80 to a pod. The scenario must delete it.
+service() { k apply -f - <<<"{apiVersion: v1, kind: Service, metadata: {name: $1}, spec: {selector: {run: $2}, ports: [{port: 80, targetPort: $3}], ${4:-}}}"; }
+pod_ip() { k get pod "$1" -o jsonpath='{.status.podIP}'; }
+# connects POD HOST PORT opens a connection from a pod; downloads POD HOST:PORT fetches a large file from a web pod.
+connects() { k exec "$1" -- /usr/bin/busybox nc -w 2 "$2" "$3" -e /usr/bin/busybox true; }
+downloads() { k exec "$1" -- /usr/bin/busybox wget -q -T 3 -O /dev/null "http://$2/busybox"; }
 
 # pod_log POD PATTERN searches the latest log of a pod on this node; journal does so for a unit.
 # shellcheck disable=SC2012
@@ -75,3 +88,9 @@ seen() { kdoctor snapshot --root / --file - | jq -r ".snapshot.node | $1"; }
 reasons() { (kdoctor why -o json || true) | jq -r '[.cases[] | .owner.name + ":" + .reason] | sort | join(" ")'; }
 # roots FLAG... prints the root causes of a check as ID@NODES.
 roots() { (kdoctor check -o json "$@" || true) | jq -r '[.findings[] | select(.causedBy == [] and (.status == "fail" or .status == "unknown")) | "\(.id)@\(.nodes | join(","))"] | join(" ")'; }
+# traces STATUS REASON ARG... prints a trace, which must end so. make_change runs the commands that it printed.
+traces() {
+  exits "$1" kdoctor trace --timeout 4s "${@:3}" | tee /tmp/trace
+  grep -qE "^(✓ Reached|(✗ Not reached\\.|\\?) .*  $2)\$" /tmp/trace
+}
+make_change() { grep -E '^    (sudo|echo) ' /tmp/trace | bash -ex; }
