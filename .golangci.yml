@@ -105,7 +105,6 @@ linters:
             - kdoctor/checks/internal/check
             - kdoctor/checks/internal/grace
             - kdoctor/checks/internal/input
-            - kdoctor/checks/internal/packetfilter
           deny:
             - {pkg: kdoctor/checks, desc: "subjects share code through package check, never with one another"}
         collectors:

@@ -27,7 +27,7 @@ func System(ctx context.Context, run *collect.Run) {
 	}
 	collect.Exec(ctx, run, facts.FromFirewall, func() facts.Fact[facts.Firewall] { return r.firewall(ctx) }).
 		Store(func(s *facts.Snapshot, firewall facts.Fact[facts.Firewall]) { s.Node.Firewall = firewall })
-	collect.Start(run, facts.FromNetlink, network).
+	collect.Start(run, facts.FromNetlink, r.network).
 		Store(func(s *facts.Snapshot, network facts.Fact[facts.Network]) { s.Node.Network = network })
 	collect.Start(run, facts.FromListeners, r.listeners).
 		Store(func(s *facts.Snapshot, listeners []facts.Listener) { s.Node.Network.Value.Listeners = listeners })

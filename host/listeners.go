@@ -38,7 +38,10 @@ const (
 func (r reader) listeners() []facts.Listener {
 	var listeners []facts.Listener
 	unclaimed := map[string]int{}
-	for _, row := range slices.Concat(listeningRows("/proc/net/tcp"), listeningRows("/proc/net/tcp6")) {
+	var rows [][]string
+	// If the namespace cannot be entered, the network's fact says so.
+	_ = r.inNamespace(func() { rows = slices.Concat(listeningRows(threadNet+"tcp"), listeningRows(threadNet+"tcp6")) })
+	for _, row := range rows {
 		if address := socketAddress(row[columnLocalAddress]); address.IsValid() && address.Port() < firstDynamicPort {
 			unclaimed["socket:["+row[columnInode]+"]"] = len(listeners)
 			listeners = append(listeners, facts.Listener{Address: address})

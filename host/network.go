@@ -12,9 +12,16 @@ import (
 	"kdoctor/internal/sys/rootfs"
 )
 
-// network reads addresses and routes over netlink.
-func network() facts.Fact[facts.Network] {
-	links, linkErr := consistent(netlink.LinkList)
+func (r reader) network() (network facts.Fact[facts.Network]) {
+	if err := r.inNamespace(func() { network = readNetwork() }); err != nil {
+		return facts.Missing[facts.Network](rootfs.OutcomeOf(err))
+	}
+	return network
+}
+
+// readNetwork reads links, addresses and routes over netlink.
+func readNetwork() facts.Fact[facts.Network] {
+	links, linkErr := readLinks()
 	addresses, addressErr := consistent(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
 	routes, routeErr := consistent(func() ([]netlink.Route, error) {
 		allTables := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
@@ -23,24 +30,21 @@ func network() facts.Fact[facts.Network] {
 	if err := errors.Join(linkErr, addressErr, routeErr); err != nil {
 		return facts.Missing[facts.Network](rootfs.OutcomeOf(err))
 	}
-	byIndex := map[int]netlink.LinkAttrs{}
-	for _, link := range links {
-		byIndex[link.Attrs().Index] = *link.Attrs()
-	}
 	bridgePorts := map[string]int{}
-	for _, link := range byIndex {
-		if link.MasterIndex != 0 {
-			bridgePorts[byIndex[link.MasterIndex].Name]++
+	for _, link := range links.all {
+		if link.Master != "" {
+			bridgePorts[link.Master]++
 		}
 	}
 	return facts.Known(facts.Network{
-		Addresses:   describeAddresses(addresses, byIndex),
-		Routes:      describeRoutes(routes, byIndex),
+		Addresses:   describeAddresses(addresses, links),
+		Routes:      describeRoutes(routes, links),
 		BridgePorts: bridgePorts,
+		Routing:     routing(links, routes),
 	})
 }
 
-func describeAddresses(addresses []netlink.Addr, links map[int]netlink.LinkAttrs) []facts.Address {
+func describeAddresses(addresses []netlink.Addr, links linkTable) []facts.Address {
 	var described []facts.Address
 	for _, address := range addresses {
 		prefix := prefixOf(address.IPNet)
@@ -48,13 +52,18 @@ func describeAddresses(addresses []netlink.Addr, links map[int]netlink.LinkAttrs
 		if prefix.Addr().IsLinkLocalUnicast() && !prefix.Addr().Is4() {
 			continue
 		}
-		link := links[address.LinkIndex]
-		described = append(described, facts.Address{Interface: link.Name, Prefix: prefix, MTU: link.MTU})
+		link := links.get(address.LinkIndex)
+		described = append(described, facts.Address{
+			Interface: link.Name,
+			Prefix:    prefix,
+			MTU:       link.MTU,
+			Scope:     address.Scope,
+		})
 	}
 	return described
 }
 
-func describeRoutes(routes []netlink.Route, links map[int]netlink.LinkAttrs) []facts.Route {
+func describeRoutes(routes []netlink.Route, links linkTable) []facts.Route {
 	var described []facts.Route
 	for _, route := range routes {
 		destination := prefixOf(route.Dst)
@@ -65,11 +74,10 @@ func describeRoutes(routes []netlink.Route, links map[int]netlink.LinkAttrs) []f
 			route.Gw = route.MultiPath[0].Gw
 			route.LinkIndex = route.MultiPath[0].LinkIndex
 		}
-		gateway, _ := netip.AddrFromSlice(route.Gw)
 		described = append(described, facts.Route{
 			Destination: destination,
-			Gateway:     gateway.Unmap(),
-			Interface:   links[route.LinkIndex].Name,
+			Gateway:     addressOf(route.Gw),
+			Interface:   links.get(route.LinkIndex).Name,
 		})
 	}
 	return described

@@ -19,6 +19,9 @@ type UnreadTable struct {
 	Reason string `json:"reason,omitzero"`
 }
 
+// IsClusterTable reports whether a table of nftables is kube-proxy's or a CNI plugin's, and not the host's own.
+func IsClusterTable(name string) bool { return name == "kube-proxy" || NetworkAddon(name) != "" }
+
 // Chain is a list of rules. Only a base chain has a Hook, a Policy, a Type and a Priority.
 type Chain struct {
 	Backend  string `json:"backend,omitzero"` // nft or iptables

@@ -18,15 +18,16 @@ type LinkKind string
 
 // Link is a network interface.
 type Link struct {
-	Name      string       `json:"name,omitzero"`
-	Index     int          `json:"index,omitzero"`
-	Kind      LinkKind     `json:"kind,omitzero"`
-	MTU       int          `json:"mtu,omitzero"`
-	Down      bool         `json:"down,omitzero"`
-	NoCarrier bool         `json:"noCarrier,omitzero"`
-	Master    string       `json:"master,omitzero"`    // its bridge, bond or VRF
-	PeerIndex int          `json:"peerIndex,omitzero"` // of a veth's other end, in that end's namespace
-	Settings  LinkSettings `json:"settings,omitzero"`
+	Name        string       `json:"name,omitzero"`
+	Index       int          `json:"index,omitzero"`
+	Kind        LinkKind     `json:"kind,omitzero"`
+	MTU         int          `json:"mtu,omitzero"`
+	Down        bool         `json:"down,omitzero"`
+	NoCarrier   bool         `json:"noCarrier,omitzero"`
+	Promiscuous bool         `json:"promiscuous,omitzero"`
+	Master      string       `json:"master,omitzero"`    // its bridge, bond or VRF
+	PeerIndex   int          `json:"peerIndex,omitzero"` // of a veth's other end, in that end's namespace
+	Settings    LinkSettings `json:"settings,omitzero"`
 	// Diverted names what can take packets past routing and netfilter here, such as an XDP program or tc filters.
 	Diverted string `json:"diverted,omitzero"`
 

@@ -1,6 +1,7 @@
 package packetpath
 
 import (
+	"cmp"
 	"net/netip"
 
 	"kdoctor/internal/facts"
@@ -13,16 +14,29 @@ type Path struct {
 	Reply *Leg
 	// Data is a later packet in the request's direction. It is nil unless a TCP reply got through.
 	Data *Leg
+
+	entry string // the link on which the request came in, or its bridge; "" for a local one
 }
 
-// Outcome is that of the first leg that does not get through, or else the request's.
+// Outcome is that of the first leg that does not get through, or else the request's. It is Unsure if
+// the reply does not go back the way that the request came, since the sender may or may not be reached on another.
 func (p Path) Outcome() Outcome {
 	for _, leg := range []*Leg{&p.Request, p.Reply, p.Data} {
 		if leg != nil && !leg.Outcome.Passes() {
 			return leg.Outcome
 		}
 	}
-	return p.Request.Outcome
+	if p.Reply == nil || p.Reply.Outcome.Link == p.entry {
+		return p.Request.Outcome
+	}
+	astray := unsure("the reply leaves by " + cmp.Or(p.Reply.Outcome.Link, loopback) +
+		", but the request came by " + cmp.Or(p.entry, loopback))
+	for i, hop := range p.Reply.Hops {
+		if hop.Kind == HopRoute {
+			astray.Cause = &p.Reply.Hops[i]
+		}
+	}
+	return astray
 }
 
 // Leg is the way of one packet through the namespace.

@@ -134,7 +134,9 @@ func cost(item reflect.Type) uintptr {
 	const forText, forEvidence, forFinding = 64, 256, 2048
 	switch item {
 	case reflect.TypeFor[facts.Setting](), reflect.TypeFor[facts.Rule](), reflect.TypeFor[facts.Match](),
-		reflect.TypeFor[facts.Route](), reflect.TypeFor[facts.Placed](): // a real snapshot can have very many
+		reflect.TypeFor[facts.Route](), reflect.TypeFor[facts.Placed](), reflect.TypeFor[facts.Chain](),
+		reflect.TypeFor[facts.Action](), reflect.TypeFor[facts.Element](), reflect.TypeFor[facts.TableRoute](),
+		reflect.TypeFor[facts.NextHop](): // a real snapshot can have very many
 		return forEvidence
 	}
 	if item.Kind() == reflect.Struct && item.PkgPath() == reflect.TypeFor[facts.Setting]().PkgPath() {

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
-	"kdoctor/checks/internal/packetfilter"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/packetpath"
 )
 
 // Subjects of the firewall checks.
@@ -21,14 +21,6 @@ const (
 // firewallName is how a summary starts: with firewalld or ufw if one of them manages the rules.
 func firewallName(firewall facts.Firewall) string {
 	return cmp.Or(firewall.Manager, "The firewall")
-}
-
-// chainName names a chain in the terms of the command that lists it.
-func chainName(chain facts.Chain) string {
-	if chain.Backend == "iptables" {
-		return "iptables " + chain.Name
-	}
-	return "nft " + chain.Family + " " + chain.Table + " " + chain.Name
 }
 
 // unlistedRules is the finding about tables that could not be read, which must not pass as having no rules.
@@ -63,11 +55,11 @@ func firstPodIP(cidr netip.Prefix) netip.Addr {
 }
 
 // firstBlocked returns the first packet that the firewall stops, and what stops it. The block is nil if all pass.
-func firstBlocked(firewall facts.Firewall, packets []packetfilter.Packet) (packetfilter.Packet, *packetfilter.Block) {
+func firstBlocked(model *packetpath.Model, packets []packetpath.Sample) (packetpath.Sample, *packetpath.Hop) {
 	for _, packet := range packets {
-		if block := packetfilter.Blocks(firewall.Chains, packet); block != nil {
+		if block := model.Blocks(packet); block != nil {
 			return packet, block
 		}
 	}
-	return packetfilter.Packet{}, nil
+	return packetpath.Sample{}, nil
 }

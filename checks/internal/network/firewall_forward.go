@@ -5,11 +5,11 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
-	"kdoctor/checks/internal/packetfilter"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/packetpath"
 )
 
 // dnsPort is the port of the sample packets: DNS is the traffic between pods that every cluster has.
@@ -43,13 +43,14 @@ func checkFirewallForward(v *check.View) []finding.Finding {
 	if !firewall.OK() {
 		return check.Single(check.UnknownFile(subjectFirewallRules, firewall.Outcome))
 	}
+	model := packetpath.New(v.Node.Network, firewall)
 	packets := packetsBetweenPods(v, pod, bridge)
-	packet, block := firstBlocked(firewall.Value, packets)
+	packet, block := firstBlocked(model, packets)
 	if block != nil {
 		cidr := cidrToAllow(v, pod)
 		allow := remedy.Allow{Chain: block.Base, Source: cidr.String()}
 		return check.Single(check.Fail(subjectForward, "%s blocks traffic between pods", firewallName(firewall.Value)).
-			Evidencef(chainName(block.Base), "from %s to %s: %s", packet.Source, packet.Destination, block.Rule).
+			Evidencef(packetpath.ChainName(block.Base), "from %s to %s: %s", packet.Source, packet.Destination, block.Text).
 			Advise("Allow forwarding from and to %s. Do not flush the firewall.", cidr).
 			WithFix(remedy.OptIn("Let the firewall forward pod traffic", allow)))
 	}
@@ -65,11 +66,11 @@ func checkFirewallForward(v *check.View) []finding.Finding {
 }
 
 // packetsBetweenPods returns a packet from a pod to its neighbor, and one each way between it and another node's pod.
-func packetsBetweenPods(v *check.View, pod netip.Addr, bridge string) []packetfilter.Packet {
-	packet := func(source, destination netip.Addr, in, out string) packetfilter.Packet {
-		return packetfilter.Packet{
-			Hook:        packetfilter.Forward,
-			Protocol:    packetfilter.UDP,
+func packetsBetweenPods(v *check.View, pod netip.Addr, bridge string) []packetpath.Sample {
+	packet := func(source, destination netip.Addr, in, out string) packetpath.Sample {
+		return packetpath.Sample{
+			Hook:        packetpath.Forward,
+			Protocol:    packetpath.UDP,
 			Port:        dnsPort,
 			Source:      source,
 			Destination: destination,
@@ -86,13 +87,13 @@ func packetsBetweenPods(v *check.View, pod netip.Addr, bridge string) []packetfi
 		}
 		remote := firstPodIP(cidrs[0])
 		route, _ := v.Node.Network.Value.RouteTo(remote)
-		return []packetfilter.Packet{
+		return []packetpath.Sample{
 			toNeighbor,
 			packet(pod, remote, bridge, route.Interface),
 			packet(remote, pod, route.Interface, bridge),
 		}
 	}
-	return []packetfilter.Packet{toNeighbor}
+	return []packetpath.Sample{toNeighbor}
 }
 
 // cidrToAllow returns the cluster's pod CIDR if the pod is in it, so that one rule covers the pods of all nodes.

@@ -9,12 +9,12 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
-	"kdoctor/checks/internal/packetfilter"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/packetpath"
 )
 
 // maxPeers limits the work in a large cluster: each peer is one walk through the rules for each port.
@@ -70,6 +70,7 @@ func checkFirewallPorts(v *check.View) []finding.Finding {
 	}
 	f := check.Warn(subjectInput, "")
 	fix := remedy.OptIn("Open the cluster's ports in the firewall")
+	model := packetpath.New(v.Node.Network, firewall)
 	var open, blocked []string
 	for _, port := range requiredPorts(v) {
 		packets := packetsTo(v, port)
@@ -77,7 +78,7 @@ func checkFirewallPorts(v *check.View) []finding.Finding {
 			continue
 		}
 		name := fmt.Sprintf("%s (%s)", port, port.purpose)
-		packet, block := firstBlocked(firewall.Value, packets)
+		packet, block := firstBlocked(model, packets)
 		if block == nil {
 			open = append(open, name)
 			continue
@@ -118,7 +119,7 @@ func nodesUseIPv6(v *check.View) bool {
 
 // withBlockedPort adds one port to the finding: its evidence, the aliases that symptoms refer to, and its severity.
 func withBlockedPort(
-	v *check.View, f finding.Finding, port requiredPort, packet packetfilter.Packet, block *packetfilter.Block,
+	v *check.View, f finding.Finding, port requiredPort, packet packetpath.Sample, block *packetpath.Hop,
 ) finding.Finding {
 	fromPod := v.PodInterface(packet.In)
 	source := "other machines"
@@ -127,10 +128,10 @@ func withBlockedPort(
 	} else if packet.Source.IsValid() {
 		source = packet.Source.String()
 	}
-	f = f.Evidencef(chainName(block.Base), "%s from %s: %s", port, source, block.Rule).
+	f = f.Evidencef(packetpath.ChainName(block.Base), "%s from %s: %s", port, source, block.Text).
 		Affects(strconv.Itoa(port.number), port.String())
 	// The only UDP port is the tunnel that carries pod traffic between nodes.
-	if fromPod || port.protocol == packetfilter.UDP {
+	if fromPod || port.protocol == packetpath.UDP {
 		f = f.Breaks(capability.PodTraffic)
 	}
 	if fromPod || port.critical {
@@ -147,7 +148,7 @@ func requiredPorts(v *check.View) []requiredPort {
 
 	ports := []requiredPort{{
 		number:            portOrDefault(v.KubeletSetting("port").Value, kubeletPort),
-		protocol:          packetfilter.TCP,
+		protocol:          packetpath.TCP,
 		purpose:           "the kubelet",
 		critical:          multiNode,
 		controlPlanesOnly: true,
@@ -162,7 +163,7 @@ func requiredPorts(v *check.View) []requiredPort {
 		standalone := !multiNode && own != nil && len(own.Spec.Taints) == 0
 		ports = append(ports, requiredPort{
 			number:   portOrDefault(v.Node.Flag(facts.APIServer, "secure-port"), apiServerPort),
-			protocol: packetfilter.TCP,
+			protocol: packetpath.TCP,
 			purpose:  "the API server",
 			critical: v.Node.Initialized() && !standalone,
 			fromPods: true,
@@ -171,7 +172,7 @@ func requiredPorts(v *check.View) []requiredPort {
 	if len(v.Node.Etcd.Members.Value) > 1 {
 		ports = append(ports, requiredPort{
 			number:            etcdPeerPort,
-			protocol:          packetfilter.TCP,
+			protocol:          packetpath.TCP,
 			purpose:           "etcd peers",
 			critical:          true,
 			controlPlanesOnly: true,
@@ -193,16 +194,16 @@ func cniPorts(v *check.View) []requiredPort {
 		const purpose = "flannel VXLAN"
 		if v.Cluster.Setting(facts.FlannelConfig, "Backend.Type") == "vxlan" {
 			number := portOrDefault(v.Cluster.Setting(facts.FlannelConfig, "Backend.Port"), flannelVXLANPort)
-			return port(number, packetfilter.UDP, purpose)
+			return port(number, packetpath.UDP, purpose)
 		}
 		if v.HasInterface("flannel.1") { // the VXLAN device, for when the ConfigMap cannot be read
-			return port(flannelVXLANPort, packetfilter.UDP, purpose)
+			return port(flannelVXLANPort, packetpath.UDP, purpose)
 		}
 	case weave:
-		return port(weavePort, packetfilter.TCP, "Weave")
+		return port(weavePort, packetpath.TCP, "Weave")
 	case calico:
 		if v.HasInterface("tunl0") { // IP-in-IP mode, whose routes are exchanged over BGP
-			return port(bgpPort, packetfilter.TCP, "Calico BGP")
+			return port(bgpPort, packetpath.TCP, "Calico BGP")
 		}
 	}
 	return nil
@@ -218,10 +219,10 @@ func portOrDefault(configured string, defaultPort int) int {
 }
 
 // packetsTo returns a packet from each client of a port.
-func packetsTo(v *check.View, port requiredPort) []packetfilter.Packet {
-	packet := func(source, destination netip.Addr, in string) packetfilter.Packet {
-		return packetfilter.Packet{
-			Hook:        packetfilter.Input,
+func packetsTo(v *check.View, port requiredPort) []packetpath.Sample {
+	packet := func(source, destination netip.Addr, in string) packetpath.Sample {
+		return packetpath.Sample{
+			Hook:        packetpath.Input,
 			Protocol:    port.protocol,
 			Port:        port.number,
 			Source:      source,
@@ -229,7 +230,7 @@ func packetsTo(v *check.View, port requiredPort) []packetfilter.Packet {
 			In:          in,
 		}
 	}
-	var packets []packetfilter.Packet
+	var packets []packetpath.Sample
 	pod, bridge := samplePod(v)
 	if port.fromPods && pod.IsValid() {
 		fromPod := packet(pod, check.AddrOf(v.Node.LocalAPIServer()), bridge)

@@ -54,8 +54,8 @@ func FuzzIptablesUnknownOptions(f *testing.F) {
 	f.Add([]byte{4})
 	f.Add([]byte{4, 1})
 	options := []string{
-		"-p tcp", "! --dport 22", `-m comment --comment "-j DROP"`, "-m conntrack --ctstate NEW",
-		"-m physdev --physdev-is-bridged", "-m set ! --match-set peers src", "-m limit --limit 3/min",
+		"-p tcp", "-m tcp ! --dport 22", `-m comment --comment "-j DROP"`, "-m conntrack --ctstate NEW",
+		"-m socket", "-m owner ! --uid-owner 0", "-m limit --limit 3/min",
 	}
 	const known = 4
 	f.Fuzz(func(t *testing.T, choices []byte) {
@@ -88,11 +88,12 @@ func FuzzNftChains(f *testing.F) {
 		f.Add([]byte(head + statements + "]}}]}"))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		chains := NftChains(data)
+		chains, _, _ := NftTable(data)
 		wantSoundRules(t, chains)
 		var pretty bytes.Buffer
 		if json.Indent(&pretty, data, "", "\t") == nil {
-			wantSame(t, "pretty-printed", chains, NftChains(pretty.Bytes()))
+			again, _, _ := NftTable(pretty.Bytes())
+			wantSame(t, "pretty-printed", chains, again)
 		}
 	})
 }

@@ -2,7 +2,7 @@ package netfilter
 
 import (
 	"encoding/json"
-	"fmt"
+	"slices"
 	"strings"
 
 	"kdoctor/internal/facts"
@@ -12,194 +12,184 @@ import (
 // nftObject is a JSON object in nft's output.
 type nftObject = map[string]any
 
-// NftChains parses `nft --json list table`.
-func NftChains(data []byte) []facts.Chain {
+type nftSet struct {
+	Family, Table, Name string
+	Elem                []any
+}
+
+type nftChain struct {
+	Family, Table, Name, Type, Hook, Policy string
+	Prio                                    int
+}
+
+type nftRule struct {
+	Chain, Comment string
+	Handle         int
+	Expr           []nftObject
+}
+
+// NftTable parses `nft --json list table`.
+func NftTable(data []byte) (chains []facts.Chain, sets []facts.Set, err error) {
 	var listing struct {
 		Nftables []struct {
-			Chain *struct{ Family, Table, Name, Type, Hook, Policy string }
-			Set   *struct {
-				Name string
-				Elem []any
-			}
-			Rule *struct {
-				Chain string
-				Expr  []nftObject
-			}
+			Chain    *nftChain
+			Set, Map *nftSet
+			Rule     *nftRule
 		}
 	}
-	if json.Unmarshal(data, &listing) != nil {
-		return nil
+	if err := json.Unmarshal(data, &listing); err != nil {
+		return nil, nil, err
 	}
-	var chains []facts.Chain
 	index := map[string]int{}
-	sets := map[string][]any{}
 	for _, item := range listing.Nftables {
 		switch {
 		case item.Set != nil:
-			sets["@"+item.Set.Name] = item.Set.Elem
-		case item.Chain != nil && (item.Chain.Type == "" || item.Chain.Type == "filter"):
-			c := item.Chain
-			index[c.Name] = len(chains)
-			chains = append(chains, facts.Chain{
-				Backend: "nft",
-				Family:  c.Family,
-				Table:   c.Table,
-				Name:    c.Name,
-				Hook:    c.Hook,
-				Policy:  c.Policy,
-			})
+			sets = append(sets, item.Set.parse(false))
+		case item.Map != nil:
+			sets = append(sets, item.Map.parse(true))
+		case item.Chain != nil:
+			index[item.Chain.Name] = len(chains)
+			chains = append(chains, item.Chain.parse())
 		}
 	}
+	written := map[string]bool{}
 	for _, item := range listing.Nftables {
 		if item.Rule == nil {
 			continue
 		}
 		if i, ok := index[item.Rule.Chain]; ok {
-			chains[i].Rules = append(chains[i].Rules, nftRules(item.Rule.Expr, sets)...)
+			chains[i].Rules = append(chains[i].Rules, item.Rule.parse(written))
 		}
 	}
-	return chains
+	for i := range sets {
+		if written[sets[i].Name] { // its elements come and go, and are the addresses of strangers
+			sets[i].Elements = nil
+			sets[i].Opaque = true
+		}
+	}
+	return chains, sets, nil
 }
 
-// nftRules returns one rule, or one for each entry of a verdict map.
-func nftRules(statements []nftObject, sets map[string][]any) []facts.Rule {
-	var rule facts.Rule
-	for _, statement := range statements {
-		for kind, body := range statement {
-			details, _ := body.(nftObject)
-			switch kind {
-			case "match":
-				addNftMatch(&rule, details["left"], details["op"], details["right"], sets)
-			case "vmap":
-				return nftVerdictMap(rule, details, sets)
-			case "accept", "drop", "reject", "return", "jump", "goto":
-				rule.Verdict = kind
-				rule.Target, _ = details["target"].(string)
-			case "counter", "log": // these neither match nor decide
-			default:
-				rule.Opaque = true
-			}
-		}
-	}
-	return []facts.Rule{withRuleText(rule)}
+func (s nftSet) parse(isMap bool) facts.Set {
+	elements, known := nftElements(s.Elem, isMap)
+	return facts.Set{Family: s.Family, Table: s.Table, Name: s.Name, Elements: elements, Opaque: !known}
 }
 
-// nftVerdictMap turns each entry of a verdict map into a rule, which also has the matches of base.
-func nftVerdictMap(base facts.Rule, vmap nftObject, sets map[string][]any) []facts.Rule {
-	data, _ := vmap["data"].(nftObject)
-	entries, listed := data["set"].([]any)
-	if !listed { // the entries are unknown, so the map may accept any packet
-		return []facts.Rule{{Text: "a verdict map", Opaque: true, Verdict: "accept"}}
+func (c nftChain) parse() facts.Chain {
+	chain := facts.Chain{
+		Backend:  "nft",
+		Family:   c.Family,
+		Table:    c.Table,
+		Name:     c.Name,
+		Hook:     c.Hook,
+		Priority: c.Prio,
+		Policy:   c.Policy,
 	}
-	var rules []facts.Rule
-	for _, entry := range entries {
-		pair, _ := entry.([]any)
-		if len(pair) != 2 {
-			continue
-		}
-		verdict, _ := pair[1].(nftObject)
-		delete(verdict, "vmap") // a verdict is never another map
-		rule := nftRules([]nftObject{verdict}, sets)[0]
-		rule.Matches = append(rule.Matches, base.Matches...)
-		rule.Opaque = base.Opaque
-		addNftMatch(&rule, vmap["key"], "==", pair[0], sets)
-		rules = append(rules, withRuleText(rule))
+	if c.Type != "filter" {
+		chain.Type = c.Type
 	}
-	return rules
+	return chain
 }
 
-// addNftMatch adds a comparison to a rule. One that it does not know makes the rule opaque.
-func addNftMatch(rule *facts.Rule, left, op, right any, sets map[string][]any) {
-	name := nftExpressionName(left)
-
-	// Matching a header's field implies matching its protocol.
-	protocol, _, _ := strings.Cut(name, " ")
-	switch protocol {
-	case "tcp", "udp", "icmp", "icmpv6", "sctp":
-		rule.Matches = append(rule.Matches, facts.Match{Field: "protocol", Values: []string{protocol}})
-	case "ip6":
-		rule.Matches = append(rule.Matches, facts.Match{Field: "family", Values: []string{"ipv6"}})
-	}
-
-	fields := map[string]string{
-		"tcp dport":    "dport",
-		"udp dport":    "dport",
-		"th dport":     "dport",
-		"ip saddr":     "saddr",
-		"ip daddr":     "daddr",
-		"ip protocol":  "protocol",
-		"meta l4proto": "protocol",
-		"meta nfproto": "family",
-		"meta iifname": "iifname",
-		"meta iif":     "iifname",
-		"meta oifname": "oifname",
-		"meta oif":     "oifname",
-		"ct state":     "state",
-		"ct status":    "status",
-	}
-	field, knownField := fields[name]
-	knownOperator := op == "==" || op == "!=" || op == "in"
-	if !knownField || !knownOperator {
-		rule.Opaque = true
-		return
-	}
-	rule.Matches = append(rule.Matches, facts.Match{Field: field, Values: nftValues(right, sets), Negated: op == "!="})
-}
-
-// nftExpressionName returns the left side of a comparison as nft prints it, such as "tcp dport".
-func nftExpressionName(left any) (name string) {
-	expression, _ := left.(nftObject)
-	for kind, body := range expression { // it has one key
-		details, _ := body.(nftObject)
-		if kind == "payload" {
-			name = fmt.Sprint(details["protocol"], " ", details["field"])
-		} else {
-			name = fmt.Sprint(kind, " ", details["key"])
-		}
-	}
-	return name
-}
-
-// nftValues lists the right side of a comparison. A named set is looked up only at the top, so
-// that a set which names itself cannot cause a loop.
-func nftValues(value any, sets map[string][]any) []string {
-	switch value := value.(type) {
-	case []any:
-		var values []string
-		for _, item := range value {
-			values = append(values, nftValues(item, nil)...)
-		}
-		return values
-	case nftObject:
-		if prefix, ok := value["prefix"].(nftObject); ok {
-			return []string{fmt.Sprint(prefix["addr"], "/", prefix["len"])}
-		}
-		if elem, ok := value["elem"].(nftObject); ok {
-			return nftValues(elem["val"], nil)
-		}
-		if bounds, ok := value["range"]; ok {
-			return []string{strings.Join(nftValues(bounds, nil), "-")}
-		}
-		return nftValues(value["set"], nil)
-	case string:
-		if elements, ok := sets[value]; ok {
-			return nftValues(elements, nil)
-		}
-	}
-	return []string{fmt.Sprint(value)}
-}
-
-// withRuleText gives a rule a text to quote in findings, which nft's JSON lacks.
-func withRuleText(rule facts.Rule) facts.Rule {
+// parse adds the sets that the rule changes to written.
+func (r nftRule) parse(written map[string]bool) facts.Rule {
+	rule := facts.Rule{Handle: r.Handle}
 	var words []string
-	for _, match := range rule.Matches {
-		words = append(words, match.Field)
-		if match.Negated {
-			words = append(words, "!=")
+	for _, statement := range r.Expr {
+		kind, body := only(statement)
+		if kind == "set" || kind == "map" {
+			written[strings.TrimPrefix(textAt(body, kind), "@")] = true
 		}
-		words = append(words, strings.Join(match.Values, ","))
+		addNftStatement(&rule, kind, body)
+		words = append(words, nftStatementText(kind, body))
 	}
-	words = append(words, rule.Verdict, rule.Target)
+	if r.Comment != "" {
+		words = append(words, `comment "`+r.Comment+`"`)
+	}
 	rule.Text = redact.Line(strings.Join(words, " "))
 	return rule
+}
+
+func addNftStatement(rule *facts.Rule, kind string, body any) {
+	conditions := len(rule.Matches)
+	wasOpaque := rule.Opaque
+	acted := len(rule.Actions) > 0
+	switch kind {
+	case "match":
+		addNftMatch(rule, at(body, "left"), textAt(body, "op"), at(body, "right"))
+	case "vmap":
+		addNftVerdictMap(rule, body)
+	case "accept", "drop", "return", "jump", "goto":
+		rule.Verdict = kind
+		rule.Target = textAt(body, "target")
+	case "reject":
+		rule.Verdict = kind
+		addImplied(rule, map[string]string{"icmp": "ip", "icmpv6": "ip6", "tcp reset": "tcp"}[textAt(body, "type")])
+	case "counter", "log", "continue", "ct helper", "flow": // these neither match nor decide
+	case "limit", "quota", "meter", "ct count", "set", "map", "last":
+		rule.Opaque = true
+	case "xt":
+		addNftCompat(rule, textAt(body, "type"), textAt(body, "name"))
+	default:
+		addNftAction(rule, kind, body)
+	}
+	// A Rule has all its conditions first. One that follows an action holds back only the rest, so stop there.
+	if acted && (len(rule.Matches) > conditions || rule.Opaque != wasOpaque) {
+		rule.Matches = rule.Matches[:conditions]
+		rule.Opaque = wasOpaque
+		rule.Actions = append(rule.Actions, facts.Action{Kind: facts.ActionUnknown})
+	}
+}
+
+func addNftVerdictMap(rule *facts.Rule, vmap any) {
+	lookup, known := nftLookup(rule, at(vmap, "key"), at(vmap, "data"), true)
+	if !known {
+		rule.Actions = append(rule.Actions, facts.Action{Kind: facts.ActionUnknown})
+		return
+	}
+	rule.VerdictMap = lookup
+}
+
+// addNftCompat adds a match or a target of iptables, of which nft gives at most the name.
+func addNftCompat(rule *facts.Rule, kind, name string) {
+	switch {
+	case kind == "match":
+		rule.Opaque = rule.Opaque || name != "comment"
+	case name == "REJECT":
+		rule.Verdict = "reject"
+	case !isHarmlessTarget(name):
+		rule.Actions = append(rule.Actions, facts.Action{Kind: facts.ActionUnknown})
+	}
+}
+
+// only returns the one member of a statement or an expression.
+func only(value any) (kind string, body any) {
+	if object, _ := value.(nftObject); len(object) == 1 {
+		for kind, body = range object {
+		}
+	}
+	return kind, body
+}
+
+// at returns a member of an object, or nil.
+func at(value any, key string) any {
+	object, _ := value.(nftObject)
+	return object[key]
+}
+
+func textAt(value any, key string) string {
+	text, _ := at(value, key).(string)
+	return text
+}
+
+// listOf takes a single value for a list of one, as nft does.
+func listOf(value any) []any {
+	if list, isList := value.([]any); isList || value == nil {
+		return list
+	}
+	return []any{value}
+}
+
+func hasFlag(body any, flag string) bool {
+	return slices.ContainsFunc(listOf(at(body, "flags")), func(value any) bool { return nftText(value) == flag })
 }

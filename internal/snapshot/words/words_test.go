@@ -68,7 +68,7 @@ func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 	system, prose := words.System(), words.Prose()
 	for _, dir := range []string{
 		"checks", "host", "kube", "internal/client", "internal/conf", "internal/facts", "internal/gather",
-		"internal/pods", "internal/release", "internal/sys",
+		"internal/packetpath", "internal/pods", "internal/release", "internal/sys",
 	} {
 		err := filepath.WalkDir(fixtures.Path(t, dir), func(path string, _ fs.DirEntry, err error) error {
 			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {

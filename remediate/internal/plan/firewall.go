@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -11,7 +12,8 @@ import (
 // allow goes through firewalld or ufw if the blocking chain is theirs, since they would drop a bare rule.
 func (p *planner) allow(a remedy.Allow) {
 	manager := p.node.Firewall.Value.Manager
-	inIptables := a.Chain.Backend == "iptables"
+	// A manager's rules are in the filter table, and in the backend that plain iptables uses.
+	inIptables := a.Chain.Backend == "iptables" && a.Chain.Table == "filter" && a.Chain.Program == ""
 	switch {
 	case manager == "firewalld" && (a.Chain.Table == "firewalld" || inIptables):
 		p.allowInFirewalld(a)
@@ -86,9 +88,13 @@ func (p *planner) allowInIptables(a remedy.Allow) {
 		matches = [][]string{{"-s", a.Source}, {"-d", a.Source}}
 	}
 	accept := []string{"-m", "comment", "--comment", "kdoctor", "-j", "ACCEPT"}
+	program := []string{cmp.Or(a.Chain.Program, "iptables"), "-w"}
+	if a.Chain.Table != "filter" {
+		program = append(program, "-t", a.Chain.Table)
+	}
 	for _, match := range matches {
 		command := func(verb string) []string {
-			return slices.Concat([]string{"iptables", "-w", verb, a.Chain.Name}, match, accept)
+			return slices.Concat(program, []string{verb, a.Chain.Name}, match, accept)
 		}
 		p.add(step.Editing, &step.Command{Do: command("-I"), Undo: command("-D"), Check: command("-C")})
 	}

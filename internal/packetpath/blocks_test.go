@@ -1,11 +1,16 @@
-package packetfilter
+package packetpath
 
 import (
 	"net/netip"
 	"testing"
 
 	"kdoctor/internal/conf/netfilter"
+	"kdoctor/internal/facts"
 )
+
+func blocks(chains []facts.Chain, sample Sample) *Hop {
+	return New(facts.Fact[facts.Network]{}, facts.Known(facts.Firewall{Chains: chains})).Blocks(sample)
+}
 
 func TestBlocks(t *testing.T) {
 	const (
@@ -40,10 +45,10 @@ func TestBlocks(t *testing.T) {
 			false,
 		},
 	}
-	packet := Packet{Hook: Input, Protocol: TCP, Port: 6443, Source: netip.MustParseAddr("192.0.2.21"), In: "eth0"}
+	packet := Sample{Hook: Input, Protocol: TCP, Port: 6443, Source: netip.MustParseAddr("192.0.2.21"), In: "eth0"}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			block := Blocks(netfilter.IptablesChains([]byte(test.rules)), packet)
+			block := blocks(netfilter.IptablesChains([]byte(test.rules)), packet)
 			if (block != nil) != test.blocked {
 				t.Errorf("got %v for\n%s", block, test.rules)
 			}

@@ -1,4 +1,4 @@
-package packetfilter
+package packetpath
 
 import (
 	"fmt"
@@ -17,17 +17,17 @@ func FuzzBlocks(f *testing.F) {
 		"-A INPUT -m set --match-set a src -j DROP", uint16(22))
 	f.Add(head+"-A INPUT -j zone\n"+strings.Repeat("-A zone -j zone\n", 9), uint16(1))
 	f.Fuzz(func(t *testing.T, rules string, port uint16) {
-		vague := Packet{Hook: Input, Protocol: TCP, Port: int(port)}
+		vague := Sample{Hook: Input, Protocol: TCP, Port: int(port)}
 		exact := vague
 		exact.Source = netip.MustParseAddr("192.0.2.21")
 		exact.Destination = netip.MustParseAddr("192.0.2.11")
 		exact.In = "eth0"
 		chains := netfilter.IptablesChains([]byte(rules))
-		block := Blocks(chains, exact)
-		if block == nil && Blocks(chains, vague) != nil {
+		block := blocks(chains, exact)
+		if block == nil && blocks(chains, vague) != nil {
 			t.Fatalf("%q is sure to block any packet, but not %+v", rules, exact)
 		}
-		if block != nil && (block.Base.Hook != Input || block.Rule == "") {
+		if block != nil && (block.Base.Hook != Input || block.Text == "") {
 			t.Fatalf("%q gave %+v", rules, block)
 		}
 		for i := range chains {
@@ -37,7 +37,7 @@ func FuzzBlocks(f *testing.F) {
 				chains[i].Rules = append(opening[0].Rules, chains[i].Rules...)
 			}
 		}
-		if block := Blocks(chains, exact); block != nil {
+		if block := blocks(chains, exact); block != nil {
 			t.Fatalf("%q still blocks with the port opened first: %+v", rules, block)
 		}
 	})
