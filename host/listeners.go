@@ -26,8 +26,11 @@ const (
 // sock_diag needs no kernel module.
 func (r reader) listeners() []facts.Listener {
 	var listeners []facts.Listener
+	var rows [][]string
+	// If the namespace cannot be entered, the network's fact says so.
+	_ = r.inNamespace(func() { rows = slices.Concat(listeningRows(threadNet+"tcp"), listeningRows(threadNet+"tcp6")) })
 	var inodes []string
-	for _, row := range slices.Concat(listeningRows("/proc/net/tcp"), listeningRows("/proc/net/tcp6")) {
+	for _, row := range rows {
 		if address := proc.SocketAddress(row[columnLocalAddress]); address.IsValid() && address.Port() < firstDynamicPort {
 			inodes = append(inodes, row[columnInode])
 			listeners = append(listeners, facts.Listener{Address: address})
