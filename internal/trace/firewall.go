@@ -11,6 +11,9 @@ import (
 	"kdoctor/internal/packetpath"
 )
 
+// maxNewRules bounds the search for the rules that open a path.
+const maxNewRules = 4
+
 // flow is what a new rule lets through.
 type flow struct {
 	from, to netip.Prefix
@@ -19,51 +22,88 @@ type flow struct {
 	isReply  bool   // so that is its source port
 }
 
-func (f flow) reversed() flow {
-	f.from, f.to, f.isReply = f.to, f.from, !f.isReply
-	return f
-}
-
-func (e *explainer) filterStop(outcome packetpath.Outcome, at place, what string, isReply bool) Hop {
-	cause := outcome.Cause
+func (e *explainer) filterStop(through walk, what string) Hop {
+	outcome := through.path().Outcome()
 	verb := "drops"
 	if outcome.Verdict == packetpath.Rejected {
 		verb = "rejects"
 	}
-	hop := fail(KindFilter, Firewall, "The firewall of %s %s %s", at.name, verb, what)
-	hop.Summary += byOwner(cause.Owner)
-	if cause.Owner == packetpath.KubeProxy {
+	owner := outcome.Cause.Owner
+	hop := fail(KindFilter, Firewall, "The firewall of %s %s %s%s", through.name, verb, what, byOwner(owner))
+	if owner == packetpath.KubeProxy {
 		return hop.advise("kube-proxy would undo a change by hand. If its rule is out of date, run: kdoctor check")
 	}
-	server := outcome.Destination
-	if isReply {
-		server = outcome.Source
+	hop = hop.run(e.opening(through)...)
+	switch {
+	case len(hop.Commands) == 0:
+		return hop
+	case owner == packetpath.Firewalld || owner == packetpath.Ufw:
+		return hop.advise("If the connection is wanted, allow it:")
 	}
-	allowed := flow{
-		from:     e.podRange(outcome.Source.Addr()),
-		to:       e.podRange(outcome.Destination.Addr()),
+	return hop.advise("If the connection is wanted, allow it. To outlast a reboot, the rule must also be saved:")
+}
+
+// opening returns the commands that let the connection through. It adds each rule to the model and walks
+// again, since another table may drop the packet too, or the same one its answer.
+func (e *explainer) opening(through walk) []string {
+	var commands []string
+	for range maxNewRules {
+		path := through.path()
+		outcome := path.Outcome()
+		if !outcome.Stopped() || outcome.Cause.Kind != packetpath.HopFilter {
+			break
+		}
+		cause := outcome.Cause
+		allowed, known := e.flowOf(outcome, stopsReply(path))
+		if !known || cause.Owner == packetpath.KubeProxy || cause.Owner == packetpath.NetworkPolicy {
+			break
+		}
+		switch {
+		case cause.Owner == packetpath.Firewalld && !allowed.isReply && cause.Base.Hook != "output":
+			commands = append(commands, allowInFirewalld(cause.Base, allowed, through.place)...)
+		case cause.Owner == packetpath.Ufw && !allowed.isReply:
+			commands = append(commands, through.sudo(allowInUfw(cause.Base, allowed)...))
+		default:
+			commands = append(commands, through.sudo(allowInChain(cause.Base, allowed)...))
+		}
+		through.firewall.Value.Chains = withAccept(through.firewall.Value.Chains, cause.Base, allowed)
+	}
+	return slices.Compact(commands)
+}
+
+func (e *explainer) flowOf(stopped packetpath.Outcome, isReply bool) (allowed flow, known bool) {
+	server := stopped.Destination
+	if isReply {
+		server = stopped.Source
+	}
+	allowed = flow{
+		from:     e.podRange(stopped.Source.Addr()),
+		to:       e.podRange(stopped.Destination.Addr()),
 		protocol: string(e.Protocol),
 		port:     strconv.Itoa(int(server.Port())),
 		isReply:  isReply,
 	}
-	if !allowed.from.IsValid() || !allowed.to.IsValid() || server.Port() == 0 {
-		return hop
+	return allowed, allowed.from.IsValid() && allowed.to.IsValid() && server.Port() != 0
+}
+
+// withAccept returns a copy of the chains, in which one starts with a rule that accepts a flow.
+func withAccept(chains []facts.Chain, base facts.Chain, f flow) []facts.Chain {
+	port := "dport"
+	if f.isReply {
+		port = "sport"
 	}
-	switch {
-	case cause.Owner == packetpath.Firewalld && !isReply && cause.Base.Hook != "output":
-		return hop.advise("To allow it, now and after a reload:").run(allowInFirewalld(cause.Base, allowed, at)...)
-	case cause.Owner == packetpath.Ufw && !isReply:
-		return hop.advise("To allow just this:").run(at.sudo(allowInUfw(cause.Base, allowed)...))
+	rule := facts.Rule{Verdict: "accept", Matches: []facts.Match{
+		{Field: "saddr", Values: []string{f.from.String()}},
+		{Field: "daddr", Values: []string{f.to.String()}},
+		{Field: port, Values: []string{f.port}},
+	}}
+	chains = slices.Clone(chains)
+	for i := range chains {
+		if chain := &chains[i]; chain.Family == base.Family && packetpath.ChainName(*chain) == packetpath.ChainName(base) {
+			chain.Rules = append([]facts.Rule{rule}, chain.Rules...)
+		}
 	}
-	flows := []flow{allowed}
-	// A chain that forwards sees the answer too.
-	if cause.Base.Hook == "forward" && !isReply {
-		flows = append(flows, allowed.reversed())
-	}
-	for _, f := range flows {
-		hop = hop.run(at.sudo(allowInChain(cause.Base, f)...))
-	}
-	return hop.advise("Allow just this. To keep it after a reboot, also add it to the file that the rules come from:")
+	return chains
 }
 
 // allowInChain puts the rule at the top of the chain on the hook, since an accept in any other would not help.

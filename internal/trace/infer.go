@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"net/netip"
 	"slices"
 
 	"kdoctor/internal/facts"
@@ -61,16 +62,19 @@ func (e *explainer) diversion(path packetpath.Path) (Hop, bool) {
 		if leg == nil {
 			continue
 		}
-		to := leg.Outcome.Destination.Addr()
-		subnet, isPod := containing(e.PodSubnets, to)
 		for _, hop := range leg.Hops {
-			if !isPod || hop.Route == nil || hop.PolicyRule == nil || !e.mainTableKnowsBetter(hop.Route, leg.Outcome) {
+			to := leg.Outcome.Destination.Addr()
+			if hop.Kind == packetpath.HopSetting { // rp_filter looks up the way back
+				to = leg.Outcome.Source.Addr()
+			}
+			subnet, isPod := containing(e.PodSubnets, to)
+			if !isPod || hop.Route == nil || hop.PolicyRule == nil || !e.mainTableKnowsBetter(hop.Route, to) {
 				continue
 			}
-			return fail(KindRoute, WrongRoute, "A routing rule of %s sends packets for %s out by %s", e.node, to, hop.Link).
-				with("ip rule", "%d: lookup %d", hop.PolicyRule.Priority, hop.PolicyRule.Table).
+			const advice = "VPN clients add such rules. Exclude the pod CIDR in its settings. Until the next boot:"
+			return fail(KindRoute, WrongRoute, "A routing rule of %s takes packets for %s off their route", e.node, to).
 				with(hop.Where, "%s", hop.Text).
-				advise("VPN clients add such rules. Exclude the pod CIDR in its settings. Until the next boot:").
+				advise(advice).
 				run(place{}.sudo(ruleBefore(hop.PolicyRule, subnet.String())...)), true
 		}
 	}
@@ -78,13 +82,13 @@ func (e *explainer) diversion(path packetpath.Path) (Hop, bool) {
 }
 
 // mainTableKnowsBetter reports whether the main table has a more specific route than the one that was taken.
-func (e *explainer) mainTableKnowsBetter(taken *facts.TableRoute, outcome packetpath.Outcome) bool {
+func (e *explainer) mainTableKnowsBetter(taken *facts.TableRoute, to netip.Addr) bool {
 	if taken.Table == facts.TableMain || taken.Table == facts.TableLocal {
 		return false
 	}
 	return slices.ContainsFunc(e.Host.Node.Network.Value.Routing.Value.Routes, func(route facts.TableRoute) bool {
 		return route.Table == facts.TableMain && route.Type == facts.RouteUnicast &&
-			route.Destination.Contains(outcome.Destination.Addr()) && route.Destination.Bits() > taken.Destination.Bits()
+			route.Destination.Contains(to) && route.Destination.Bits() > taken.Destination.Bits()
 	})
 }
 

@@ -9,33 +9,34 @@ import (
 )
 
 // stopHop words what the model is certain to stop the packet, with the change that opens it.
-func (e *explainer) stopHop(path packetpath.Path, at place) Hop {
+func (e *explainer) stopHop(through walk) Hop {
+	path, at := through.path(), through.place
 	outcome := path.Outcome()
 	cause := outcome.Cause
 	what := "it"
-	isReply := path.Request.Outcome.Passes() && path.Reply != nil && !path.Reply.Outcome.Passes()
-	if isReply {
+	if stopsReply(path) {
 		what = "the answer"
 	}
 	var hop Hop
 	switch cause.Kind {
 	case packetpath.HopFilter:
-		hop = e.filterStop(outcome, at, what, isReply)
+		hop = e.filterStop(through, what)
 	case packetpath.HopRoute:
 		hop = e.routeStop(outcome, at)
 	case packetpath.HopSetting:
 		if diverted, found := e.diversion(path); found && at.path == "" { // rp_filter only follows from that
-			hop = diverted
-		} else {
-			hop = settingStop(cause, at, what)
+			return diverted
 		}
+		hop = settingStop(cause, at, what)
 	case packetpath.HopLink:
 		hop = e.linkStop(cause, at, what)
 	default:
-		hop = fail(KindFilter, Firewall, "A rule of %s stops %s", at.name, what)
+		hop = fail(KindNAT, Firewall, "An address translation of %s loses %s", at.name, what)
 	}
 	return hop.with(cause.Where, "%s", cause.Text)
 }
+
+func stopsReply(path packetpath.Path) bool { return path.Reply != nil && !path.Reply.Outcome.Passes() }
 
 func (e *explainer) routeStop(outcome packetpath.Outcome, at place) Hop {
 	cause, to := outcome.Cause, outcome.Destination.Addr()
@@ -80,7 +81,9 @@ func settingStop(cause *packetpath.Hop, at place, what string) Hop {
 	case strings.HasSuffix(key, ".rp_filter"):
 		return hop.advise("The way back to the sender leads through another link. If that is meant, allow it:").
 			run(at.sudo("sysctl", "-w", key+"=2"))
-	case strings.HasSuffix(key, "forward"), strings.HasSuffix(key, "forwarding"), strings.Contains(key, "bridge-nf-call"):
+	case strings.Contains(key, "bridge-nf-call"):
+		return hop.advise(advice).run(place{}.sudo("modprobe", "br_netfilter"), at.sudo("sysctl", "-w", key+"=1"))
+	case strings.HasSuffix(key, "forward"), strings.HasSuffix(key, "forwarding"):
 		return hop.advise(advice).run(at.sudo("sysctl", "-w", key+"=1"))
 	}
 	return hop

@@ -17,6 +17,22 @@ type way struct {
 	policyRule *packetpath.Hop // a policy engine's, which stops the packet
 }
 
+// walk is one packet in one network namespace.
+type walk struct {
+	place
+	network  facts.Fact[facts.Network]
+	firewall facts.Fact[facts.Firewall]
+	packet   packetpath.Packet
+	endpoint netip.AddrPort // the one that was examined, if the packet is for a Service
+}
+
+// path picks, of a Service's branches, the one to that endpoint.
+func (w walk) path() packetpath.Path {
+	paths := packetpath.New(w.network, w.firewall).Walk(w.packet)
+	chosen := slices.IndexFunc(paths, func(p packetpath.Path) bool { return p.Request.Outcome.Destination == w.endpoint })
+	return paths[max(chosen, 0)]
+}
+
 func (e *explainer) noRouteInPod() Hop {
 	return fail(KindRoute, NoRoute, "Pod %s has no route to %s", e.Source.Key(), e.Address.Addr()).
 		with("its routing table", "%s", e.Route.Error).
@@ -60,12 +76,13 @@ func (e *explainer) follow() way {
 			packet.BridgePorts[addr] = link
 		}
 	}
-	w.path = e.pathThroughNode(packet)
+	node := e.walkThroughNode(packet)
+	w.path = node.path()
 	w.end = w.path.Request.Outcome
 	for _, hop := range w.path.Request.Hops {
-		w.hops = append(w.hops, e.passedHops(hop, w.end)...)
+		w.hops = append(w.hops, e.passedHops(hop)...)
 	}
-	if e.addStop(&w, w.path, place{name: e.node}) || w.end.Verdict != packetpath.Leaves {
+	if e.addStop(&w, node) || w.end.Verdict != packetpath.Leaves {
 		return w
 	}
 	arriving := packetpath.Packet{Protocol: packet.Protocol, Source: w.end.Source, Destination: w.end.Destination}
@@ -78,37 +95,38 @@ func (e *explainer) follow() way {
 	return w
 }
 
-// pathThroughNode picks, of a Service's branches, the one to the endpoint that was examined.
-func (e *explainer) pathThroughNode(packet packetpath.Packet) packetpath.Path {
-	model := packetpath.New(e.Host.Node.Network, e.Host.Node.Firewall)
-	paths := model.Walk(packet)
-	for _, path := range paths {
-		if path.Request.Outcome.Destination == e.Peer.Address {
-			return path
-		}
+func (e *explainer) walkThroughNode(packet packetpath.Packet) walk {
+	node := &e.Host.Node
+	through := walk{
+		place:    place{name: e.node},
+		network:  node.Network,
+		firewall: node.Firewall,
+		packet:   packet,
+		endpoint: e.Peer.Address,
 	}
 	// IPVS and eBPF translate where the model does not see it. If the endpoint fails by itself too, that tells more.
-	if len(e.Direct) > 0 && e.failed() && provesFailure(e.Peer.Attempt) && !paths[0].Outcome().Stopped() {
-		packet.Destination = e.Peer.Address
-		return model.Walk(packet)[0]
+	path := through.path()
+	getsThere := path.Request.Outcome.Destination == e.Peer.Address
+	if len(e.Direct) > 0 && e.failed() && provesFailure(e.Peer.Attempt) && !getsThere && !path.Outcome().Stopped() {
+		through.packet.Destination = e.Peer.Address
 	}
-	return paths[0]
+	return through
 }
 
 // stoppedInside looks at a pod's own rules, which are worth a line only if they stop the packet.
 func (e *explainer) stoppedInside(w *way, pod *facts.TracePod, packet packetpath.Packet) bool {
-	path := packetpath.New(pod.Network, pod.Firewall).Walk(packet)[0]
-	return path.Outcome().Stopped() && e.addStop(w, path, placeOf(pod))
+	inside := walk{place: placeOf(pod), network: pod.Network, firewall: pod.Firewall, packet: packet}
+	return inside.path().Outcome().Stopped() && e.addStop(w, inside)
 }
 
 // passedHops words a decision that lets the packet go on, if it is one that an operator would look for.
-func (e *explainer) passedHops(hop packetpath.Hop, end packetpath.Outcome) []Hop {
+func (e *explainer) passedHops(hop packetpath.Hop) []Hop {
 	var passed Hop
 	switch {
 	case hop.Stops != "":
 		return nil
 	case hop.Kind == packetpath.HopRoute && hop.Route != nil && hop.Route.Type == facts.RouteLocal:
-		passed = pass(KindRoute, "%s is an address of %s", end.Destination.Addr(), e.node)
+		passed = pass(KindRoute, "%s is an address of %s", e.destination().Addr(), e.node)
 	case hop.Kind == packetpath.HopRoute:
 		passed = pass(KindRoute, "%s has %s in %s", e.node, hop.Text, hop.Where)
 	case hop.Kind == packetpath.HopNAT && hop.From.Addr() == e.Route.Value.Source:
@@ -131,8 +149,8 @@ func byOwner(owner packetpath.Owner) string {
 }
 
 // addStop adds the hop at which the model's path ends, if it does. The attempt overrules the model.
-func (e *explainer) addStop(w *way, path packetpath.Path, at place) (stopped bool) {
-	outcome := path.Outcome()
+func (e *explainer) addStop(w *way, through walk) (stopped bool) {
+	outcome := through.path().Outcome()
 	cause := outcome.Cause
 	switch {
 	case outcome.Passes():
@@ -149,7 +167,7 @@ func (e *explainer) addStop(w *way, path packetpath.Path, at place) (stopped boo
 		w.policyRule = cause
 		return true
 	}
-	hop := e.stopHop(path, at)
+	hop := e.stopHop(through)
 	for _, other := range outcome.Alternatives {
 		hop = hop.with(other.Where, "may stop it before that: %s", other.Text)
 	}
