@@ -38,8 +38,10 @@ func (w *walker) track() *Outcome {
 	switch {
 	case p.tracking != invalid: // by a rule, or before it was looped back
 		return nil
-	case w.leg == legData && (w.conn == nil || !w.conn.answered):
-		return new(unsure("conntrack sees only a part of the handshake"))
+	case w.leg == legData && w.conn == nil:
+		return new(unsure("conntrack sees the connection only after its handshake"))
+	case w.leg == legData && !w.conn.answered: // it has missed the SYN-ACK
+		return nil
 	case w.conn != nil:
 		w.conn.answered = w.conn.answered || w.isReply()
 	case w.leg == legReply && w.given.Protocol == TCP: // a SYN-ACK starts no connection

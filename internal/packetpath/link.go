@@ -100,10 +100,26 @@ func (w *walker) checkForwardingMTU() *Outcome {
 // checkLocalMTU passes TCP, which makes its packets fit.
 func (w *walker) checkLocalMTU() *Outcome {
 	p := &w.packet
-	if p.size > w.routeMTU() && p.dontFragment && w.given.Protocol == UDP {
+	if w.given.Protocol == TCP {
+		p.size = min(p.size, w.routeMTU())
+	}
+	if p.size > w.routeMTU() && p.dontFragment {
 		return w.rejectForMTU()
 	}
 	return nil
+}
+
+// checkChangedMTU is for a local packet that was made to fit its first route, and has got another.
+func (w *walker) checkChangedMTU() *Outcome {
+	if p := &w.packet; p.size <= w.routeMTU() || !p.dontFragment {
+		return nil
+	}
+	end := w.rejectForMTU()
+	if w.given.Protocol == TCP {
+		end.Verdict = Unsure
+		end.Why = "the route after the output hook has a smaller MTU, which TCP may or may not learn"
+	}
+	return end
 }
 
 // linkSetting is the hop of a sysctl in net.ipv4.conf or net.ipv6.conf.

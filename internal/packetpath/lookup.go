@@ -82,8 +82,8 @@ func (r route) counts() bool {
 	if r.entry == nil || r.entry.Type == facts.RouteThrow {
 		return false
 	}
-	// IPv4 suppresses only routes that lead somewhere.
-	return r.entry.Destination.Bits() >= r.rule.MinPrefix || (r.refuses() && !r.rule.IPv6)
+	// Only routes that lead somewhere are suppressed.
+	return r.entry.Destination.Bits() >= r.rule.MinPrefix || r.refuses()
 }
 
 func (m *Model) policyRules(ipv6 bool) (rules []*facts.PolicyRule) {

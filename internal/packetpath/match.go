@@ -237,7 +237,7 @@ func portWithin(port, low, high int) answer {
 	case ephemeralPort:
 		first, last = 32768, 60999 // the default of net.ipv4.ip_local_port_range
 	case randomPort:
-		first, last = 1, 65535
+		first, last = 1024, 65535
 	}
 	if last < low || high < first {
 		return no

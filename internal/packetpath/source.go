@@ -61,6 +61,9 @@ func (m *Model) source4(link string, toward netip.Addr, scope int) netip.Addr {
 // source6 follows RFC 6724 as far as the facts go: the link's own addresses, then those that are as private as the
 // destination, then the longest common prefix. Whether an address is temporary or deprecated is not known.
 func (w *walker) source6(link string, to netip.Addr) netip.Addr {
+	if w.addressType(to) == facts.RouteLocal {
+		return to
+	}
 	isNotGlobal := func(address facts.Address) bool { return address.Scope != 0 }
 	candidates := slices.DeleteFunc(w.addresses(link, true), isNotGlobal)
 	if len(candidates) == 0 {

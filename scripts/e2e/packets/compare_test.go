@@ -58,8 +58,7 @@ func (s *sender) trial(model *packetpath.Model, c connection) trial {
 	wentUp := map[string]func() bool{}
 	for _, path := range t.paths {
 		for _, cause := range causesOf(lastOutcome(path)) {
-			// A packet that is too large for its own sender is not counted.
-			if wentUp[keyOf(cause)] != nil || (cause.Kind == packetpath.HopMTU && c.from == "") {
+			if wentUp[keyOf(cause)] != nil || escapesCounting(c, path, cause) {
 				continue
 			}
 			if read := s.counter(cause); read != nil {
@@ -75,6 +74,17 @@ func (s *sender) trial(model *packetpath.Model, c connection) trial {
 	s.hangUp()
 	return t
 }
+
+// escapesCounting knows two drops that the kernel's statistics leave out: of a packet that is too large for its
+// own sender, and of one that br_netfilter routes after DNAT.
+func escapesCounting(c connection, path packetpath.Path, cause packetpath.Hop) bool {
+	legs := legsOf(path)
+	hops := legs[len(legs)-1].Hops
+	routedByBridge := strings.HasPrefix(hops[0].Link, "veth") && slices.ContainsFunc(hops, isNAT)
+	return (cause.Kind == packetpath.HopMTU && c.from == "") || (cause.Kind == packetpath.HopSetting && routedByBridge)
+}
+
+func isNAT(hop packetpath.Hop) bool { return hop.Kind == packetpath.HopNAT }
 
 // contradiction says how what happened differs from a path, or is "".
 func (t trial) contradiction(path packetpath.Path) string {
@@ -130,7 +140,8 @@ func (t trial) causeContradiction(leg int, cause packetpath.Hop, outcome packetp
 		return misdelivery(got, outcome)
 	}
 	// Once it is told, TCP sends the same data in smaller packets.
-	if got != nil && (cause.Kind != packetpath.HopMTU || leg != data || got.size >= t.size) {
+	sentAgain := leg == data && cause.Kind == packetpath.HopMTU && t.wasRefused()
+	if got != nil && !sentAgain {
 		return fmt.Sprintf("it got to %q", got.at)
 	}
 	if wentUp, hasCounter := t.counted[keyOf(cause)]; hasCounter && !wentUp {

@@ -98,7 +98,7 @@ func (counts tally) addSure(t trial, path packetpath.Path) {
 	}
 	legs := legsOf(path)
 	count("with random branches", len(t.paths) > 1)
-	count("with NAT", slices.ContainsFunc(path.Request.Hops, func(hop packetpath.Hop) bool { return hop.Kind == packetpath.HopNAT }))
+	count("with NAT", slices.ContainsFunc(path.Request.Hops, isNAT))
 	count("with a last leg that no peer sent", !t.sent[len(legs)-1])
 	count("outcome: the reply takes another link", outcome.Verdict == packetpath.Unsure)
 	count("outcome: "+string(outcome.Verdict), outcome.Verdict != packetpath.Unsure)

@@ -74,9 +74,9 @@ func (s *setup) addRoute(table string) {
 	case kind < 3:
 		s.ip.add("route add %s %s", oneOf(d, "blackhole", "unreachable", "prohibit", "throw"), rest)
 	case kind < 4:
-		s.ip.add("route add %s nexthop via 192.0.2.1 dev eth0 nexthop via 10.8.0.1 dev tun0", rest)
+		s.ip.add("route add %s nexthop via 192.0.2.1 dev eth0 onlink nexthop via 10.8.0.1 dev tun0 onlink", rest)
 	default:
-		way := oneOf(d, "via 192.0.2.1 dev eth0", "via 10.8.0.1 dev tun0", "dev tun0")
+		way := oneOf(d, "via 192.0.2.1 dev eth0 onlink", "via 10.8.0.1 dev tun0 onlink", "dev tun0")
 		s.ip.add("route add %s %s %s", rest, way, oneOf(d, "", "", "", "mtu 1350", "src 10.244.0.1"))
 	}
 }

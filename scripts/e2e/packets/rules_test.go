@@ -126,10 +126,14 @@ func (r rule) conditions(inNft bool) string {
 	var chosen []words
 	if r.protocol != "" {
 		chosen = append(chosen, words{"-p " + r.protocol, "meta l4proto " + r.protocol})
-		kinds = append(kinds, r.ports(), r.ports())
-		kinds[r.IntN(len(kinds))] = r.ports()
 	}
-	for _, i := range r.Perm(len(kinds))[:oneOf(r.dice, 1, 1, 2, 2, 3)] {
+	count := oneOf(r.dice, 1, 1, 2, 2, 3)
+	// Only one, since iptables-nft-save prints just the last of two matches of one port.
+	if r.protocol != "" && r.percent(50) {
+		chosen = append(chosen, r.ports())
+		count--
+	}
+	for _, i := range r.Perm(len(kinds))[:count] {
 		chosen = append(chosen, kinds[i])
 	}
 	if r.percent(6) {
