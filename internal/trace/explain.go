@@ -120,11 +120,19 @@ func (e *explainer) attemptHop() Hop {
 	case attempt.OK():
 		return pass(KindAttempt, "%s accepted the connection", e.Address)
 	case !e.failed():
-		return unknown(KindAttempt, SilentUDP, "No answer from %s, which over UDP proves nothing", e.Address).
-			advise("Many programs ignore a datagram that they do not understand. To see whether it arrives, "+
-				"run `tcpdump -ni any udp port %d` at the other end, and trace again.", e.destination().Port())
+		return e.silentUDP()
 	}
 	return fail(KindAttempt, "", "%s: %s", e.Address, describe(attempt))
+}
+
+func (e *explainer) silentUDP() Hop {
+	hop := unknown(KindAttempt, SilentUDP, "No answer from %s, which over UDP proves nothing", e.Address)
+	excuse := "Many programs ignore a datagram that they do not understand."
+	if e.Peer.OnNode && !e.Source.HostNetwork {
+		excuse += " One that listens on every address may answer from another of the node's, which the pod discards."
+	}
+	return hop.advise("%s To see, run `tcpdump -ni any udp port %d` at the other end, and trace again.",
+		excuse, e.destination().Port())
 }
 
 // describe words a result as the pod's own programs would log it, and adds who reported it.

@@ -29,7 +29,7 @@ func (e *explainer) listenerHops(way way, stopped bool) []Hop {
 	}
 	for _, listener := range peer.Listeners.Value {
 		if takes(listener, peer.Address) {
-			return []Hop{pass(KindListener, "%s listens on %s in %s", programOf(listener), listener.Address, e.peerName())}
+			return []Hop{pass(KindListener, "%s listens at %s %s", programOf(listener), listener.Address, e.atPeer())}
 		}
 	}
 	if e.reached() {
@@ -80,8 +80,8 @@ func (e *explainer) notListening() Hop {
 	if candidates := e.targetPortCandidates(open); len(candidates) > 0 && !peer.OnNode {
 		return e.wrongTargetPort(candidates, "listens on")
 	}
-	hop := fail(KindListener, NoListener, "Nothing listens on %s port %d in %s",
-		e.protocolName(), peer.Address.Port(), e.peerName()).
+	hop := fail(KindListener, NoListener, "Nothing listens at %s port %d %s",
+		e.protocolName(), peer.Address.Port(), e.atPeer()).
 		with("its open ports", "%s", joinNumbers(open))
 	if peer.Address.Addr().IsLoopback() && !peer.OnNode {
 		return hop.advise("In a pod, %s is the pod itself. For a program on the node, use the node's address, "+
@@ -96,7 +96,7 @@ func (e *explainer) boundElsewhere(listeners []facts.Listener) Hop {
 	if slices.ContainsFunc(listeners, func(l facts.Listener) bool { return !l.Address.Addr().IsLoopback() }) {
 		reason = NoListener
 	}
-	hop := fail(KindListener, reason, "%s listens only on %s in %s", programOf(first), first.Address, e.peerName())
+	hop := fail(KindListener, reason, "%s listens only at %s %s", programOf(first), first.Address, e.atPeer())
 	for _, listener := range listeners {
 		holder := "its process is not known"
 		if listener.PID != 0 {
@@ -155,7 +155,7 @@ func (e *explainer) closedElsewhere() Hop {
 		return e.wrongTargetPort(candidates, "answers on")
 	}
 	const causes = "Nothing listens there, or only on 127.0.0.1, or a firewall answers in its place."
-	hop := fail(KindListener, Refused, "Port %d is closed at %s", peer.Address.Port(), e.peerName()).
+	hop := fail(KindListener, Refused, "Port %d is closed %s", peer.Address.Port(), e.atPeer()).
 		with(peer.Address.String(), "%s", describe(peer.Attempt))
 	if pod := &peer.Pod.Value; peer.Pod.OK() && peer.Node != "" {
 		itself := "pod/" + pod.Name + ":" + strconv.Itoa(int(peer.Address.Port()))

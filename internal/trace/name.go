@@ -95,6 +95,9 @@ func (e *explainer) unresolved() Hop {
 	for _, query := range open {
 		hop = hop.with(query.Server.String(), "%s: %s", query.Name, query.Detail)
 	}
+	if hint := e.namesakeHint(); hint != "" && len(open) < len(lookup.Queries) {
+		hop.Advice = hint + " " + hop.Advice
+	}
 	return hop
 }
 
@@ -110,22 +113,22 @@ func (e *explainer) noSuchName() Hop {
 	for _, query := range lookup.Queries {
 		hop = hop.with(query.Server.String(), "%s: %s", query.Name, query.Detail)
 	}
-	service, _, _ := strings.Cut(lookup.Name, ".")
-	isClusterDomain := func(domain string) bool { return strings.HasPrefix(domain, "svc.") }
-	var names []string
-	for _, namespace := range e.Namesakes {
-		names = append(names, service+"."+namespace)
-	}
+	return hop.advise("%s", cmp.Or(e.namesakeHint(), "Check its spelling. A Service of another namespace is NAME.NAMESPACE."))
+}
+
+// namesakeHint says why a name does not lead to the Service that it resembles, if there is one.
+func (e *explainer) namesakeHint() string {
+	service, rest, _ := strings.Cut(strings.ToLower(e.Lookup.Name), ".")
+	namespace, domain, _ := strings.Cut(rest, ".")
+	isClusterDomain := func(searched string) bool { return strings.HasPrefix(searched, "svc.") }
 	switch {
-	case len(names) == 0:
-		return hop.advise("Check its spelling. A Service of another namespace is NAME.NAMESPACE.")
-	case !slices.ContainsFunc(lookup.Resolver.Search, isClusterDomain):
-		return hop.with(podResolvConf, "search: %s", cmp.Or(strings.Join(lookup.Resolver.Search, " "), "none")).
-			advise("There is such a Service, but the pod does not use the cluster's DNS. " +
-				"Set its dnsPolicy to ClusterFirst or, with hostNetwork, to ClusterFirstWithHostNet.")
-	case slices.Contains(names, lookup.Name), lookup.Name == service && slices.Contains(e.Namesakes, e.Namespace):
-		return hop.advise("The Service exists. If it is headless, its name has an address only while a pod is ready.")
+	case len(e.Namesakes) == 0, domain != "" && !strings.HasPrefix(domain, "svc"): // a name outside the cluster
+		return ""
+	case !slices.ContainsFunc(e.Lookup.Resolver.Search, isClusterDomain):
+		return "There is such a Service, but the pod does not use the cluster's DNS. " +
+			"Set its dnsPolicy to ClusterFirst or, with hostNetwork, to ClusterFirstWithHostNet."
+	case slices.Contains(e.Namesakes, cmp.Or(namespace, e.Namespace)):
+		return "The Service exists. If it is headless, its name has an address only while a pod is ready."
 	}
-	return hop.advise("There is a Service %s in the namespace %s. Use the name %s.",
-		service, e.Namesakes[0], names[0])
+	return fmt.Sprintf("There is a Service %s in the namespace %s. Use the name %[1]s.%[2]s.", service, e.Namesakes[0])
 }

@@ -124,6 +124,14 @@ func (e *explainer) peerName() string {
 	return e.nameOf(e.destination().Addr())
 }
 
+// atPeer is the same with its preposition.
+func (e *explainer) atPeer() string {
+	if e.Peer.Pod.OK() && !e.Peer.OnNode {
+		return "in " + e.peerName()
+	}
+	return "on " + e.peerName()
+}
+
 func joinOrNone(names []string) string {
 	const shown = 6
 	return cmp.Or(finding.Join(names, shown), "none")

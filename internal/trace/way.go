@@ -128,11 +128,15 @@ func (e *explainer) passedHops(hop packetpath.Hop) []Hop {
 	case hop.Kind == packetpath.HopRoute && hop.Route != nil && hop.Route.Type == facts.RouteLocal:
 		passed = pass(KindRoute, "%s is an address of %s", e.destination().Addr(), e.node)
 	case hop.Kind == packetpath.HopRoute:
-		passed = pass(KindRoute, "%s has %s in %s", e.node, hop.Text, hop.Where)
+		passed = pass(KindRoute, "%s (%s of %s)", hop.Text, hop.Where, e.node)
 	case hop.Kind == packetpath.HopNAT && hop.From.Addr() == e.Route.Value.Source:
 		passed = pass(KindNAT, "Its source becomes %s%s", hop.To.Addr(), byOwner(hop.Owner))
 	case hop.Kind == packetpath.HopNAT:
-		passed = pass(KindNAT, "%s becomes %s%s", hop.From, hop.To, byOwner(hop.Owner))
+		to := hop.To.String()
+		if len(e.Direct) > 1 { // which one the attempt got is not known
+			to = "one of them, such as " + to
+		}
+		passed = pass(KindNAT, "%s becomes %s%s", hop.From, to, byOwner(hop.Owner))
 	case hop.Kind == packetpath.HopFilter:
 		passed = pass(KindFilter, "%s accepts it", hop.Where)
 	default:

@@ -46,7 +46,9 @@ func (t Trace) Text(style Style) string {
 	}
 	for i, hop := range t.Hops {
 		hasDetails := len(hop.Evidence) > 0 || hop.Advice != ""
-		if i != deciding && hasDetails && hop.Status != finding.Pass {
+		// What could not be examined matters only while no cause is known.
+		isMoot := hop.Status == finding.Unknown && deciding >= 0 && t.Hops[deciding].Status == finding.Fail
+		if i != deciding && hasDetails && hop.Status != finding.Pass && !isMoot {
 			mark, color := look(finding.Finding{Status: hop.Status})
 			p.blank()
 			p.headline(mark, color, hop.Summary, string(hop.Reason))
