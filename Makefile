@@ -1,11 +1,13 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PREFIX ?= /usr/local
 OUT ?= bin/kdoctor
+CASES ?= 500
+SEED ?= 1
 SHELL_SCRIPTS = .ci/run scripts/dist scripts/image scripts/bench* scripts/fuzz scripts/vm/* scripts/e2e/run scripts/e2e/helpers.sh \
 	scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/rootfs/lab/*-state \
 	scripts/e2e/catalog/run scripts/e2e/catalog/node scripts/e2e/catalog/*.sh
 
-.PHONY: build install test golden fuzz lint e2e e2e-full e2e-catalog manual dist image bench e2e-vm
+.PHONY: build install test golden fuzz lint e2e e2e-full e2e-catalog e2e-packets manual dist image bench e2e-vm
 
 build:
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags grpcnotrace \
@@ -46,11 +48,16 @@ lint:
 
 # These need root. See scripts/e2e/README.md.
 e2e: image
+	$(MAKE) e2e-packets CASES=20
 	scripts/e2e/run -only quick -timeout 25m $(E2EFLAGS)
 
 # One scenario installs the .deb. If that cannot be built, the others still run.
 e2e-full: image
 	ARCHES=amd64 $(MAKE) dist; status=$$?; scripts/e2e/run -variants -cases 2000 $(E2EFLAGS) && exit $$status
+
+# Compares the packet path model with the kernel, without the lab. See docs/packet-path.md.
+e2e-packets:
+	CGO_ENABLED=0 go test -trimpath -tags e2e,grpcnotrace ./scripts/e2e/packets -v -count=1 -timeout 1h -cases $(CASES) -seed $(SEED)
 
 e2e-catalog: build
 	scripts/e2e/catalog/run $(E2EFLAGS)

@@ -50,7 +50,7 @@ func nftTables() (tables []table) {
 			chains: given.networkNumber(unix.NFTA_TABLE_USE),
 		}
 		dormant := given.networkNumber(unix.NFTA_TABLE_FLAGS)&unix.NFT_TABLE_F_DORMANT != 0
-		if found.family != "" && found.chains > 0 && !dormant {
+		if found.family != "" && !dormant {
 			tables = append(tables, found)
 		}
 	}

@@ -27,13 +27,13 @@ func (w *walker) hasReversePath(withMark bool) answer {
 }
 
 // reverseLookupsDiffer reports whether it matters, for IPv6, which tool and which kernel look the way back up.
-// Some name the link, and so prefer its routes. Some ignore suppress_prefixlength.
+// Some name the link, and so prefer its routes. Some end at a route that is suppressed or thrown.
 func (w *walker) reverseLookupsDiffer(back route) bool {
 	p := &w.packet
 	for _, rule := range w.policyRules(true) {
 		routes := w.equalRoutes(rule.Table, p.source.addr)
-		isSuppressed := len(routes) > 0 && routes[0].Destination.Bits() < rule.MinPrefix
-		if isSuppressed || rule.Out == p.in {
+		isSkipped := len(routes) > 0 && !route{rule: rule, entry: routes[0]}.counts()
+		if isSkipped || rule.Out == p.in {
 			return true
 		}
 	}

@@ -59,7 +59,8 @@ func (w *walker) matchLookup(chain *facts.Chain, match *facts.Match) answer {
 	if w.lacksConnection(fields) {
 		return no
 	}
-	if !known {
+	// A sample of forwarded traffic is between pods that need not exist, and a CNI plugin's ipsets list those that do.
+	if !known || (w.vague && !w.isInput && chain.Backend == "iptables") {
 		return maybe
 	}
 	found := no

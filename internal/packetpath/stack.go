@@ -73,7 +73,7 @@ func (w *walker) send() *Outcome {
 	p := &w.packet
 	// The rules of this hook see the first route's link, also after NAT or a mark has changed the route.
 	p.out = p.route.hop.Link
-	if end := inTurn(w.checkLocalMTU, w.on(Output), w.checkChangedMTU); end != nil {
+	if end := inTurn(w.checkLocalMTU, w.on(Output), w.checkIPVS, w.checkChangedMTU); end != nil {
 		return end
 	}
 	p.out = p.route.hop.Link

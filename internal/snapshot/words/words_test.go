@@ -83,7 +83,10 @@ func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 		}
 	}
 	// Collectors use these, but no verdict rests on them, and people name namespaces so.
-	for _, likelyName := range []string{"db", "discovery", "identity", "kv", "ml"} {
+	for _, likelyName := range []string{
+		"db", "discovery", "flow", "helper", "identity", "kv", "legacy", "meter", "metric", "ml", "mullvad", "netbird",
+		"tailscale", "trace",
+	} {
 		delete(system, likelyName)
 	}
 	maps.DeleteFunc(prose, func(w string, _ bool) bool { return system[w] })

@@ -5,6 +5,7 @@
 package packets
 
 import (
+	"bytes"
 	"context"
 	"flag"
 	"fmt"
@@ -14,8 +15,10 @@ import (
 	"testing"
 	"time"
 
+	"kdoctor/internal/facts"
 	"kdoctor/internal/gather"
 	"kdoctor/internal/packetpath"
+	"kdoctor/internal/snapshot"
 )
 
 var (
@@ -53,9 +56,7 @@ func TestTheModelAgreesWithTheKernel(t *testing.T) {
 func runCase(t *testing.T, s *setup, counts tally) {
 	n := newNetwork(t, s.family)
 	s.apply(n)
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
-	defer cancel()
-	model := packetpath.New(gather.Network(ctx, n.node.path()))
+	model := n.model()
 	sender := newSender(n)
 	for number := range connectionsPerCase {
 		tried := sender.trial(model, s.connection(number, number == connectionsPerCase-1))
@@ -72,6 +73,24 @@ func runCase(t *testing.T, s *setup, counts tally) {
 	if t.Failed() || *explain {
 		t.Logf("-seed %d -run '%s$' repeats this node:\n%s", *seed, t.Name(), s)
 	}
+}
+
+// collect reads the node with the real collector. The facts go through a snapshot's file, as for a replay.
+func (n *network) collect() facts.Node {
+	ctx, cancel := context.WithTimeout(n.t.Context(), 5*time.Minute)
+	defer cancel()
+	taken := &facts.Snapshot{Taken: time.Now()}
+	taken.Node.Network, taken.Node.Firewall = gather.Network(ctx, n.node.path())
+	data, err := snapshot.Encode(taken, "")
+	must(n.t, err)
+	replayed, err := snapshot.Decode(bytes.NewReader(data))
+	must(n.t, err)
+	return replayed.Node
+}
+
+func (n *network) model() *packetpath.Model {
+	node := n.collect()
+	return packetpath.New(node.Network, node.Firewall)
 }
 
 // add reports whether some path is what happened. Which of several random branches is taken is up to the kernel.

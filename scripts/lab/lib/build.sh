@@ -5,7 +5,7 @@ cmd_deps() {
   command -v micromamba >/dev/null || { echo "lab: install micromamba first; Kubernetes comes from conda-forge" >&2; return 1; }
   local pair missing=()
   for pair in ip=iproute2 mmdebstrap=mmdebstrap dnsmasq=dnsmasq-base docker-registry=docker-registry \
-    haproxy=haproxy nft=nftables openssl=openssl pgrep=procps python3=python3; do
+    haproxy=haproxy ipset=ipset iptables-legacy=iptables nft=nftables openssl=openssl pgrep=procps python3=python3; do
     command -v "${pair%=*}" >/dev/null || missing+=("${pair#*=}")
   done
   ((${#missing[@]})) || return 0
