@@ -24,7 +24,7 @@ const (
 	maxSetElements = 5000
 )
 
-var errTooLarge = errors.New("it is too large for a snapshot")
+var errTooLarge = errors.New("the rules are too many for a snapshot")
 
 // firewall reads every table with nft and iptables-save, whichever are installed. It starts no program for a
 // backend or a family that has no table.

@@ -14,14 +14,16 @@ import (
 // listBatch lists one of batches.
 func (r reader) listBatch(ctx context.Context, batch []table) (listings []listing) {
 	isTooLarge := func(t table) bool { return t.chains > maxTableChains && r.mayLeaveOut(t) }
-	together := batch[0].isOfIptables() && !slices.ContainsFunc(batch, isTooLarge)
+	// Without one of them, the others tell nothing about a packet's path. And iptables-save loads all to list one.
+	leaveOut := slices.ContainsFunc(batch, isTooLarge)
+	together := batch[0].isOfIptables() && !leaveOut
 	var all saved
 	if together {
 		all = r.save(ctx, batch[0])
 	}
 	for _, t := range batch {
 		switch {
-		case isTooLarge(t):
+		case leaveOut && r.mayLeaveOut(t):
 			listings = append(listings, listing{table: t, err: errTooLarge})
 		case together:
 			listings = append(listings, r.listIptables(ctx, t, all))

@@ -88,7 +88,7 @@ func describeLink(header *nl.IfInfomsg, given attributes) facts.Link {
 	case "bridge":
 		options := info.nested(unix.IFLA_INFO_DATA)
 		link.Settings.BridgeIptables = options.number(unix.IFLA_BR_NF_CALL_IPTABLES) != 0
-		link.Settings.BridgeIp6tables = options.number(unix.IFLA_BR_NF_CALL_IP6TABLES) != 0
+		link.Settings.BridgeIP6tables = options.number(unix.IFLA_BR_NF_CALL_IP6TABLES) != 0
 		if options.number(unix.IFLA_BR_VLAN_FILTERING) != 0 {
 			link.Diverted = "a VLAN filter"
 		}
@@ -139,7 +139,7 @@ func settingsOfAll() (settings facts.LinkSettings, bridgeNetfilter bool) {
 		RouteLocalnet:   value("net.ipv4.conf.all.route_localnet") != 0,
 		IPv6Forwarding:  value("net.ipv6.conf.all.forwarding") != 0,
 		BridgeIptables:  value("net.bridge.bridge-nf-call-iptables") != 0,
-		BridgeIp6tables: value("net.bridge.bridge-nf-call-ip6tables") != 0,
+		BridgeIP6tables: value("net.bridge.bridge-nf-call-ip6tables") != 0,
 	}, err == nil
 }
 

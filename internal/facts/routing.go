@@ -52,7 +52,7 @@ type LinkSettings struct {
 	IPv6Disabled    bool `json:"ipv6Disabled,omitzero"`
 	IPv6MTU         int  `json:"ipv6MTU,omitzero"`
 	BridgeIptables  bool `json:"bridgeIptables,omitzero"` // bridge-nf-call-iptables, or a bridge's own option
-	BridgeIp6tables bool `json:"bridgeIp6tables,omitzero"`
+	BridgeIP6tables bool `json:"bridgeIp6tables,omitzero"`
 }
 
 // RouteType is what a route or a policy rule does, as ip names it.

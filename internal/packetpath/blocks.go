@@ -52,7 +52,10 @@ func (m *Model) chainBlocks(search *exploration, base *facts.Chain, sample Sampl
 }
 
 func (m *Model) vagueWalker(choices *choices, sample Sample) *walker {
-	now := tuple{source: endpoint{addr: sample.Source}, destination: endpoint{addr: sample.Destination, port: sample.Port}}
+	now := tuple{
+		source:      endpoint{addr: sample.Source},
+		destination: endpoint{addr: sample.Destination, port: sample.Port},
+	}
 	conn := &connection{original: now, translated: now, mark: mark{unknown: ^uint32(0)}}
 	if sample.DNAT {
 		conn.original.destination = endpoint{}

@@ -64,7 +64,7 @@ func (w *walker) checkBridgeChains() *Outcome {
 func (w *walker) callsNetfilter(bridge *facts.Link) bool {
 	calls := w.routing.All.BridgeIptables || bridge.Settings.BridgeIptables
 	if w.packet.ipv6 {
-		calls = w.routing.All.BridgeIp6tables || bridge.Settings.BridgeIp6tables
+		calls = w.routing.All.BridgeIP6tables || bridge.Settings.BridgeIP6tables
 	}
 	return calls && w.routing.BridgeNetfilter
 }

@@ -62,8 +62,9 @@ func (w *walker) untrack(at place) {
 }
 
 func translates(rule facts.Rule) bool {
+	kinds := []facts.ActionKind{facts.ActionDNAT, facts.ActionRedirect, facts.ActionSNAT, facts.ActionMasquerade}
 	return slices.ContainsFunc(rule.Actions, func(action facts.Action) bool {
-		return action.Kind != facts.ActionSetMark && action.Kind != facts.ActionNoTrack && action.Kind != facts.ActionUnknown
+		return slices.Contains(kinds, action.Kind)
 	})
 }
 

@@ -130,7 +130,8 @@ func (w *walker) hook(hook string) *Outcome {
 // inOrder runs stages by priority, until one ends the leg or is the last to count. Those of equal priority run in
 // an order that the kernel does not tell, so each is tried where it can matter.
 func (w *walker) inOrder(place string, stages []stage, run func(stage) (end *Outcome, last bool)) *Outcome {
-	left := slices.SortedStableFunc(slices.Values(stages), func(a, b stage) int { return cmp.Compare(a.priority, b.priority) })
+	left := slices.Clone(stages)
+	slices.SortStableFunc(left, func(a, b stage) int { return cmp.Compare(a.priority, b.priority) })
 	for len(left) > 0 {
 		equal := 1
 		for equal < len(left) && left[equal].priority == left[0].priority {
@@ -140,7 +141,8 @@ func (w *walker) inOrder(place string, stages []stage, run func(stage) (end *Out
 		w.position = fmt.Sprint(place, left)
 		orderMatters := slices.ContainsFunc(left[:equal], func(s stage) bool { return s.changes })
 		if equal > 1 && orderMatters {
-			next = w.oneOf(equal, fmt.Sprintf("%s and %s have the same priority, so either may be first", left[0], left[1]))
+			why := fmt.Sprintf("%s and %s have the same priority, so either may be first", left[0], left[1])
+			next = w.oneOf(equal, why)
 		}
 		current := left[next]
 		left = slices.Delete(left, next, next+1)

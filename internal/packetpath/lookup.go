@@ -37,11 +37,13 @@ func (r route) isUnicast() bool { return r.entry != nil && r.entry.Type == facts
 
 // refuses reports whether the lookup fails.
 func (r route) refuses() bool {
-	return slices.Contains([]facts.RouteType{facts.RouteBlackhole, facts.RouteUnreachable, facts.RouteProhibit}, r.kind())
+	kind := r.kind()
+	return kind == facts.RouteBlackhole || kind == facts.RouteUnreachable || kind == facts.RouteProhibit
 }
 
 func (r route) leadsTo(link string) bool {
-	return r.entry != nil && slices.ContainsFunc(r.entry.NextHops, func(hop facts.NextHop) bool { return hop.Link == link })
+	isOnLink := func(hop facts.NextHop) bool { return hop.Link == link }
+	return r.entry != nil && slices.ContainsFunc(r.entry.NextHops, isOnLink)
 }
 
 func (r route) nextHop(destination netip.Addr) netip.Addr {

@@ -70,6 +70,9 @@ func New(network facts.Fact[facts.Network], firewall facts.Fact[facts.Firewall])
 
 // Walk returns the ways that a connection can take: one, or one for each random branch.
 func (m *Model) Walk(packet Packet) []Path {
+	if packet.In == loopback {
+		packet.In = ""
+	}
 	if why := m.cannotWalk(packet); why != "" {
 		return []Path{{Request: Leg{Outcome: unsure(why)}}}
 	}

@@ -122,8 +122,8 @@ func (w *walker) checkSource() *Outcome {
 		return new(unsure("the route back to " + p.source.addr.String() + " is of a kind that is not modeled"))
 	case filter == 0 || back.leadsTo(p.in):
 		return nil
-	case filter != 1 && !back.refuses() && len(w.addresses(p.in, false)) > 0: // loose, but not on a link without address
-		return nil
+	case filter != 1 && !back.refuses() && len(w.addresses(p.in, false)) > 0:
+		return nil // the loose mode, which is strict on a link without an address
 	}
 	hop := w.routeHop(back)
 	cause := linkSetting("ipv4", p.in, "rp_filter", strconv.Itoa(filter))

@@ -73,7 +73,8 @@ func summary(node *facts.Node, packet Packet) string {
 		case o.Passes():
 			lines = append(lines, fmt.Sprint(o.Verdict, " ", o.Link, " ", o.Source.Addr(), " > ", o.Destination))
 		case o.Stopped():
-			lines = append(lines, fmt.Sprintf("%s (%s) +%d %s: %s", o.Verdict, o.Cause.Owner, len(o.Alternatives), o.Cause.Where, o.Cause.Text))
+			head := fmt.Sprintf("%s (%s) +%d ", o.Verdict, o.Cause.Owner, len(o.Alternatives))
+			lines = append(lines, head+o.Cause.Where+": "+o.Cause.Text)
 		default:
 			lines = append(lines, "unsure: "+o.Why)
 		}
@@ -129,8 +130,9 @@ func TestWalk(t *testing.T) {
 			want: "dropped (Docker) +0 iptables FORWARD: no rule accepts it",
 		},
 		{
-			name: "the reply", rules: forward + ":KUBE-POD-FW-A -\n-A FORWARD -i eth0 -j KUBE-POD-FW-A\n-A KUBE-POD-FW-A -j DROP",
-			to: outside, want: "dropped (a NetworkPolicy engine)",
+			name:  "the reply",
+			rules: forward + ":KUBE-POD-FW-A -\n-A FORWARD -i eth0 -j KUBE-POD-FW-A\n-A KUBE-POD-FW-A -j DROP",
+			to:    outside, want: "dropped (a NetworkPolicy engine)",
 		},
 		{
 			name: "the bridge skips netfilter", rules: service, to: "10.96.0.20:80",
@@ -140,7 +142,8 @@ func TestWalk(t *testing.T) {
 		{name: "a VPN takes the reply", to: outside, change: hijack, want: "unsure: the reply leaves by wg0"},
 		{
 			name: "rp_filter", to: outside, change: func(r *facts.Routing) { hijack(r); r.All.RPFilter = 1 },
-			want: "dropped (a VPN) +0 net.ipv4.conf.all.rp_filter: 1, and the way back to 10.244.0.2 is not through cni0",
+			want: "dropped (a VPN) +0 net.ipv4.conf.all.rp_filter: 1, " +
+				"and the way back to 10.244.0.2 is not through cni0",
 		},
 		{
 			name: "IPVS", to: "192.0.2.10:30080", want: "unsure: IPVS",
@@ -165,7 +168,7 @@ func TestWithoutAllFactsItIsUnsure(t *testing.T) {
 		"an older network":  func(n *facts.Node) { n.Network.Value.Routing = facts.Fact[facts.Routing]{} },
 		"an older firewall": func(n *facts.Node) { n.Firewall.Value.AllTables = false },
 		"not root":          func(n *facts.Node) { n.Firewall.State = facts.Denied },
-		"a large table":     func(n *facts.Node) { n.Firewall.Value.Unread = []facts.UnreadTable{{Family: "ip", Table: "nat"}} },
+		"a large table":     func(n *facts.Node) { n.Firewall.Value.Unread = []facts.UnreadTable{{Family: "ip"}} },
 		"no such link":      func(n *facts.Node) { n.Network.Value.Routing.Value.Links = nil },
 	} {
 		node := newNode("")
@@ -180,7 +183,8 @@ func TestALargeServiceHasAPathForEachEndpoint(t *testing.T) {
 	const endpoints = 250
 	rules := "*nat\n:PREROUTING ACCEPT\n" + strings.Repeat("-A PREROUTING -d 10.96.0.1/32 -j ACCEPT\n", 5000)
 	for i := range endpoints {
-		rules += fmt.Sprintf("-A PREROUTING -m statistic --mode random --probability %f -j DNAT --to-destination 10.244.1.%d\n",
+		rules += fmt.Sprintf("-A PREROUTING -m statistic --mode random --probability %f "+
+			"-j DNAT --to-destination 10.244.1.%d\n",
 			1/float64(endpoints-i), i+1)
 	}
 	if got := summary(newNode(rules), fromPod("10.96.0.20:80")); strings.Count(got, "leaves") != endpoints {
@@ -190,13 +194,14 @@ func TestALargeServiceHasAPathForEachEndpoint(t *testing.T) {
 
 func TestAnonymizingKeepsTheOutcomeAndNoName(t *testing.T) {
 	node := newNode(service + forward + ":acme -\n-A FORWARD -j acme\n" +
-		"-A acme -m comment --comment billing/shop -m set --match-set partners dst,dst -j MARK --set-xmark 0x123456/0xffffff\n" +
+		"-A acme -m comment --comment billing/shop -m set --match-set partners dst,dst " +
+		"-j MARK --set-xmark 0x123456/0xffffff\n" +
 		"-A acme -m mark --mark 0x123456 -m conntrack --ctstate DNAT -p tcp -m tcp --tcp-flags SYN,ACK SYN -j REJECT")
-	node.Firewall.Value.Sets = []facts.Set{
-		{Name: "partners", Type: "hash:net,port", Elements: []facts.Element{{Key: []string{"192.0.2.0/24", "6", "80"}}}},
-	}
+	elements := []facts.Element{{Key: []string{"192.0.2.0/24", "6", "80"}}}
+	node.Firewall.Value.Sets = []facts.Set{{Name: "partners", Type: "hash:net,port", Elements: elements}}
 	packet := fromPod("10.96.0.20:80")
-	anonymous, err := snapshot.Anonymize(&facts.Snapshot{Node: *node, Unfinished: []string{packet.Source.String(), packet.In}})
+	texts := []string{packet.Source.String(), packet.In} // which get the same aliases
+	anonymous, err := snapshot.Anonymize(&facts.Snapshot{Node: *node, Unfinished: texts})
 	if err != nil {
 		t.Fatal(err)
 	}

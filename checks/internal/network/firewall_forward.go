@@ -50,7 +50,8 @@ func checkFirewallForward(v *check.View) []finding.Finding {
 		cidr := cidrToAllow(v, pod)
 		allow := remedy.Allow{Chain: block.Base, Source: cidr.String()}
 		return check.Single(check.Fail(subjectForward, "%s blocks traffic between pods", firewallName(firewall.Value)).
-			Evidencef(packetpath.ChainName(block.Base), "from %s to %s: %s", packet.Source, packet.Destination, block.Text).
+			Evidencef(packetpath.ChainName(block.Base), "from %s to %s: %s",
+				packet.Source, packet.Destination, block.Text).
 			Advise("Allow forwarding from and to %s. Do not flush the firewall.", cidr).
 			WithFix(remedy.OptIn("Let the firewall forward pod traffic", allow)))
 	}

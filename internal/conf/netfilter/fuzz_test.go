@@ -90,11 +90,13 @@ func FuzzNftChains(f *testing.F) {
 			`"right":{"prefix":{"addr":"10.0.0.0","len":8}}}},{"jump":{"target":"c"}}`,
 		`{"vmap":{"key":{"ct":{"key":"state"}},"data":{"set":[["invalid",{"drop":null}],["new",{"goto":{"target":"c"}}]]}}}`,
 		`{"vmap":{"data":{"set":[[1,{"vmap":{"data":{"set":[]}}}]]}}}`,
-		`{"vmap":{"key":{"concat":[{"payload":{"protocol":"ip","field":"daddr"}},{"meta":{"key":"l4proto"}}]},"data":"@p"}}`,
+		`{"vmap":{"key":{"concat":[{"payload":{"protocol":"ip","field":"daddr"}},{"meta":{"key":"l4proto"}}]},` +
+			`"data":"@p"}}`,
 		`{"dnat":{"family":"ip","addr":{"map":{"key":{"numgen":{"mode":"random","mod":2,"offset":0}},` +
 			`"data":{"set":[[0,{"concat":["10.0.0.1",80]}]]}}}}}`,
 		`{"mangle":{"key":{"meta":{"key":"mark"}},"value":{"|":[{"&":[{"ct":{"key":"mark"}},255]},18]}}},{"limit":{}}`,
-		`{"match":{"op":"==","left":{"&":[{"payload":{"protocol":"tcp","field":"flags"}},["syn","ack"]]},"right":"syn"}}`,
+		`{"match":{"op":"==","left":{"&":[{"payload":{"protocol":"tcp","field":"flags"}},["syn","ack"]]},` +
+			`"right":"syn"}}`,
 		`{"match":{"op":"==","left":{"fib":{"result":"oif","flags":["saddr","iif"]}},"right":false}},{"xt":null}`,
 		`{"set":{"op":"update","elem":{"payload":{"protocol":"ip","field":"saddr"}},"set":"@p"}},{"masquerade":null}`,
 	} {

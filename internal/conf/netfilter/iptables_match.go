@@ -14,7 +14,8 @@ func addIptablesModule(rule *facts.Rule, module string, given options) {
 	case "statistic":
 		probability, _ := given.get("--probability") // the mode nth has none, and takes turns
 		negated := len(given) > 1 && given[1].negated
-		rule.Matches = append(rule.Matches, facts.Match{Field: "random", Values: []string{probability}, Negated: negated})
+		match := facts.Match{Field: "random", Values: []string{probability}, Negated: negated}
+		rule.Matches = append(rule.Matches, match)
 	case "rpfilter":
 		rule.Opaque = rule.Opaque || given.has("--loose") || given.has("--accept-local")
 		field := "reverse-path"

@@ -165,10 +165,11 @@ func addNftCompat(rule *facts.Rule, kind, name string) {
 // only returns the one member of a statement or an expression.
 func only(value any) (kind string, body any) {
 	if object, _ := value.(nftObject); len(object) == 1 {
-		for kind, body = range object {
+		for kind, body := range object {
+			return kind, body
 		}
 	}
-	return kind, body
+	return "", nil
 }
 
 // at returns a member of an object, or nil.

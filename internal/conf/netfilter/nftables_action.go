@@ -18,7 +18,9 @@ func addNftAction(rule *facts.Rule, kind string, body any) {
 		action, known = nftTranslation(rule, facts.ActionKind(kind), body)
 	case "mangle":
 		key := nftText(at(body, "key"))
-		harmless := []string{"tcp option maxseg size", "meta nftrace", "meta priority", "ip dscp", "ip6 dscp", "ct helper"}
+		harmless := []string{
+			"tcp option maxseg size", "meta nftrace", "meta priority", "ip dscp", "ip6 dscp", "ct helper",
+		}
 		if slices.Contains(harmless, key) {
 			return
 		}

@@ -70,7 +70,8 @@ func nftPortBound(field, op string, right any) (match facts.Match, known bool) {
 
 func nftFlagsMatch(mask any, op string, right any) (match facts.Match, known bool) {
 	flagsOf := func(value any) (uint32, bool) {
-		return tcpFlags(strings.FieldsFunc(nftText(value), func(r rune) bool { return strings.ContainsRune("(|), ", r) }))
+		isSeparator := func(r rune) bool { return strings.ContainsRune("|, ", r) }
+		return tcpFlags(strings.FieldsFunc(nftText(value), isSeparator))
 	}
 	flags, known := flagsOf(right)
 	if op == "in" || op == "!" { // any of them, or none

@@ -32,7 +32,8 @@ func isDoubtful(rule facts.Rule) bool {
 }
 
 func TestNftRules(t *testing.T) {
-	const port = `{"match":{"op":"!=","left":{"payload":{"protocol":"tcp","field":"dport"}},"right":{"set":[22,{"range":[80,90]}]}}}`
+	const port = `{"match":{"op":"!=","left":{"payload":{"protocol":"tcp","field":"dport"}},` +
+		`"right":{"set":[22,{"range":[80,90]}]}}}`
 	tests := []struct {
 		statements, text string
 		doubtful         bool
@@ -43,11 +44,13 @@ func TestNftRules(t *testing.T) {
 		{`{"xt":null}`, "xt", true},
 		{`{"queue":{"num":1}}`, "queue 1", true},
 		{`{"notrack":null},` + port, "notrack tcp dport != { 22, 80-90 }", true},
-		{`{"match":{"op":"==","left":{"&":[{"payload":{"protocol":"ip","field":"saddr"}},"0.0.0.255"]},"right":"0.0.0.1"}}`,
+		{`{"match":{"op":"==","left":{"&":[{"payload":{"protocol":"ip","field":"saddr"}},"0.0.0.255"]},` +
+			`"right":"0.0.0.1"}}`,
 			"ip saddr & 0.0.0.255 0.0.0.1", true},
 	}
 	for _, test := range tests {
-		chains, _, err := NftTable([]byte(`{"nftables":[{"chain":{"name":"c"}},{"rule":{"chain":"c","expr":[` + test.statements + `]}}]}`))
+		const head = `{"nftables":[{"chain":{"name":"c"}},{"rule":{"chain":"c","expr":[`
+		chains, _, err := NftTable([]byte(head + test.statements + `]}}]}`))
 		if err != nil {
 			t.Fatal(err)
 		}

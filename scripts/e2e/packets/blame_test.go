@@ -58,7 +58,8 @@ func (n *network) iptablesCounter(cause packetpath.Hop) int {
 }
 
 func (n *network) nftCounter(cause packetpath.Hop) int {
-	listed := n.node.run("", "nft", "--handle", "list", "chain", cause.Chain.Family, cause.Chain.Table, cause.Chain.Name)
+	chain := cause.Chain
+	listed := n.node.run("", "nft", "--handle", "list", "chain", chain.Family, chain.Table, chain.Name)
 	return n.firstNumber(fmt.Sprintf(`packets (\d+) .* (drop|reject).* # handle %d\n`, cause.Handle), listed)
 }
 

@@ -70,7 +70,8 @@ func (t tap) drain() (seen []sighting) {
 			s = parseTransport(t.protocol, netip.AddrFrom16(from.Addr), to, buffer[:length])
 			s.size = length + 40
 		case *unix.SockaddrLinklayer:
-			if from.Ifindex == loopbackIndex || (from.Pkttype != unix.PACKET_HOST && from.Pkttype != unix.PACKET_OUTGOING) {
+			isOwn := from.Pkttype == unix.PACKET_HOST || from.Pkttype == unix.PACKET_OUTGOING
+			if from.Ifindex == loopbackIndex || !isOwn {
 				continue
 			}
 			s = parseIP(buffer[:length])
@@ -95,7 +96,8 @@ func parseIP(packet []byte) sighting {
 		if protocol == unix.IPPROTO_FRAGMENT && binary.BigEndian.Uint16(rest[2:])>>3 == 0 {
 			protocol, rest = rest[0], rest[8:]
 		}
-		s = parseTransport(int(protocol), netip.AddrFrom16([16]byte(packet[8:])), netip.AddrFrom16([16]byte(packet[24:])), rest)
+		from, to := netip.AddrFrom16([16]byte(packet[8:])), netip.AddrFrom16([16]byte(packet[24:]))
+		s = parseTransport(int(protocol), from, to, rest)
 	}
 	s.size = len(packet)
 	return s

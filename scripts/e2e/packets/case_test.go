@@ -151,7 +151,8 @@ func serverPorts() []int { return []int{53, 80, 443, 6443, 8080, 10250, 30080} }
 // connection returns the case's next one. Only the last is large, since its sender remembers the path's MTU.
 func (s *setup) connection(number int, last bool) connection {
 	d := s.dice
-	c := connection{sourcePort: 40000 + number, protocol: oneOf(d, "tcp", "tcp", "udp"), port: oneOf(d, serverPorts()...)}
+	c := connection{sourcePort: 40000 + number, protocol: oneOf(d, "tcp", "tcp", "udp")}
+	c.port = oneOf(d, serverPorts()...)
 	var own []string
 	if client := peers()[oneOf(d, 0, 0, 0, 1, 2, 2, 2, 3, 4, 4)]; d.percent(80) && client.link != s.unplug {
 		c.from, own = client.link, client.addresses

@@ -95,7 +95,8 @@ func (s *setup) addRandomNftables() {
 			policy = "drop"
 			first.add("ct state vmap { established : accept, related : accept, invalid : drop }")
 		}
-		first = append(lines{fmt.Sprintf("type %s hook %s priority %d; policy %s;", kind, hook, priority, policy)}, first...)
+		base := fmt.Sprintf("type %s hook %s priority %d; policy %s;", kind, hook, priority, policy)
+		first = append(lines{base}, first...)
 		s.fillNftables(like, hook, first, 0, strings.Contains(head, "inet"))
 	}
 	s.nft.add("}")

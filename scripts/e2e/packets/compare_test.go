@@ -35,7 +35,8 @@ func (c connection) packet(f family) packetpath.Packet {
 }
 
 func legsOf(path packetpath.Path) []*packetpath.Leg {
-	return slices.DeleteFunc([]*packetpath.Leg{&path.Request, path.Reply, path.Data}, func(leg *packetpath.Leg) bool { return leg == nil })
+	legs := []*packetpath.Leg{&path.Request, path.Reply, path.Data}
+	return slices.DeleteFunc(legs, func(leg *packetpath.Leg) bool { return leg == nil })
 }
 
 // lastOutcome is that of the leg with which a path ends.
@@ -154,13 +155,16 @@ func (t trial) causeContradiction(leg int, cause packetpath.Hop, outcome packetp
 }
 
 func (t trial) wasRefused() bool {
-	return slices.ContainsFunc(t.seen, func(s sighting) bool { return s.kind == refusal && s.at == t.from && !s.outgoing })
+	return slices.ContainsFunc(t.seen, func(s sighting) bool {
+		return s.kind == refusal && s.at == t.from && !s.outgoing
+	})
 }
 
 func (t trial) String() string {
 	text := lines{fmt.Sprintf("%+v, sent %v, counted %v", t.connection, t.sent, t.counted)}
 	for _, s := range t.seen {
-		text.add("  seen at %q: kind %d, outgoing %t, %s to %s, %d bytes", s.at, s.kind, s.outgoing, s.source, s.destination, s.size)
+		text.add("  seen at %q: kind %d, outgoing %t, %s to %s, %d bytes",
+			s.at, s.kind, s.outgoing, s.source, s.destination, s.size)
 	}
 	for _, path := range t.paths {
 		text.add("  path: %s", t.contradiction(path))

@@ -49,7 +49,8 @@ func (f family) text(text string) string {
 	text = strings.NewReplacer(
 		`\ip `, "ip ", `\ipv4`, "ipv4",
 		"ip saddr", "ip6 saddr", "ip daddr", "ip6 daddr", "ip protocol", "ip6 nexthdr", "ip ttl", "ip6 hoplimit",
-		"table ip ", "table ip6 ", "nat ip to", "nat ip6 to", "nat ip addr", "nat ip6 addr", "ipv4_addr", "ipv6_addr", "nfproto ipv4", "nfproto ipv6",
+		"table ip ", "table ip6 ", "nat ip to", "nat ip6 to", "nat ip addr", "nat ip6 addr",
+		"ipv4_addr", "ipv6_addr", "nfproto ipv4", "nfproto ipv6",
 		"family inet", "family inet6", "-m ttl --ttl", "-m hl --hl", "ufw-", "ufw6-",
 		"icmp-host-prohibited", "icmp6-adm-prohibited", "icmp-port-unreachable", "icmp6-port-unreachable",
 		"-p icmp", "-p ipv6-icmp", "ipv4.ip_forward", "ipv6.conf.all.forwarding", "call-iptables", "call-ip6tables",

@@ -59,7 +59,8 @@ func (s *setup) addKubeProxy() {
 		nat.add("KUBE-SERVICES %s -j %s", match, chain)
 		nat.add("%s ! -s 10.244.0.0/16 %s -j KUBE-MARK-MASQ", chain, match)
 		if svc.port == 80 {
-			nat.add("KUBE-NODEPORTS -p tcp --dport 30080 -j KUBE-MARK-MASQ\nKUBE-NODEPORTS -p tcp --dport 30080 -j %s", chain)
+			nat.add("KUBE-NODEPORTS -p tcp --dport 30080 -j KUBE-MARK-MASQ")
+			nat.add("KUBE-NODEPORTS -p tcp --dport 30080 -j %s", chain)
 		}
 		for i, endpoint := range endpoints {
 			own, chance := s.newName("KUBE-SEP-"), ""
@@ -118,7 +119,8 @@ func (s *setup) addNftablesService(svc service) {
 	s.nft.add("table ip kube-proxy {")
 	for i, endpoint := range endpoints {
 		own := s.newName("endpoint-")
-		s.nft.add("chain %s { ip saddr %s jump mark-for-masquerade; meta l4proto %s dnat to %[2]s:8080; }", own, endpoint, svc.protocol)
+		s.nft.add("chain %s { ip saddr %s jump mark-for-masquerade; meta l4proto %s dnat to %[2]s:8080; }",
+			own, endpoint, svc.protocol)
 		chains = append(chains, fmt.Sprint(i, " : goto ", own))
 		addresses = append(addresses, fmt.Sprint(i, " : ", endpoint, " . 8080"))
 	}

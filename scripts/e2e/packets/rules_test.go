@@ -100,7 +100,8 @@ func (r rule) other() words {
 		all = append(all, words{"-m tcp " + bang + "--syn", "tcp flags & (fin|syn|rst|ack) " + op + "syn"})
 	}
 	if r.hook == "forward" {
-		option := oneOf(r.dice, "--physdev-is-bridged", "--physdev-in vetha", "--physdev-is-bridged --physdev-out vethb")
+		option := oneOf(r.dice, "--physdev-is-bridged", "--physdev-in vetha",
+			"--physdev-is-bridged --physdev-out vethb")
 		all = append(all, words{iptables: "-m physdev " + bang + option})
 	}
 	return oneOf(r.dice, all...)
@@ -185,7 +186,8 @@ func (r rule) translation() words {
 			words{"-j SNAT --to-source " + to, "snat ip to " + to},
 		)
 	}
-	to := oneOf(r.dice, "10.244.0.2", "10.244.0.3", "10.244.2.2", "10.244.1.5", "192.0.2.10", "203.0.113.7", "127.0.0.1")
+	to := oneOf(r.dice, "10.244.0.2", "10.244.0.3", "10.244.2.2", "10.244.1.5", "192.0.2.10",
+		"203.0.113.7", "127.0.0.1")
 	if r.protocol != "" && r.percent(25) {
 		return words{"-j REDIRECT --to-ports 8080", "redirect to :8080"}
 	}

@@ -144,7 +144,8 @@ func (s *sender) try(c connection) (o observation) {
 		}
 		o.seen = append(o.seen, s.flush()...)
 		// A peer answers only for its own addresses, and only to others.
-		o.sent[reply] = got.at == "" || slices.ContainsFunc(o.seen, func(s sighting) bool { return s.kind == reply && s.outgoing })
+		isAnswer := func(s sighting) bool { return s.kind == reply && s.outgoing }
+		o.sent[reply] = got.at == "" || slices.ContainsFunc(o.seen, isAnswer)
 	})
 	return o
 }

@@ -42,7 +42,10 @@ func (s *setup) addUfw() {
 func (s *setup) addFirewalld() {
 	s.nft.add(`table inet firewalld {
 		chain trusted { accept; }
-		chain public { tcp dport { 22, %d } ct state { new, untracked } accept; meta l4proto { icmp, ipv6-icmp } accept; }
+		chain public {
+			tcp dport { 22, %d } ct state { new, untracked } accept
+			meta l4proto { icmp, ipv6-icmp } accept
+		}
 		chain zones { ip saddr %s goto trusted; iifname "eth0" goto public; goto public; }
 		chain filter_PREROUTING {
 			type filter hook prerouting priority 10
@@ -78,7 +81,10 @@ func (s *setup) addWgQuick() {
 			iifname != "tun0" ip daddr 10.8.0.2 fib saddr type != local counter drop
 		}
 		chain premangle { type filter hook prerouting priority -150; meta l4proto udp meta mark set ct mark; }
-		chain postmangle { type filter hook postrouting priority -150; meta l4proto udp meta mark 51820 ct mark set meta mark; }
+		chain postmangle {
+			type filter hook postrouting priority -150
+			meta l4proto udp meta mark 51820 ct mark set meta mark
+		}
 	}`)
 }
 

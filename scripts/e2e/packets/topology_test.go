@@ -26,7 +26,10 @@ const bridge = "cni0"
 // peers are the LAN, a VPN that also reaches what is behind that, two pods on a bridge, and a routed pod.
 func peers() []peer {
 	return []peer{
-		{link: "eth0", gateway: "192.0.2.10", addresses: []string{"192.0.2.21", "192.0.2.1", "203.0.113.7", "10.244.1.5"}},
+		{
+			link: "eth0", gateway: "192.0.2.10",
+			addresses: []string{"192.0.2.21", "192.0.2.1", "203.0.113.7", "10.244.1.5"},
+		},
 		{link: "tun0", gateway: "10.8.0.2", addresses: []string{"10.8.0.1", "203.0.113.7", "10.244.1.5"}},
 		{link: "vetha", onBridge: true, gateway: "10.244.0.1", addresses: []string{"10.244.0.2"}},
 		{link: "vethb", onBridge: true, gateway: "10.244.0.1", addresses: []string{"10.244.0.3"}},
@@ -87,7 +90,8 @@ func newNetwork(t *testing.T, f family) *network {
 		if p.onBridge {
 			mac = fmt.Sprintf("02:00:00:00:02:%02x master %s", i, bridge)
 		}
-		links.add("link add %s up address %s type veth peer name eth0 address %s netns %s", p.link, mac, peerMAC(i), own.path())
+		links.add("link add %s up address %s type veth peer name eth0 address %s netns %s",
+			p.link, mac, peerMAC(i), own.path())
 	}
 	n.ip(n.node, links)
 	for _, p := range peers() {
@@ -173,7 +177,8 @@ func (n *network) linksAreSettled() bool {
 
 func (n *network) addressesAreSettled() bool {
 	addresses, addressErr := netlink.AddrList(nil, n.domain())
-	routes, routeErr := netlink.RouteListFiltered(n.domain(), &netlink.Route{Table: unix.RT_TABLE_LOCAL}, netlink.RT_FILTER_TABLE)
+	local := &netlink.Route{Table: unix.RT_TABLE_LOCAL}
+	routes, routeErr := netlink.RouteListFiltered(n.domain(), local, netlink.RT_FILTER_TABLE)
 	for _, address := range addresses {
 		isLocal := slices.ContainsFunc(routes, func(route netlink.Route) bool { return route.Dst.IP.Equal(address.IP) })
 		if !isLocal || address.Flags&unix.IFA_F_TENTATIVE != 0 {
