@@ -31,7 +31,8 @@ func (r reader) listeners() []facts.Listener {
 	_ = r.inNamespace(func() { rows = slices.Concat(listeningRows(threadNet+"tcp"), listeningRows(threadNet+"tcp6")) })
 	var inodes []string
 	for _, row := range rows {
-		if address := proc.SocketAddress(row[columnLocalAddress]); address.IsValid() && address.Port() < firstDynamicPort {
+		address := proc.SocketAddress(row[columnLocalAddress])
+		if address.IsValid() && address.Port() < firstDynamicPort {
 			inodes = append(inodes, row[columnInode])
 			listeners = append(listeners, facts.Listener{Address: address})
 		}

@@ -27,7 +27,8 @@ func (e *explainer) kubectl(words ...string) string {
 // patchService returns a command that makes one change, and leaves the rest of the Service alone.
 func (e *explainer) patchService(spec map[string]any) string {
 	object := &e.Service.Value.Object
-	return e.kubectl("-n", object.Namespace, "patch", "service", object.Name, "-p", encode(map[string]any{"spec": spec}))
+	patch := encode(map[string]any{"spec": spec})
+	return e.kubectl("-n", object.Namespace, "patch", "service", object.Name, "-p", patch)
 }
 
 func encode(value any) string {

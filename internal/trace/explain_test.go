@@ -14,7 +14,8 @@ import (
 const (
 	closedInput   = ":INPUT DROP [0:0]"
 	closedForward = ":FORWARD DROP [0:0]"
-	policyEngine  = ":FORWARD ACCEPT [0:0]\n:cali-tw-veth6 - [0:0]\n-A FORWARD -o veth6 -j cali-tw-veth6\n-A cali-tw-veth6 -j DROP"
+	policyEngine  = ":FORWARD ACCEPT [0:0]\n:cali-tw-veth6 - [0:0]\n" +
+		"-A FORWARD -o veth6 -j cali-tw-veth6\n-A cali-tw-veth6 -j DROP"
 )
 
 // verdict is a story, its reason, and a part of each command of the deciding hop.
@@ -53,14 +54,17 @@ func TestTheAttemptOverrulesTheModel(t *testing.T) {
 		"a policy forbids":    {story: tried(nearPod, facts.Reached).denyingIngress()},
 		"no endpoint is seen": {story: tried(clusterIP, facts.Reached).service()},
 		"one endpoint fails": {
-			story: tried(clusterIP, facts.Reached).service(attempt(nearPod, facts.Reached), attempt(farPod, facts.Timeout)),
+			story: tried(clusterIP, facts.Reached).service(attempt(nearPod, facts.Reached),
+				attempt(farPod, facts.Timeout)),
 		},
 		"large pings to the internet": {
-			story: tried(outside, facts.Reached).and(func(s story) { s.MTU.Echo = facts.SizeTest{Full: 1500, Largest: 1024} }),
+			story: tried(outside, facts.Reached).
+				and(func(s story) { s.MTU.Echo = facts.SizeTest{Full: 1500, Largest: 1024} }),
 		},
 	})
 	expect(t, NotReached, map[string]verdict{
-		"refused, not dropped":         because(tried(ownNode, facts.Refused).listening().iptables("filter", closedInput), NoListener),
+		"refused, not dropped": because(tried(ownNode, facts.Refused).listening().
+			iptables("filter", closedInput), NoListener),
 		"nothing explains it":          because(tried(ownNode, facts.Timeout), Unexplained),
 		"silence is not a closed port": because(tried(ownNode, facts.Timeout).listening(), Unexplained),
 	})
@@ -71,11 +75,14 @@ func TestFirewalls(t *testing.T) {
 	expect(t, NotReached, map[string]verdict{
 		"input": because(tried(ownNode, facts.Timeout).iptables("filter", closedInput), Firewall,
 			"sudo iptables -I INPUT -s 10.244.1.0/24 -d 192.0.2.21 -p tcp --dport 9000 -j ACCEPT"),
-		"two tables": because(tried(ownNode, facts.Timeout).iptables("filter", closedInput).iptables("mangle", closedInput),
+		"two tables": because(tried(ownNode, facts.Timeout).iptables("filter", closedInput).
+			iptables("mangle", closedInput),
 			Firewall, "iptables -t mangle -I INPUT", "iptables -I INPUT"),
 		"both ways": because(tried(farPod, facts.Timeout).iptables("filter", closedForward), Firewall,
-			"-s 10.244.1.0/24 -d 10.244.0.0/24 -p tcp --dport 8080", "-s 10.244.0.0/24 -d 10.244.1.0/24 -p tcp --sport 8080"),
-		"ufw": because(tried(ownNode, facts.Timeout).iptables("filter", closedInput+"\n:ufw-user-input - [0:0]"), Firewall,
+			"-s 10.244.1.0/24 -d 10.244.0.0/24 -p tcp --dport 8080",
+			"-s 10.244.0.0/24 -d 10.244.1.0/24 -p tcp --sport 8080"),
+		"ufw": because(tried(ownNode, facts.Timeout).iptables("filter", closedInput+"\n:ufw-user-input - [0:0]"),
+			Firewall,
 			"ufw prepend allow from 10.244.1.0/24 to 192.0.2.21 port 9000 proto tcp"),
 		"another machine's": because(tried(otherNode, facts.Unreachable).reportedBy("192.0.2.11", true), Firewall),
 		"no forwarding": because(tried(farPod, facts.Timeout).and(func(s story) {
@@ -87,8 +94,9 @@ func TestFirewalls(t *testing.T) {
 func TestListeners(t *testing.T) {
 	t.Parallel()
 	expect(t, NotReached, map[string]verdict{
-		"none":            because(tried(ownNode, facts.Refused).listening("0.0.0.0:22"), NoListener),
-		"loopback":        because(tried(nearPod, facts.Refused).listening("127.0.0.1:8080", "[::1]:8080"), LoopbackOnly),
+		"none": because(tried(ownNode, facts.Refused).listening("0.0.0.0:22"), NoListener),
+		"loopback": because(tried(nearPod, facts.Refused).listening("127.0.0.1:8080", "[::1]:8080"),
+			LoopbackOnly),
 		"another address": because(tried(ownNode, facts.Refused).listening("192.0.2.22:9000"), NoListener),
 		"elsewhere":       because(tried(farPod, facts.Refused), Refused),
 		"UDP elsewhere":   because(tried(farPod, facts.Refused).overUDP().reportedBy("10.244.0.6", false), Refused),
@@ -106,29 +114,35 @@ func TestServices(t *testing.T) {
 		})
 	}
 	expect(t, NotReached, map[string]verdict{
-		"a slip in the selector":  because(beside("wbe"), NoEndpoints, `{"spec":{"selector":{"app":"wbe"}}}`),
-		"only an unrelated pod":   because(beside("database"), NoEndpoints),
-		"targetPort":              because(closed().listening("0.0.0.0:3000"), TargetPort, `/spec/ports/0/targetPort","value":3000`),
+		"a slip in the selector": because(beside("wbe"), NoEndpoints, `{"spec":{"selector":{"app":"wbe"}}}`),
+		"only an unrelated pod":  because(beside("database"), NoEndpoints),
+		"targetPort": because(closed().listening("0.0.0.0:3000"),
+			TargetPort, `/spec/ports/0/targetPort","value":3000`),
 		"two ports could be it":   because(closed().listening("0.0.0.0:3000", "0.0.0.0:9090"), TargetPort),
 		"the pod's port is right": because(closed().listening("0.0.0.0:9090").and(declaring8080), NoListener),
-		"not translated":          because(tried(clusterIP, facts.Timeout).service(attempt(farPod, facts.Reached)), ServiceProxy),
-		"no such Service":         because(tried(clusterIP, facts.Timeout), NoSuchAddress),
+		"not translated": because(tried(clusterIP, facts.Timeout).
+			service(attempt(farPod, facts.Reached)), ServiceProxy),
+		"no such Service": because(tried(clusterIP, facts.Timeout), NoSuchAddress),
 	})
 }
 
 func declaring8080(s story) {
-	s.Peer.Pod.Value.Object.Value.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{ContainerPort: 8080}}}}
+	container := corev1.Container{Ports: []corev1.ContainerPort{{ContainerPort: 8080}}}
+	s.Peer.Pod.Value.Object.Value.Spec.Containers = []corev1.Container{container}
 }
 
 func TestAPolicyIsTheCauseOnlyIfNothingElseIs(t *testing.T) {
 	t.Parallel()
 	unread := func(s story) { s.Policies.State = facts.Denied }
 	expect(t, NotReached, map[string]verdict{
-		"enforced here":  because(tried(nearPod, facts.Timeout).iptables("filter", policyEngine).denyingIngress(), NetworkPolicy, "create"),
-		"only its rule":  because(tried(nearPod, facts.Timeout).iptables("filter", policyEngine).and(unread), NetworkPolicy),
-		"nothing else":   because(tried(farPod, facts.Timeout).denyingIngress(), NetworkPolicy, `"port":8080`),
-		"a closed port":  because(tried(farPod, facts.Refused).denyingIngress(), Refused),
-		"a firewall":     because(tried(nearPod, facts.Timeout).iptables("filter", closedForward).denyingIngress(), Firewall, "", ""),
+		"enforced here": because(tried(nearPod, facts.Timeout).iptables("filter", policyEngine).denyingIngress(),
+			NetworkPolicy, "create"),
+		"only its rule": because(tried(nearPod, facts.Timeout).iptables("filter", policyEngine).and(unread),
+			NetworkPolicy),
+		"nothing else":  because(tried(farPod, facts.Timeout).denyingIngress(), NetworkPolicy, `"port":8080`),
+		"a closed port": because(tried(farPod, facts.Refused).denyingIngress(), Refused),
+		"a firewall": because(tried(nearPod, facts.Timeout).iptables("filter", closedForward).
+			denyingIngress(), Firewall, "", ""),
 		"cannot be read": because(tried(farPod, facts.Timeout).and(unread), BeyondNode),
 	})
 }
@@ -146,18 +160,22 @@ func TestRoutes(t *testing.T) {
 		return func(s story) { s.FromNode = attempt(s.Address.String(), result) }
 	}
 	expect(t, NotReached, map[string]verdict{
-		"in the pod": because(tried(outside, facts.Unreachable).and(func(s story) { s.Route.State = facts.Absent }), NoRoute),
+		"in the pod": because(tried(outside, facts.Unreachable).
+			and(func(s story) { s.Route.State = facts.Absent }), NoRoute),
 		"to a node's pods": because(tried(farPod, facts.Timeout).and(withoutPodRoute), NoRoute,
 			"ip route add 10.244.0.0/24 via 192.0.2.11"),
 		"a VPN takes the request": because(tried(farPod, facts.Timeout).and(withVPN), WrongRoute, exclusion),
 		"a VPN takes the answer":  because(tried(ownNode, facts.Timeout).and(withVPN), WrongRoute, exclusion),
-		"no masquerade":           because(tried(outside, facts.Timeout).and(fromNode(facts.Reached)), NoMasquerade, "MASQUERADE"),
-		"nobody gets there":       because(tried(outside, facts.Timeout).and(fromNode(facts.Timeout)), BeyondNode),
-		"another node is silent":  because(tried(otherNode, facts.Timeout).and(fromNode(facts.Reached)), BeyondNode),
-		"no neighbor":             because(tried(otherNode, facts.Unreachable).reportedBy("192.0.2.21", false), NoHost),
-		"a router says so":        because(tried(outside, facts.Unreachable).reportedBy("192.0.2.1", false), NoRoute),
-		"a pod that is gone":      because(tried("10.244.0.99:80", facts.Timeout), NoSuchAddress),
-		"MTU": because(tried(farPod, facts.Reached).and(func(s story) { s.MTU.Out = facts.SizeTest{Full: 1500, Largest: 1404} }),
+		"no masquerade": because(tried(outside, facts.Timeout).and(fromNode(facts.Reached)),
+			NoMasquerade, "MASQUERADE"),
+		"nobody gets there":      because(tried(outside, facts.Timeout).and(fromNode(facts.Timeout)), BeyondNode),
+		"another node is silent": because(tried(otherNode, facts.Timeout).and(fromNode(facts.Reached)), BeyondNode),
+		"no neighbor": because(tried(otherNode, facts.Unreachable).reportedBy("192.0.2.21", false),
+			NoHost),
+		"a router says so":   because(tried(outside, facts.Unreachable).reportedBy("192.0.2.1", false), NoRoute),
+		"a pod that is gone": because(tried("10.244.0.99:80", facts.Timeout), NoSuchAddress),
+		"MTU": because(tried(farPod, facts.Reached).
+			and(func(s story) { s.MTU.Out = facts.SizeTest{Full: 1500, Largest: 1404} }),
 			MTU, "sudo nsenter --net=/run/netns/client ip link set eth0 mtu 1400"),
 	})
 }
@@ -193,17 +211,22 @@ func TestWhatProvesNothing(t *testing.T) {
 		return s
 	}
 	expect(t, Unknown, map[string]verdict{
-		"silent UDP":            because(tried(farPod, facts.Timeout).overUDP(), SilentUDP),
-		"even behind a rule":    because(tried(ownNode, facts.Timeout).overUDP().iptables("filter", closedInput), SilentUDP),
-		"a sidecar":             because(tried(farPod, facts.Reached).and(func(s story) { s.Attempt.Proxied = true }), Sidecar),
-		"nothing was sent":      because(tried(outside, facts.NotProbed), NotTried),
-		"no query was sent":     because(lookedUp(facts.NotProbed), NotTried),
-		"another node":          because(notEntered("cp1"), WrongNode),
-		"not scheduled":         because(notEntered(""), NotRunning),
-		"has no sandbox":        because(notEntered("w1"), NotRunning),
-		"not root":              because(notEntered("w1").and(func(s story) { s.Host.Privileged, s.Running.State = false, "" }), NotRoot),
-		"the runtime is down":   because(notEntered("w1").and(func(s story) { s.Running.State = facts.Failed }), NotTried),
-		"hidden from a kubelet": because(notEntered("").and(func(s story) { s.Source.Object.State = facts.Denied }), WrongNode),
+		"silent UDP": because(tried(farPod, facts.Timeout).overUDP(), SilentUDP),
+		"even behind a rule": because(tried(ownNode, facts.Timeout).overUDP().iptables("filter", closedInput),
+			SilentUDP),
+		"a sidecar": because(tried(farPod, facts.Reached).
+			and(func(s story) { s.Attempt.Proxied = true }), Sidecar),
+		"nothing was sent":  because(tried(outside, facts.NotProbed), NotTried),
+		"no query was sent": because(lookedUp(facts.NotProbed), NotTried),
+		"another node":      because(notEntered("cp1"), WrongNode),
+		"not scheduled":     because(notEntered(""), NotRunning),
+		"has no sandbox":    because(notEntered("w1"), NotRunning),
+		"not root": because(notEntered("w1").
+			and(func(s story) { s.Host.Privileged, s.Running.State = false, "" }), NotRoot),
+		"the runtime is down": because(notEntered("w1").and(func(s story) { s.Running.State = facts.Failed }),
+			NotTried),
+		"hidden from a kubelet": because(notEntered("").
+			and(func(s story) { s.Source.Object.State = facts.Denied }), WrongNode),
 	})
 }
 
@@ -215,7 +238,10 @@ func TestMistakes(t *testing.T) {
 		return s.and(change)
 	}
 	for want, s := range map[string]story{
-		`no pod "client"`:  named("svc/web", func(s story) { s.Source.Local, s.Source.Object.State = false, facts.Absent }),
+		`no pod "client"`: named("svc/web", func(s story) {
+			s.Source.Local, s.Source.Object.State = false,
+				facts.Absent
+		}),
 		`no Service "web"`: named("svc/web", func(s story) { s.Service.State = facts.Absent }),
 		"It has: 80/TCP":   named("svc/web:81", func(s story) { s.Service.Value.Ports = nil }),
 		"several ports":    named("svc/web", func(s story) { s.Service.Value.Ports = make([]corev1.ServicePort, 2) }),

@@ -99,7 +99,8 @@ func withAccept(chains []facts.Chain, base facts.Chain, f flow) []facts.Chain {
 	}}
 	chains = slices.Clone(chains)
 	for i := range chains {
-		if chain := &chains[i]; chain.Family == base.Family && packetpath.ChainName(*chain) == packetpath.ChainName(base) {
+		chain := &chains[i]
+		if chain.Family == base.Family && packetpath.ChainName(*chain) == packetpath.ChainName(base) {
 			chain.Rules = append([]facts.Rule{rule}, chain.Rules...)
 		}
 	}

@@ -72,7 +72,7 @@ func (e *explainer) diversion(path packetpath.Path) (Hop, bool) {
 				continue
 			}
 			const advice = "VPN clients add such rules. Exclude the pod CIDR in its settings. Until the next boot:"
-			return fail(KindRoute, WrongRoute, "A routing rule of %s takes packets for %s off their route", e.node, to).
+			return fail(KindRoute, WrongRoute, "A routing rule of %s diverts the packets for %s", e.node, to).
 				with(hop.Where, "%s", hop.Text).
 				advise(advice).
 				run(place{}.sudo(ruleBefore(hop.PolicyRule, subnet.String())...)), true
@@ -107,12 +107,14 @@ func (e *explainer) missingPodRoute(w way) (Hop, bool) {
 	route := w.path.Request.Hops[taken]
 	hop := fail(KindRoute, NoRoute, "%s has no route to the pod network at %s, only its default route", e.node, to).
 		with(route.Where, "%s", route.Text)
-	const unless = "Unless the gateway routes pod CIDRs, as in some clouds, the CNI plugin must add a route to each node's."
+	const unless = "Unless the gateway routes pod CIDRs, as in some clouds, " +
+		"the CNI plugin must add a route for each node."
 	if node, cidr := e.nodeWithPodCIDR(to); node != nil {
 		hop = hop.with("Node "+node.Name, "podCIDR %s", cidr)
 	}
 	if added, found := e.podRoute(to); found {
-		return hop.advise("%s The other node needs one back. To add this one until the next boot:", unless).run(added), true
+		return hop.advise("%s The other node needs one back. To add this one until the next boot:", unless).
+			run(added), true
 	}
 	return hop.advise("%s Check that its agent runs on both nodes.", unless), true
 }
@@ -124,7 +126,8 @@ func (e *explainer) unreachable(w way) (Hop, bool) {
 		return Hop{}, false
 	}
 	if e.nodeAt(attempt.Reporter) != e.node && attempt.Reporter != e.Route.Value.Source {
-		return fail(KindNetwork, NoRoute, "%s reports that it cannot reach %s", e.nameOf(attempt.Reporter), attempt.To.Addr()).
+		reporter := e.nameOf(attempt.Reporter)
+		return fail(KindNetwork, NoRoute, "%s reports that it cannot reach %s", reporter, attempt.To.Addr()).
 			with(attempt.To.String(), "%s", describe(attempt)).
 			advise("It has no route there, or no machine answers at that address. Look at its routes next."), true
 	}

@@ -28,7 +28,7 @@ func (e *explainer) mtuHops() []Hop {
 	case tested.Full == 0:
 		return []Hop{skip(KindMTU, "Full-size packets could not be tested")}
 	case tested.Reported != 0:
-		return []Hop{pass(KindMTU, "The path carries %d bytes, not %d, and says so by ICMP", tested.Reported, tested.Full)}
+		return []Hop{pass(KindMTU, "The path carries %d bytes, and says so by ICMP", tested.Reported)}
 	case echo.Full == 0:
 		return []Hop{pass(KindMTU, "Packets of %d bytes get there; the way back was not tested", tested.Full)}
 	}
@@ -37,36 +37,33 @@ func (e *explainer) mtuHops() []Hop {
 
 func (e *explainer) blackHole(test facts.SizeTest, what string) Hop {
 	route := e.Route.Value
-	hop := fail(KindMTU, MTU, "It connects, but packets above %d bytes are lost, so larger transfers hang", test.Largest).
-		with(what, "%d bytes pass, %d get neither an answer nor an ICMP error", test.Largest, cmp.Or(test.Reported, test.Full)).
+	lost := cmp.Or(test.Reported, test.Full)
+	hop := fail(KindMTU, MTU, "It connects, but packets above %d bytes are lost, so transfers hang", test.Largest).
+		with(what, "%d bytes pass, %d get neither an answer nor an ICMP error", test.Largest, lost).
 		with("the pod's "+route.Interface, "MTU %d", route.MTU)
 
 	// A veth or a bridge lets a few bytes more pass than its MTU, which is nearly always a round number.
 	const step = 10
 	mtu := test.Largest / step * step
-	if link, linkMTU := e.uplink(); link != "" {
-		hop = hop.with(link+" of "+e.node, "MTU %d", linkMTU)
-		if linkMTU < route.MTU && linkMTU <= test.Largest+step {
-			mtu = min(linkMTU, test.Largest)
-		}
+	exit := e.follow().end
+	if exit.MTU != 0 && !e.Source.HostNetwork {
+		hop = hop.with(exit.Link+" of "+e.node, "MTU %d", exit.MTU)
 	}
-	there := placeOf(&e.Source)
-	lasting := "in the CNI plugin's configuration on every node, and recreate the pods"
+	lead := ""
+	switch {
+	case exit.MTU > test.Largest && e.beyondNode():
+		lead = "Something beyond " + exit.Link + " carries less than that link. Raise its MTU, if you can. Otherwise: "
+	case exit.MTU != 0 && exit.MTU <= test.Largest:
+		mtu = exit.MTU
+	}
+	there, where := placeOf(&e.Source), "the CNI plugin's configuration"
 	if config := e.Host.Node.CNI.Active(e.Host.Node.Runtime.Kind); config != nil && config.Bridge != "" {
-		lasting = "in the CNI plugin's configuration (here " + config.Path + ") on every node, and recreate the pods"
+		where += " (here " + config.Path + ")"
 	}
+	where += " on every node, and recreate the pods"
 	if e.Source.HostNetwork {
-		there, lasting = place{}, "in the node's network configuration"
+		there, where = place{}, "the node's network configuration"
 	}
-	return hop.advise("Set the MTU to %d %s. To do it for this pod now:", mtu, lasting).
+	return hop.advise("%sSet the MTU to %d in %s. To do it for this pod now:", lead, mtu, where).
 		run(there.sudo("ip", "link", "set", route.Interface, "mtu", strconv.Itoa(mtu)))
-}
-
-// uplink returns the link by which the node sends to the other end, and its MTU.
-func (e *explainer) uplink() (string, int) {
-	end := e.follow().end
-	if end.Link == "" || end.MTU == 0 || e.Source.HostNetwork {
-		return "", 0
-	}
-	return end.Link, end.MTU
 }

@@ -27,7 +27,7 @@ func (e *explainer) nameHops() []Hop {
 	case len(lookup.Queries) == 0:
 		hop := fail(KindName, Nameserver, "The pod has no nameserver").
 			with(podResolvConf, "has no nameserver line").
-			advise("It comes from the pod's dnsPolicy and dnsConfig, and from the kubelet's clusterDNS and resolvConf.")
+			advise("It comes from the pod's dnsPolicy and dnsConfig, and the kubelet's clusterDNS and resolvConf.")
 		return []Hop{hop}
 	}
 	return []Hop{e.unresolved()}
@@ -85,7 +85,7 @@ func (e *explainer) unresolved() Hop {
 		hop = unknown(KindName, NotTried, "The nameserver %s was not asked", last.Server).
 			advise("Give the target as IP:PORT.")
 	case last.Result == facts.Unhealthy, len(open) < len(lookup.Queries) && e.answeredBefore(last.Server):
-		hop = fail(KindName, Nameserver, "The nameserver %s is reached, but cannot resolve %s", last.Server, last.Name).
+		hop = fail(KindName, Nameserver, "The nameserver %s answers, but cannot resolve %s", last.Server, last.Name).
 			advise("If it is CoreDNS, the server that it forwards to may be down. To see its errors, run: " +
 				"kubectl -n kube-system logs -l k8s-app=kube-dns")
 	default:
@@ -113,7 +113,8 @@ func (e *explainer) noSuchName() Hop {
 	for _, query := range lookup.Queries {
 		hop = hop.with(query.Server.String(), "%s: %s", query.Name, query.Detail)
 	}
-	return hop.advise("%s", cmp.Or(e.namesakeHint(), "Check its spelling. A Service of another namespace is NAME.NAMESPACE."))
+	const general = "Check its spelling. A Service of another namespace is NAME.NAMESPACE."
+	return hop.advise("%s", cmp.Or(e.namesakeHint(), general))
 }
 
 // namesakeHint says why a name does not lead to the Service that it resembles, if there is one.

@@ -155,7 +155,8 @@ func (s story) service(direct ...facts.Attempt) story {
 }
 
 func (s story) translatedTo(endpoint string) story {
-	return s.iptables("nat", ":PREROUTING ACCEPT [0:0]\n-A PREROUTING -d 10.96.0.80/32 -j DNAT --to-destination "+endpoint)
+	return s.iptables("nat",
+		":PREROUTING ACCEPT [0:0]\n-A PREROUTING -d 10.96.0.80/32 -j DNAT --to-destination "+endpoint)
 }
 
 func (s story) denyingIngress() story {

@@ -73,7 +73,7 @@ func (e *explainer) notEntered() Hop {
 			advise("To find out why, run: kdoctor check")
 	}
 	return e.withUnread(unknown(KindPod, WrongNode, "No pod %s runs on %s", pod.Key(), e.node), pod).
-		advise("Check its name and namespace, and run trace on its node. To find that, run `%s` on a control plane node.",
+		advise("Check its name, and run trace on its node. To find that, run `%s` on a control plane node.",
 			findCommand(pod))
 }
 

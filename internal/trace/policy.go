@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -11,7 +12,7 @@ import (
 	"kdoctor/internal/trace/netpolicy"
 )
 
-// policyHops blames a NetworkPolicy if a policy engine's rule stops the packet, or if nothing else explains the failure.
+// policyHops blames a NetworkPolicy if a policy engine's rule stops the packet, or if nothing else explains it.
 func (e *explainer) policyHops(way way, explained bool) []Hop {
 	if e.reached() {
 		return nil
@@ -31,7 +32,12 @@ func (e *explainer) policyHops(way way, explained bool) []Hop {
 			hop.Summary += ", if it is enforced"
 			return []Hop{hop}
 		}
-		return []Hop{hop.with("this node", "shows no rule that enforces it, and nothing else that stops the packet")}
+		hop = hop.with(e.node, "shows no rule that enforces it, and nothing else that stops the packet")
+		if e.beyondNode() {
+			hop.Advice = "If the CNI plugin enforces no policies, as flannel does not, look at the firewall and the " +
+				"routes of " + cmp.Or(e.Peer.Node, e.peerName()) + " instead. " + hop.Advice
+		}
+		return []Hop{hop}
 	case rule != nil:
 		hop := fail(KindPolicy, NetworkPolicy, "The NetworkPolicy engine of %s stops it", e.node).
 			with(rule.Where, "%s", rule.Text)
@@ -82,16 +88,16 @@ func (e *explainer) denied(connection netpolicy.Connection, denials []netpolicy.
 	if first.Direction == networkingv1.PolicyTypeEgress {
 		traffic = "out of pod " + e.Source.Key()
 	}
-	policy := first.Policies[0]
-	hop := fail(KindPolicy, NetworkPolicy, "NetworkPolicy %s/%s does not let it %s", policy.Namespace, policy.Name, traffic)
+	name := first.Policies[0].Namespace + "/" + first.Policies[0].Name
+	hop := fail(KindPolicy, NetworkPolicy, "NetworkPolicy %s does not let it %s", name, traffic)
 	for _, denial := range denials {
 		for _, policy := range denial.Policies[:min(len(denial.Policies), maxEvidence)] {
 			selected := "every pod"
 			if selector := policy.Spec.PodSelector; len(selector.MatchLabels)+len(selector.MatchExpressions) > 0 {
 				selected = metav1.FormatLabelSelector(&selector)
 			}
-			hop = hop.with(policy.Namespace+"/"+policy.Name, "selects %s, and no %s rule allows this %s to port %d",
-				selected, denial.Direction, e.protocolName(), connection.Port)
+			hop = hop.with(policy.Namespace+"/"+policy.Name, "selects %s, and no %s rule allows %s to %s port %d",
+				selected, denial.Direction, e.Source.Name, e.protocolName(), connection.Port)
 		}
 		allowing := encode(connection.Allowing(denial))
 		hop = hop.run(command("echo", allowing) + " | " + e.kubectl("create", "-f", "-"))

@@ -44,7 +44,8 @@ func (e *explainer) serviceHops() []Hop {
 	case !e.Service.OK(), isAlias(service):
 		return nil
 	case len(service.Ports) == 0:
-		hop := fail(KindService, ServicePort, "%s has no %s port %d", e.serviceName(), e.protocolName(), e.Address.Port()).
+		hop := fail(KindService, ServicePort, "%s has no %s port %d",
+			e.serviceName(), e.protocolName(), e.Address.Port()).
 			with("its ports", "%s", portsOf(service)).
 			advise("Connect to a port of the Service. Its targetPort is open only on the pods themselves.")
 		return []Hop{hop}

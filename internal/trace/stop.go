@@ -71,7 +71,8 @@ func ruleBefore(rule *facts.PolicyRule, destination string) []string {
 	if rule.IPv6 {
 		words = append(words, "-6")
 	}
-	return append(words, "rule", "add", "pref", strconv.Itoa(max(rule.Priority-1, 0)), "to", destination, "lookup", "main")
+	priority := strconv.Itoa(max(rule.Priority-1, 0))
+	return append(words, "rule", "add", "pref", priority, "to", destination, "lookup", "main")
 }
 
 func settingStop(cause *packetpath.Hop, at place, what string) Hop {

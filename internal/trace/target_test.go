@@ -29,8 +29,10 @@ func TestParseTarget(t *testing.T) {
 		}
 	}
 	for _, text := range []string{
-		"", "web", ":80", "web:0", "web:65536", "web:http", "192.0.2:80", "192.0.2.256:80", "2001:db8::1:80", "0.0.0.0:80",
-		"224.0.0.1:80", "[fe80::1%eth0]:80", "http://web:80", "deploy/web:80", "svc/", "svc/web:", "svc/a/b", "pod/web",
+		"", "web", ":80", "web:0", "web:65536", "web:http", "192.0.2:80", "192.0.2.256:80", "2001:db8::1:80",
+		"0.0.0.0:80",
+		"224.0.0.1:80", "[fe80::1%eth0]:80", "http://web:80", "deploy/web:80", "svc/", "svc/web:", "svc/a/b",
+		"pod/web",
 		"pod/web:http", "pod/..:80", "a b:80", "a,b=c:80", "web\n:80",
 	} {
 		if target, err := ParseTarget(text); err == nil {

@@ -29,7 +29,9 @@ type walk struct {
 // path picks, of a Service's branches, the one to that endpoint.
 func (w walk) path() packetpath.Path {
 	paths := packetpath.New(w.network, w.firewall).Walk(w.packet)
-	chosen := slices.IndexFunc(paths, func(p packetpath.Path) bool { return p.Request.Outcome.Destination == w.endpoint })
+	chosen := slices.IndexFunc(paths, func(p packetpath.Path) bool {
+		return p.Request.Outcome.Destination == w.endpoint
+	})
 	return paths[max(chosen, 0)]
 }
 
@@ -165,7 +167,8 @@ func (e *explainer) addStop(w *way, through walk) (stopped bool) {
 		return false
 	case e.contradicts(outcome):
 		w.unsure = true
-		w.hops = append(w.hops, e.notFollowed("by the rules it would be "+string(outcome.Verdict)+", but it was not", cause))
+		why := "by the rules it would be " + string(outcome.Verdict) + ", but it was not"
+		w.hops = append(w.hops, e.notFollowed(why, cause))
 		return false
 	case cause.Owner == packetpath.NetworkPolicy:
 		w.policyRule = cause

@@ -58,7 +58,7 @@ Exit status: 0 reached, 1 not reached, 2 wrong usage or no such pod or target,
 	a.outputFlag(command, "text", "json", "yaml")
 	clusterFlags(command, &options.Options)
 	flags := command.Flags()
-	flags.StringVarP(&options.namespace, "namespace", "n", "", "the `namespace` of the pod, and of svc/NAME or pod/NAME")
+	flags.StringVarP(&options.namespace, "namespace", "n", "", "the `namespace` of the pod, and of svc/ and pod/")
 	flags.BoolVar(&options.udp, "udp", false, "use UDP instead of TCP")
 	return command
 }

@@ -76,7 +76,9 @@ func (t *tracer) step(ctx context.Context) (context.Context, context.CancelFunc)
 	return context.WithTimeout(ctx, t.Timeout)
 }
 
-func (t *tracer) readNetwork(ctx context.Context, path string) (facts.Fact[facts.Network], facts.Fact[facts.Firewall]) {
+func (t *tracer) readNetwork(
+	ctx context.Context, path string,
+) (facts.Fact[facts.Network], facts.Fact[facts.Firewall]) {
 	ctx, cancel := t.step(ctx)
 	defer cancel()
 	return t.ReadNetwork(ctx, path)

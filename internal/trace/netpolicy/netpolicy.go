@@ -39,7 +39,8 @@ type Denial struct {
 // Denials returns one for each end that forbids the connection.
 func (c Connection) Denials(policies []networkingv1.NetworkPolicy) []Denial {
 	var denials []Denial
-	for _, direction := range []networkingv1.PolicyType{networkingv1.PolicyTypeEgress, networkingv1.PolicyTypeIngress} {
+	directions := []networkingv1.PolicyType{networkingv1.PolicyTypeEgress, networkingv1.PolicyTypeIngress}
+	for _, direction := range directions {
 		own, _ := c.ends(direction)
 		isolating := slices.DeleteFunc(slices.Clone(policies), func(policy networkingv1.NetworkPolicy) bool {
 			// The API server has filled in policyTypes.

@@ -22,8 +22,10 @@ func end(namespace, app, address string) End {
 
 func TestDenials(t *testing.T) {
 	t.Parallel()
-	c := Connection{From: end("front", "ui", "10.244.0.5"), To: end("shop", "web", "10.244.1.5"), Protocol: facts.TCP, Port: 8080}
-	const in, out, front = "policyTypes: [Ingress]", "policyTypes: [Egress]", "{matchLabels: {kubernetes.io/metadata.name: front}}"
+	c := Connection{From: end("front", "ui", "10.244.0.5"), To: end("shop", "web", "10.244.1.5"),
+		Protocol: facts.TCP, Port: 8080}
+	const in, out = "policyTypes: [Ingress]", "policyTypes: [Egress]"
+	const front = "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: front}}"
 	for _, test := range []struct {
 		namespace, spec string
 		denies          bool
@@ -36,8 +38,8 @@ func TestDenials(t *testing.T) {
 		{"shop", in + ", ingress: [{}]", false},
 		{"shop", in + ", ingress: [{from: [{podSelector: {}}]}]", true},
 		{"shop", in + ", ingress: [{from: [{namespaceSelector: {}}]}]", false},
-		{"shop", in + ", ingress: [{from: [{namespaceSelector: " + front + ", podSelector: {matchLabels: {app: ui}}}]}]", false},
-		{"shop", in + ", ingress: [{from: [{namespaceSelector: " + front + ", podSelector: {matchLabels: {app: db}}}]}]", true},
+		{"shop", in + ", ingress: [{from: [{" + front + ", podSelector: {matchLabels: {app: ui}}}]}]", false},
+		{"shop", in + ", ingress: [{from: [{" + front + ", podSelector: {matchLabels: {app: db}}}]}]", true},
 		{"shop", in + ", ingress: [{from: [{ipBlock: {cidr: 10.244.0.0/16}}]}]", false},
 		{"shop", in + ", ingress: [{from: [{ipBlock: {cidr: 10.244.0.0/16, except: [10.244.0.0/24]}}]}]", true},
 		{"shop", in + ", ingress: [{ports: [{port: http}]}]", false},
@@ -68,7 +70,8 @@ func TestDenials(t *testing.T) {
 
 func TestANewPolicyIsolatesNoFurtherPod(t *testing.T) {
 	t.Parallel()
-	c := Connection{From: end("shop", "ui", "10.244.0.5"), To: end("shop", "web", "10.244.1.5"), Protocol: facts.TCP, Port: 80}
+	c := Connection{From: end("shop", "ui", "10.244.0.5"), To: end("shop", "web", "10.244.1.5"),
+		Protocol: facts.TCP, Port: 80}
 	var policy networkingv1.NetworkPolicy
 	policy.Namespace = "shop"
 	policy.Spec.PolicyTypes = []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}
