@@ -68,7 +68,8 @@ func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 	system, prose := words.System(), words.Prose()
 	for _, dir := range []string{
 		"checks", "host", "kube", "internal/client", "internal/conf", "internal/facts", "internal/gather",
-		"internal/finding/capability", "internal/lead", "internal/pods", "internal/release", "internal/sys",
+		"internal/finding/capability", "internal/lead", "internal/packetpath", "internal/pods", "internal/release",
+		"internal/sys",
 	} {
 		err := filepath.WalkDir(fixtures.Path(t, dir), func(path string, _ fs.DirEntry, err error) error {
 			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
@@ -83,7 +84,10 @@ func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 		}
 	}
 	// Collectors use these, but no verdict rests on them, and people name namespaces so.
-	for _, likelyName := range []string{"db", "discovery", "identity", "kv", "ml"} {
+	for _, likelyName := range []string{
+		"db", "discovery", "flow", "helper", "identity", "kv", "legacy", "meter", "metric", "ml", "mullvad", "netbird",
+		"tailscale", "trace",
+	} {
 		delete(system, likelyName)
 	}
 	maps.DeleteFunc(prose, func(w string, _ bool) bool { return system[w] })
