@@ -123,6 +123,7 @@ func All() []Check {
 
 		network.KubeProxyServer(),
 		network.KubeProxyReady(),
+		network.KubeProxyCIDR(),
 		network.Services(),
 
 		network.CNIRange(),
@@ -131,6 +132,7 @@ func All() []Check {
 		network.CNIPlugins(),
 		network.CNILoaded(),
 		network.CNIBridge(),
+		network.CNIHostPorts(),
 
 		node.Identity(),
 		workload.NodeReady(),
@@ -146,7 +148,9 @@ func All() []Check {
 		workload.TaintCloud(),
 
 		network.CoreDNSReady(),
+		network.PodPaths(),
 		network.DNSService(),
+		network.DNSUpstream(),
 		workload.PodPending(),
 		workload.PodImagePull(),
 		workload.PodStuck(),

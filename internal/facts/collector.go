@@ -34,6 +34,7 @@ const (
 	FromEtcd           Collector = "etcd"
 	FromAPI            Collector = "the API server"
 	FromServices       Collector = "the cluster's Services"
+	FromDataPath       Collector = "the pod network"
 	FromJoin           Collector = "the cluster to join"
 	FromPeers          Collector = "other nodes"
 	FromLeads          Collector = "what the errors name"

@@ -25,3 +25,8 @@ func NodeCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.Node
 	}
 	return corev1.NodeCondition{}
 }
+
+// NodeIsReady reports whether a node's Ready condition is True.
+func NodeIsReady(node *corev1.Node) bool {
+	return NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
+}

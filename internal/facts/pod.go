@@ -187,3 +187,15 @@ func SchedulerError(pod *corev1.Pod) string {
 	}
 	return ""
 }
+
+// MappedHostPort returns a hostPort that the CNI plugin has to open for a pod, or 0.
+func MappedHostPort(pod *corev1.Pod) int32 {
+	for _, container := range pod.Spec.Containers {
+		for _, port := range container.Ports {
+			if port.HostPort != 0 && !pod.Spec.HostNetwork {
+				return port.HostPort
+			}
+		}
+	}
+	return 0
+}

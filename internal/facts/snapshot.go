@@ -12,6 +12,7 @@ type Snapshot struct {
 	Node       Node      `json:"node,omitzero"`
 	Cluster    Cluster   `json:"cluster,omitzero"`
 	Intent     Intent    `json:"intent,omitzero"`
+	DataPath   DataPath  `json:"dataPath,omitzero"`
 	Leads      []Lead    `json:"leads,omitzero"`
 	Unfinished []string  `json:"unfinished,omitzero"` // collectors that timed out or crashed
 

@@ -11,6 +11,7 @@ import (
 	"kdoctor/host"
 	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
+	"kdoctor/internal/gather/datapath"
 	"kdoctor/internal/gather/follow"
 	"kdoctor/internal/sys/collect"
 	"kdoctor/internal/sys/systemd"
@@ -113,7 +114,21 @@ func startStages(
 	host.Registries(ctx, run, &files.Node, runtime, initImages, cluster)
 	host.Disks(ctx, run, &files.Node, runtime)
 
-	// 7. The other nodes, for check --nodes.
+	// 7. The pod network, from inside a pod.
+	if snapshot.Privileged && !options.NoNetwork && files.Node.InCluster() {
+		collect.Ask(ctx, run, facts.FromDataPath, func() facts.DataPath {
+			prober := datapath.Prober{
+				Node:        &files.Node,
+				Runtime:     runtime.Wait(),
+				Cluster:     cluster.Wait,
+				Client:      client.Load,
+				ReadNetwork: Network,
+			}
+			return prober.Run(ctx)
+		}).Store(func(s *facts.Snapshot, found facts.DataPath) { s.DataPath = found })
+	}
+
+	// 8. The other nodes, for check --nodes.
 	startPeers(ctx, run, options.Peers)
 }
 

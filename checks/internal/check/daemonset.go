@@ -59,7 +59,7 @@ func (v *View) SettledLinuxNodes() int {
 	count := 0
 	for i := range v.Cluster.Nodes.Value {
 		node := &v.Cluster.Nodes.Value[i]
-		if node.Labels[corev1.LabelOSStable] == "linux" && IsReady(node) && !v.isNew(node) {
+		if node.Labels[corev1.LabelOSStable] == "linux" && facts.NodeIsReady(node) && !v.isNew(node) {
 			count++
 		}
 	}

@@ -135,7 +135,7 @@ func hasDefiniteError(d pods.Diagnosis) bool {
 
 func (v *View) justBecameReady(name string) bool {
 	node := v.Cluster.Node(name)
-	return node != nil && IsReady(node) && v.RecentByServerClock(grace.NodeReady, readinessChanged(node))
+	return node != nil && facts.NodeIsReady(node) && v.RecentByServerClock(grace.NodeReady, readinessChanged(node))
 }
 
 func (v *View) anyNodeJustChanged() bool {

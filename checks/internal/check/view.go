@@ -91,8 +91,3 @@ func (v *View) OwnNode() *corev1.Node {
 	}
 	return v.Cluster.Node(v.Node.Name)
 }
-
-// IsReady reports whether a node's Ready condition is True.
-func IsReady(node *corev1.Node) bool {
-	return facts.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
-}

@@ -74,7 +74,7 @@ func isKubeletConnected(v *check.View) bool {
 	}
 	// The errors have stopped and the node is Ready, so the kubelet has reconnected.
 	node := v.OwnNode()
-	return node != nil && check.IsReady(node) && !v.RecentByNodeClock(ongoingAPIError, apiError.Time)
+	return node != nil && facts.NodeIsReady(node) && !v.RecentByNodeClock(ongoingAPIError, apiError.Time)
 }
 
 // startedBefore reports whether a client works, and started before a file last changed or was removed.

@@ -35,6 +35,7 @@ const (
 	Join                         // Intent.Join
 	Peers                        // Node.Peers
 	Leads                        // Leads
+	DataPath                     // DataPath
 
 	// A single request can time out or be denied while its collector finishes. A check names it too
 	// if it would take the missing reply for an empty one.
@@ -106,6 +107,7 @@ func sources() []source {
 		{facts.FromJoin, Join},
 		{facts.FromPeers, Peers},
 		{facts.FromLeads, Leads},
+		{facts.FromDataPath, DataPath},
 	}
 }
 

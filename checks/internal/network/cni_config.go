@@ -238,7 +238,7 @@ func noCNIConfig(v *check.View) finding.Finding {
 	// A Ready node shows that the cluster has a plugin, though not one that kdoctor knows.
 	for i := range v.Cluster.Nodes.Value {
 		node := &v.Cluster.Nodes.Value[i]
-		if node.Name != v.Node.Name && check.IsReady(node) {
+		if node.Name != v.Node.Name && facts.NodeIsReady(node) {
 			return f.Evidencef("Node/"+node.Name, "is Ready, so it has a CNI configuration").
 				Advise("Configure the CNI plugin here as on the other nodes.")
 		}

@@ -190,7 +190,7 @@ func queryNotSent(v *check.View) finding.Finding {
 		return facts.IsCoreDNS(&pod) && !facts.Stuck(&pod) && pod.DeletionTimestamp == nil
 	})
 	switch {
-	case v.NoNetwork || own == nil || !check.IsReady(own) || hasBackend:
+	case v.NoNetwork || own == nil || !facts.NodeIsReady(own) || hasBackend:
 		return serviceNotTried(v)
 	case !v.Cluster.Pods.OK():
 		return v.UnknownResource("pods", v.Cluster.Pods.Outcome)[0]
@@ -218,6 +218,7 @@ func wrongClusterDNS(v *check.View, setting facts.Setting) finding.Finding {
 		WithEvidence(v.Misspelled(clusterDNS)...).
 		Evidencef("Service kube-system/kube-dns", "has the cluster IP %s", check.JoinNames(serviceIPs)).
 		Advise("Set clusterDNS to %s, restart the kubelet and recreate the pods.", serviceIPs[0]).
+		Breaks(capability.PodNameserver).
 		Requires(capability.KubeadmFlags)
 	if len(check.SplitList(setting.Value)) != 1 { // the fix only replaces the first entry of the list
 		return f

@@ -29,7 +29,7 @@ func FirewallForward() check.Check {
 		Needs:     check.NeedsLive | check.NeedsInitialized,
 		Reads:     input.Firewall | input.Network | input.Runtime | input.CNI | input.Cluster,
 		PassNeeds: input.Nodes | input.Addresses,
-		Breaks:    []capability.Kind{capability.PodTraffic},
+		Breaks:    []capability.Kind{capability.Forwarding},
 		Run:       checkFirewallForward,
 	}
 }

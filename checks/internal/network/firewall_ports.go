@@ -132,7 +132,7 @@ func withBlockedPort(
 		Affects(strconv.Itoa(port.number), port.String())
 	// The only UDP port is the tunnel that carries pod traffic between nodes.
 	if fromPod || port.protocol == packetpath.UDP {
-		f = f.Breaks(capability.PodTraffic)
+		f = f.Breaks(capability.Forwarding)
 	}
 	if fromPod || port.critical {
 		f.Status = finding.Fail

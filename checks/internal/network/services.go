@@ -56,7 +56,7 @@ func serviceNotTried(v *check.View) finding.Finding {
 		return v.UnknownResource("the nodes", v.Cluster.Nodes.Outcome)[0]
 	case own == nil:
 		return check.Skip("", "Not tried: the cluster has no Node of this machine's name")
-	case !check.IsReady(own): // without kube-proxy's rules, the packet would leave by the default route
+	case !facts.NodeIsReady(own): // without kube-proxy's rules, the packet would leave by the default route
 		return check.Skip("", "Not tried: Services need not work until the node is Ready")
 	}
 	return check.Unknown("", "Not tried: the Service's address or its answer was not collected").

@@ -44,7 +44,7 @@ func checkKubeletName(v *check.View) []finding.Finding {
 	// A kubelet that started under the old name keeps it until it restarts. So nothing is broken
 	// yet while the old Node is Ready and the log does not quote the new name.
 	oldNode := v.Cluster.Node(certName)
-	oldNodeReady := oldNode != nil && check.IsReady(oldNode)
+	oldNodeReady := oldNode != nil && facts.NodeIsReady(oldNode)
 	logLine := check.FindLogLine(v.Node.Kubelet.Log, time.Time{}, `"`+name+`\"`, `"`+name+`"`)
 	broken := !oldNodeReady || logLine.Text != ""
 
@@ -102,7 +102,7 @@ func distinctNodes(v *check.View) finding.Finding {
 		proofs = append(proofs, "the status of Node "+own.Name+" comes from this machine")
 	}
 	ready := check.Filter(v.Cluster.Nodes.Value, func(node corev1.Node) bool {
-		return check.IsReady(&node) && facts.InternalIP(&node).IsValid()
+		return facts.NodeIsReady(&node) && facts.InternalIP(&node).IsValid()
 	})
 	if len(ready) > 1 {
 		proofs = append(proofs, check.CountOf(len(ready), "Ready node")+" each have their own InternalIP")
@@ -130,7 +130,7 @@ func postedByAnotherMachine(v *check.View, own *corev1.Node) bool {
 		return false
 	}
 	// The status may be an old one if the Node is not Ready, or the kubelet has only just started.
-	if !check.IsReady(own) || v.JustStarted() {
+	if !facts.NodeIsReady(own) || v.JustStarted() {
 		return false
 	}
 	posted := own.Status.NodeInfo
@@ -144,7 +144,7 @@ func sharedInternalIPs(nodes []corev1.Node) []finding.Finding {
 	var shared []string
 	for i := range nodes {
 		node := &nodes[i]
-		if !facts.InternalIP(node).IsValid() || !check.IsReady(node) {
+		if !facts.InternalIP(node).IsValid() || !facts.NodeIsReady(node) {
 			continue
 		}
 		address := facts.InternalIP(node).String()

@@ -97,7 +97,7 @@ func invalidNodeIP(v *check.View, flag facts.Setting, addr netip.Addr) finding.F
 // sharesInternalIP reports whether another Ready node has the same InternalIP.
 func sharesInternalIP(v *check.View, own *corev1.Node) bool {
 	return slices.ContainsFunc(v.Cluster.Nodes.Value, func(other corev1.Node) bool {
-		return other.Name != own.Name && facts.InternalIP(&other) == facts.InternalIP(own) && check.IsReady(&other)
+		return other.Name != own.Name && facts.InternalIP(&other) == facts.InternalIP(own) && facts.NodeIsReady(&other)
 	})
 }
 

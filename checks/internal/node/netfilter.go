@@ -32,7 +32,7 @@ func ModuleNetfilter() check.Check {
 			lists it, and that modprobe.d does not blacklist it.`,
 		ManualFix: `modprobe br_netfilter, and put that name in a file in /etc/modules-load.d.`,
 		Reads:     input.Kernel | input.Runtime | input.CNI | input.Cluster,
-		Breaks:    []capability.Kind{capability.PodTraffic},
+		Breaks:    []capability.Kind{capability.Forwarding},
 		Signs:     []string{"br_netfilter", "bridge-nf"},
 		Run:       checkNetfilter,
 	}
@@ -122,7 +122,7 @@ func SysctlBridge() check.Check {
 			sysctl --system apply.`,
 		ManualFix: `Set both keys to 1 in a file in /etc/sysctl.d that sorts last, then run sysctl --system.`,
 		Reads:     input.Kernel | input.Runtime | input.CNI | input.Cluster,
-		Breaks:    []capability.Kind{capability.PodTraffic},
+		Breaks:    []capability.Kind{capability.Forwarding},
 		Run:       checkBridgeSysctls,
 	}
 }

@@ -32,7 +32,7 @@ func SysctlForward() check.Check {
 		ManualFix: `Set net.ipv4.ip_forward = 1 in a file in /etc/sysctl.d that sorts last, then run sysctl
 			--system.`,
 		Reads:  input.Kernel | input.Network | input.Runtime | input.CNI | input.Cluster,
-		Breaks: []capability.Kind{capability.PodTraffic},
+		Breaks: []capability.Kind{capability.Forwarding},
 		Run:    checkForwarding,
 	}
 }

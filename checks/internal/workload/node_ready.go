@@ -43,7 +43,7 @@ func checkNodesReady(v *check.View) []finding.Finding {
 	}
 	nodes := v.Cluster.Nodes.Value
 	for i := range nodes {
-		if !check.IsReady(&nodes[i]) {
+		if !facts.NodeIsReady(&nodes[i]) {
 			findings = append(findings, notReady(v, &nodes[i]))
 		}
 	}

@@ -77,5 +77,5 @@ func checkConditionTaint(v *check.View, taint nodeTaint) finding.Finding {
 // isHealthy reports whether a node is Ready and under no pressure.
 // Of the other conditions, a snapshot keeps only those that are True.
 func isHealthy(node *corev1.Node) bool {
-	return check.IsReady(node) && len(node.Status.Conditions) == 1
+	return facts.NodeIsReady(node) && len(node.Status.Conditions) == 1
 }

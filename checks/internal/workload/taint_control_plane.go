@@ -72,7 +72,7 @@ func checkRoleTaint(v *check.View, taint nodeTaint) finding.Finding {
 	}
 	// kubeadm 1.24 sets both taints, and one warning is enough. With no Ready node, removing them would not help.
 	duplicate := isMaster && slices.ContainsFunc(nodes, hasControlPlaneTaint)
-	anyReady := slices.ContainsFunc(nodes, func(node corev1.Node) bool { return check.IsReady(&node) })
+	anyReady := slices.ContainsFunc(nodes, func(node corev1.Node) bool { return facts.NodeIsReady(&node) })
 	if duplicate || !anyReady {
 		return check.Pass(taint.key, "The control plane is tainted, but that is not what blocks pods")
 	}

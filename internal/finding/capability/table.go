@@ -85,6 +85,9 @@ const (
 	PodNetwork     Kind = "PodNetwork"
 	ServiceProxy   Kind = "ServiceProxy"
 	ServiceRouting Kind = "ServiceRouting"
+	Forwarding     Kind = "Forwarding"
+	PodPackets     Kind = "PodPackets"
+	PodNameserver  Kind = "PodNameserver"
 	PodTraffic     Kind = "PodTraffic"
 	PodResolver    Kind = "PodResolver"
 	ClusterDNS     Kind = "ClusterDNS"
@@ -224,10 +227,13 @@ func podNetwork() []Definition {
 		{Kind: PodNetwork, Meaning: "the node can set up the network of a pod", Needs: needs(NetworkReady, CNIAgent, PodCIDR)},
 		{Kind: ServiceProxy, Meaning: "kube-proxy writes the rules for Services", Signs: NoAnswerErrors()},
 		{Kind: ServiceRouting, Meaning: "Service IPs work on the node", Needs: needs(ServiceProxy), Signs: NoAnswerErrors()},
+		{Kind: Forwarding, Meaning: "the node's kernel and firewall are set to forward the packets of pods", Signs: NoAnswerErrors()},
+		{Kind: PodPackets, Meaning: "the packets that kdoctor sends from a pod arrive", Signs: NoAnswerErrors()},
+		{Kind: PodNameserver, Meaning: "pods are given the cluster's DNS as their nameserver"},
 		{
 			Kind:    PodTraffic,
 			Meaning: "packets from pods get through",
-			Needs:   needs(Route, ServiceRouting, PodNetwork),
+			Needs:   needs(Route, Forwarding, PodPackets, ServiceRouting, PodNetwork),
 			Signs:   NoAnswerErrors(),
 		},
 		{

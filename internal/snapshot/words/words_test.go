@@ -69,7 +69,7 @@ func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 	for _, dir := range []string{
 		"checks", "host", "kube", "internal/client", "internal/conf", "internal/facts", "internal/gather",
 		"internal/finding/capability", "internal/lead", "internal/packetpath", "internal/pods", "internal/release",
-		"internal/sys",
+		"internal/sys", "internal/trace",
 	} {
 		err := filepath.WalkDir(fixtures.Path(t, dir), func(path string, _ fs.DirEntry, err error) error {
 			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {

@@ -42,15 +42,19 @@ func decodeInfo(verbose map[string]string) verboseInfo {
 	return info
 }
 
-// Sandboxes lists the running pods, newest first.
-func Sandboxes(ctx context.Context, service runtimeapi.RuntimeServiceClient) ([]Sandbox, error) {
+func running(ctx context.Context, service runtimeapi.RuntimeServiceClient) ([]*runtimeapi.PodSandbox, error) {
 	ready := &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY}
 	request := &runtimeapi.ListPodSandboxRequest{Filter: &runtimeapi.PodSandboxFilter{State: ready}}
 	list, err := service.ListPodSandbox(ctx, request)
+	return list.GetItems(), err
+}
+
+// Sandboxes lists the running pods, newest first.
+func Sandboxes(ctx context.Context, service runtimeapi.RuntimeServiceClient) ([]Sandbox, error) {
+	items, err := running(ctx, service)
 	if err != nil {
 		return nil, err
 	}
-	items := list.GetItems()
 	slices.SortFunc(items, func(a, b *runtimeapi.PodSandbox) int {
 		return cmp.Compare(b.GetCreatedAt(), a.GetCreatedAt())
 	})
@@ -87,15 +91,7 @@ func describe(ctx context.Context, service runtimeapi.RuntimeServiceClient, item
 func Enter(ctx context.Context, service runtimeapi.RuntimeServiceClient, sandbox Sandbox) (*Namespace, error) {
 	// Only a container has the pod's /etc/hosts, and CRI-O may run no process for the sandbox at all.
 	pid := cmp.Or(containerPid(ctx, service, sandbox), sandbox.info.Pid)
-	path := ""
-	if pid != 0 {
-		path = fmt.Sprintf("/proc/%d/ns/net", pid)
-	}
-	for _, namespace := range sandbox.info.RuntimeSpec.Linux.Namespaces {
-		if namespace.Type == "network" && namespace.Path != "" {
-			path = namespace.Path
-		}
-	}
+	path := sandbox.networkPath(pid)
 	if path == "" {
 		return nil, errors.New("the container runtime does not say where it is")
 	}
@@ -104,6 +100,19 @@ func Enter(ctx context.Context, service runtimeapi.RuntimeServiceClient, sandbox
 		namespace.files = &rootfs.FS{Root: fmt.Sprintf("/proc/%d/root", pid)}
 	}
 	return namespace, err
+}
+
+// networkPath returns the file of the pod's network namespace, or "". pid is that of any of its processes, or 0.
+func (s Sandbox) networkPath(pid int) string {
+	for _, namespace := range s.info.RuntimeSpec.Linux.Namespaces {
+		if namespace.Type == "network" && namespace.Path != "" {
+			return namespace.Path
+		}
+	}
+	if pid == 0 {
+		return ""
+	}
+	return fmt.Sprintf("/proc/%d/ns/net", pid)
 }
 
 // containerPid returns the process of a running container, or 0.

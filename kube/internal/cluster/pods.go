@@ -125,5 +125,8 @@ func (r *reader) worthKeeping(pod *corev1.Pod) bool {
 	if r.scope.Pod != "" || facts.Stuck(pod) {
 		return true
 	}
+	if pod.Spec.NodeName == r.scope.Node && facts.MappedHostPort(pod) != 0 {
+		return true
+	}
 	return facts.SystemPod(pod) && (pod.Spec.NodeName == r.scope.Node || facts.OwnerOf(pod).Kind != "DaemonSet")
 }

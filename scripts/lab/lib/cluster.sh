@@ -30,6 +30,9 @@ cmd_cni() {
   retry 60 pod_cidr "$1"
   cidr=$(pod_cidr "$1")
   cmd_exec "$1" sh -c "mkdir -p /etc/cni/net.d; sed 's#@SUBNET@#$cidr#' /lab/bridge.conflist >/etc/cni/net.d/10-bridge.conflist"
+  # As flannel does it: pods keep their own address only toward other pods.
+  local masquerade=(POSTROUTING -s 10.244.0.0/16 ! -d 10.244.0.0/16 -j MASQUERADE)
+  cmd_exec "$1" iptables -t nat -C "${masquerade[@]}" 2>/dev/null || cmd_exec "$1" iptables -t nat -A "${masquerade[@]}"
   for peer in $(nodes); do
     [[ $peer == "$1" || -z $(pod_cidr "$peer") ]] && continue
     ip -n "$prefix-$1" route replace "$(pod_cidr "$peer")" via "192.0.2.$(number "$peer")"

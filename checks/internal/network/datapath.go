@@ -1,0 +1,105 @@
+package network
+
+import (
+	"slices"
+	"strings"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/input"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
+	"kdoctor/internal/finding/checkid"
+)
+
+const networkPodsID checkid.ID = "network.pods"
+
+// PodPaths judges the packets that were sent from a pod.
+func PodPaths() check.Check {
+	return check.Check{
+		ID:    networkPodsID,
+		Title: "Pods reach other pods, Services, DNS and the outside",
+		Description: `Every node can be Ready and every pod Running while no packet gets from one pod to another. Pods then
+			log "i/o timeout" or "no route to host", or connect and hang on the first large answer.`,
+		Method: `kdoctor enters the network namespace of a running pod, and sends to its node, to pods here and on up to
+			three other nodes, to the kubernetes Service, to the cluster's DNS and to the node's nameserver. Full-size packets
+			go to the pods. What fails is followed through the node's routes and rules. Without such a pod, the node sends to pods.`,
+		ManualFix: `kdoctor trace POD TARGET shows every hop of one path.`,
+		Needs:     check.NeedsLive | check.NeedsInitialized | check.NeedsAPI,
+		Reads:     input.DataPath | input.Network | input.Firewall | input.Runtime | input.CNI | input.Cluster | input.Services,
+		Breaks:    []capability.Kind{capability.PodPackets},
+		Run:       checkPodPaths,
+	}
+}
+
+func checkPodPaths(v *check.View) []finding.Finding {
+	data := v.DataPath
+	switch {
+	case data.State == facts.NotCollected:
+		return check.Single(check.Skip("", "Not tried: that takes root, the network, a working runtime and a Ready node"))
+	case !data.OK():
+		return check.Single(check.UnknownFile("a pod's network namespace", data.Outcome).Requires(capability.Runtime))
+	case slices.ContainsFunc(data.Paths, func(path facts.PodPath) bool { return path.Attempt.Proxied }):
+		return check.Single(check.Skip("", "Not proved: a sidecar in %s takes every connection", sourceName(v)))
+	}
+	var findings []finding.Finding
+	for _, path := range data.Paths {
+		if f, isFault := judgePath(v, path); isFault && !slices.ContainsFunc(findings, sameCause(f)) {
+			findings = append(findings, f)
+		}
+	}
+	// One fault usually breaks several paths, and the finding that has located it says all there is to say.
+	if located := check.Filter(findings, isLocated); len(located) > 0 {
+		return located
+	}
+	return check.OrDefault(findings, pathsThatWork(v))
+}
+
+func isLocated(f finding.Finding) bool { return f.Status == finding.Fail && !f.Links.Symptom }
+
+func sameCause(f finding.Finding) func(finding.Finding) bool {
+	return func(other finding.Finding) bool { return other.Subject == f.Subject && other.Status == f.Status }
+}
+
+func sourceName(v *check.View) string {
+	if from := v.DataPath.From; from.Name != "" {
+		return "pod " + from.Namespace + "/" + from.Name
+	}
+	return "this node"
+}
+
+// endName names the other end in a sentence.
+func endName(v *check.View, path facts.PodPath) string {
+	switch path.End {
+	case facts.EndNode:
+		return "their node"
+	case facts.EndAPIService:
+		return "the kubernetes Service"
+	case facts.EndDNS:
+		return "the cluster's DNS over " + strings.ToUpper(string(path.Protocol))
+	case facts.EndOutside:
+		return "hosts outside the cluster"
+	default:
+		if path.Pod.Node == v.Node.Name {
+			return "other pods on this node"
+		}
+		return "pods on " + path.Pod.Node
+	}
+}
+
+func pathsThatWork(v *check.View) finding.Finding {
+	var reached []string
+	for _, path := range v.DataPath.Paths {
+		if path.Answered() && !path.Broken() {
+			reached = append(reached, strings.Replace(endName(v, path), "their", "its", 1))
+		}
+	}
+	if len(reached) == 0 {
+		return check.Skip("", "Not proved: no pod was found to send to")
+	}
+	f := check.Pass("", "%s reaches %s", check.Capitalize(sourceName(v)), finding.Join(check.Distinct(reached), len(reached)))
+	if v.DataPath.From.Name == "" {
+		f.Summary += "; it has no pod from which to prove the rest"
+	}
+	return f
+}

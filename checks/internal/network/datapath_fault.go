@@ -1,0 +1,203 @@
+package network
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kdoctor/checks/internal/check"
+	"kdoctor/checks/internal/grace"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/capability"
+	"kdoctor/internal/trace"
+)
+
+// judgePath returns the finding about a path that is broken, unless that says nothing about the cluster.
+func judgePath(v *check.View, path facts.PodPath) (finding.Finding, bool) {
+	if !path.Broken() || isBesideThePoint(v, path) {
+		return finding.Finding{}, false
+	}
+	hop := decidingHop(v, path)
+	if hop.Reason == trace.NetworkPolicy || v.DataPath.HasOwnRules {
+		return check.Skip(pathSubject(path), "Not proved: a NetworkPolicy, or a rule in the pod itself, keeps %s from %s",
+			sourceName(v), endName(v, path)), true
+	}
+
+	who := "Pods on " + v.Node.Name
+	if v.DataPath.From.Name == "" {
+		who = v.Node.Name
+	}
+	f := check.FailIf(isProved(v, path, hop), pathSubject(path), "%s cannot reach %s", who, endName(v, path))
+	if hop.Reason == trace.MTU {
+		f.Summary = who + " cannot exchange large packets with " + endName(v, path)
+	} else {
+		f = f.Evidencef("from "+sourceName(v), "%s %s: %s", strings.ToUpper(string(path.Protocol)), path.To, path.Attempt.Detail)
+	}
+	f = f.WithEvidence(hop.Evidence...).Advise("%s", adviceOf(hop))
+	if isCause(hop) {
+		f.Summary += ". " + hop.Summary
+		f.Subject = causeSubject(hop)
+	} else {
+		f = f.AsSymptom()
+		if hop.Summary != "" {
+			f = f.Evidencef("the packet", "%s", hop.Summary)
+		}
+	}
+	if mayBePolicy(v, path) && f.Status == finding.Warn {
+		f = f.Evidencef("NetworkPolicies", "may forbid it, so this does not prove a fault")
+	}
+	return withWhatAPathNeeds(v, f, path).StartingIf(pathIsNew(v, path)), true
+}
+
+// isBesideThePoint is true if the other end fails for the node too, or another pod on that node answers.
+func isBesideThePoint(v *check.View, path facts.PodPath) bool {
+	switch path.End {
+	case facts.EndOutside:
+		return !path.FromNode.OK()
+	case facts.EndAPIService:
+		return v.Cluster.APIService.Failed() // network.services reports that
+	case facts.EndPod:
+		return slices.ContainsFunc(v.DataPath.Paths, func(other facts.PodPath) bool {
+			return other.End == facts.EndPod && other.Pod.Node == path.Pod.Node && other.Answered() && !other.Broken()
+		})
+	default:
+		return false
+	}
+}
+
+// decidingHop asks trace to explain one path. It returns the zero value if that names no hop.
+func decidingHop(v *check.View, path facts.PodPath) trace.Hop {
+	from := v.DataPath.From
+	t := &facts.Trace{
+		TraceRequest: facts.TraceRequest{
+			Namespace: from.Namespace,
+			Pod:       from.Name,
+			Target:    facts.TraceTarget{Text: path.To.String(), Kind: facts.ToAddress, Address: path.To.Addr(), Port: int(path.To.Port())},
+			Protocol:  path.Protocol,
+		},
+		Host: *v.Snapshot,
+		Source: facts.TracePod{
+			Namespace:   from.Namespace,
+			Name:        from.Name,
+			Addresses:   []netip.Addr{path.Route.Value.Source},
+			HostNetwork: from.Name == "",
+			Local:       true,
+			Entered:     facts.Outcome{State: facts.OK},
+			HostLink:    path.Route.Value.HostLink,
+		},
+		Address:    path.To,
+		Route:      path.Route,
+		Attempt:    path.Attempt,
+		MTU:        path.MTU,
+		FromNode:   path.FromNode,
+		Nodes:      v.Cluster.Nodes,
+		PodSubnets: check.ParsePrefixes(v.PodCIDR().Value),
+	}
+	if path.Answered() { // only its large packets are lost
+		t.Attempt.Result = facts.Reached
+	}
+	t.Peer = facts.TracePeer{Address: path.To, Attempt: t.Attempt, Node: path.Pod.Node, OnNode: path.End == facts.EndNode}
+	if path.End == facts.EndPod {
+		t.Peer.Pod = facts.Known(facts.TracePod{Namespace: path.Pod.Namespace, Name: path.Pod.Name, Local: path.Pod.Node == v.Node.Name})
+	}
+	report, err := trace.Explain(t)
+	if err != nil || report.Deciding() < 0 {
+		return trace.Hop{}
+	}
+	return report.Hops[report.Deciding()]
+}
+
+// isCause reports whether a hop names a rule, a route or a setting.
+func isCause(hop trace.Hop) bool {
+	causes := []trace.Reason{trace.Firewall, trace.NoRoute, trace.WrongRoute, trace.NoMasquerade, trace.Link, trace.Setting, trace.MTU}
+	return hop.Status == finding.Fail && slices.Contains(causes, hop.Reason)
+}
+
+// isProved tells a broken cluster from a policy.
+func isProved(v *check.View, path facts.PodPath, hop trace.Hop) bool {
+	isInferred := hop.Kind == trace.KindNetwork || hop.Reason == trace.NoRoute || hop.Reason == trace.NoMasquerade || !isCause(hop)
+	switch {
+	case path.End == facts.EndNode: // few pods need their node, and a firewall may be meant to keep them out
+		return false
+	case isInferred && mayBePolicy(v, path):
+		return false
+	case path.End == facts.EndOutside:
+		// Pods may be kept in on purpose, and CoreDNS be given another way.
+		return isCause(hop) && (hop.Reason == trace.NoMasquerade || failsOutsideNames(v))
+	case path.End == facts.EndPod && path.Pod.Namespace != metav1.NamespaceSystem && !isCause(hop):
+		// One user's pod may have a firewall of its own.
+		return len(check.Filter(v.DataPath.Paths, func(other facts.PodPath) bool { return other.Pod.Node == path.Pod.Node })) > 1
+	}
+	return true
+}
+
+// mayBePolicy covers the policies that no rule of this node shows: those of another node, and those in eBPF.
+func mayBePolicy(v *check.View, path facts.PodPath) bool {
+	ends := check.Filter([]string{v.DataPath.From.Namespace, path.Pod.Namespace}, func(name string) bool { return name != "" })
+	isolated := v.DataPath.Isolated
+	if isolated.OK() && slices.ContainsFunc(ends, func(name string) bool { return slices.Contains(isolated.Value, name) }) {
+		return true
+	}
+	network := v.PodNetwork()
+	if network.Bridged && network.Name != "kube-router" && network.Name != "weave" { // it enforces none
+		return false
+	}
+	// Calico, Cilium and Antrea have kinds of their own, which usually spare the system.
+	onlySystem := !slices.ContainsFunc(ends, func(name string) bool { return name != metav1.NamespaceSystem })
+	return !isolated.OK() || !onlySystem
+}
+
+func pathSubject(path facts.PodPath) string {
+	if path.End == facts.EndPod {
+		return path.Pod.Node
+	}
+	return string(path.End)
+}
+
+// causeSubject is the same for all the paths that one fault breaks.
+func causeSubject(hop trace.Hop) string { return string(hop.Reason) }
+
+func adviceOf(hop trace.Hop) string {
+	if hop.Advice == "" {
+		return "For every hop of that path, run: kdoctor trace POD TARGET"
+	}
+	return strings.TrimSpace(hop.Advice + " " + strings.Join(hop.Commands, " && "))
+}
+
+func withWhatAPathNeeds(v *check.View, f finding.Finding, path facts.PodPath) finding.Finding {
+	needs := []capability.Spec{capability.Forwarding, capability.Route, capability.Address, capability.PodNetwork}
+	f = f.Requires(needs...)
+	switch path.End {
+	case facts.EndPod:
+		// A pod keeps its Ready condition while its kubelet is down.
+		node := path.Pod.Node
+		return f.RequiresOn(node, append(needs, capability.NodeStatus)...).
+			Requires(capability.NodeReady.Of(node)).
+			Requires(check.AgentOn(node)...)
+	case facts.EndDNS:
+		return f.Requires(capability.ServiceRouting, capability.ClusterDNS, capability.PodNameserver)
+	case facts.EndAPIService:
+		apiPort := check.ParseURL(v.Node.LocalAPIServer()).Port() + "/tcp"
+		return f.Requires(capability.ServiceRouting, capability.Running.Of(facts.APIServer), capability.OpenPort.Of(apiPort))
+	case facts.EndNode:
+		return f.Requires(capability.Kubelet, capability.OpenPort)
+	default:
+		return f
+	}
+}
+
+// pathIsNew reports whether the routes, the rules or the other end may still be on their way.
+func pathIsNew(v *check.View, path facts.PodPath) bool {
+	isNew := func(name string) bool {
+		node := v.Cluster.Node(name)
+		return node != nil && v.RecentByServerClock(grace.NodeReady, facts.NodeCondition(node, corev1.NodeReady).LastTransitionTime.Time)
+	}
+	isService := path.End == facts.EndDNS || path.End == facts.EndAPIService
+	proxyIsNew := isService && v.RecentByNodeClock(grace.KubeProxySync, kubeProxyContainer(v).Started)
+	dnsIsMoving := (path.End == facts.EndDNS || path.To.Port() == dnsPort && path.End == facts.EndPod) && coreDNSIsMoving(v)
+	return v.JustBooted() || isNew(v.Node.Name) || isNew(path.Pod.Node) || proxyIsNew || dnsIsMoving
+}

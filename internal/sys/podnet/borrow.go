@@ -1,0 +1,52 @@
+package podnet
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// maxCandidates bounds the pods that are looked at in search of one with a network of its own.
+const maxCandidates = 12
+
+// Borrow opens the network namespace of some running pod, or returns nil. It prefers the system's pods, which rarely
+// have a NetworkPolicy or a sidecar, and then the oldest, which is the least likely to go.
+func Borrow(ctx context.Context, service runtimeapi.RuntimeServiceClient) (Sandbox, *Namespace, error) {
+	items, err := running(ctx, service)
+	if err != nil {
+		return Sandbox{}, nil, err
+	}
+	items = slices.DeleteFunc(items, func(item *runtimeapi.PodSandbox) bool {
+		// These two are on the host's network, and asking about each costs time.
+		isStatic := item.GetAnnotations()["kubernetes.io/config.source"] == "file"
+		isProxy := item.GetLabels()["k8s-app"] == "kube-proxy"
+		return isStatic || isProxy || !slices.Contains([]string{"", "runc", "crun"}, item.GetRuntimeHandler())
+	})
+	rank := func(item *runtimeapi.PodSandbox) int {
+		if item.GetMetadata().GetNamespace() == "kube-system" {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(items, func(a, b *runtimeapi.PodSandbox) int {
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.GetCreatedAt(), b.GetCreatedAt()))
+	})
+	for _, item := range items[:min(len(items), maxCandidates)] {
+		sandbox := describe(ctx, service, item)
+		if len(sandbox.Addresses) == 0 {
+			continue
+		}
+		if namespace, err := Open(sandbox.networkPath(sandbox.info.Pid)); err == nil {
+			return sandbox, namespace, nil
+		}
+	}
+	return Sandbox{}, nil, ctx.Err()
+}
+
+// StillRuns reports whether a pod is there, so that a failure was not its own end.
+func StillRuns(ctx context.Context, service runtimeapi.RuntimeServiceClient, sandbox Sandbox) bool {
+	reply, err := service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandbox.ID})
+	return err == nil && reply.GetStatus().GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
+}
