@@ -170,6 +170,7 @@ func All() []Check {
 		nodesReached(),
 		nodesUnique(),
 		nodesMTU(),
+		nodesPaths(),
 		nodesControlPlanes(),
 	}
 }

@@ -47,6 +47,7 @@ func (m *MultiNode) Add(target string, snapshot *facts.Snapshot) {
 	if m.hasMember(member.Name) {
 		v.Label = target + " (" + member.Name + ")"
 	}
+	member.Reaches = reachedNodes(v)
 	m.members = append(m.members, member)
 
 	singleNodeChecks := check.Filter(All(), func(c Check) bool { return c.Compare == nil })
@@ -55,7 +56,11 @@ func (m *MultiNode) Add(target string, snapshot *facts.Snapshot) {
 		if f.ID == checkid.KubeletNodeIP && f.Status == finding.Fail {
 			member.DuplicateNodeIP = nil
 		}
+		if f.ID == checkid.NetworkPods && f.Status == finding.Fail && !f.Starting {
+			member.PathFails = true
+		}
 		m.record(f)
+
 	}
 }
 

@@ -19,6 +19,9 @@ type Member struct {
 	SourceAddress   facts.Address     // the node's address, with its subnet and MTU
 	DuplicateNodeIP []finding.Finding // what to report if another node turns out to have the same InternalIP
 
+	Reaches   map[string]bool // for each other node that was tried, whether its pods answer
+	PathFails bool            // network.pods fails here
+
 	// These are set only for a control plane node.
 	Servers []string       // URLs that lead to its API server, the direct one first
 	Shared  facts.Settings // what all control plane nodes must agree on

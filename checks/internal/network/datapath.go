@@ -12,12 +12,10 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
-const networkPodsID checkid.ID = "network.pods"
-
 // PodPaths judges the packets that were sent from a pod.
 func PodPaths() check.Check {
 	return check.Check{
-		ID:    networkPodsID,
+		ID:    checkid.NetworkPods,
 		Title: "Pods reach other pods, Services, DNS and the outside",
 		Description: `Every node can be Ready and every pod Running while no packet gets from one pod to another. Pods then
 			log "i/o timeout" or "no route to host", or connect and hang on the first large answer.`,

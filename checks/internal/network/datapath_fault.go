@@ -1,6 +1,8 @@
 package network
 
 import (
+	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -32,17 +34,16 @@ func judgePath(v *check.View, path facts.PodPath) (finding.Finding, bool) {
 		who = v.Node.Name
 	}
 	f := check.FailIf(isProved(v, path, hop), pathSubject(path), "%s cannot reach %s", who, endName(v, path))
-	if hop.Reason == trace.MTU {
-		f.Summary = who + " cannot exchange large packets with " + endName(v, path)
-	} else {
+	if hop.Reason != trace.MTU {
 		f = f.Evidencef("from "+sourceName(v), "%s %s: %s", strings.ToUpper(string(path.Protocol)), path.To, path.Attempt.Detail)
 	}
 	f = f.WithEvidence(hop.Evidence...).Advise("%s", adviceOf(hop))
 	if isCause(hop) {
-		f.Summary += ". " + hop.Summary
+		f.Summary += causeOf(hop, path)
 		f.Subject = causeSubject(hop)
 	} else {
-		f = f.AsSymptom()
+		f = f.AsSymptom().Requires(capability.PodLinks)
+
 		if hop.Summary != "" {
 			f = f.Evidencef("the packet", "%s", hop.Summary)
 		}
@@ -156,6 +157,18 @@ func pathSubject(path facts.PodPath) string {
 		return path.Pod.Node
 	}
 	return string(path.End)
+}
+
+// causeOf ends the summary. Trace speaks of one connection, and this is about all.
+func causeOf(hop trace.Hop, path facts.PodPath) string {
+	switch hop.Reason {
+	case trace.MTU:
+		return fmt.Sprintf(" with packets above %d bytes, so transfers hang", cmp.Or(path.MTU.Out.Largest, path.MTU.Echo.Largest))
+	case trace.NoMasquerade:
+		return ": their packets are not masqueraded"
+	default:
+		return ". " + hop.Summary
+	}
 }
 
 // causeSubject is the same for all the paths that one fault breaks.

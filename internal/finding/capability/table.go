@@ -87,6 +87,7 @@ const (
 	ServiceRouting Kind = "ServiceRouting"
 	Forwarding     Kind = "Forwarding"
 	PodPackets     Kind = "PodPackets"
+	PodLinks       Kind = "PodLinks"
 	PodNameserver  Kind = "PodNameserver"
 	PodTraffic     Kind = "PodTraffic"
 	PodResolver    Kind = "PodResolver"
@@ -229,6 +230,7 @@ func podNetwork() []Definition {
 		{Kind: ServiceRouting, Meaning: "Service IPs work on the node", Needs: needs(ServiceProxy), Signs: NoAnswerErrors()},
 		{Kind: Forwarding, Meaning: "the node's kernel and firewall are set to forward the packets of pods", Signs: NoAnswerErrors()},
 		{Kind: PodPackets, Meaning: "the packets that kdoctor sends from a pod arrive", Signs: NoAnswerErrors()},
+		{Kind: PodLinks, Meaning: "the network between the nodes carries the packets of pods"},
 		{Kind: PodNameserver, Meaning: "pods are given the cluster's DNS as their nameserver"},
 		{
 			Kind:    PodTraffic,

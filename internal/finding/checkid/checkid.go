@@ -116,6 +116,7 @@ const (
 
 	NetworkAddress  ID = "network.address"
 	NetworkPeers    ID = "network.peers"
+	NetworkPods     ID = "network.pods"
 	NetworkPorts    ID = "network.ports"
 	NetworkRoute    ID = "network.route"
 	NetworkServices ID = "network.services"
