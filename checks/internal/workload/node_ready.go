@@ -136,6 +136,12 @@ func asUnreachable(v *check.View, f finding.Finding, local bool) finding.Finding
 		if v.KubeletUsesOwnAPIServer() {
 			f = f.Requires(capability.Running.Of(facts.APIServer))
 		}
+				// Behind a load balancer, its connection stays with one API server, even if that has stopped working.
+		unanswered := append(capability.NoAnswerErrors(), "etcdserver", "request canceled")
+		failed := check.FindLogLine(v.Node.Kubelet.Log, v.Taken.Add(-time.Minute), unanswered...)
+		if kubeconfig := v.Node.Kubeconfig(facts.KubeletName); kubeconfig != nil && failed.Text != "" {
+			f = f.AboutServer(kubeconfig.Server.Value)
+		}
 		// A kubelet posts its status as soon as it runs and the API server answers.
 		justConnected := v.JustBooted() || v.KubeletJustStarted() ||
 			v.RecentByNodeClock(grace.KubeletReconnect, v.Node.Runtime.Unit.Value.Started, v.StartedAt(facts.APIServer))
