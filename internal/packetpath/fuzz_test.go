@@ -17,6 +17,7 @@ func FuzzBlocks(f *testing.F) {
 		"-A INPUT -m set --match-set a src -j DROP", uint16(22))
 	f.Add(head+"-A INPUT -j zone\n"+strings.Repeat("-A zone -j zone\n", 9), uint16(1))
 	f.Fuzz(func(t *testing.T, rules string, port uint16) {
+		port = max(port, 1) // 0 stands for an ephemeral one
 		vague := Sample{Hook: Input, Protocol: TCP, Port: int(port)}
 		exact := vague
 		exact.Source = netip.MustParseAddr("192.0.2.21")
