@@ -85,7 +85,7 @@ func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 	// Collectors use these, but no verdict rests on them, and people name namespaces so.
 	for _, likelyName := range []string{
 		"db", "discovery", "flow", "helper", "identity", "kv", "legacy", "meter", "metric", "ml", "mullvad", "netbird",
-		"tailscale", "trace",
+		"search", "tailscale", "trace",
 	} {
 		delete(system, likelyName)
 	}
