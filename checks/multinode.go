@@ -135,6 +135,7 @@ func compare(members []*check.Member) []finding.Finding {
 			continue
 		}
 		for _, f := range check.OrDefault(c.Compare(members), check.NoVerdict()) {
+			f = f.Breaks(c.Breaks...)
 			f.ID = c.ID
 			f.Shared = true
 			if len(f.Nodes) == 0 {
