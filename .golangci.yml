@@ -30,7 +30,7 @@ linters:
       - linters: [forbidigo]
         text: "only the snapshot"
         path: _test\.go$
-      # These change the cluster: a fix, and the Jobs of --via kubernetes.
+      # These change the cluster: a fix, the Jobs of --via kubernetes, and --test-pod.
       - linters: [forbidigo]
         text: "NewWriter"
         path: ^(remediate/internal/step|cmd/internal/remote|scripts/e2e|internal/client/apiserver)/

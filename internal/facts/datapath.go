@@ -2,6 +2,9 @@ package facts
 
 import "net/netip"
 
+// TestPodLabel marks the pod of check --test-pod.
+const TestPodLabel = "kdoctor-test-pod"
+
 // DataPath is what became of the packets that check sends from a pod of this node.
 type DataPath struct {
 	Outcome

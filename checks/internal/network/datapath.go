@@ -97,7 +97,7 @@ func pathsThatWork(v *check.View) finding.Finding {
 	}
 	f := check.Pass("", "%s reaches %s", check.Capitalize(sourceName(v)), finding.Join(check.Distinct(reached), len(reached)))
 	if v.DataPath.From.Name == "" {
-		f.Summary += "; it has no pod from which to prove the rest"
+		f.Summary += "; no pod of its own could be entered to prove the rest, for which there is --test-pod"
 	}
 	return f
 }

@@ -26,6 +26,7 @@ type checkOptions struct {
 	nodes     nodeOptions
 	from      string
 	strict    bool
+	testPod   bool
 	wait      time.Duration
 }
 
@@ -38,7 +39,7 @@ func (a *app) checkCommand() *cobra.Command {
 
 It only reads, except with several nodes: --via kubernetes creates a Job in
 kube-system for each node, and --via ssh copies kdoctor to a temporary directory
-on each node that lacks it. Both are removed afterwards.
+on each node that lacks it. --test-pod creates a pod. All are removed afterwards.
 
 Exit status: 0 nothing fails, 1 something fails, 2 wrong usage or unreadable
 input, 3 nothing fails but something could not be checked.`,
@@ -60,7 +61,11 @@ input, 3 nothing fails but something could not be checked.`,
 	flags.BoolVar(&options.strict, "strict", false, "exit with 1 on a warning too")
 	flags.DurationVar(&options.wait, "wait", 0, "repeat until healthy, for at most this long")
 	flags.StringVar(&options.from, "from", "", "check a snapshot `file` instead of this machine")
+	flags.BoolVar(&options.testPod, "test-pod", false, "try the pod network from a temporary pod")
 	options.nodes.register(command)
+	for _, other := range []string{"from", "root", "no-network", "nodes", "all-nodes"} {
+		command.MarkFlagsMutuallyExclusive("test-pod", other)
+	}
 	_ = command.RegisterFlagCompletionFunc("skip", completeChecks)
 	for _, live := range []string{"root", "wait", "kubeconfig", "context", "config", "join"} {
 		command.MarkFlagsMutuallyExclusive("from", live)
@@ -83,6 +88,14 @@ func (a *app) check(ctx context.Context, options checkOptions) error {
 		if err != nil {
 			return err
 		}
+	}
+
+	if options.testPod {
+		remove, err := a.startTestPod(ctx, options)
+		if err != nil {
+			return err
+		}
+		defer remove()
 	}
 
 	started := time.Now()

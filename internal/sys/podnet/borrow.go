@@ -6,13 +6,15 @@ import (
 	"slices"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"kdoctor/internal/facts"
 )
 
 // maxCandidates bounds the pods that are looked at in search of one with a network of its own.
 const maxCandidates = 12
 
-// Borrow opens the network namespace of some running pod, or returns nil. It prefers the system's pods, which rarely
-// have a NetworkPolicy or a sidecar, and then the oldest, which is the least likely to go.
+// Borrow opens the network namespace of some running pod, or returns nil. It prefers kdoctor's own, then the system's,
+// which rarely have a NetworkPolicy or a sidecar, and then the oldest, which is the least likely to go.
 func Borrow(ctx context.Context, service runtimeapi.RuntimeServiceClient) (Sandbox, *Namespace, error) {
 	items, err := running(ctx, service)
 	if err != nil {
@@ -25,10 +27,13 @@ func Borrow(ctx context.Context, service runtimeapi.RuntimeServiceClient) (Sandb
 		return isStatic || isProxy || !slices.Contains([]string{"", "runc", "crun"}, item.GetRuntimeHandler())
 	})
 	rank := func(item *runtimeapi.PodSandbox) int {
-		if item.GetMetadata().GetNamespace() == "kube-system" {
+		switch {
+		case item.GetLabels()[facts.TestPodLabel] != "":
 			return 0
+		case item.GetMetadata().GetNamespace() == "kube-system":
+			return 1
 		}
-		return 1
+		return 2
 	}
 	slices.SortFunc(items, func(a, b *runtimeapi.PodSandbox) int {
 		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.GetCreatedAt(), b.GetCreatedAt()))

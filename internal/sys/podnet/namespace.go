@@ -19,6 +19,7 @@ type Namespace struct {
 	Named netip.Addr
 
 	file  *os.File
+	isOwn bool
 	files *rootfs.FS // those of one of the pod's containers; nil if none runs
 }
 
@@ -37,7 +38,14 @@ func Open(path string) (*Namespace, error) {
 }
 
 // OfNode opens the namespace in which kdoctor runs.
-func OfNode() (*Namespace, error) { return Open("/proc/self/ns/net") }
+// That takes no right to enter another.
+func OfNode() (*Namespace, error) {
+	file, err := os.Open("/proc/self/ns/net")
+	if err != nil {
+		return nil, err
+	}
+	return &Namespace{file: file, isOwn: true}, nil
+}
 
 // Path returns where the namespace was found, for nsenter.
 func (n *Namespace) Path() string { return n.file.Name() }
@@ -47,6 +55,9 @@ func (n *Namespace) Close() { n.file.Close() }
 
 // inside runs work on a thread that has entered the namespace. A socket that work opens stays in there.
 func (n *Namespace) inside(work func() error) error {
+	if n.isOwn {
+		return work()
+	}
 	done := make(chan error)
 	go func() {
 		// The thread is not unlocked, so it ends with this goroutine, and nothing else ever runs on it.
