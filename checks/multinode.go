@@ -57,7 +57,7 @@ func (m *MultiNode) Add(target string, snapshot *facts.Snapshot) {
 			member.DuplicateNodeIP = nil
 		}
 		if f.ID == checkid.NetworkPods && f.Status == finding.Fail && !f.Starting {
-			member.PathFails = true
+			member.LostNodes = append(member.LostNodes, f.Links.Affected...)
 		}
 		m.record(f)
 

@@ -30,7 +30,8 @@ func nodesPaths() Check {
 func reachedNodes(v *check.View) map[string]bool {
 	reached := map[string]bool{}
 	for _, path := range v.DataPath.Paths {
-		if node := path.Pod.Node; path.End == facts.EndPod && node != v.Node.Name && path.Attempt.Result != facts.NotProbed {
+		wasSent := path.Attempt.Result != facts.NotProbed && !path.Attempt.Proxied
+		if node := path.Pod.Node; path.End == facts.EndPod && node != v.Node.Name && wasSent {
 			reached[node] = reached[node] || !path.Broken()
 		}
 	}
@@ -54,11 +55,11 @@ func checkPaths(members []*check.Member) []finding.Finding {
 			row = append(row, node+mark)
 			pair := link{min(member.Name, node), max(member.Name, node)}
 			// network.pods knows which silence may be a NetworkPolicy's, or a new node's.
-			if !member.Reaches[node] && member.PathFails && !slices.Contains(broken, pair) {
+			if slices.Contains(member.LostNodes, node) && !slices.Contains(broken, pair) {
 				broken = append(broken, pair)
 			}
 		}
-		if len(row) > 0 && (len(members) <= maxRows || member.PathFails) && len(matrix) < maxRows {
+		if len(row) > 0 && (len(members) <= maxRows || len(member.LostNodes) > 0) && len(matrix) < maxRows {
 			matrix = append(matrix, finding.Evidence{Source: "from " + member.Name + " to", Detail: strings.Join(row, "  ")})
 		}
 	}

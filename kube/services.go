@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net"
@@ -74,8 +73,7 @@ func (r reader) probeDNSService(ctx context.Context, node *facts.Node, cluster f
 	if !routesServices(node, cluster) || len(cluster.DNSService.Value) == 0 || !hasBackend {
 		return facts.Probe{}
 	}
-	domain := cmp.Or(node.Kubelet.Settings.Value("clusterDomain"), "cluster.local")
-	result, _ := r.Dialer.DNS(ctx, cluster.DNSService.Value[0], "kubernetes.default.svc."+domain)
+	result, _ := r.Dialer.DNS(ctx, cluster.DNSService.Value[0], node.Kubelet.APIServiceName())
 	return result
 }
 

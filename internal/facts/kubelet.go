@@ -1,6 +1,9 @@
 package facts
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Kubelet is the kubelet: its unit, its process and its effective settings.
 type Kubelet struct {
@@ -36,4 +39,9 @@ func (k Kubelet) Files() []string {
 		paths = append(paths, file.Path)
 	}
 	return paths
+}
+
+// APIServiceName returns the name that the cluster's DNS has for the kubernetes Service.
+func (k Kubelet) APIServiceName() string {
+	return "kubernetes.default.svc." + cmp.Or(k.Settings.Value("clusterDomain"), "cluster.local")
 }

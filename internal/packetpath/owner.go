@@ -10,7 +10,12 @@ import (
 
 // ownerOfName goes by how the name of a chain or a table starts. The first that fits counts.
 func ownerOfName(name string) Owner {
-	has := func(prefixes ...string) bool { return startsWithAny(strings.ToLower(name), prefixes...) }
+	name = strings.ToLower(name)
+	// In its nftables mode, Calico puts the name of iptables' table in front.
+	if rest, isCalicos := strings.CutPrefix(name, "filter-cali-"); isCalicos {
+		name = "cali-" + rest
+	}
+	has := func(prefixes ...string) bool { return startsWithAny(name, prefixes...) }
 	switch {
 	case has("kube-router-", "kube-nwplcy", "kube-pod-fw", "kube-network-policies", "kindnet-network-policies"),
 		has("cali-pi-", "cali-po-", "cali-tw-", "cali-fw-", "weave-npc"):

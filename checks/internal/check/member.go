@@ -20,7 +20,7 @@ type Member struct {
 	DuplicateNodeIP []finding.Finding // what to report if another node turns out to have the same InternalIP
 
 	Reaches   map[string]bool // for each other node that was tried, whether its pods answer
-	PathFails bool            // network.pods fails here
+	LostNodes []string        // those of them for which network.pods fails
 
 	// These are set only for a control plane node.
 	Servers []string       // URLs that lead to its API server, the direct one first

@@ -96,6 +96,12 @@ func pathsThatWork(v *check.View) finding.Finding {
 		return check.Skip("", "Not proved: no pod was found to send to")
 	}
 	f := check.Pass("", "%s reaches %s", check.Capitalize(sourceName(v)), finding.Join(check.Distinct(reached), len(reached)))
+	triedElsewhere := slices.ContainsFunc(v.DataPath.Paths, func(path facts.PodPath) bool {
+		return path.End == facts.EndPod && path.Pod.Node != v.Node.Name && path.Answered()
+	})
+	if !triedElsewhere && (len(v.Cluster.Nodes.Value) > 1 || v.SeesOnlyOwnNode()) {
+		f.Summary += "; no pod of another node was found to try"
+	}
 	if v.DataPath.From.Name == "" {
 		f.Summary += "; no pod of its own could be entered to prove the rest, for which there is --test-pod"
 	}

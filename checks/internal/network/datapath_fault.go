@@ -15,6 +15,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
+	"kdoctor/internal/packetpath"
 	"kdoctor/internal/trace"
 )
 
@@ -48,7 +49,12 @@ func judgePath(v *check.View, path facts.PodPath) (finding.Finding, bool) {
 			f = f.Evidencef("the packet", "%s", hop.Summary)
 		}
 	}
-	if mayBePolicy(v, path) && f.Status == finding.Warn {
+	if path.End == facts.EndPod {
+		f = f.Affects(path.Pod.Node)
+	}
+	if hop.Reason == trace.MTU && f.Status == finding.Warn {
+		f = f.Evidencef("that port", "is closed, so a rule that clamps TCP's segment size would not show")
+	} else if mayBePolicy(v, path) && f.Status == finding.Warn {
 		f = f.Evidencef("NetworkPolicies", "may forbid it, so this does not prove a fault")
 	}
 	return withWhatAPathNeeds(v, f, path).StartingIf(pathIsNew(v, path)), true
@@ -126,14 +132,27 @@ func isProved(v *check.View, path facts.PodPath, hop trace.Hop) bool {
 		return false
 	case isInferred && mayBePolicy(v, path):
 		return false
+	case hop.Reason == trace.MTU: // only an open port tells the segment size, to which TCP would keep
+		return path.Attempt.OK()
 	case path.End == facts.EndOutside:
-		// Pods may be kept in on purpose, and CoreDNS be given another way.
-		return isCause(hop) && (hop.Reason == trace.NoMasquerade || failsOutsideNames(v))
-	case path.End == facts.EndPod && path.Pod.Namespace != metav1.NamespaceSystem && !isCause(hop):
-		// One user's pod may have a firewall of its own.
-		return len(check.Filter(v.DataPath.Paths, func(other facts.PodPath) bool { return other.Pod.Node == path.Pod.Node })) > 1
+		// Pods may be kept in on purpose, and CoreDNS be given another server.
+		usedByCoreDNS := v.Cluster.Setting(facts.CoreDNSConfig, "forward") == "/etc/resolv.conf"
+		return isCause(hop) && (hop.Reason == trace.NoMasquerade && usedByCoreDNS || failsOutsideNames(v))
+	case path.End == facts.EndPod && path.To.Port() != dnsPort && !isCause(hop):
+		// Only CoreDNS has to admit everybody. Another pod may have a firewall or a policy of its own.
+		onThatNode := check.Filter(v.DataPath.Paths, func(other facts.PodPath) bool { return other.Pod.Node == path.Pod.Node })
+		return len(onThatNode) > 1 && !enforcesPolicies(v)
 	}
 	return true
+}
+
+// enforcesPolicies is false only for a CNI plugin that is known not to, with no engine beside it.
+func enforcesPolicies(v *check.View) bool {
+	hasEngine := slices.ContainsFunc(v.Node.Firewall.Value.Chains, func(chain facts.Chain) bool {
+		return check.MentionsAny(packetpath.ChainName(chain), "network-polic", "kube-pod-fw", "kube-nwplcy", "cali-")
+	})
+	network := v.PodNetwork()
+	return hasEngine || !network.Bridged || network.Name == "kube-router" || network.Name == "weave"
 }
 
 // mayBePolicy covers the policies that no rule of this node shows: those of another node, and those in eBPF.
@@ -143,8 +162,7 @@ func mayBePolicy(v *check.View, path facts.PodPath) bool {
 	if isolated.OK() && slices.ContainsFunc(ends, func(name string) bool { return slices.Contains(isolated.Value, name) }) {
 		return true
 	}
-	network := v.PodNetwork()
-	if network.Bridged && network.Name != "kube-router" && network.Name != "weave" { // it enforces none
+	if !enforcesPolicies(v) {
 		return false
 	}
 	// Calico, Cilium and Antrea have kinds of their own, which usually spare the system.

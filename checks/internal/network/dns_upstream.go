@@ -59,7 +59,7 @@ func checkDNSUpstream(v *check.View) []finding.Finding {
 
 	forward, forwards := v.Cluster.Settings[facts.CoreDNSConfig].Value.Get("forward")
 	keptInside := v.Cluster.Settings[facts.CoreDNSConfig].OK() && !forwards
-	f := check.FailIf(failsOutsideNames(v) && !keptInside, coreDNS, "Cluster DNS does not resolve outside names").
+	f := check.FailIf(failsOutsideNames(v) && forwards, coreDNS, "Cluster DNS does not resolve outside names").
 		Evidencef(outside.Server.String(), "lookup of %s: %s", outside.Name, outside.Detail).
 		Evidencef(answer.Target, "the node's own nameserver resolves it").
 		WithEvidence(upstreamError(v)...).

@@ -68,7 +68,7 @@ func (p Prober) Run(ctx context.Context) facts.DataPath {
 	if !slices.ContainsFunc(found.Paths, facts.PodPath.Broken) {
 		return found
 	}
-	if pod != nil && !podnet.StillRuns(ctx, service, sandbox) {
+	if pod != nil && podnet.HasEnded(ctx, service, sandbox) {
 		return facts.DataPath{}
 	}
 	if pod != nil {
@@ -84,6 +84,7 @@ func (p Prober) send(ctx context.Context, s sender, t targets) facts.DataPath {
 	if t.fromPod() {
 		found.From = facts.PathPod{Namespace: t.source.Namespace, Name: t.source.Name, Node: p.Node.Name}
 	}
+	s.from.OwnNames = map[netip.Addr]string{t.clusterDNS(): p.Node.Kubelet.APIServiceName()}
 	servers := t.dnsPods(ctx)
 	var toPods, toOthers []facts.PodPath
 	var group task.Group
@@ -91,7 +92,7 @@ func (p Prober) send(ctx context.Context, s sender, t targets) facts.DataPath {
 	group.Go(func() { toOthers = s.tryAll(ctx, t.others(servers)) })
 	// The node asks, since a CoreDNS pod might be sent to itself.
 	if server := t.clusterDNS(); server.IsValid() && len(servers) > 0 {
-		group.Go(func() { found.InsideName = s.lookUp(ctx, answerWait, server, t.insideName()) })
+		group.Go(func() { found.InsideName = s.lookUp(ctx, answerWait, server, p.Node.Kubelet.APIServiceName()) })
 		group.Go(func() { found.OutsideName = s.lookUp(ctx, upstreamWait, server, t.outsideName()) })
 	}
 	group.Wait()

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,8 @@ const (
 	podsOfEach = 2
 	// listedPods is how many of a node's pods are searched for those.
 	listedPods = 20
+	// listWait leaves the probes their time if the API server is slow.
+	listWait = time.Second
 
 	dnsPort   = 53
 	httpsPort = 443
@@ -119,6 +122,8 @@ func (t targets) pods(ctx context.Context, dnsPods []facts.PodPath) []facts.PodP
 }
 
 func (t targets) podsOf(ctx context.Context, node string) []facts.PodPath {
+	ctx, cancel := context.WithTimeout(ctx, listWait)
+	defer cancel()
 	var paths []facts.PodPath
 	selector := apiserver.Selector{Fields: "status.phase=Running,spec.nodeName=" + fields.EscapeValue(node)}
 	// Without a list there is no target, and the check says which nodes were tried.
@@ -172,10 +177,6 @@ func firstAddress(list string) netip.Addr {
 // clusterDNS is the nameserver that pods are given: the Service, or NodeLocal DNSCache.
 func (t targets) clusterDNS() netip.Addr {
 	return firstAddress(t.Node.Kubelet.Settings.Value("clusterDNS"))
-}
-
-func (t targets) insideName() string {
-	return "kubernetes.default.svc." + cmp.Or(t.Node.Kubelet.Settings.Value("clusterDomain"), "cluster.local")
 }
 
 // outsideName is the registry of the sandbox image, which the node is asked to resolve too.

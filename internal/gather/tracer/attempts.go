@@ -37,6 +37,12 @@ func (t *tracer) attempt(ctx context.Context) {
 			addresses = append(addresses, endpoint.Address)
 		}
 	}
+	if service.Key() == "kube-system/kube-dns" {
+		t.source.OwnNames = map[netip.Addr]string{}
+		for _, address := range addresses {
+			t.source.OwnNames[address.Addr()] = t.Host.Node.Kubelet.APIServiceName()
+		}
+	}
 	attempts := t.tryAll(ctx, t.source, t.Timeout, addresses[:min(len(addresses), 1+maxSideAttempts)])
 	t.Attempt, t.Direct = attempts[0], attempts[1:]
 }

@@ -37,7 +37,7 @@ func (n *Namespace) Try(ctx context.Context, protocol facts.Protocol, to netip.A
 	switch {
 	case err != nil:
 	case protocol == facts.UDP:
-		_, err = s.exchange(ctx, greeting(to), func([]byte) bool { return true })
+		_, err = s.exchange(ctx, n.greeting(to), func([]byte) bool { return true })
 	default:
 		err = s.await(ctx, unix.POLLOUT)
 		attempt.Proxied = err == nil && n.proxied(attempt)
@@ -50,14 +50,17 @@ func (n *Namespace) Try(ctx context.Context, protocol facts.Protocol, to netip.A
 	return attempt
 }
 
-func greeting(to netip.AddrPort) []byte {
+func (n *Namespace) greeting(to netip.AddrPort) []byte {
 	if to.Port() != dnsPort {
 		return []byte("\n")
 	}
-	// Any nameserver refuses or answers this at once. It would pass a question about a real name to its upstream.
+	// Most nameservers refuse or answer this at once. CoreDNS passes it on, so it is asked a name of its own.
 	query := new(dns.Msg).SetQuestion("version.bind.", dns.TypeTXT)
 	query.Question[0].Qclass = dns.ClassCHAOS
-	packed, _ := query.Pack() // the name is valid
+	if name, known := n.OwnNames[to.Addr()]; known {
+		query.SetQuestion(dns.Fqdn(name), dns.TypeA)
+	}
+	packed, _ := query.Pack() // a name that is not valid gets no answer
 	return packed
 }
 

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/facts"
@@ -50,8 +52,8 @@ func Borrow(ctx context.Context, service runtimeapi.RuntimeServiceClient) (Sandb
 	return Sandbox{}, nil, ctx.Err()
 }
 
-// StillRuns reports whether a pod is there, so that a failure was not its own end.
-func StillRuns(ctx context.Context, service runtimeapi.RuntimeServiceClient, sandbox Sandbox) bool {
+// HasEnded reports whether the runtime says that a pod is gone, so that a failure may have been its own end.
+func HasEnded(ctx context.Context, service runtimeapi.RuntimeServiceClient, sandbox Sandbox) bool {
 	reply, err := service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandbox.ID})
-	return err == nil && reply.GetStatus().GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
+	return status.Code(err) == codes.NotFound || err == nil && reply.GetStatus().GetState() != runtimeapi.PodSandboxState_SANDBOX_READY
 }

@@ -1,6 +1,7 @@
 package podnet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -53,7 +54,8 @@ func (n *Namespace) PathMTU(ctx context.Context, route facts.PodRoute, to netip.
 		return path
 	}
 	if roundTrip, answers := firstAnswer(ctx, echo); answers {
-		path.Echo = measure(ctx, echo, full, roundTrip)
+		// Above the size that the path has reported a ping is fragmented, which TCP never is.
+		path.Echo = measure(ctx, echo, cmp.Or(path.Out.Reported, full), roundTrip)
 	}
 	return path
 }

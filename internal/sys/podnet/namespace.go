@@ -17,6 +17,8 @@ import (
 type Namespace struct {
 	// Named is an address that the user gave. No other address of a cloud's metadata service is sent to.
 	Named netip.Addr
+	// OwnNames has, for some nameservers, a name that they answer without an upstream.
+	OwnNames map[netip.Addr]string
 
 	file  *os.File
 	isOwn bool

@@ -15,6 +15,7 @@ func IsMetadata(addr netip.Addr) bool {
 	// Most clouds, AWS over IPv6, its ECS and EKS agents, Alibaba, Azure's wire server and Oracle's classic one.
 	services := []string{
 		"169.254.169.254", "fd00:ec2::254", "169.254.170.2", "169.254.170.23", "100.100.100.200", "168.63.129.16", "192.0.0.192",
+		"fd00:ec2::23", "fd20:ce::254", "fd00:c1::a9fe:a9fe", // EKS, Google and Oracle over IPv6
 	}
 	return slices.Contains(services, addr.Unmap().WithZone("").String())
 }
