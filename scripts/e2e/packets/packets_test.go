@@ -80,7 +80,15 @@ func (n *network) collect() facts.Node {
 	ctx, cancel := context.WithTimeout(n.t.Context(), 5*time.Minute)
 	defer cancel()
 	taken := &facts.Snapshot{Taken: time.Now()}
-	taken.Node.Network, taken.Node.Firewall = gather.Network(ctx, n.node.path())
+	// On a starved machine, the collector can give up on a program's output.
+	for range 5 {
+		taken.Node.Network, taken.Node.Firewall = gather.Network(ctx, n.node.path())
+		unread := taken.Node.Firewall.Value.Unread
+		if len(unread) == 0 {
+			break
+		}
+		n.t.Logf("reading again, after %+v", unread)
+	}
 	data, err := snapshot.Encode(taken, "")
 	must(n.t, err)
 	replayed, err := snapshot.Decode(bytes.NewReader(data))
