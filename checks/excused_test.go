@@ -62,6 +62,26 @@ func TestWhatOnlyResemblesAFault(t *testing.T) {
 				s.Node.Kubelet.Log.Lines = []facts.LogLine{{Time: s.Taken, Text: `Get "https://192.0.2.11:6443/api/v1/nodes": EOF`}}
 			},
 		},
+		"no route, where another node may enforce a policy": {
+			recording: "datapath-routes-3",
+			change:    func(s *facts.Snapshot) { s.DataPath.Isolated = facts.Known([]string{"default"}) },
+		},
+		"no route, from a pod with rules of its own": {
+			recording: "datapath-routes-3",
+			change:    func(s *facts.Snapshot) { s.DataPath.HasOwnRules = true },
+		},
+		"no masquerading, where CoreDNS has another upstream": {
+			recording: "datapath-outside-2",
+			change: func(s *facts.Snapshot) {
+				s.Cluster.Settings[facts.CoreDNSConfig] = facts.Known(facts.Settings{{Name: "forward", Value: "192.0.2.53"}})
+			},
+		},
+		"no outside names, where the Corefile cannot be read": {
+			recording: "datapath-outside-3",
+			change: func(s *facts.Snapshot) {
+				s.Cluster.Settings[facts.CoreDNSConfig] = facts.Missing[facts.Settings](facts.Outcome{State: facts.Denied})
+			},
+		},
 		"an extender that is back": {
 			recording: "error-extender",
 			change: func(s *facts.Snapshot) {
