@@ -93,6 +93,9 @@ func runScenario(t *testing.T, l *lab, s scenario) {
 		}
 		// A scenario that stopped halfway has skipped its own cleanup.
 		l.usable = !t.Failed() && !s.has(tagDestructive) && !s.has(tagNoCluster)
+		if t.Skipped() {
+			return
+		}
 		t.Logf("passed: %t, on lab %s in %s, of which setup took %s", !t.Failed(), l.name, time.Since(start).Round(time.Second), setup)
 	}()
 	must(t, l.prepare(t, s))

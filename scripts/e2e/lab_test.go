@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	_ "embed"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,6 +22,7 @@ var helpers string
 type lab struct {
 	name, repo string
 	variant    variant
+	profile    string
 	used       bool     // by this run
 	usable     bool     // a reset gives the cluster that scenarios start from
 	history    []string // the scenarios that ran on this cluster
@@ -54,7 +56,7 @@ func (l *lab) binary() string { return filepath.Join(l.repo, "bin/kdoctor") }
 
 func (l *lab) command(args ...string) *exec.Cmd {
 	command := exec.Command(filepath.Join(l.repo, "scripts/lab/lab"), args...)
-	command.Env = append(os.Environ(), "LAB_NAME="+l.name)
+	command.Env = append(os.Environ(), "LAB_NAME="+l.name, "LAB_PROFILE="+l.profile)
 	if l.variant.env != "" {
 		command.Env = append(command.Env, l.variant.env)
 	}
@@ -92,6 +94,7 @@ func (l *lab) prepare(t *testing.T, s scenario) error {
 	reusable := l.usable && l.variant == s.variant
 	leftByEarlierRun := *keep && !l.used
 	l.variant = s.variant
+	l.profile = s.profile()
 	l.used = true
 
 	if s.has(tagNoCluster) {
@@ -99,7 +102,7 @@ func (l *lab) prepare(t *testing.T, s scenario) error {
 		if err := l.do("down"); err != nil {
 			return err
 		}
-		return l.do("build")
+		return l.build(t)
 	}
 	if reusable || leftByEarlierRun {
 		err := l.do("reset")
@@ -114,6 +117,17 @@ func (l *lab) prepare(t *testing.T, s scenario) error {
 		return err
 	}
 	return l.installKdoctor("cp1", "w1")
+}
+
+// build skips the scenario if its profile needs a program that was not supplied.
+func (l *lab) build(t *testing.T) error {
+	const exitSkipped = 77
+	result := l.run("build")
+	var exit *exec.ExitError
+	if errors.As(result.err, &exit) && exit.ExitCode() == exitSkipped {
+		t.Skip(result.stderr)
+	}
+	return result.failure()
 }
 
 // repeatHint is needed beside the seed, because timing decides which lab gets which scenario.

@@ -13,6 +13,7 @@ import (
 const (
 	tagDestructive = "destructive"
 	tagNoCluster   = "no-cluster"
+	profilePrefix  = "profile="
 )
 
 // variant is a kind of cluster. The zero value leaves the choice to the lab and the caller's environment.
@@ -36,6 +37,16 @@ type scenario struct {
 
 func (s scenario) has(tag string) bool { return slices.Contains(s.tags, tag) }
 
+// profile is the value for LAB_PROFILE, if the scenario has one.
+func (s scenario) profile() string {
+	for _, tag := range s.tags {
+		if name, ok := strings.CutPrefix(tag, profilePrefix); ok {
+			return name
+		}
+	}
+	return ""
+}
+
 func (s scenario) title() string {
 	if s.variant.name == "" {
 		return s.name
@@ -53,6 +64,9 @@ func readScenario(file string) (scenario, error) {
 	// A scenario without tags starts with its description, which is a sentence.
 	if !strings.HasSuffix(firstLine, ".") {
 		s.tags = strings.Fields(strings.TrimPrefix(firstLine, "#"))
+	}
+	if s.profile() != "" {
+		s.tags = append(s.tags, tagNoCluster)
 	}
 	return s, nil
 }

@@ -14,8 +14,11 @@ cmd_deps() {
 }
 
 cmd_build() {
+  require_supplies
   build_once "$rootfs" build_rootfs
   [[ ! $containerd ]] || build_once "$containerd" build_containerd
+  [[ ! $package_layer ]] || build_once "$package_layer" build_package_layer
+  run_profiles build
 }
 
 # build_once DIRECTORY FUNCTION builds under a lock, as several labs may ask at the same time.
@@ -41,7 +44,9 @@ build_rootfs() {
   mmdebstrap --quiet --variant=apt trixie "$rootfs" --include=systemd,systemd-sysv,dbus,containerd,runc \
     --include=containernetworking-plugins,etcd-server,etcd-client,iproute2,iptables,nftables,conntrack \
     --include=procps,kmod,ca-certificates,curl,ethtool,socat,busybox-static,openssl,sudo,rsync,jq,openssh-server,openssh-client
-  rm -f "$rootfs"/etc/hostname "$rootfs"/etc/apt/apt.conf.d/99* "$rootfs"/etc/apt/sources.list
+  rm -f "$rootfs"/etc/hostname "$rootfs"/etc/apt/apt.conf.d/99*
+  mkdir "$rootfs/lab"
+  mv "$rootfs/etc/apt/sources.list" "$rootfs/lab/" # for the packages of profiles
   : >"$rootfs/etc/machine-id" # each node makes its own
   micromamba create -y -q -p "$home/conda-$version" -c conda-forge \
     kubernetes-{server,node,client}="$version" coredns=1.8.4

@@ -10,6 +10,7 @@ kube() { cmd_exec cp1 kubectl --kubeconfig /etc/kubernetes/admin.conf "$@"; }
 cmd_init() {
   cmd_images cp1
   fill_registry
+  run_profiles init
   cmd_exec cp1 kubeadm init --config /lab/kubeadm.yaml "$preflight" "$@"
   # The packaged CoreDNS 1.8 predates the cache plugin's `disable` option.
   kube -n kube-system get configmap coredns -o yaml | sed '/disable \(success\|denial\)/d' | kube replace -f -
@@ -67,6 +68,7 @@ cmd_up() {
   # The others get their CNI plugin last, so that CoreDNS always starts out on cp1.
   retry 120 coredns_placed
   for node in "$@"; do cmd_cni "$node"; done
+  run_profiles up
   cmd_ready
   remember "$@"
 }

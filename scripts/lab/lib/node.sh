@@ -21,15 +21,16 @@ plug() {
 }
 
 cmd_boot() {
-  local dir=$state/nodes/$1
+  local dir=$state/nodes/$1 layers=${package_layer:+$package_layer/upper:}$rootfs
   plug "$1"
   mkdir -p "$dir"
   install -D -t "$dir/upper/lab" "$here"/rootfs/lab/*-state # from this checkout, as the root file system is shared
   [[ ! $containerd ]] || install -D -t "$dir/upper/usr/bin" "$containerd"/*
   setsid nsenter --net="/run/netns/$prefix-$1" unshare -muipf --propagation private \
-    "$here/enter-cgroups" "$prefix-$1" "$here/boot-node" "$rootfs" "$dir" "$1" </dev/null >"$dir/boot.log" 2>&1 &
+    "$here/enter-cgroups" "$prefix-$1" "$here/boot-node" "$layers" "$dir" "$1" </dev/null >"$dir/boot.log" 2>&1 &
   echo $! >"$dir/pid"
   retry 30 booted "$1"
+  run_profiles boot "$1"
 }
 booted() { [[ $(cat "/proc/$(pid1 "$1")/comm") == systemd ]] && cmd_exec "$1" systemctl is-active multi-user.target; }
 
