@@ -64,7 +64,8 @@ func checkPaths(members []*check.Member) []finding.Finding {
 		}
 	}
 	tried := check.Filter(members, func(m *check.Member) bool { return len(m.Reaches) > 0 })
-	allReached := !slices.ContainsFunc(tried, func(m *check.Member) bool { return slices.Contains(slices.Collect(maps.Values(m.Reaches)), false) })
+	missedOne := func(m *check.Member) bool { return slices.Contains(slices.Collect(maps.Values(m.Reaches)), false) }
+	allReached := !slices.ContainsFunc(tried, missedOne)
 	switch {
 	case len(broken) > 0:
 		return check.Single(brokenLinks(broken).WithEvidence(matrix...))

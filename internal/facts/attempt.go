@@ -27,6 +27,16 @@ type Attempt struct {
 	AnswerDue bool `json:"answerDue,omitzero"`
 }
 
+// Clues are what the node's kernel tells about an attempt that failed, beyond its routes and rules.
+type Clues struct {
+	// WrongNeighbor is the link on which a permanent neighbor entry has another MAC address than the pod at the other end.
+	WrongNeighbor string `json:"wrongNeighbor,omitzero"`
+	// TunnelEnd is where the outer packets go, if the route leads into a VXLAN link.
+	TunnelEnd netip.Addr `json:"tunnelEnd,omitzero"`
+	// ReversePathDrops counts the packets, whosever they were, that rp_filter dropped during the attempt.
+	ReversePathDrops int `json:"reversePathDrops,omitzero"`
+}
+
 // NameLookup is a name, resolved as a pod resolves it.
 type NameLookup struct {
 	Name      string        `json:"name,omitzero"`

@@ -13,6 +13,9 @@ type DataPath struct {
 	// HasOwnRules means that this pod has firewall rules of its own. It is read only if something failed.
 	HasOwnRules bool      `json:"hasOwnRules,omitzero"`
 	Paths       []PodPath `json:"paths,omitzero"`
+	// AnsweringPods counts the pods of this node that have answered the node itself. SilentPods are the others.
+	AnsweringPods int       `json:"answeringPods,omitzero"`
+	SilentPods    []PodPath `json:"silentPods,omitzero"`
 	// InsideName and OutsideName are lookups through the cluster's DNS.
 	InsideName  LookupQuery `json:"insideName,omitzero"`
 	OutsideName LookupQuery `json:"outsideName,omitzero"`
@@ -49,6 +52,9 @@ type PodPath struct {
 	Attempt  Attempt        `json:"attempt,omitzero"`
 	FromNode Attempt        `json:"fromNode,omitzero"` // the same from the node itself, for a host outside the cluster
 	MTU      PathMTU        `json:"mtu,omitzero"`
+	Clues    Clues          `json:"clues,omitzero"`
+	// HostLink is the node's end of the veth of one of DataPath.SilentPods.
+	HostLink string `json:"hostLink,omitzero"`
 }
 
 // Answered reports whether the other end's kernel has replied. A pod or a node that closes the port has been reached too.

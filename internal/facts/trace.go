@@ -49,12 +49,14 @@ type Trace struct {
 	Named   TracePod // the target, if that is a pod
 
 	Lookup *NameLookup
-	// Namesakes are the namespaces with a Service called like the first label of a name that does not resolve.
-	Namesakes []string
-	Service   Fact[TraceService] // Absent if the target is none
-	Address   netip.AddrPort     // what the pod connects to
-	Route     Fact[PodRoute]
-	Attempt   Attempt
+	// Namesakes are the Services that are called like the first label of a name that does not resolve.
+	Namesakes []corev1.Service
+	// ClusterDNS are the addresses of the Service kube-dns. They are read only if there are Namesakes.
+	ClusterDNS []netip.Addr
+	Service    Fact[TraceService] // Absent if the target is none
+	Address    netip.AddrPort     // what the pod connects to
+	Route      Fact[PodRoute]
+	Attempt    Attempt
 	// Direct are attempts at some of a Service's ready endpoints, without the Service.
 	Direct []Attempt
 	Peer   TracePeer
@@ -63,6 +65,7 @@ type Trace struct {
 	// The rest is read only if the attempt did not succeed.
 
 	FromNode        Attempt // the same attempt, from the node itself
+	Clues           Clues
 	Nodes           Fact[[]corev1.Node]
 	PodSubnets      []netip.Prefix
 	ServiceSubnets  []netip.Prefix

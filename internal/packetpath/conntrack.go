@@ -57,7 +57,7 @@ func (w *walker) untrack(at place) {
 	if w.packet.tracking == invalid {
 		w.packet.tracking = untracked
 		w.note("notrack")
-		w.add(w.ruleHop(HopMark, at))
+		w.add(w.ruleHop(HopNoTrack, at))
 	}
 }
 

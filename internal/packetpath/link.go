@@ -3,6 +3,7 @@ package packetpath
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"kdoctor/internal/facts"
 )
@@ -12,7 +13,7 @@ const vlanSlack = 4
 
 // useLink stops a packet on a link that does not work.
 func (w *walker) useLink(link *facts.Link) *Outcome {
-	hop := Hop{Kind: HopLink, Where: "link " + link.Name, Link: link.Name, Owner: ownerOfLink(link)}
+	hop := Hop{Kind: HopLink, Where: "link " + link.Name, Link: link.Name, Owner: OwnerOfLink(link)}
 	switch {
 	case link.Down:
 		hop.Text = "is down"
@@ -61,7 +62,7 @@ func (w *walker) tooLarge(link string, mtu int) Hop {
 		Kind:  HopMTU,
 		Where: "link " + link,
 		Text:  fmt.Sprintf("the packet has %d bytes, and the MTU is %d", w.packet.size, mtu),
-		Owner: ownerOfLink(w.link(link)),
+		Owner: OwnerOfLink(w.link(link)),
 		Link:  link,
 		MTU:   mtu,
 	}
@@ -124,5 +125,10 @@ func (w *walker) checkChangedMTU() *Outcome {
 
 // linkSetting is the hop of a sysctl in net.ipv4.conf or net.ipv6.conf.
 func linkSetting(family, link, key, value string) Hop {
-	return Hop{Kind: HopSetting, Where: "net." + family + ".conf." + link + "." + key, Text: value, Link: link}
+	return Hop{Kind: HopSetting, Where: LinkSysctl(family, link, key), Text: value, Link: link}
+}
+
+// LinkSysctl returns the key of such a sysctl, in which a dot of the link's name is a slash.
+func LinkSysctl(family, link, key string) string {
+	return "net." + family + ".conf." + strings.ReplaceAll(link, ".", "/") + "." + key
 }

@@ -68,7 +68,8 @@ func (m *Model) ownerOfRule(chain *facts.Chain, rule *facts.Rule) Owner {
 	return ""
 }
 
-func ownerOfLink(link *facts.Link) Owner {
+// OwnerOfLink goes by the name and the kind of a link.
+func OwnerOfLink(link *facts.Link) Owner {
 	switch {
 	case startsWithAny(link.Name, "cni", "flannel", "cali", "tunl", "wireguard.cali", "cilium", "weave", "kube-bridge"):
 		return CNIPlugin
@@ -90,7 +91,7 @@ func (m *Model) ownerOfRoute(found route) Owner {
 	case found.entry.Table == tailscaleTable || found.entry.Table == wgQuickTable:
 		return VPN
 	case len(found.entry.NextHops) > 0:
-		return ownerOfLink(m.link(found.entry.NextHops[0].Link))
+		return OwnerOfLink(m.link(found.entry.NextHops[0].Link))
 	}
 	return ""
 }

@@ -91,7 +91,8 @@ const (
 	HopRoute   HopKind = "route"   // a route, a policy rule, or the lack of a route
 	HopNAT     HopKind = "nat"     // a translation, or its reverse
 	HopFilter  HopKind = "filter"  // a rule or a policy that accepts, drops or rejects
-	HopMark    HopKind = "mark"    // a rule that sets a mark or turns connection tracking off
+	HopMark    HopKind = "mark"    // a rule that sets a mark
+	HopNoTrack HopKind = "notrack" // a rule that turns connection tracking off
 	HopSetting HopKind = "setting" // a sysctl, or a bridge port's option
 	HopMTU     HopKind = "mtu"
 )

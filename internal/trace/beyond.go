@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"kdoctor/internal/facts"
 	"kdoctor/internal/packetpath"
@@ -11,8 +12,8 @@ import (
 // beyondHops is for a connection that nothing on this node is known to stop. It says where to look next.
 func (e *explainer) beyondHops(w way) []Hop {
 	attempt := cmp.Or(e.Peer.Attempt, e.Attempt)
-	leaves := w.end.Verdict == packetpath.Leaves && e.beyondNode() && !w.unsure
-	rejected := attempt.Prohibited || attempt.Result == facts.Refused && attempt.Reporter.IsValid()
+	leaves := w.end.Verdict == packetpath.Leaves && e.beyondNode() && w.doubt == ""
+	rejected := attempt.Result == facts.Refused && attempt.Reporter.IsValid()
 	switch {
 	case !e.failed() && leaves:
 		return []Hop{pass(KindNetwork, "It leaves %s", e.exit(w.end))}
@@ -21,9 +22,18 @@ func (e *explainer) beyondHops(w way) []Hop {
 	case rejected:
 		hop := fail(KindNetwork, Firewall, "A firewall at %s rejects it", e.nameOf(attempt.Reporter)).
 			with(attempt.To.String(), "%s", describe(attempt))
-		return []Hop{hop.advise("Allow %s there.", e.describeFlow(w.end))}
+		return []Hop{hop.advise("Allow %s there. If that is a Service's port, it may be kube-proxy, which does so "+
+			"while the Service has no endpoints.", e.describeFlow(w.end))}
+	case leaves && e.leavesForService(w):
+		hop := fail(KindNAT, ServiceProxy, "No rule of %s translates the Service address %s", e.node, w.end.Destination)
+		return []Hop{hop.advise("That is the job of kube-proxy, or of what replaces it. Look at its log on this node.")}
 	case leaves:
 		return []Hop{e.lostBeyond(w)}
+	case w.doubt != "":
+		hop := unknown(KindNetwork, Unexplained, "The cause is not certain: %s", w.doubt).
+			advise("To see where the packet ends, run `tcpdump -ni any %s port %d` on this node, and trace again.",
+				e.Protocol, e.destination().Port())
+		return []Hop{hop}
 	}
 	hop := unknown(KindNetwork, Unexplained, "No cause was found").
 		advise("kdoctor does not see eBPF programs, IPVS or a cloud's firewall. To see where the packet ends, "+
@@ -40,7 +50,7 @@ func (e *explainer) exit(end packetpath.Outcome) string {
 
 func (e *explainer) describeFlow(end packetpath.Outcome) string {
 	source := cmp.Or(end.Source.Addr(), e.Route.Value.Source)
-	return fmt.Sprintf("%s from %s to %s", e.protocolName(), source, e.destination())
+	return fmt.Sprintf("%s from %s to %s", e.protocolName(), source, cmp.Or(end.Destination, e.destination()))
 }
 
 func (e *explainer) lostBeyond(w way) Hop {
@@ -50,14 +60,15 @@ func (e *explainer) lostBeyond(w way) Hop {
 		hop = hop.with("from "+e.node+" itself", "%s", describe(e.FromNode))
 	}
 	between := "any firewall or security group between the two"
-	for _, link := range e.Host.Node.Network.Value.Routing.Value.Links {
-		if link.Name == w.end.Link && link.TunnelPort != 0 {
-			hop = hop.with(link.Name, "is a tunnel over UDP port %d", link.TunnelPort)
-			between = fmt.Sprintf("whether the firewalls of both nodes, and any between them, admit UDP port %d",
-				link.TunnelPort)
-		}
+	switch link := e.link(w.end.Link); {
+	case link.TunnelPort != 0:
+		hop = hop.with(link.Name, "is a tunnel over UDP port %d", link.TunnelPort)
+		between = fmt.Sprintf("whether the firewalls of both nodes, and any between them, admit UDP port %d", link.TunnelPort)
+	case slices.Contains([]facts.LinkKind{"ipip", "geneve", "wireguard", "gre"}, link.Kind):
+		hop = hop.with(link.Name, "is a tunnel, whose own packets were not followed")
+		between = fmt.Sprintf("whether the firewalls of both nodes, and any between them, admit %s", link.Kind)
 	}
-	to := e.destination()
+	to := w.end.Destination
 	watch := fmt.Sprintf("`tcpdump -ni any %s port %d`", e.Protocol, to.Port())
 	if node := cmp.Or(e.Peer.Node, e.nodeAt(to.Addr())); node != "" {
 		return hop.advise("Look next at %s: its firewall, its route back to %s, and %s. Run `kdoctor check` there; "+

@@ -74,10 +74,16 @@ func TestFirewalls(t *testing.T) {
 	t.Parallel()
 	expect(t, NotReached, map[string]verdict{
 		"input": because(tried(ownNode, facts.Timeout).iptables("filter", closedInput), Firewall,
-			"sudo iptables -I INPUT -s 10.244.1.0/24 -d 192.0.2.21 -p tcp --dport 9000 -j ACCEPT"),
+			"sudo iptables -A INPUT -s 10.244.1.0/24 -d 192.0.2.21 -p tcp --dport 9000 -j ACCEPT"),
 		"two tables": because(tried(ownNode, facts.Timeout).iptables("filter", closedInput).
 			iptables("mangle", closedInput),
-			Firewall, "iptables -t mangle -I INPUT", "iptables -I INPUT"),
+			Firewall, "iptables -t mangle -A INPUT", "iptables -A INPUT"),
+		"after the policies": because(tried(ownNode, facts.Timeout).
+			iptables("filter", ":INPUT ACCEPT [0:0]\n:KUBE-ROUTER-INPUT - [0:0]\n-A INPUT -j KUBE-ROUTER-INPUT\n-A INPUT -j DROP"),
+			Firewall, "iptables -I INPUT 2 -s"),
+		"the CNI plugin's own": because(tried(farPod, facts.Timeout).
+			iptables("filter", ":FORWARD ACCEPT [0:0]\n:cali-from-wl - [0:0]\n-A FORWARD -j cali-from-wl\n-A cali-from-wl -j DROP"),
+			Firewall),
 		"both ways": because(tried(farPod, facts.Timeout).iptables("filter", closedForward), Firewall,
 			"-s 10.244.1.0/24 -d 10.244.0.0/24 -p tcp --dport 8080",
 			"-s 10.244.0.0/24 -d 10.244.1.0/24 -p tcp --sport 8080"),
@@ -120,6 +126,9 @@ func TestServices(t *testing.T) {
 			TargetPort, `/spec/ports/0/targetPort","value":3000`),
 		"two ports could be it":   because(closed().listening("0.0.0.0:3000", "0.0.0.0:9090"), TargetPort),
 		"the pod's port is right": because(closed().listening("0.0.0.0:9090").and(declaring8080), NoListener),
+		"it is right for another pod": because(tried(clusterIP, facts.Refused).
+			service(attempt(nearPod, facts.Refused), attempt(farPod, facts.Reached)).
+			translatedTo(nearPod).listening("0.0.0.0:3000"), NoListener),
 		"not translated": because(tried(clusterIP, facts.Timeout).
 			service(attempt(farPod, facts.Reached)), ServiceProxy),
 		"no such Service": because(tried(clusterIP, facts.Timeout), NoSuchAddress),
@@ -143,7 +152,8 @@ func TestAPolicyIsTheCauseOnlyIfNothingElseIs(t *testing.T) {
 		"a closed port": because(tried(farPod, facts.Refused).denyingIngress(), Refused),
 		"a firewall": because(tried(nearPod, facts.Timeout).iptables("filter", closedForward).
 			denyingIngress(), Firewall, "", ""),
-		"cannot be read": because(tried(farPod, facts.Timeout).and(unread), BeyondNode),
+		"another machine's firewall": because(tried(farPod, facts.Unreachable).reportedBy("192.0.2.11", true).denyingIngress(), Firewall),
+		"cannot be read":             because(tried(farPod, facts.Timeout).and(unread), BeyondNode),
 	})
 }
 
@@ -174,6 +184,12 @@ func TestRoutes(t *testing.T) {
 			NoHost),
 		"a router says so":   because(tried(outside, facts.Unreachable).reportedBy("192.0.2.1", false), NoRoute),
 		"a pod that is gone": because(tried("10.244.0.99:80", facts.Timeout), NoSuchAddress),
+		"a machine within the pod CIDR": because(tried(otherNode, facts.Timeout).
+			and(func(s story) { s.PodSubnets = []netip.Prefix{netip.MustParsePrefix("192.0.0.0/16")} }), BeyondNode),
+		"MTU too small for a link": because(tried(farPod, facts.Reached).
+			and(func(s story) { s.MTU.Out = facts.SizeTest{Full: 1500, Largest: 1024} }), MTU),
+		"MTU of the node's own link": because(tried(farPod, facts.Reached).
+			and(func(s story) { s.MTU.Out, s.Source.HostNetwork = facts.SizeTest{Full: 1500, Largest: 1404}, true }), MTU),
 		"MTU": because(tried(farPod, facts.Reached).
 			and(func(s story) { s.MTU.Out = facts.SizeTest{Full: 1500, Largest: 1404} }),
 			MTU, "sudo nsenter --net=/run/netns/client ip link set eth0 mtu 1400"),

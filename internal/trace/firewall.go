@@ -33,10 +33,16 @@ func (e *explainer) filterStop(through walk, what string) Hop {
 	if owner == packetpath.KubeProxy {
 		return hop.advise("kube-proxy would undo a change by hand. If its rule is out of date, run: kdoctor check")
 	}
+	if owner == packetpath.CNIPlugin {
+		return hop.advise("A rule by hand would bypass its policies. " +
+			"Check that its agent runs on this node, and its own kinds of policies.")
+	}
 	hop = hop.run(e.opening(through)...)
 	switch {
 	case len(hop.Commands) == 0:
 		return hop
+	case owner == packetpath.Firewalld && outcome.Cause.Base.Hook == "forward":
+		return hop.advise("If the connection is wanted, trust those pods. That also opens every port of the node to them:")
 	case owner == packetpath.Firewalld || owner == packetpath.Ufw:
 		return hop.advise("If the connection is wanted, allow it:")
 	}
@@ -54,8 +60,9 @@ func (e *explainer) opening(through walk) []string {
 			break
 		}
 		cause := outcome.Cause
-		allowed, known := e.flowOf(outcome, stopsReply(path))
-		if !known || cause.Owner == packetpath.KubeProxy || cause.Owner == packetpath.NetworkPolicy {
+		allowed, known := e.flowOf(outcome, through.packet.Protocol, stopsReply(path))
+		ofTheCluster := []packetpath.Owner{packetpath.KubeProxy, packetpath.NetworkPolicy, packetpath.CNIPlugin}
+		if !known || slices.Contains(ofTheCluster, cause.Owner) {
 			break
 		}
 		switch {
@@ -64,14 +71,14 @@ func (e *explainer) opening(through walk) []string {
 		case cause.Owner == packetpath.Ufw && !allowed.isReply:
 			commands = append(commands, through.sudo(allowInUfw(cause.Base, allowed)...))
 		default:
-			commands = append(commands, through.sudo(allowInChain(cause.Base, allowed)...))
+			commands = append(commands, through.sudo(allowInChain(cause, allowed)...))
 		}
-		through.firewall.Value.Chains = withAccept(through.firewall.Value.Chains, cause.Base, allowed)
+		through.firewall.Value.Chains = withAccept(through.firewall.Value.Chains, cause, allowed)
 	}
 	return slices.Compact(commands)
 }
 
-func (e *explainer) flowOf(stopped packetpath.Outcome, isReply bool) (allowed flow, known bool) {
+func (e *explainer) flowOf(stopped packetpath.Outcome, protocol string, isReply bool) (allowed flow, known bool) {
 	server := stopped.Destination
 	if isReply {
 		server = stopped.Source
@@ -79,15 +86,15 @@ func (e *explainer) flowOf(stopped packetpath.Outcome, isReply bool) (allowed fl
 	allowed = flow{
 		from:     e.podRange(stopped.Source.Addr()),
 		to:       e.podRange(stopped.Destination.Addr()),
-		protocol: string(e.Protocol),
+		protocol: protocol,
 		port:     strconv.Itoa(int(server.Port())),
 		isReply:  isReply,
 	}
 	return allowed, allowed.from.IsValid() && allowed.to.IsValid() && server.Port() != 0
 }
 
-// withAccept returns a copy of the chains, in which one starts with a rule that accepts a flow.
-func withAccept(chains []facts.Chain, base facts.Chain, f flow) []facts.Chain {
+// withAccept returns a copy of the chains, with a rule that accepts a flow just before the cause of its drop.
+func withAccept(chains []facts.Chain, cause *packetpath.Hop, f flow) []facts.Chain {
 	port := "dport"
 	if f.isReply {
 		port = "sport"
@@ -100,17 +107,23 @@ func withAccept(chains []facts.Chain, base facts.Chain, f flow) []facts.Chain {
 	chains = slices.Clone(chains)
 	for i := range chains {
 		chain := &chains[i]
-		if chain.Family == base.Family && packetpath.ChainName(*chain) == packetpath.ChainName(base) {
-			chain.Rules = append([]facts.Rule{rule}, chain.Rules...)
+		if chain.Family != cause.Chain.Family || packetpath.ChainName(*chain) != packetpath.ChainName(cause.Chain) {
+			continue
 		}
+		at := cause.Number - 1
+		if cause.Number == 0 {
+			at = len(chain.Rules)
+		}
+		chain.Rules = slices.Concat(chain.Rules[:at], []facts.Rule{rule}, chain.Rules[at:])
 	}
 	return chains
 }
 
-// allowInChain puts the rule at the top of the chain on the hook, since an accept in any other would not help.
-func allowInChain(chain facts.Chain, f flow) []string {
+// allowInChain puts the rule just before the cause. At the top, it would also bypass the NetworkPolicies.
+func allowInChain(cause *packetpath.Hop, f flow) []string {
+	chain := cause.Chain
 	if chain.Backend == "nft" {
-		return allowInNft(chain, f)
+		return allowInNft(cause, f)
 	}
 	program := "iptables"
 	if f.to.Addr().Is6() {
@@ -120,19 +133,28 @@ func allowInChain(chain facts.Chain, f flow) []string {
 	if chain.Table != "filter" && chain.Table != "" {
 		words = append(words, "-t", chain.Table)
 	}
-	words = append(words, "-I", chain.Name, "-s", short(f.from), "-d", short(f.to), "-p", f.protocol)
+	if cause.Number == 0 {
+		words = append(words, "-A", chain.Name)
+	} else {
+		words = append(words, "-I", chain.Name, strconv.Itoa(cause.Number))
+	}
+	words = append(words, "-s", short(f.from), "-d", short(f.to), "-p", f.protocol)
 	if f.isReply {
 		return append(words, "--sport", f.port, "-m", "conntrack", "--ctstate", "ESTABLISHED", "-j", "ACCEPT")
 	}
 	return append(words, "--dport", f.port, "-j", "ACCEPT")
 }
 
-func allowInNft(chain facts.Chain, f flow) []string {
+func allowInNft(cause *packetpath.Hop, f flow) []string {
 	ip := "ip"
 	if f.to.Addr().Is6() {
 		ip = "ip6"
 	}
-	words := []string{"nft", "insert", "rule", chain.Family, chain.Table, chain.Name}
+	chain := cause.Chain
+	words := []string{"nft", "insert", "rule", chain.Family, chain.Table, chain.Name, "handle", strconv.Itoa(cause.Handle)}
+	if cause.Number == 0 {
+		words = []string{"nft", "add", "rule", chain.Family, chain.Table, chain.Name}
+	}
 	words = append(words, ip, "saddr", short(f.from), ip, "daddr", short(f.to), f.protocol)
 	if f.isReply {
 		return append(words, "sport", f.port, "ct", "state", "established", "accept")

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -12,7 +13,8 @@ import (
 func (e *explainer) infer(w way) []Hop {
 	wrongRoute := func(w way) (Hop, bool) { return e.diversion(w.path) }
 	for _, look := range []func(way) (Hop, bool){
-		e.brokenProxy, e.unusedAddress, wrongRoute, e.missingPodRoute, e.unreachable, e.missingMasquerade,
+		e.detachedPod, e.wrongNeighbor, e.noTrack, e.staleProxy, e.brokenProxy, e.prohibited, e.unusedAddress, wrongRoute,
+		e.hiddenPodRoute, e.answerOnOtherLink, e.missingPodRoute, e.unreachable, e.missingMasquerade,
 	} {
 		if hop, found := look(w); found {
 			return []Hop{hop}
@@ -48,7 +50,11 @@ func (e *explainer) unusedAddress(way) (Hop, bool) {
 	// The first two addresses of a node's pod CIDR are usually the node's own.
 	node, cidr := e.nodeWithPodCIDR(addr)
 	ofNode := node != nil && addr.Compare(cidr.Addr().Next()) <= 0
-	if !found || ofNode || e.Peer.Pod.State != facts.Absent || e.Service.OK() {
+	// A pod CIDR may cover the machines' own network.
+	route, _ := e.Host.Node.Network.Value.RouteTo(addr)
+	link := e.link(route.Interface)
+	onLAN := !route.Gateway.IsValid() && link.Name != "" && packetpath.OwnerOfLink(&link) != packetpath.CNIPlugin
+	if !found || ofNode || onLAN || e.nodeAt(addr) != "" || e.Peer.Pod.State != facts.Absent || e.Service.OK() {
 		return Hop{}, false
 	}
 	return fail(KindPod, NoSuchAddress, "No pod has the address %s", addr).
@@ -92,6 +98,29 @@ func (e *explainer) mainTableKnowsBetter(taken *facts.TableRoute, to netip.Addr)
 	})
 }
 
+// hiddenPodRoute finds another network with the addresses of a node's pods, whose route is the more specific.
+func (e *explainer) hiddenPodRoute(w way) (Hop, bool) {
+	network, to := &e.Host.Node.Network.Value, w.end.Destination.Addr()
+	taken, _ := network.RouteTo(to)
+	owner := packetpath.OwnerOfLink(new(e.link(taken.Interface)))
+	isForeign := owner == packetpath.VPN || owner != packetpath.CNIPlugin && !taken.Gateway.IsValid()
+	if !isForeign || taken.Interface != w.end.Link || !e.beyondNode() || !e.Peer.Pod.OK() {
+		return Hop{}, false
+	}
+	for _, hidden := range network.Routes {
+		subnet, toPods := containing(e.PodSubnets, hidden.Destination.Addr())
+		toPods = toPods && hidden.Destination.Bits() >= subnet.Bits() && hidden.Gateway.IsValid()
+		if toPods && hidden.Destination.Contains(to) && hidden.Interface != taken.Interface {
+			return fail(KindRoute, WrongRoute, "The network %s on %s hides the route to the pods in %s",
+				taken.Destination, taken.Interface, hidden.Destination).
+				with("the route taken", "%s dev %s", taken.Destination, taken.Interface).
+				with("the route to those pods", "%s via %s dev %s", hidden.Destination, hidden.Gateway, hidden.Interface).
+				advise("Remove that network from %s, or give it addresses outside the pod CIDR %s.", e.node, subnet), true
+		}
+	}
+	return Hop{}, false
+}
+
 // missingPodRoute finds a packet for another node's pod that takes the default route.
 func (e *explainer) missingPodRoute(w way) (Hop, bool) {
 	to := w.end.Destination.Addr()
@@ -119,10 +148,25 @@ func (e *explainer) missingPodRoute(w way) (Hop, bool) {
 	return hop.advise("%s Check that its agent runs on both nodes.", unless), true
 }
 
+// prohibited goes by an ICMP error that only a firewall sends.
+func (e *explainer) prohibited(w way) (Hop, bool) {
+	attempt := cmp.Or(e.Peer.Attempt, e.Attempt)
+	if !attempt.Prohibited {
+		return Hop{}, false
+	}
+	return fail(KindNetwork, Firewall, "A firewall at %s rejects it", e.nameOf(attempt.Reporter)).
+		with(attempt.To.String(), "%s", describe(attempt)).
+		advise("Allow %s there.", e.describeFlow(w.end)), true
+}
+
 // unreachable goes by an ICMP error that says that there is no way on.
 func (e *explainer) unreachable(w way) (Hop, bool) {
 	attempt := e.Peer.Attempt
 	if attempt.Result != facts.Unreachable || attempt.Prohibited || !attempt.Reporter.IsValid() {
+		return Hop{}, false
+	}
+	// NAT gives an error about a translated packet the Service's address, whoever sent it.
+	if attempt.Reporter == e.Address.Addr() && e.translation(w) != nil {
 		return Hop{}, false
 	}
 	if e.nodeAt(attempt.Reporter) != e.node && attempt.Reporter != e.Route.Value.Source {

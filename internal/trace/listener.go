@@ -83,6 +83,9 @@ func (e *explainer) notListening() Hop {
 	hop := fail(KindListener, NoListener, "Nothing listens at %s port %d %s",
 		e.protocolName(), peer.Address.Port(), e.atPeer()).
 		with("its open ports", "%s", joinNumbers(open))
+	if advice := e.headlessAdvice(); advice != "" {
+		return hop.advise("%s", advice)
+	}
 	if peer.Address.Addr().IsLoopback() && !peer.OnNode {
 		return hop.advise("In a pod, %s is the pod itself. For a program on the node, use the node's address, "+
 			"which the downward API gives as status.hostIP.", peer.Address.Addr())
@@ -118,7 +121,10 @@ func (e *explainer) boundElsewhere(listeners []facts.Listener) Hop {
 // targetPortCandidates returns the open ports that the Service may have meant. There are none if the pod itself
 // declares the targetPort: then its program is down, and the others are for something else, such as metrics.
 func (e *explainer) targetPortCandidates(open []int) []int {
-	if !e.Service.OK() || len(e.Service.Value.Ports) != 1 || !e.Peer.Pod.OK() {
+	if !e.Service.OK() || len(e.Service.Value.Ports) != 1 || !e.Peer.Pod.OK() || e.Service.Value.Headless() {
+		return nil
+	}
+	if slices.ContainsFunc(e.Direct, facts.Attempt.OK) { // the targetPort is right for another endpoint
 		return nil
 	}
 	declared := facts.DeclaredPorts(&e.Peer.Pod.Value.Object.Value, e.Protocol)
@@ -157,12 +163,24 @@ func (e *explainer) closedElsewhere() Hop {
 	const causes = "Nothing listens there, or only on 127.0.0.1, or a firewall answers in its place."
 	hop := fail(KindListener, Refused, "Port %d is closed %s", peer.Address.Port(), e.atPeer()).
 		with(peer.Address.String(), "%s", describe(peer.Attempt))
+	if advice := e.headlessAdvice(); advice != "" {
+		return hop.advise("%s", advice)
+	}
 	if pod := &peer.Pod.Value; peer.Pod.OK() && peer.Node != "" {
 		itself := "pod/" + pod.Name + ":" + strconv.Itoa(int(peer.Address.Port()))
 		return hop.advise("%s To tell which, run `%s` on %s.",
 			causes, e.traceCommand(pod.Namespace, pod.Name, itself), peer.Node)
 	}
 	return hop.advise("%s To tell which, run `ss -lnp --%s` on that machine.", causes, e.Protocol)
+}
+
+// headlessAdvice is for a client that uses the port of a headless Service, while its pods have the targetPort.
+func (e *explainer) headlessAdvice() string {
+	usable := e.Service.Value.Usable(e.node)
+	if !e.Service.Value.Headless() || len(usable) == 0 || usable[0].Address.Port() == e.Address.Port() {
+		return ""
+	}
+	return fmt.Sprintf("A headless Service translates no port. Connect to its targetPort, %d.", usable[0].Address.Port())
 }
 
 func joinNumbers(numbers []int) string {

@@ -56,14 +56,18 @@ func (e *explainer) blackHole(test facts.SizeTest, what string) Hop {
 	case exit.MTU != 0 && exit.MTU <= test.Largest:
 		mtu = exit.MTU
 	}
-	there, where := placeOf(&e.Source), "the CNI plugin's configuration"
+	where := "the CNI plugin's configuration"
 	if config := e.Host.Node.CNI.Active(e.Host.Node.Runtime.Kind); config != nil && config.Bridge != "" {
 		where += " (here " + config.Path + ")"
 	}
 	where += " on every node, and recreate the pods"
-	if e.Source.HostNetwork {
-		there, where = place{}, "the node's network configuration"
+	const leastForIPv6 = 1280 // the kernel takes IPv6 off a link with less
+	switch {
+	case e.Source.HostNetwork:
+		return hop.advise("%sSet the MTU to %d for the route through %s, in the node's network configuration.", lead, mtu, route.Interface)
+	case mtu < leastForIPv6:
+		return hop.advise("%sClamp TCP's segment size for that destination. An MTU of %d is too small for a link.", lead, mtu)
 	}
 	return hop.advise("%sSet the MTU to %d in %s. To do it for this pod now:", lead, mtu, where).
-		run(there.sudo("ip", "link", "set", route.Interface, "mtu", strconv.Itoa(mtu)))
+		run(placeOf(&e.Source).sudo("ip", "link", "set", route.Interface, "mtu", strconv.Itoa(mtu)))
 }

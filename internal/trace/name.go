@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"kdoctor/internal/facts"
 )
 
@@ -110,6 +112,12 @@ func (e *explainer) answeredBefore(server netip.Addr) bool {
 func (e *explainer) noSuchName() Hop {
 	lookup := e.Lookup
 	hop := fail(KindName, NoSuchName, "The name %s does not resolve in the pod", lookup.Name)
+	if server := lookup.Queries[0].Server; e.asksOtherNameserver(server) {
+		return fail(KindName, Nameserver, "The pod asks %s for %s, but the cluster's DNS is at %s", server, lookup.Name, e.ClusterDNS[0]).
+			with(server.String(), "%s: %s", lookup.Queries[0].Name, lookup.Queries[0].Detail).
+			advise("A pod gets its nameserver from the kubelet's clusterDNS when it starts, or from its own dnsConfig. " +
+				"Correct that, and recreate the pod.")
+	}
 	for _, query := range lookup.Queries {
 		hop = hop.with(query.Server.String(), "%s: %s", query.Name, query.Detail)
 	}
@@ -117,19 +125,45 @@ func (e *explainer) noSuchName() Hop {
 	return hop.advise("%s", cmp.Or(e.namesakeHint(), general))
 }
 
+// meantService returns the Service whose name the pod has looked up, in the form that the cluster's DNS knows. It may be nil.
+func (e *explainer) meantService() *corev1.Service {
+	for i := range e.Namesakes {
+		service := &e.Namesakes[i]
+		for _, searched := range e.Lookup.Resolver.Search {
+			full := service.Name + "." + service.Namespace + "." + searched
+			wasAsked := func(query facts.LookupQuery) bool { return strings.EqualFold(query.Name, full) }
+			if isClusterDomain(searched) && slices.ContainsFunc(e.Lookup.Queries, wasAsked) {
+				return service
+			}
+		}
+	}
+	return nil
+}
+
+func isClusterDomain(searched string) bool { return strings.HasPrefix(searched, "svc.") }
+
+// asksOtherNameserver reports whether a server that is not the cluster's DNS has denied a name that this would know.
+func (e *explainer) asksOtherNameserver(server netip.Addr) bool {
+	service := e.meantService()
+	hasAddress := service != nil && service.Spec.ClusterIP != "" && service.Spec.ClusterIP != corev1.ClusterIPNone
+	return hasAddress && len(e.ClusterDNS) > 0 && !slices.Contains(e.ClusterDNS, server)
+}
+
 // namesakeHint says why a name does not lead to the Service that it resembles, if there is one.
 func (e *explainer) namesakeHint() string {
-	service, rest, _ := strings.Cut(strings.ToLower(e.Lookup.Name), ".")
-	namespace, domain, _ := strings.Cut(rest, ".")
-	isClusterDomain := func(searched string) bool { return strings.HasPrefix(searched, "svc.") }
+	name, rest, _ := strings.Cut(strings.ToLower(e.Lookup.Name), ".")
+	_, domain, _ := strings.Cut(rest, ".")
+	meant := e.meantService()
 	switch {
 	case len(e.Namesakes) == 0, domain != "" && !strings.HasPrefix(domain, "svc"): // a name outside the cluster
 		return ""
 	case !slices.ContainsFunc(e.Lookup.Resolver.Search, isClusterDomain):
 		return "There is such a Service, but the pod does not use the cluster's DNS. " +
 			"Set its dnsPolicy to ClusterFirst or, with hostNetwork, to ClusterFirstWithHostNet."
-	case slices.Contains(e.Namesakes, cmp.Or(namespace, e.Namespace)):
-		return "The Service exists. If it is headless, its name has an address only while a pod is ready."
+	case meant != nil && meant.Spec.ClusterIP == corev1.ClusterIPNone:
+		return "The Service is headless, so its name has an address only while a pod is ready."
+	case meant != nil:
+		return "The Service exists. Compare the kubelet's clusterDomain with the domain in CoreDNS's Corefile."
 	}
-	return fmt.Sprintf("There is a Service %s in the namespace %s. Use the name %[1]s.%[2]s.", service, e.Namesakes[0])
+	return fmt.Sprintf("There is a Service %s in the namespace %s. Use the name %[1]s.%[2]s.", name, e.Namesakes[0].Namespace)
 }

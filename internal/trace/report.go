@@ -97,6 +97,8 @@ const (
 	WrongRoute    Reason = "wrong-route"
 	NoHost        Reason = "no-host"
 	NoMasquerade  Reason = "no-masquerade"
+	Redirected    Reason = "redirected"
+	Untracked     Reason = "untracked"
 	Firewall      Reason = "firewall"
 	NetworkPolicy Reason = "network-policy"
 	Link          Reason = "link"

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,7 @@ func (e *explainer) stopHop(through walk) Hop {
 	if stopsReply(path) {
 		what = "the answer"
 	}
+	what = cmp.Or(through.carrying, what)
 	var hop Hop
 	switch cause.Kind {
 	case packetpath.HopFilter:
@@ -84,6 +86,9 @@ func settingStop(cause *packetpath.Hop, at place, what string) Hop {
 			run(at.sudo("sysctl", "-w", key+"=2"))
 	case strings.Contains(key, "bridge-nf-call"):
 		return hop.advise(advice).run(place{}.sudo("modprobe", "br_netfilter"), at.sudo("sysctl", "-w", key+"=1"))
+	case strings.HasPrefix(key, "net.ipv6.") && strings.HasSuffix(key, "forwarding"):
+		return hop.advise("Set it to 1, now and in /etc/sysctl.d. If the node gets its routes from router advertisements, " +
+			"first set accept_ra = 2 on that link, or it loses them.")
 	case strings.HasSuffix(key, "forward"), strings.HasSuffix(key, "forwarding"):
 		return hop.advise(advice).run(at.sudo("sysctl", "-w", key+"=1"))
 	}
@@ -92,10 +97,8 @@ func settingStop(cause *packetpath.Hop, at place, what string) Hop {
 
 func (e *explainer) linkStop(cause *packetpath.Hop, at place, what string) Hop {
 	hop := fail(KindLink, Link, "The link %s of %s stops %s", cause.Link, at.name, what)
-	for _, link := range e.Host.Node.Network.Value.Routing.Value.Links {
-		if link.Name == cause.Link && link.Down && at.path == "" {
-			return hop.advise("Bring it up:").run(at.sudo("ip", "link", "set", link.Name, "up"))
-		}
+	if e.link(cause.Link).Down && at.path == "" {
+		return hop.advise("Bring it up:").run(at.sudo("ip", "link", "set", cause.Link, "up"))
 	}
 	return hop
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/finding"
 	"kdoctor/internal/packetpath"
 )
 
@@ -13,8 +14,8 @@ type way struct {
 	hops       []Hop
 	path       packetpath.Path    // through the node
 	end        packetpath.Outcome // of its request; the zero value if the packet is not followed there
-	unsure     bool
-	policyRule *packetpath.Hop // a policy engine's, which stops the packet
+	doubt      string             // why the model is unsure, if it is
+	policyRule *packetpath.Hop    // a policy engine's, which stops the packet
 }
 
 // walk is one packet in one network namespace.
@@ -24,6 +25,7 @@ type walk struct {
 	firewall facts.Fact[facts.Firewall]
 	packet   packetpath.Packet
 	endpoint netip.AddrPort // the one that was examined, if the packet is for a Service
+	carrying string         // what to call the outer packets of a tunnel, which get no reply
 }
 
 // path picks, of a Service's branches, the one to that endpoint.
@@ -32,6 +34,9 @@ func (w walk) path() packetpath.Path {
 	chosen := slices.IndexFunc(paths, func(p packetpath.Path) bool {
 		return p.Request.Outcome.Destination == w.endpoint
 	})
+	if w.carrying != "" {
+		return packetpath.Path{Request: paths[0].Request}
+	}
 	return paths[max(chosen, 0)]
 }
 
@@ -65,8 +70,7 @@ func (e *explainer) follow() way {
 			return w
 		}
 		if route.HostLink == "" {
-			w.unsure = true
-			w.hops = append(w.hops, e.notFollowed("the pod's "+route.Interface+" is not a veth of this node", nil))
+			e.giveUp(&w, "the pod's "+route.Interface+" is not a veth of this node", nil)
 			return w
 		}
 		packet.In = route.HostLink
@@ -81,12 +85,17 @@ func (e *explainer) follow() way {
 	node := e.walkThroughNode(packet)
 	w.path = node.path()
 	w.end = w.path.Request.Outcome
+	if hop, found := e.redirection(w); found && e.failed() {
+		w.hops = append(w.hops, hop)
+		return w
+	}
 	for _, hop := range w.path.Request.Hops {
-		w.hops = append(w.hops, e.passedHops(hop)...)
+		w.hops = append(w.hops, e.passedHops(hop, w.end)...)
 	}
 	if e.addStop(&w, node) || w.end.Verdict != packetpath.Leaves {
 		return w
 	}
+	e.followTunnel(&w)
 	arriving := packetpath.Packet{Protocol: packet.Protocol, Source: w.end.Source, Destination: w.end.Destination}
 	for _, address := range peer.Network.Value.Addresses {
 		if address.Prefix.Addr() == arriving.Destination.Addr() {
@@ -122,13 +131,13 @@ func (e *explainer) stoppedInside(w *way, pod *facts.TracePod, packet packetpath
 }
 
 // passedHops words a decision that lets the packet go on, if it is one that an operator would look for.
-func (e *explainer) passedHops(hop packetpath.Hop) []Hop {
+func (e *explainer) passedHops(hop packetpath.Hop, end packetpath.Outcome) []Hop {
 	var passed Hop
 	switch {
 	case hop.Stops != "":
 		return nil
 	case hop.Kind == packetpath.HopRoute && hop.Route != nil && hop.Route.Type == facts.RouteLocal:
-		passed = pass(KindRoute, "%s is an address of %s", e.destination().Addr(), e.node)
+		passed = pass(KindRoute, "%s is an address of %s", end.Destination.Addr(), e.node)
 	case hop.Kind == packetpath.HopRoute:
 		passed = pass(KindRoute, "%s (%s of %s)", hop.Text, hop.Where, e.node)
 	case hop.Kind == packetpath.HopNAT && hop.From.Addr() == e.Route.Value.Source:
@@ -162,13 +171,10 @@ func (e *explainer) addStop(w *way, through walk) (stopped bool) {
 	case outcome.Passes():
 		return false
 	case !outcome.Stopped() || cause == nil:
-		w.unsure = true
-		w.hops = append(w.hops, e.notFollowed(outcome.Why, cause))
+		e.giveUp(w, outcome.Why, cause)
 		return false
 	case e.contradicts(outcome):
-		w.unsure = true
-		why := "by the rules it would be " + string(outcome.Verdict) + ", but it was not"
-		w.hops = append(w.hops, e.notFollowed(why, cause))
+		e.giveUp(w, "by the rules it would be "+string(outcome.Verdict)+", but it was not", cause)
 		return false
 	case cause.Owner == packetpath.NetworkPolicy:
 		w.policyRule = cause
@@ -188,13 +194,13 @@ func (e *explainer) contradicts(outcome packetpath.Outcome) bool {
 	return e.reached() || silent && e.Attempt.Result == facts.Refused
 }
 
-func (e *explainer) notFollowed(why string, suspect *packetpath.Hop) Hop {
-	if e.reached() {
-		return skip(KindRoute, "Not followed further: %s", why)
-	}
+func (e *explainer) giveUp(w *way, why string, suspect *packetpath.Hop) {
+	w.doubt = why
 	hop := unknown(KindRoute, "", "Not followed further: %s", why)
-	if suspect != nil {
+	if e.reached() {
+		hop.Status = finding.Skip
+	} else if suspect != nil {
 		hop = hop.with(suspect.Where, "may stop it: %s", suspect.Text)
 	}
-	return hop
+	w.hops = append(w.hops, hop)
 }

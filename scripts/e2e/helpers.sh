@@ -28,6 +28,23 @@ web() {
 # service NAME POD TARGET-PORT [SPEC-FIELDS] leads port 80 to a pod. The scenario must delete it.
 service() { k apply -f - <<<"{apiVersion: v1, kind: Service, metadata: {name: $1}, spec: {selector: {run: $2}, ports: [{port: 80, targetPort: $3}], ${4:-}}}"; }
 pod_ip() { k get pod "$1" -o jsonpath='{.status.podIP}'; }
+# veth_of NAME prints the node's end of the veth of a pod on this node.
+veth_of() {
+  local pid
+  for pid in $(pgrep -f '^/usr/bin/busybox'); do
+    [[ $(nsenter -t "$pid" -u hostname) == "$1" ]] || continue
+    ip -o link | awk -F '[:@ ]+' -v n="$(nsenter -t "$pid" -n ip -o link show eth0 | sed 's/.*@if\([0-9]*\).*/\1/')" '$1 == n {print $2}'
+    return
+  done
+}
+# tunnel_to N ADDRESS OWN-N routes to the pods in 10.244.N.0/24 through a VXLAN link to their node.
+tunnel_to() {
+  ip link add vx.1 address "02:00:00:00:01:0$3" up type vxlan id 1 dstport 4790 dev eth0 nolearning
+  ip addr add "10.244.$3.0/32" dev vx.1
+  ip neigh add "10.244.$1.0" lladdr "02:00:00:00:01:0$1" dev vx.1 nud permanent
+  bridge fdb add "02:00:00:00:01:0$1" dev vx.1 dst "$2"
+  ip route replace "10.244.$1.0/24" via "10.244.$1.0" dev vx.1 onlink
+}
 # connects POD HOST PORT opens a connection from a pod; downloads POD HOST:PORT fetches a large file from a web pod.
 connects() { k exec "$1" -- /usr/bin/busybox nc -w 2 "$2" "$3" -e /usr/bin/busybox true; }
 downloads() { k exec "$1" -- /usr/bin/busybox wget -q -T 3 -O /dev/null "http://$2/busybox"; }

@@ -112,7 +112,8 @@ func (v *View) InGracePeriod(d pods.Diagnosis) bool {
 	switch d.Reason {
 	case pods.Unscheduled:
 		if facts.SchedulerError(d.Pod) != "" { // it is retried within seconds
-			return v.RecentByServerClock(grace.FirstCrash, d.Since) || v.RecentByNodeClock(grace.APIServerListen, v.StartedAt(facts.APIServer))
+			return v.RecentByServerClock(grace.FirstCrash, d.Since) ||
+				v.RecentByNodeClock(grace.APIServerListen, v.StartedAt(facts.APIServer))
 		}
 		// Waiting does not help a pod that fits nowhere.
 		return d.Scheduling.Schedulable() && (young || v.JustStarted() || v.anyNodeJustChanged())

@@ -21,7 +21,8 @@ func PodPaths() check.Check {
 			log "i/o timeout" or "no route to host", or connect and hang on the first large answer.`,
 		Method: `kdoctor enters the network namespace of a running pod, and sends to its node, to pods here and on up to
 			three other nodes, to the kubernetes Service, to the cluster's DNS and to the node's nameserver. Full-size packets
-			go to the pods. What fails is followed through the node's routes and rules. Without such a pod, the node sends to pods.`,
+			go to the pods. What fails is followed through the node's routes and rules. Without such a pod, the node sends to pods.
+			The node also sends to each of its own pods.`,
 		ManualFix: `kdoctor trace POD TARGET shows every hop of one path.`,
 		Needs:     check.NeedsLive | check.NeedsInitialized | check.NeedsAPI,
 		Reads:     input.DataPath | input.Network | input.Firewall | input.Runtime | input.CNI | input.Cluster | input.Services,
@@ -41,6 +42,12 @@ func checkPodPaths(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "Not proved: a sidecar in %s takes every connection", sourceName(v)))
 	}
 	var findings []finding.Finding
+	if f, isFault := judgeSilentPods(v); isFault {
+		if sourceIsCutOff(v) {
+			return check.Single(f)
+		}
+		findings = append(findings, f)
+	}
 	for _, path := range data.Paths {
 		if f, isFault := judgePath(v, path); isFault && !slices.ContainsFunc(findings, sameCause(f)) {
 			findings = append(findings, f)

@@ -24,7 +24,7 @@ func judgePath(v *check.View, path facts.PodPath) (finding.Finding, bool) {
 	if !path.Broken() || isBesideThePoint(v, path) {
 		return finding.Finding{}, false
 	}
-	hop := decidingHop(v, path)
+	hop := decidingHop(v, v.DataPath.From, path)
 	if hop.Reason == trace.NetworkPolicy || v.DataPath.HasOwnRules {
 		return check.Skip(pathSubject(path), "Not proved: a NetworkPolicy, or a rule in the pod itself, keeps %s from %s",
 			sourceName(v), endName(v, path)), true
@@ -67,6 +67,11 @@ func isBesideThePoint(v *check.View, path facts.PodPath) bool {
 		return !path.FromNode.OK()
 	case facts.EndAPIService:
 		return v.Cluster.APIService.Failed() // network.services reports that
+	case facts.EndDNS: // the paths to its pods say more
+		isServer := func(other facts.PodPath) bool { return other.End == facts.EndPod && other.To.Port() == dnsPort }
+		mayWork := func(other facts.PodPath) bool { return !other.Attempt.Failed() || other.Answered() }
+		servers := check.Filter(v.DataPath.Paths, isServer)
+		return len(servers) > 0 && !slices.ContainsFunc(servers, mayWork)
 	case facts.EndPod:
 		return slices.ContainsFunc(v.DataPath.Paths, func(other facts.PodPath) bool {
 			return other.End == facts.EndPod && other.Pod.Node == path.Pod.Node && other.Answered() && !other.Broken()
@@ -77,8 +82,7 @@ func isBesideThePoint(v *check.View, path facts.PodPath) bool {
 }
 
 // decidingHop asks trace to explain one path. It returns the zero value if that names no hop.
-func decidingHop(v *check.View, path facts.PodPath) trace.Hop {
-	from := v.DataPath.From
+func decidingHop(v *check.View, from facts.PathPod, path facts.PodPath) trace.Hop {
 	t := &facts.Trace{
 		TraceRequest: facts.TraceRequest{
 			Namespace: from.Namespace,
@@ -96,13 +100,15 @@ func decidingHop(v *check.View, path facts.PodPath) trace.Hop {
 			Entered:     facts.Outcome{State: facts.OK},
 			HostLink:    path.Route.Value.HostLink,
 		},
-		Address:    path.To,
-		Route:      path.Route,
-		Attempt:    path.Attempt,
-		MTU:        path.MTU,
-		FromNode:   path.FromNode,
-		Nodes:      v.Cluster.Nodes,
-		PodSubnets: check.ParsePrefixes(v.PodCIDR().Value),
+		Address:        path.To,
+		Route:          path.Route,
+		Attempt:        path.Attempt,
+		MTU:            path.MTU,
+		FromNode:       path.FromNode,
+		Nodes:          v.Cluster.Nodes,
+		Clues:          path.Clues,
+		PodSubnets:     check.ParsePrefixes(v.PodCIDR().Value),
+		ServiceSubnets: check.ParsePrefixes(v.ServiceCIDR().Value),
 	}
 	if path.Answered() { // only its large packets are lost
 		t.Attempt.Result = facts.Reached
@@ -110,6 +116,7 @@ func decidingHop(v *check.View, path facts.PodPath) trace.Hop {
 	t.Peer = facts.TracePeer{Address: path.To, Attempt: t.Attempt, Node: path.Pod.Node, OnNode: path.End == facts.EndNode}
 	if path.End == facts.EndPod {
 		t.Peer.Pod = facts.Known(facts.TracePod{Namespace: path.Pod.Namespace, Name: path.Pod.Name, Local: path.Pod.Node == v.Node.Name})
+		t.Peer.Pod.Value.HostLink = path.HostLink
 	}
 	report, err := trace.Explain(t)
 	if err != nil || report.Deciding() < 0 {
@@ -120,7 +127,10 @@ func decidingHop(v *check.View, path facts.PodPath) trace.Hop {
 
 // isCause reports whether a hop names a rule, a route or a setting.
 func isCause(hop trace.Hop) bool {
-	causes := []trace.Reason{trace.Firewall, trace.NoRoute, trace.WrongRoute, trace.NoMasquerade, trace.Link, trace.Setting, trace.MTU}
+	causes := []trace.Reason{
+		trace.Firewall, trace.NoRoute, trace.WrongRoute, trace.NoMasquerade, trace.Redirected, trace.Untracked,
+		trace.Link, trace.Setting, trace.MTU,
+	}
 	return hop.Status == finding.Fail && slices.Contains(causes, hop.Reason)
 }
 
@@ -202,6 +212,11 @@ func adviceOf(hop trace.Hop) string {
 func withWhatAPathNeeds(v *check.View, f finding.Finding, path facts.PodPath) finding.Finding {
 	needs := []capability.Spec{capability.Forwarding, capability.Route, capability.Address, capability.PodNetwork}
 	f = f.Requires(needs...)
+	for _, link := range v.Node.Network.Value.Routing.Value.Links {
+		if link.TunnelPort != 0 && path.Clues.TunnelEnd.IsValid() {
+			f = f.Requires(capability.OpenPort.Of(fmt.Sprintf("%d/udp", link.TunnelPort)))
+		}
+	}
 	switch path.End {
 	case facts.EndPod:
 		// A pod keeps its Ready condition while its kubelet is down.

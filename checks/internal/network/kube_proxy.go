@@ -175,7 +175,25 @@ func checkOwnKubeProxy(v *check.View) finding.Finding {
 	if hasReadyPod(v, facts.IsKubeProxy) {
 		return check.Pass(kubeProxy, "kube-proxy is ready on this node; for the others, check on a control plane node")
 	}
+	if hasOrphanedProxyRules(v) {
+		return check.Warn(kubeProxy, "kube-proxy no longer runs on this node, so its Service rules go out of date").
+			Evidencef(v.Node.Name, "has kube-proxy's rules, but no kube-proxy pod, and nothing that replaces it").
+			Advise("On a control plane node, check its nodeSelector, affinity and tolerations: " +
+				"kubectl -n kube-system edit daemonset kube-proxy")
+	}
 	return check.Skip("", "This node has no kube-proxy pod; for whether it should, check on a control plane node")
+}
+
+func hasOrphanedProxyRules(v *check.View) bool {
+	hasRules := slices.ContainsFunc(v.Node.Firewall.Value.Chains, func(chain facts.Chain) bool {
+		return chain.Name == "KUBE-SERVICES" || chain.Table == kubeProxy
+	})
+	// It may also run as a systemd unit.
+	const healthzPort = 10256
+	listens := slices.ContainsFunc(v.Node.Network.Value.Listeners, func(l facts.Listener) bool { return l.Address.Port() == healthzPort })
+	network := v.PodNetwork()
+	mayBeReplaced := !network.Bridged || network.Name == kubeRouter || mayShareNodes(v)
+	return hasRules && v.Node.Network.OK() && !listens && !mayBeReplaced && kubeProxyContainer(v).Name == ""
 }
 
 func stuckKubeProxy(v *check.View, diagnosis pods.Diagnosis) finding.Finding {

@@ -64,22 +64,32 @@ func (p Prober) Run(ctx context.Context) facts.DataPath {
 		return facts.DataPath{}
 	}
 	s := sender{from: cmp.Or(pod, node), node: node}
-	found := p.send(ctx, s, targets{Prober: p, cluster: &cluster, source: sandbox})
+	dropsBefore := podnet.ReversePathDrops()
+	found := p.send(ctx, service, s, targets{Prober: p, cluster: &cluster, source: sandbox})
 	if !slices.ContainsFunc(found.Paths, facts.PodPath.Broken) {
 		return found
 	}
 	if pod != nil && podnet.HasEnded(ctx, service, sandbox) {
 		return facts.DataPath{}
 	}
-	if pod != nil {
-		_, firewall := p.ReadNetwork(ctx, pod.Path())
-		found.HasOwnRules = slices.ContainsFunc(firewall.Value.Chains, func(chain facts.Chain) bool { return len(chain.Rules) > 0 })
+	drops := podnet.ReversePathDrops() - dropsBefore
+	for i := range found.Paths {
+		if path := &found.Paths[i]; path.Broken() {
+			path.Clues = facts.Clues{TunnelEnd: podnet.TunnelEnd(path.To.Addr()), ReversePathDrops: drops}
+		}
 	}
+	found.HasOwnRules = pod != nil && p.hasOwnRules(ctx, pod)
 	found.Isolated = p.isolatedNamespaces(ctx, found)
 	return found
 }
 
-func (p Prober) send(ctx context.Context, s sender, t targets) facts.DataPath {
+func (p Prober) hasOwnRules(ctx context.Context, pod *podnet.Namespace) bool {
+	_, firewall := p.ReadNetwork(ctx, pod.Path())
+	hasRules := func(chain facts.Chain) bool { return len(chain.Rules) > 0 || chain.Policy == "drop" }
+	return slices.ContainsFunc(firewall.Value.Chains, hasRules)
+}
+
+func (p Prober) send(ctx context.Context, service runtimeapi.RuntimeServiceClient, s sender, t targets) facts.DataPath {
 	found := facts.DataPath{Outcome: facts.Outcome{State: facts.OK}}
 	if t.fromPod() {
 		found.From = facts.PathPod{Namespace: t.source.Namespace, Name: t.source.Name, Node: p.Node.Name}
@@ -90,6 +100,7 @@ func (p Prober) send(ctx context.Context, s sender, t targets) facts.DataPath {
 	var group task.Group
 	group.Go(func() { toPods = s.tryAll(ctx, t.pods(ctx, servers)) })
 	group.Go(func() { toOthers = s.tryAll(ctx, t.others(servers)) })
+	group.Go(func() { found.AnsweringPods, found.SilentPods = p.tryLocalPods(ctx, service, s.node) })
 	// The node asks, since a CoreDNS pod might be sent to itself.
 	if server := t.clusterDNS(); server.IsValid() && len(servers) > 0 {
 		group.Go(func() { found.InsideName = s.lookUp(ctx, answerWait, server, p.Node.Kubelet.APIServiceName()) })
@@ -104,7 +115,17 @@ func (p Prober) send(ctx context.Context, s sender, t targets) facts.DataPath {
 type sender struct{ from, node *podnet.Namespace }
 
 func (s sender) tryAll(ctx context.Context, paths []facts.PodPath) []facts.PodPath {
-	return task.Map(paths, func(path facts.PodPath) facts.PodPath { return s.try(ctx, path) })
+	return allAtOnce(paths, func(path facts.PodPath) facts.PodPath { return s.try(ctx, path) })
+}
+
+// allAtOnce lets no silent path take the time of another.
+func allAtOnce(paths []facts.PodPath, try func(facts.PodPath) facts.PodPath) []facts.PodPath {
+	var group task.Group
+	for i := range paths {
+		group.Go(func() { paths[i] = try(paths[i]) })
+	}
+	group.Wait()
+	return paths
 }
 
 func (s sender) try(ctx context.Context, path facts.PodPath) facts.PodPath {

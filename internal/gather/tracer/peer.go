@@ -27,12 +27,17 @@ func (t *tracer) findPeer(ctx context.Context) {
 	}
 	peer.Address = peer.Attempt.To
 	addr := peer.Address.Addr()
-	inSource := t.source.Route(addr).Value.Local
+	route := t.source.Route(addr)
+	// A pod on the host's network sends by the endpoint's route. Under IPVS, the Service's address even looks local.
+	if t.Source.HostNetwork && route.OK() && (t.Route.Value.Local || t.Attempt.OK()) {
+		t.Route = route
+	}
+	inSource := route.Value.Local
 	peer.OnNode = t.Host.Node.Network.Value.Has(addr) && (!inSource || t.Source.HostNetwork)
 
 	var endpoint facts.ServiceEndpoint
 	for _, candidate := range service.Endpoints.Value {
-		if candidate.Address == peer.Address {
+		if candidate.Address.Addr() == addr {
 			endpoint = candidate
 		}
 	}
@@ -64,6 +69,9 @@ func (t *tracer) readListeners(ctx context.Context) {
 	}
 	defer namespace.Close()
 	peer.Listeners = namespace.Listeners(t.Protocol)
+	if !peer.OnNode {
+		t.Clues.WrongNeighbor = namespace.WrongNeighbor(peer.Address.Addr())
+	}
 	if source := t.Route.Value.Source; source.IsValid() {
 		peer.Pod.Value.HostLink = namespace.Route(source).Value.HostLink
 	}

@@ -101,7 +101,7 @@ func (t *tracer) enter(ctx context.Context, pod *facts.TracePod) *podnet.Namespa
 	}
 	ctx, cancel := t.step(ctx)
 	defer cancel()
-	namespace, err := podnet.Enter(ctx, t.runtime, sandbox)
+	namespace, err := podnet.Enter(ctx, t.runtime, sandbox, t.Host.Node.Kubelet.Settings.Value("root-dir"))
 	if err != nil {
 		pod.Entered = facts.Outcome{State: facts.Failed, Error: redact.Line(err.Error())}
 		return nil

@@ -59,8 +59,10 @@ func externalAddresses(service *corev1.Service) []netip.Addr {
 func (t *tracer) findNamesakes(ctx context.Context, name string) {
 	first, _, _ := strings.Cut(strings.ToLower(name), ".")
 	named := apiserver.Selector{Fields: "metadata.name=" + first}
-	for _, service := range list[corev1.Service](ctx, t, apiserver.Services(""), named).Value {
-		t.Namesakes = append(t.Namesakes, service.Namespace)
+	t.Namesakes = list[corev1.Service](ctx, t, apiserver.Services(""), named).Value
+	if len(t.Namesakes) > 0 {
+		dns := get[corev1.Service](ctx, t, apiserver.Services("kube-system").Named("kube-dns"))
+		t.ClusterDNS = parseAddresses(dns.Value.Spec.ClusterIPs...)
 	}
 }
 
@@ -77,6 +79,7 @@ func (t *tracer) describeService(ctx context.Context, object *corev1.Service, me
 	}
 	service.Endpoints = t.endpointsOfSlices(ctx, object, service.Ports[0].Name)
 	if service.Endpoints.State == facts.Denied {
+		t.slicesDenied = service.Endpoints.Outcome
 		service.Endpoints = t.endpointsOfObject(ctx, object, service.Ports[0].Name)
 	}
 	if service.Endpoints.OK() && len(service.Usable(t.Host.Node.Name)) == 0 {
@@ -86,6 +89,10 @@ func (t *tracer) describeService(ctx context.Context, object *corev1.Service, me
 
 // keepFamily drops the endpoints that a Service with two address families has for the other one.
 func (t *tracer) keepFamily() {
+	own := parseAddresses(t.Service.Value.Object.Spec.ClusterIPs...)
+	if t.slicesDenied.State == facts.Denied && len(own) > 1 && own[0].Is4() != t.Address.Addr().Is4() {
+		t.Service.Value.Endpoints = facts.Missing[[]facts.ServiceEndpoint](t.slicesDenied)
+	}
 	endpoints := &t.Service.Value.Endpoints.Value
 	*endpoints = slices.DeleteFunc(*endpoints, func(endpoint facts.ServiceEndpoint) bool {
 		return endpoint.Address.Addr().Is4() != t.Address.Addr().Is4()
@@ -126,13 +133,9 @@ func (t *tracer) endpointsOfSlices(
 func (t *tracer) endpointsOfObject(
 	ctx context.Context, service *corev1.Service, portName string,
 ) facts.Fact[[]facts.ServiceEndpoint] {
-	// It has only the first address family.
-	if len(service.Spec.IPFamilies) > 1 {
-		return facts.Missing[[]facts.ServiceEndpoint](t.Service.Value.Endpoints.Outcome)
-	}
 	object := get[corev1.Endpoints](ctx, t, apiserver.Endpoints(service.Namespace).Named(service.Name))
 	if !object.OK() {
-		return facts.Missing[[]facts.ServiceEndpoint](t.Service.Value.Endpoints.Outcome)
+		return facts.Missing[[]facts.ServiceEndpoint](t.slicesDenied)
 	}
 	var found []facts.ServiceEndpoint
 	for _, subset := range object.Value.Subsets {

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 
@@ -64,15 +65,28 @@ func (t *tracer) findNamedService(ctx context.Context) {
 	switch {
 	case spec.Type == corev1.ServiceTypeExternalName: // it need not list its ports
 		if port != 0 {
-			t.lookUp(ctx, spec.ExternalName, port)
+			t.followAlias(ctx, spec.ExternalName, port)
 		}
 	case len(service.Ports) != 1:
 	case service.Headless():
 		if usable := service.Usable(t.Host.Node.Name); len(usable) > 0 {
-			t.Address = usable[0].Address
+			// Nothing translates a port that the client names.
+			port := cmp.Or(uint16(t.Target.Port), usable[0].Address.Port())
+			t.Address = netip.AddrPortFrom(usable[0].Address.Addr(), port)
 		}
 	default:
 		t.choose(parseAddresses(spec.ClusterIPs...), port)
 		t.keepFamily()
+	}
+}
+
+// followAlias puts in the place of an ExternalName the Service that it leads to, if it leads to one.
+func (t *tracer) followAlias(ctx context.Context, name string, port int) {
+	alias := t.Service
+	t.Service = facts.Fact[facts.TraceService]{}
+	t.lookUp(ctx, name, port)
+	t.findServiceAt(ctx)
+	if !t.Service.OK() {
+		t.Service = alias
 	}
 }

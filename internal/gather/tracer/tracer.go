@@ -3,6 +3,7 @@
 package tracer
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -28,6 +29,8 @@ type tracer struct {
 	runtime   runtimeapi.RuntimeServiceClient
 	sandboxes []podnet.Sandbox
 	source    *podnet.Namespace
+	// slicesDenied is set if the Service's endpoints come from its Endpoints, which has only the first address family.
+	slicesDenied facts.Outcome
 }
 
 // Run fills in a trace that has its request and its Host.
@@ -53,14 +56,17 @@ func Run(ctx context.Context, trace *facts.Trace, tools Tools) {
 		return
 	}
 	t.Route = t.source.Route(t.Address.Addr())
+	dropsBefore := podnet.ReversePathDrops()
 	if t.attempt(ctx); t.Attempt.Result == facts.NotProbed {
 		return
 	}
+	t.Clues.ReversePathDrops = podnet.ReversePathDrops() - dropsBefore
 	t.findPeer(ctx)
 	if t.Attempt.OK() {
 		t.measure(ctx)
 		return
 	}
+	t.Clues.TunnelEnd = podnet.TunnelEnd(cmp.Or(t.Peer.Address, t.Address).Addr())
 	var group task.Group
 	group.Go(func() { t.attemptFromNode(ctx) })
 	group.Go(func() { t.attemptDeclaredPorts(ctx) })

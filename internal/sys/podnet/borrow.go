@@ -10,24 +10,37 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/task"
 )
 
 // maxCandidates bounds the pods that are looked at in search of one with a network of its own.
 const maxCandidates = 12
 
-// Borrow opens the network namespace of some running pod, or returns nil. It prefers kdoctor's own, then the system's,
-// which rarely have a NetworkPolicy or a sidecar, and then the oldest, which is the least likely to go.
-func Borrow(ctx context.Context, service runtimeapi.RuntimeServiceClient) (Sandbox, *Namespace, error) {
+// ordinary lists the running pods that share the node's kernel, and may have a network of their own.
+func ordinary(ctx context.Context, service runtimeapi.RuntimeServiceClient) ([]*runtimeapi.PodSandbox, error) {
 	items, err := running(ctx, service)
-	if err != nil {
-		return Sandbox{}, nil, err
-	}
-	items = slices.DeleteFunc(items, func(item *runtimeapi.PodSandbox) bool {
+	return slices.DeleteFunc(items, func(item *runtimeapi.PodSandbox) bool {
 		// These two are on the host's network, and asking about each costs time.
 		isStatic := item.GetAnnotations()["kubernetes.io/config.source"] == "file"
 		isProxy := item.GetLabels()["k8s-app"] == "kube-proxy"
 		return isStatic || isProxy || !slices.Contains([]string{"", "runc", "crun"}, item.GetRuntimeHandler())
-	})
+	}), err
+}
+
+// Addressed returns those of these pods that have an address of their own, as far as the runtime tells before ctx ends.
+func Addressed(ctx context.Context, service runtimeapi.RuntimeServiceClient) []Sandbox {
+	items, _ := ordinary(ctx, service) // Borrow reports that error
+	sandboxes := task.Map(items, func(item *runtimeapi.PodSandbox) Sandbox { return describe(ctx, service, item) })
+	return slices.DeleteFunc(sandboxes, func(sandbox Sandbox) bool { return len(sandbox.Addresses) == 0 })
+}
+
+// Borrow opens the network namespace of some running pod, or returns nil. It prefers kdoctor's own, then the system's,
+// which rarely have a NetworkPolicy or a sidecar, and then the oldest, which is the least likely to go.
+func Borrow(ctx context.Context, service runtimeapi.RuntimeServiceClient) (Sandbox, *Namespace, error) {
+	items, err := ordinary(ctx, service)
+	if err != nil {
+		return Sandbox{}, nil, err
+	}
 	rank := func(item *runtimeapi.PodSandbox) int {
 		switch {
 		case item.GetLabels()[facts.TestPodLabel] != "":
@@ -45,7 +58,7 @@ func Borrow(ctx context.Context, service runtimeapi.RuntimeServiceClient) (Sandb
 		if len(sandbox.Addresses) == 0 {
 			continue
 		}
-		if namespace, err := Open(sandbox.networkPath(sandbox.info.Pid)); err == nil {
+		if namespace, err := sandbox.Open(ctx, service); err == nil {
 			return sandbox, namespace, nil
 		}
 	}

@@ -24,8 +24,7 @@ func (n *Namespace) Lookup(ctx context.Context, name string, wait time.Duration)
 		lookup.Resolver.Outcome = facts.Outcome{State: facts.Failed, Error: "none of the pod's containers is running"}
 		return lookup
 	}
-	hosts, _ := n.files.Batch(1).Read("/etc/hosts") // without it, the nameservers are asked
-	for _, entry := range conf.Hosts("", hosts) {
+	for _, entry := range conf.Hosts("", n.hosts) {
 		if entry.Name == strings.ToLower(strings.TrimSuffix(name, ".")) {
 			lookup.Addresses = append(lookup.Addresses, netip.MustParseAddr(entry.Value).Unmap())
 		}

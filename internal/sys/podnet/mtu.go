@@ -1,7 +1,6 @@
 package podnet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -54,8 +53,12 @@ func (n *Namespace) PathMTU(ctx context.Context, route facts.PodRoute, to netip.
 		return path
 	}
 	if roundTrip, answers := firstAnswer(ctx, echo); answers {
-		// Above the size that the path has reported a ping is fragmented, which TCP never is.
-		path.Echo = measure(ctx, echo, cmp.Or(path.Out.Reported, full), roundTrip)
+		path.Echo = measure(ctx, echo, full, roundTrip)
+	}
+	// Above the size that the path has reported a ping is fragmented, which TCP never is. If none of those
+	// comes back, it may be only fragments that are dropped.
+	if reported := path.Out.Reported; reported != 0 && path.Echo.Largest == reported {
+		path.Echo = facts.SizeTest{Full: reported}
 	}
 	return path
 }

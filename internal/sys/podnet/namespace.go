@@ -23,6 +23,7 @@ type Namespace struct {
 	file  *os.File
 	isOwn bool
 	files *rootfs.FS // those of one of the pod's containers; nil if none runs
+	hosts []byte     // the pod's /etc/hosts; without it, the nameservers are asked
 }
 
 // Open opens a namespace by its path.

@@ -132,7 +132,7 @@ func TestLookup(t *testing.T) {
 	n.files = &rootfs.FS{Root: t.TempDir()}
 	etc := filepath.Join(n.files.Root, "etc")
 	must(t, os.Mkdir(etc, 0o700))
-	must(t, os.WriteFile(etc+"/hosts", []byte("192.0.2.9 Alias\n"), 0o600))
+	n.hosts = []byte("192.0.2.9 Alias\n")
 	resolvConf := "nameserver 127.0.0.2\nnameserver 127.0.0.1\nsearch a.test b.test\noptions ndots:2\n"
 	must(t, os.WriteFile(etc+"/resolv.conf", []byte(resolvConf), 0o600))
 	for _, server := range []*dns.Server{

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path"
 	"slices"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -22,8 +23,6 @@ type Sandbox struct {
 	Addresses       []netip.Addr // none with HostNetwork
 	HostNetwork     bool
 	Handler         string // its runtime, such as kata; "" for the default
-
-	info verboseInfo
 }
 
 // verboseInfo is the part of a verbose status that containerd and CRI-O have in common.
@@ -38,7 +37,7 @@ type verboseInfo struct {
 
 func decodeInfo(verbose map[string]string) verboseInfo {
 	var info verboseInfo
-	_ = json.Unmarshal([]byte(verbose["info"]), &info) // Enter says so if no way in is left
+	_ = json.Unmarshal([]byte(verbose["info"]), &info) // open says so if no way in is left
 	return info
 }
 
@@ -63,8 +62,8 @@ func Sandboxes(ctx context.Context, service runtimeapi.RuntimeServiceClient) ([]
 }
 
 func describe(ctx context.Context, service runtimeapi.RuntimeServiceClient, item *runtimeapi.PodSandbox) Sandbox {
-	request := &runtimeapi.PodSandboxStatusRequest{PodSandboxId: item.GetId(), Verbose: true}
-	reply, _ := service.PodSandboxStatus(ctx, request) // one that has just gone has no address and no way in
+	request := &runtimeapi.PodSandboxStatusRequest{PodSandboxId: item.GetId()}
+	reply, _ := service.PodSandboxStatus(ctx, request) // one that has just gone has no address
 	status := reply.GetStatus()
 	sandbox := Sandbox{
 		ID:          item.GetId(),
@@ -73,7 +72,6 @@ func describe(ctx context.Context, service runtimeapi.RuntimeServiceClient, item
 		Name:        item.GetMetadata().GetName(),
 		HostNetwork: status.GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimeapi.NamespaceMode_NODE,
 		Handler:     item.GetRuntimeHandler(),
-		info:        decodeInfo(reply.GetInfo()),
 	}
 	addresses := []string{status.GetNetwork().GetIp()}
 	for _, additional := range status.GetNetwork().GetAdditionalIps() {
@@ -87,32 +85,48 @@ func describe(ctx context.Context, service runtimeapi.RuntimeServiceClient, item
 	return sandbox
 }
 
-// Enter opens the network namespace of a pod.
-func Enter(ctx context.Context, service runtimeapi.RuntimeServiceClient, sandbox Sandbox) (*Namespace, error) {
-	// Only a container has the pod's /etc/hosts, and CRI-O may run no process for the sandbox at all.
-	pid := cmp.Or(containerPid(ctx, service, sandbox), sandbox.info.Pid)
-	path := sandbox.networkPath(pid)
-	if path == "" {
-		return nil, errors.New("the container runtime does not say where it is")
-	}
-	namespace, err := Open(path)
-	if err == nil && pid != 0 {
-		namespace.files = &rootfs.FS{Root: fmt.Sprintf("/proc/%d/root", pid)}
-	}
-	return namespace, err
+// Open opens the network namespace of a pod, for attempts at addresses.
+func (s Sandbox) Open(ctx context.Context, service runtimeapi.RuntimeServiceClient) (*Namespace, error) {
+	info := s.info(ctx, service)
+	return info.open(info.Pid)
 }
 
-// networkPath returns the file of the pod's network namespace, or "". pid is that of any of its processes, or 0.
-func (s Sandbox) networkPath(pid int) string {
-	for _, namespace := range s.info.RuntimeSpec.Linux.Namespaces {
+// Enter opens the network namespace of a pod, with the files by which it looks up names.
+func Enter(ctx context.Context, service runtimeapi.RuntimeServiceClient, sandbox Sandbox, kubeletDir string) (*Namespace, error) {
+	info := sandbox.info(ctx, service)
+	// CRI-O may run no process for the sandbox at all.
+	container := containerPid(ctx, service, sandbox)
+	pid := cmp.Or(container, info.Pid)
+	namespace, err := info.open(pid)
+	if err != nil || pid == 0 {
+		return namespace, err
+	}
+	namespace.files = &rootfs.FS{Root: fmt.Sprintf("/proc/%d/root", pid)}
+	if container == 0 { // only a container has the pod's /etc/hosts
+		namespace.hosts, _ = rootfs.FS{Root: kubeletDir}.Batch(1).Read(path.Join("/pods", sandbox.UID, "etc-hosts"))
+	} else {
+		namespace.hosts, _ = namespace.files.Batch(1).Read("/etc/hosts")
+	}
+	return namespace, nil
+}
+
+func (s Sandbox) info(ctx context.Context, service runtimeapi.RuntimeServiceClient) verboseInfo {
+	request := &runtimeapi.PodSandboxStatusRequest{PodSandboxId: s.ID, Verbose: true}
+	reply, _ := service.PodSandboxStatus(ctx, request) // one that has just gone has no way in
+	return decodeInfo(reply.GetInfo())
+}
+
+// open takes any process of the pod, or 0.
+func (info verboseInfo) open(pid int) (*Namespace, error) {
+	for _, namespace := range info.RuntimeSpec.Linux.Namespaces {
 		if namespace.Type == "network" && namespace.Path != "" {
-			return namespace.Path
+			return Open(namespace.Path)
 		}
 	}
 	if pid == 0 {
-		return ""
+		return nil, errors.New("the container runtime does not say where it is")
 	}
-	return fmt.Sprintf("/proc/%d/ns/net", pid)
+	return Open(fmt.Sprintf("/proc/%d/ns/net", pid))
 }
 
 // containerPid returns the process of a running container, or 0.

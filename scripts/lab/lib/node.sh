@@ -44,7 +44,16 @@ cmd_stop() {
   ip netns del "$prefix-$1" 2>/dev/null || true
   find /sys/fs/cgroup -depth -type d \( -path "*/$prefix-$1" -o -path "*/$prefix-$1/*" \) -delete 2>/dev/null || true
 }
-cmd_reboot() { cmd_stop "$1" && cmd_boot "$1"; }
+# cmd_reboot restores the routes to pods and their masquerading, as the agent of a CNI plugin would.
+cmd_reboot() {
+  local routes masquerade
+  routes=$(ip -n "$prefix-$1" route show root 10.244.0.0/16 scope global | sed 's/^/route replace /')
+  masquerade=$(cmd_exec "$1" iptables -t nat -S POSTROUTING | sed -n '/^-A POSTROUTING -s 10.244.0.0.*MASQUERADE$/p')
+  cmd_stop "$1"
+  cmd_boot "$1"
+  ip -n "$prefix-$1" -force -batch - <<<"$routes" || true # a node's address may be gone
+  cmd_exec "$1" xargs -rL1 iptables -t nat <<<"$masquerade"
+}
 cmd_remove() { cmd_stop "$1" && rm -rf "${state:?}/nodes/$1"; }
 cmd_down() {
   local node service
