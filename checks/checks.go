@@ -67,6 +67,7 @@ func All() []Check {
 
 		node.KubeletFlags(),
 		node.KubeletConfig(),
+		node.FeatureGates(),
 		node.KubeletVersion(),
 		node.KubeletName(),
 		node.KubeletNodeIP(),

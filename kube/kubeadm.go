@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"net"
 	"os/exec"
 	"slices"
 	"strings"
@@ -60,7 +61,10 @@ func (r reader) runOffline(ctx context.Context, kubeadm string, args ...string) 
 type kubeadmDocument struct {
 	Kind         string `json:"kind"`
 	ControlPlane any    `json:"controlPlane"`
-	Discovery    struct {
+	APIServer    struct {
+		ExtraArgs any `json:"extraArgs"`
+	} `json:"apiServer"`
+	Discovery struct {
 		BootstrapToken struct {
 			Endpoint string   `json:"apiServerEndpoint"`
 			Token    string   `json:"token"`
@@ -94,11 +98,27 @@ func (r reader) kubeadmConfig(ctx context.Context, path, kubeadm string) (*facts
 		}
 		settings := conf.PublicKubeadmSettings(conf.Flatten(path, document), decoded.Kind)
 		config.Settings = append(config.Settings, settings...)
+		if address := bindAddress(decoded.APIServer.ExtraArgs); address != "" {
+			config.Settings = append(config.Settings, facts.Setting{Name: "apiServer.bind-address", Value: address, Source: path})
+		}
 	}
 	if config.OK() && kubeadm != "" && r.FS.Live() {
 		config.Verdict = r.validate(ctx, kubeadm, path, data)
 	}
 	return config, join
+}
+
+// bindAddress reads the list of extraArgs in v1beta4. The releases that still take v1beta3's map do not look at it.
+func bindAddress(extraArgs any) string {
+	list, _ := extraArgs.([]any)
+	for _, item := range list {
+		arg, _ := item.(map[string]any)
+		value, _ := arg["value"].(string)
+		if arg["name"] == "bind-address" && net.ParseIP(value) != nil {
+			return value
+		}
+	}
+	return ""
 }
 
 // padToItsLine puts blank lines in place of the earlier documents, which keeps the line numbers true.

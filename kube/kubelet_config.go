@@ -33,6 +33,9 @@ func (r reader) kubeletConfig(flags facts.Settings, workingDir string) mergedCon
 	batch := r.FS.Batch(1)
 	mainFile := cmp.Or(overrides.Value("config"), facts.KubeletConfigFile)
 	config.read(batch, mainFile, filepath.Dir(mainFile))
+	if dir := r.FS.Stat(overrides.Value("config-dir")); dir.Path != "" && dir.State == facts.Absent {
+		config.files = append(config.files, dir) // the kubelet exits without it
+	}
 	for _, path := range r.kubeletDropIns(overrides.Value("config-dir")) {
 		config.read(batch, path, workingDir)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
@@ -148,9 +149,14 @@ func (r reader) describePod(manifest *facts.Manifest, pod *corev1.Pod, positions
 	manifest.Mounts = r.mounts(pod, container, positions)
 	manifest.Paths = r.filesNamedBy(manifest.Flags, manifest.Mounts)
 	manifest.Proxy = proc.PublicProxy(variables)
-	manifest.HealthURL = probeURL(container, cmp.Or(container.LivenessProbe, container.StartupProbe))
-	manifest.StartupURL = probeURL(container, container.StartupProbe)
-	manifest.ReadyURL = probeURL(container, container.ReadinessProbe)
+	// kubeadm names no host in the probes of a component that listens on every address.
+	host := ""
+	if bound := net.ParseIP(manifest.Flags.Value("bind-address")); pod.Spec.HostNetwork && bound.IsUnspecified() {
+		host = bound.String()
+	}
+	manifest.HealthURL = probeURL(container, cmp.Or(container.LivenessProbe, container.StartupProbe), host)
+	manifest.StartupURL = probeURL(container, container.StartupProbe, host)
+	manifest.ReadyURL = probeURL(container, container.ReadinessProbe, host)
 	if !facts.IsControlPlane(component) {
 		maskForeign(manifest)
 	}
@@ -196,8 +202,17 @@ func apiReferences(pod *corev1.Pod) []string {
 	for _, volume := range pod.Spec.Volumes {
 		note(volume.Secret != nil, "Secret")
 		note(volume.ConfigMap != nil, "ConfigMap")
-		note(volume.PersistentVolumeClaim != nil, "PersistentVolumeClaim")
+		note(volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil, "PersistentVolumeClaim")
+		note(volume.CSI != nil, "CSIDriver")
+		for _, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
+			note(source.Secret != nil, "Secret")
+			note(source.ConfigMap != nil, "ConfigMap")
+			note(source.ServiceAccountToken != nil, "ServiceAccount")
+			note(source.ClusterTrustBundle != nil, "ClusterTrustBundle")
+			note(source.PodCertificate != nil, "PodCertificateRequest")
+		}
 	}
+	note(len(pod.Spec.ResourceClaims) > 0, "ResourceClaim")
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for _, source := range container.EnvFrom {
 			note(source.SecretRef != nil, "Secret")
@@ -211,9 +226,9 @@ func apiReferences(pod *corev1.Pod) []string {
 	return found
 }
 
-// probeURL returns "" for a probe without a host: that goes to the pod's own address.
-func probeURL(container corev1.Container, probe *corev1.Probe) string {
-	if probe == nil || probe.HTTPGet == nil || probe.HTTPGet.Host == "" {
+// probeURL returns "" if neither the probe nor the caller names a host: that goes to the pod's own address.
+func probeURL(container corev1.Container, probe *corev1.Probe, host string) string {
+	if probe == nil || probe.HTTPGet == nil || probe.HTTPGet.Host == "" && host == "" {
 		return ""
 	}
 	port := probe.HTTPGet.Port.String()
@@ -223,7 +238,7 @@ func probeURL(container corev1.Container, probe *corev1.Probe) string {
 		}
 	}
 	scheme := strings.ToLower(string(cmp.Or(probe.HTTPGet.Scheme, corev1.URISchemeHTTP)))
-	return redact.Line(scheme + "://" + hostPort(probe.HTTPGet.Host, port) + "/" + strings.TrimPrefix(probe.HTTPGet.Path, "/"))
+	return redact.Line(scheme + "://" + hostPort(cmp.Or(probe.HTTPGet.Host, host), port) + "/" + strings.TrimPrefix(probe.HTTPGet.Path, "/"))
 }
 
 // hostPort turns an address to listen on into one to dial.

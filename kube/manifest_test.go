@@ -40,3 +40,13 @@ func TestOtherProgramsFlagsAreNotTrustedByName(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestAProjectedVolumeRefersToTheAPI(t *testing.T) {
+	_, manifests := below(t, map[string]string{"/m/a.yaml": `---
+{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: c, image: i}], volumes: [
+  {name: own, projected: {sources: [{downwardAPI: {}}]}},
+  {name: token, projected: {sources: [{serviceAccountToken: {path: t}}]}}]}}`}).manifestsIn("/m")
+	if got := fmt.Sprint(manifests[0].References); got != "[ServiceAccount]" {
+		t.Error(got)
+	}
+}

@@ -27,7 +27,8 @@ func NamedSettings(source string, data []byte, names ...string) facts.Settings {
 func PublicKubeadmSettings(all facts.Settings, kind string) facts.Settings {
 	prefixes := []string{
 		"localAPIEndpoint.", "networking.", "controlPlaneEndpoint", "kubernetesVersion", "imageRepository",
-		"nodeRegistration.name", "nodeRegistration.criSocket", "apiServer.certSANs",
+		"nodeRegistration.name", "nodeRegistration.criSocket", "nodeRegistration.ignorePreflightErrors",
+		"apiServer.certSANs",
 		"etcd.local.dataDir", "etcd.external.endpoints",
 		"kubelet.fail", "kubelet.cgroupDriver", "kubelet.resolvConf", "kubelet.protectKernelDefaults",
 		"kubelet.memorySwap.",

@@ -33,8 +33,9 @@ func HostPorts(pod *corev1.Pod) []corev1.ContainerPort {
 		ports = append(ports, hostPortsOf(&pod.Spec.Containers[i])...)
 	}
 	for i := range pod.Spec.InitContainers {
-		// Of the init containers only sidecars, which have a restartPolicy, keep running.
-		if container := &pod.Spec.InitContainers[i]; container.RestartPolicy != nil {
+		// Of the init containers only sidecars keep running.
+		container := &pod.Spec.InitContainers[i]
+		if container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways {
 			ports = append(ports, hostPortsOf(container)...)
 		}
 	}

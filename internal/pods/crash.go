@@ -99,8 +99,9 @@ func (e *explainer) failedProbe(pod *corev1.Pod, container string, since time.Ti
 			continue
 		}
 		// The failure's message names no container, but that of the kubelet's Killing event does.
-		killing := "Container " + container + " failed " + probeType(event) + " probe"
-		if slices.ContainsFunc(events, func(other facts.Event) bool { return strings.HasPrefix(other.Message, killing) }) {
+		// It starts with "Container", or for a sidecar with "Init container".
+		killing := "container " + container + " failed " + probeType(event) + " probe"
+		if slices.ContainsFunc(events, func(other facts.Event) bool { return strings.Contains(strings.ToLower(other.Message), killing) }) {
 			return event
 		}
 	}

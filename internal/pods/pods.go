@@ -162,6 +162,12 @@ func (e *explainer) unscheduled(d Diagnosis) Diagnosis {
 		verdict.Changes = nil
 		return d.withReason(Unscheduled, "is waiting for the scheduler to preempt other pods").
 			advise("The scheduler has nominated %s. If this lasts, look there for pods that are stuck Terminating.", nominated)
+	case !podBlocked && strings.Contains(message, "cannot allocate all claims"):
+		// Devices are not modeled, and a DeviceClass may serve an extended resource that no node lists.
+		d.Scheduling = &scheduler.Verdict{}
+		return d.withReason(Unscheduled, "cannot be scheduled: no node has the devices that it needs").
+			withEvidence("the scheduler", message).
+			advise("See which devices the DRA driver offers: kubectl get resourceslices")
 	case podBlocked || everyNodeBlocked:
 		return d.withReason(Unscheduled, "cannot be scheduled")
 	case len(verdict.Unknown) > 0:

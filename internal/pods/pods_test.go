@@ -102,6 +102,7 @@ func TestAStoppedContainerIsNotSaidToCrash(t *testing.T) {
 		{137, []facts.Event{sidecar, liveness}, "it is killed"},
 		{137, []facts.Event{stopped, liveness, readiness}, "liveness probe fails"},
 		{0, []facts.Event{stopped, liveness}, "liveness probe fails"},
+		{137, []facts.Event{{Reason: "Killing", Message: "Init container c failed liveness probe"}, liveness}, "liveness probe fails"},
 		{0, nil, "exits with code 0"},
 		{1, []facts.Event{stopped, liveness}, "(CrashLoopBackOff): it exits with code 1"},
 	} {
@@ -112,6 +113,24 @@ func TestAStoppedContainerIsNotSaidToCrash(t *testing.T) {
 		cluster.Events = facts.Known(test.events)
 		if got := DiagnoseAll(cluster)[0].Summary; !strings.Contains(got, test.want) {
 			t.Errorf("exit code %d with %v: %s", test.code, test.events, got)
+		}
+	}
+}
+
+func TestAResourceThatDRAServesIsLeftToTheScheduler(t *testing.T) {
+	const status = `conditions: [{type: PodScheduled, status: "False", message: "0/2 nodes are available: 2 cannot allocate all claims."}]`
+	c := DiagnoseAll(clusterOf(t, "", "containers: [{name: c, resources: {requests: {example.com/gpu: 1}}}]", status))[0]
+	if !strings.Contains(c.Advice, "resourceslices") || len(c.Scheduling.Changes) > 0 {
+		t.Errorf("got %s: %v", c.Summary, c.Scheduling.Changes)
+	}
+}
+
+func TestTheImageOfAVolumeIsNamed(t *testing.T) {
+	for pulled, want := range map[string]string{"r.test/data:1": "r.test/data:1", "docker.io/library/app:latest": "app"} {
+		status := `containerStatuses: [{name: c, image: app, state: {waiting: {reason: ErrImagePull, ` +
+			`message: 'failed to pull and unpack image "` + pulled + `": not found'}}}]`
+		if got := DiagnoseAll(clusterOf(t, "", "nodeName: n0", status))[0].Summary; !strings.Contains(got, "cannot pull "+want+":") {
+			t.Error(got)
 		}
 	}
 }

@@ -117,7 +117,7 @@ func (e *explainer) pullFailure(d Diagnosis, status *corev1.ContainerStatus) Dia
 
 	source, message := e.pullMessage(d.Pod, waiting.Message)
 	reason, description := ClassifyPull(message)
-	d = d.withReason(reason, "cannot pull %s: %s", status.Image, description).
+	d = d.withReason(reason, "cannot pull %s: %s", pulledImage(status), description).
 		withEvidence(source, Innermost(message))
 	switch reason {
 	case NeedsLogin:
@@ -131,6 +131,16 @@ func (e *explainer) pullFailure(d Diagnosis, status *corev1.ContainerStatus) Dia
 	default:
 		return d.adviseNodeCheck()
 	}
+}
+
+// pulledImage is the container's image, unless the message names another: the kubelet puts an image volume's failure there too.
+func pulledImage(status *corev1.ContainerStatus) string {
+	_, rest, _ := strings.Cut(status.State.Waiting.Message, `image "`)
+	named, _, found := strings.Cut(rest, `"`)
+	if !found || strings.Contains(named, status.Image) || strings.Contains(status.Image, named) {
+		return status.Image
+	}
+	return named
 }
 
 // pullMessage finds the message that says why a pull failed. Before Kubernetes 1.32, a back-off drops

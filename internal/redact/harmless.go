@@ -37,7 +37,8 @@ var harmlessNames = nameSet(
 	enforce-node-allocatable reserved-cpus reserved-system-cpus cpu-manager-policy memory-manager-policy
 	topology-manager-policy topology-manager-scope allowed-unsafe-sysctls client-ca-file`,
 	// kubeadm, kubeconfigs and add-ons.
-	`control-plane-endpoint kubernetes-version image-repository cri-socket cert-sans endpoints server
+	`control-plane-endpoint kubernetes-version image-repository cri-socket ignore-preflight-errors
+	cert-sans endpoints server
 	tls-server-name proxy-url encryption-algorithm mode type forward network ipv6-network namespace interface
 	pod-subnet service-subnet dns-domain usages iface image flannel-network flannel-subnet flannel-ipv6-network flannel-ipv6-subnet`,
 	// The runtimes.

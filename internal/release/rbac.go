@@ -12,6 +12,7 @@ import (
 const (
 	schedulerReadsVolumeAttachments = 32
 	schedulerReadsResourceClaims    = 34
+	schedulerReadsDeviceTaintRules  = 37
 )
 
 const read = "get list watch"
@@ -69,6 +70,9 @@ func schedulerRules(minor int) []rbacv1.PolicyRule {
 	}
 	if minor >= schedulerReadsResourceClaims {
 		rules = append(rules, rule(read, "resource.k8s.io", "deviceclasses resourceclaims resourceslices"))
+	}
+	if minor >= schedulerReadsDeviceTaintRules {
+		rules = append(rules, rule(read, "resource.k8s.io", "devicetaintrules"))
 	}
 	return rules
 }

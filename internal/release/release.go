@@ -5,11 +5,14 @@ package release
 // CHANGELOG in kubernetes/kubernetes, unless another is named.
 const (
 	OldestSupported     = 24 // by kdoctor
+	NewestKnown         = 37 // to kdoctor
 	CRIv1Required       = 26 // the kubelet no longer speaks CRI v1alpha2
 	WiderKubeletSkew    = 28 // three minors instead of two: the version skew policy
 	DriverFromCRI       = 31 // feature gate KubeletCgroupDriverFromCRI
 	NoStaticPodRefs     = 34 // feature gate PreventStaticPodAPIReferences
 	CgroupV1RefusedFrom = 35 // failCgroupV1 defaults to true
+	IPVSDeprecated      = 35 // kube-proxy's mode
+	PreflightBindsOne   = 37 // kubeadm tries a port only at the component's bind-address
 
 	// MasterTaintRetired is the release from which kubeadm no longer sets the taint
 	// node-role.kubernetes.io/master, and removes it on upgrade. Source: KEP-2067.

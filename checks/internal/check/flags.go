@@ -35,6 +35,9 @@ func RemovedFlags(program string, flags facts.Settings, minor int, fatal facts.L
 // that matters, so a fix that drops it must be opt-in.
 func (f RemovedFlag) MayBeTypo() bool { return f.RemovedIn == 0 }
 
+// NeedsConsent reports whether dropping the flag may change what the program does.
+func (f RemovedFlag) NeedsConsent() bool { return f.MayBeTypo() || release.FlagHadEffect(f.Name) }
+
 // Evidence points at the line that passes the flag.
 func (f RemovedFlag) Evidence() []finding.Evidence {
 	detail := fmt.Sprintf("--%s was removed in 1.%d", f.Name, f.RemovedIn)

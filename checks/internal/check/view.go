@@ -76,6 +76,14 @@ func (v *View) IntendedSetting(name string) (facts.Setting, bool) {
 	return v.Intent.Config.Settings.Get(name)
 }
 
+// IgnoresPreflight reports whether that configuration makes kubeadm go on after one of its checks, such as NumCPU.
+func (v *View) IgnoresPreflight(name string) bool {
+	ignored, _ := v.IntendedSetting("nodeRegistration.ignorePreflightErrors")
+	return slices.ContainsFunc(SplitList(ignored.Value), func(entry string) bool {
+		return strings.EqualFold(entry, name) || strings.EqualFold(entry, "all")
+	})
+}
+
 // JoinsAsWorker reports whether the user is about to join this machine as a worker.
 func (v *View) JoinsAsWorker() bool {
 	if v.Intent.Config != nil {

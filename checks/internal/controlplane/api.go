@@ -203,6 +203,10 @@ func checkKubeVIP(v *check.View) []finding.Finding {
 	if logLine.Text == "" {
 		return check.Single(check.Pass("", `kube-vip uses %s, and has not logged "forbidden" of late`, k.Path))
 	}
+	// Newer releases of kubeadm create the binding without the virtual IP, so the refusal ends by itself.
+	if check.FindLogLine(container.Log, logLine.Time, "successfully acquired lease").Text != "" {
+		return check.Single(check.Pass("", "kube-vip uses %s, and has taken its lease since it was refused", k.Path))
+	}
 	f := check.Fail(k.Path, "kube-vip uses admin.conf, which has no permissions yet").
 		Breaks(capability.Running, capability.Endpoint).
 		Affects(kubeVIP).

@@ -1,7 +1,9 @@
 package controlplane
 
 import (
+	"path"
 	"slices"
+	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
@@ -10,6 +12,7 @@ import (
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/release"
 )
 
 // ManifestFlags finds flags that a component does not have, and flags with which the API server fails its probes.
@@ -101,12 +104,12 @@ func checkUnknownFlags(v *check.View, manifest facts.Manifest) []finding.Finding
 	fix := remedy.Repair("Remove the flags that " + check.DisplayName(name) + " does not have").
 		WithNote("Remove them from extraArgs in the kubeadm-config ConfigMap too, or kubeadm upgrade writes them back.")
 	var names []string
-	for _, flag := range check.RemovedFlags(name, manifest.Flags, minor, logLine) {
+	for _, flag := range append(check.RemovedFlags(name, manifest.Flags, minor, logLine), removedEtcdFlags(v, manifest)...) {
 		if slices.Contains(names, "--"+flag.Name) {
 			continue
 		}
 		f = f.WithEvidence(flag.Evidence()...)
-		fix = fix.OptInIf(flag.MayBeTypo())
+		fix = fix.OptInIf(flag.NeedsConsent())
 		names = append(names, "--"+flag.Name)
 		fix.Actions = append(fix.Actions, remedy.RemovePodFlag{Component: name, Flag: flag.Name})
 	}
@@ -122,4 +125,19 @@ func checkUnknownFlags(v *check.View, manifest facts.Manifest) []finding.Finding
 		Advise("Remove or correct each such flag in the manifest.").
 		WithFix(fix)
 	return check.Single(f)
+}
+
+// removedEtcdFlags goes by etcd's own release, in the tag of its image.
+func removedEtcdFlags(v *check.View, manifest facts.Manifest) []check.RemovedFlag {
+	if manifest.Component != facts.EtcdServer || len(manifest.Images) == 0 || healthySinceEdit(v, manifest) {
+		return nil
+	}
+	_, version, _ := strings.Cut(path.Base(manifest.Images[len(manifest.Images)-1]), ":")
+	var removed []check.RemovedFlag
+	for _, flag := range manifest.Flags {
+		if release.EtcdLacksFlag(version, flag.Name) {
+			removed = append(removed, check.RemovedFlag{Setting: flag})
+		}
+	}
+	return removed
 }

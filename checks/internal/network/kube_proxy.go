@@ -14,6 +14,7 @@ import (
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/pods"
+	"kdoctor/internal/release"
 )
 
 // kubeProxy is the name of the DaemonSet, the k8s-app label of its pods, and the subject of findings about it.
@@ -231,7 +232,11 @@ func checkKubeProxyDaemonSet(v *check.View) finding.Finding {
 				"kubectl -n kube-system edit daemonset kube-proxy").
 			Requires(capability.PodCreation.Of(daemonSet.Owner().String()))
 	}
-	return check.Pass(kubeProxy, "kube-proxy is ready on %s", readyOn(daemonSet))
+	f := check.Pass(kubeProxy, "kube-proxy is ready on %s", readyOn(daemonSet))
+	if v.Cluster.Setting(facts.KubeProxyConfig, "mode") == "ipvs" && v.Minor() >= release.IPVSDeprecated {
+		f.Summary += ", in ipvs mode, which is deprecated in favor of nftables"
+	}
+	return f
 }
 
 // mayShareNodes reports whether something else may do kube-proxy's job on some nodes.

@@ -3,6 +3,7 @@ package network
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/release"
 )
 
 // The default ports of Kubernetes and of the CNI plugins.
@@ -101,7 +103,7 @@ func portOf(listener facts.Listener) string {
 func conflicts(v *check.View, component string, listener facts.Listener, logLine facts.LogLine) bool {
 	port := portOf(listener)
 	if !v.Node.Initialized() && slices.Contains(plannedPorts(v, component), port) {
-		return true
+		return !sharesAPIPort(v, component, listener)
 	}
 	bindFailed := check.MentionsAny(logLine.Text, "address already in use") &&
 		strings.Contains(logLine.Text, ":"+port+":")
@@ -109,6 +111,17 @@ func conflicts(v *check.View, component string, listener facts.Listener, logLine
 	sameProgram := listener.Program != "" && strings.HasPrefix(component, listener.Program)
 	isComponent := sameProgram && !v.StartedAt(component).IsZero()
 	return bindFailed && !isComponent
+}
+
+// sharesAPIPort reports whether the API server is to listen at another address, as beside a load balancer on a virtual IP,
+// and kubeadm will let it.
+func sharesAPIPort(v *check.View, component string, listener facts.Listener) bool {
+	setting, _ := v.IntendedSetting("apiServer.bind-address")
+	own, err := netip.ParseAddr(setting.Value)
+	other := listener.Address.Addr()
+	isApart := err == nil && own != other && !own.IsUnspecified() && !other.IsUnspecified()
+	passesPreflight := v.Minor() >= release.PreflightBindsOne || v.IgnoresPreflight("Port-"+portOf(listener))
+	return component == facts.APIServer && isApart && passesPreflight
 }
 
 func portInUse(component string, listener facts.Listener, logLine facts.LogLine) finding.Finding {

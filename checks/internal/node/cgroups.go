@@ -6,6 +6,7 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
+	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
@@ -59,7 +60,14 @@ func checkCgroups(v *check.View) []finding.Finding {
 			"This machine uses cgroup v1, which the kubelet refuses to run on").
 			SettingEvidencef(setting, "failCgroupV1: true").
 			Advise("Boot with systemd.unified_cgroup_hierarchy=1. " +
-				"Until then, failCgroupV1: false in the kubelet's configuration lets it run.")
+				"Until then, failCgroupV1: false in the kubelet's configuration lets it run, " +
+				"and kubeadm then needs --ignore-preflight-errors=SystemVerification.")
+		return check.Single(f)
+	}
+	stopsKubeadm := v.Node.Stage == facts.StageUninitialized && v.Minor() >= release.CgroupV1RefusedFrom
+	if cgroups.Version == 1 && stopsKubeadm && !v.IgnoresPreflight("SystemVerification") {
+		f := check.Warn(subjectCgroups, "This machine uses cgroup v1, on which kubeadm's preflight checks fail").
+			Advise("Boot with systemd.unified_cgroup_hierarchy=1, or give kubeadm --ignore-preflight-errors=SystemVerification.")
 		return check.Single(f)
 	}
 	f := check.Pass(subjectCgroups, "cgroup v%d, with cpu, cpuset, memory and pids", cgroups.Version)

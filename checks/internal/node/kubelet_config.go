@@ -11,6 +11,7 @@ import (
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/release"
 )
 
 const subjectFlags = "flags"
@@ -94,7 +95,10 @@ func checkUnknownFlags(v *check.View) finding.Finding {
 		fix.Actions = append(fix.Actions, remedy.RemoveKubeletFlag{Flag: flag.Setting})
 		// Without the kubelet's own version, the release is a guess from kubeadm's or the API server's.
 		proved := kubelet.Program.Version != "" || check.UnknownFlag(logLine.Text) != ""
-		fix = fix.OptInIf(flag.MayBeTypo() || !proved)
+		fix = fix.OptInIf(flag.NeedsConsent() || !proved)
+	}
+	if v.Node.Kubeadm.Version == "v1.35.0" {
+		fix = fix.WithNote("kubeadm 1.35.0 cannot upgrade a node whose KUBELET_KUBEADM_ARGS is empty. Use 1.35.1 or later.")
 	}
 	return check.FailIf(!v.Node.KubeletWorks(), subjectFlags,
 		"The kubelet does not accept %s (unknown flag)", check.JoinNames(check.Distinct(names))).
@@ -148,6 +152,10 @@ func checkKubeletConfig(v *check.View) []finding.Finding {
 
 	if len(kubelet.UnknownKeys) == 0 {
 		return check.Single(check.Pass(path, "%s is valid", path))
+	}
+	if v.Minor() > release.NewestKnown {
+		return check.Single(check.Pass(path, "%s parses; %s may be new in 1.%d", path,
+			check.CountOf(len(kubelet.UnknownKeys), "key"), v.Minor()))
 	}
 	f := check.Warn(path, "The kubelet ignores %s in its configuration", check.CountOf(len(kubelet.UnknownKeys), "key"))
 	for _, key := range kubelet.UnknownKeys {

@@ -43,14 +43,31 @@ func checkKubeletVersion(v *check.View) []finding.Finding {
 	case clusterMinor-kubeletMinor > maxKubeletSkew(clusterMinor):
 		relation = "much older"
 	default:
+		if f, found := kubeadmTooOld(v); found {
+			return check.Single(f)
+		}
 		return check.Single(check.Pass(version, "The kubelet is %s, and %s is 1.%d", version, cluster, clusterMinor))
 	}
 	// kubeadm enforces the policy when it sets up a node. An existing node only runs unsupported.
-	f := check.FailIf(!v.Node.Initialized(), version,
+	f := check.FailIf(!v.Node.Initialized() && !v.IgnoresPreflight("KubeletVersion"), version,
 		"The kubelet, %s, is %s than %s, 1.%d", version, relation, cluster, clusterMinor).
 		Evidencef(program.Path, "is %s", version).
 		Advise("This version skew is not supported. Install kubelet 1.%d, and pin the package.", clusterMinor)
 	return check.Single(f)
+}
+
+// kubeadmTooOld finds a kubernetesVersion that this kubeadm warns of.
+func kubeadmTooOld(v *check.View) (finding.Finding, bool) {
+	wanted, _ := v.IntendedSetting("kubernetesVersion")
+	kubeadm := v.Node.Kubeadm
+	own := release.Minor(kubeadm.Version)
+	if own == 0 || release.Minor(wanted.Value) <= own {
+		return finding.Finding{}, false
+	}
+	return check.Warn("kubeadm", "kubernetesVersion is newer than kubeadm, which does not support that").
+		SettingEvidencef(wanted, "kubernetesVersion: %s", wanted.Value).
+		Evidencef(kubeadm.Path, "is %s", kubeadm.Version).
+		Advise("Install kubeadm 1.%d.", release.Minor(wanted.Value)), true
 }
 
 // referenceVersion returns the version that the kubelet has to work with, and how a message names it.

@@ -36,7 +36,7 @@ func checkTools(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "Kubernetes is not installed"))
 	}
 	missing := check.Filter(v.Node.Machine.MissingTools, func(tool string) bool {
-		return release.PreflightNeeds(tool, v.Minor())
+		return release.PreflightNeeds(tool, v.Minor()) && !v.IgnoresPreflight("FileExisting-"+tool)
 	})
 	if v.Node.Kubeadm.Path == "" {
 		missing = append(missing, "kubeadm")

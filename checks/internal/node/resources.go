@@ -73,7 +73,9 @@ func checkResources(v *check.View) []finding.Finding {
 	mayBecomeControlPlane := !v.Node.Initialized() && !v.JoinsAsWorker()
 	if tooSmall && mayBecomeControlPlane {
 		// Without --config the machine may be meant as a worker.
-		f := check.FailIf(v.Intent.Config != nil, subjectSize,
+		stopsInit := machine.CPUs < minControlPlaneCPUs && !v.IgnoresPreflight("NumCPU") ||
+			machine.MemoryBytes < minControlPlaneMemory && !v.IgnoresPreflight("Mem")
+		f := check.FailIf(v.Intent.Config != nil && stopsInit, subjectSize,
 			"With %s this machine is too small for a control plane", size).
 			Evidencef("kubeadm init", "needs 2 CPUs and 1700 MiB").
 			Advise("Add CPUs or memory, or use it as a worker.")

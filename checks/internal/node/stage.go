@@ -24,7 +24,7 @@ func HostStage() check.Check {
 		ID:    checkid.HostStage,
 		Title: "The machine's role and stage are known",
 		Description: `Which checks apply depends on whether kubeadm has run here, and in which role. Before it has,
-			kdoctor checks what kubeadm init or join will need. Kubernetes before 1.24 is checked only in part.`,
+			kdoctor checks what kubeadm init or join will need. Kubernetes before 1.24 or after 1.37 is checked only in part.`,
 		Method: `Control-plane manifests or kubeconfigs indicate a control-plane node; the kubelet's configuration
 			or kubeconfig indicates a worker. etcd's manifest or data under a kubelet without a kubeconfig indicates
 			an etcd host.`,
@@ -45,6 +45,10 @@ func checkStage(v *check.View) []finding.Finding {
 	case minor > 0 && minor < release.OldestSupported:
 		f := check.Warn(name, "Kubernetes 1.%d is older than kdoctor supports (1.%d)", minor, release.OldestSupported).
 			Advise("Some checks may not apply.")
+		return check.Single(f)
+	case minor > release.NewestKnown:
+		f := check.Warn(name, "Kubernetes 1.%d is newer than this kdoctor knows (1.%d)", minor, release.NewestKnown).
+			Advise("Its new settings are accepted unseen, and what it has removed is found only from logs. Update kdoctor.")
 		return check.Single(f)
 	case v.Node.Role == facts.RoleEtcd:
 		return check.Single(check.Pass(name, "This is an etcd host, whose kubelet is part of no cluster"))

@@ -18,7 +18,7 @@ import (
 	"kdoctor/internal/facts"
 )
 
-// Namespace is where the Jobs run. It is exempt from pod security wherever the control plane's own pods are.
+// Namespace is where the Jobs run. A cluster that restricts pods usually exempts it.
 const Namespace = "kube-system"
 
 const (
@@ -79,6 +79,11 @@ func (j Jobs) await(ctx context.Context, job string) (*corev1.Pod, error) {
 		if apierrors.IsForbidden(err) { // any other error may be transient
 			return nil, err
 		}
+		if len(pods) == 0 && err == nil {
+			if refusal := j.refusal(ctx, job); refusal != "" {
+				return nil, fmt.Errorf("the pod of its Job is refused, so use --via ssh: %s", refusal)
+			}
+		}
 		for _, pod := range pods {
 			if status := facts.Pulling(&pod); status != nil {
 				waiting := status.State.Waiting
@@ -94,6 +99,19 @@ func (j Jobs) await(ctx context.Context, job string) (*corev1.Pod, error) {
 		case <-time.After(pollInterval):
 		}
 	}
+}
+
+// refusal returns why admission, such as Pod Security, keeps the Job from creating its pod, or "".
+func (j Jobs) refusal(ctx context.Context, job string) string {
+	var message string
+	selector := apiserver.Selector{Fields: "reason=FailedCreate,involvedObject.name=" + job}
+	// Without the events, the wait ends with its timeout.
+	_ = apiserver.List(ctx, j.Client, apiserver.Events(Namespace), selector, func(event *corev1.Event) {
+		if strings.Contains(event.Message, "forbidden") || strings.Contains(event.Message, "denied") {
+			message = event.Message
+		}
+	})
+	return message
 }
 
 func (j Jobs) podsOf(ctx context.Context, job string) ([]corev1.Pod, error) {

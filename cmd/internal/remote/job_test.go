@@ -23,8 +23,8 @@ import (
 
 // cluster is an API server that keeps Jobs. A nil handler answers as a healthy cluster does.
 type cluster struct {
-	created, list, log http.HandlerFunc
-	jobs               sync.Map
+	created, list, log, events http.HandlerFunc
+	jobs                       sync.Map
 }
 
 func reply(code int, body string) http.HandlerFunc {
@@ -56,6 +56,8 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		chosen, usual = c.created, reply(http.StatusCreated, string(body))
 	case r.Method == http.MethodDelete && r.URL.Query().Get("propagationPolicy") == "Background":
 		c.jobs.Delete(path.Base(r.URL.Path))
+	case r.URL.Path == "/api/v1/namespaces/"+Namespace+"/events":
+		chosen = c.events
 	case r.URL.Path == "/api/v1/namespaces/"+Namespace+"/pods":
 		chosen, usual = c.list, podWith(`{"phase":"Succeeded"}`)
 	case r.URL.Path == "/api/v1/namespaces/"+Namespace+"/pods"+"/p/log":
@@ -91,9 +93,13 @@ func TestAJobIsRemovedHoweverItEnds(t *testing.T) {
 		"in the time allotted":  {created: reply(http.StatusGatewayTimeout, "")},
 		"cannot pull the image": {list: podWith(`{"containerStatuses":[{"state":{"waiting":{"reason":"ErrImagePull"}}}]}`)},
 		"pods is forbidden":     {list: failWith(http.StatusForbidden, "pods is forbidden")},
-		"no route":              {log: failWith(http.StatusInternalServerError, "no route")},
-		"failed: no chroot":     {list: podWith(`{"phase":"Failed"}`), log: reply(http.StatusOK, "no chroot\n")},
-		"Pod was rejected":      {list: podWith(`{"phase":"Failed","message":"Pod was rejected"}`), log: reply(http.StatusBadRequest, "")},
+		"violates PodSecurity": {
+			list:   reply(http.StatusOK, "{}"),
+			events: reply(http.StatusOK, `{"items":[{"message":"is forbidden: violates PodSecurity"}]}`),
+		},
+		"no route":          {log: failWith(http.StatusInternalServerError, "no route")},
+		"failed: no chroot": {list: podWith(`{"phase":"Failed"}`), log: reply(http.StatusOK, "no chroot\n")},
+		"Pod was rejected":  {list: podWith(`{"phase":"Failed","message":"Pod was rejected"}`), log: reply(http.StatusBadRequest, "")},
 	} {
 		t.Run(want, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)

@@ -139,9 +139,9 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 	return redact.Line(version.GitVersion), err
 }
 
-// MayServe is false only if the server says that it does not have a group version, such as apps/v1.
-func (c *Client) MayServe(ctx context.Context, groupVersion string) bool {
-	_, err := send(ctx, c.rest.Get().AbsPath("/apis", groupVersion).MaxRetries(maxRetries), nil)
+// MayServe is false only if the server says that it does not have a resource, such as apps/v1/deployments.
+func (c *Client) MayServe(ctx context.Context, resource string) bool {
+	_, err := send(ctx, c.rest.Get().AbsPath("/apis", resource).Param("limit", "1").MaxRetries(maxRetries), nil)
 	return !apierrors.IsNotFound(err)
 }
 

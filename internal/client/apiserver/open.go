@@ -88,6 +88,11 @@ func restConfig(k kubeconfig.Kubeconfig) (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	if config.ExecProvider != nil {
+		if config.ExecProvider.PluginPolicy, err = pluginPolicy(); err != nil {
+			return nil, err
+		}
+	}
 	config.UserAgent = "kdoctor"
 	config.DisableCompression = true
 	if config.Proxy == nil && k.Facts.Client != "" {

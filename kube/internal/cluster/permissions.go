@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -53,11 +52,10 @@ func (r *reader) permissionsOf(ctx context.Context, component string) (facts.Per
 	for _, grant := range grants {
 		needed = append(needed, grant.Rules...)
 	}
-	servesResourceGroup := sync.OnceValue(func() bool { return r.client.MayServe(ctx, resourceGroup+"/v1") })
 	_, uncovered := validation.Covers(held, needed) // one rule for each verb and resource
 	for _, rule := range uncovered {
 		// A feature gate or --emulated-version can switch this API off, and the default role then lacks it too.
-		if rule.APIGroups[0] == resourceGroup && !servesResourceGroup() {
+		if rule.APIGroups[0] == resourceGroup && !r.client.MayServe(ctx, resourceGroup+"/v1/"+rule.Resources[0]) {
 			continue
 		}
 		allowed := false
