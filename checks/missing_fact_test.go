@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
+	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/fixtures"
 )
 
@@ -38,6 +39,18 @@ func exceptions() []exception {
 		{field: "Node.Manifests[]", claim: "new fail kube-proxy.server"},
 		{field: "Node.Manifests[]", claim: "new fail controlplane.lease"},
 	}
+}
+
+// isSameLoss is true if packets were seen to be lost. Without the fact that locates the cause, the findings are about
+// the paths instead.
+func isSameLoss(before []finding.Finding, claim string) bool {
+	had := func(statuses ...finding.Status) bool {
+		return slices.ContainsFunc(before, func(f finding.Finding) bool {
+			return f.ID == checkid.NetworkPods && slices.Contains(statuses, f.Status)
+		})
+	}
+	return strings.HasPrefix(claim, "new fail network.pods:") && had(finding.Fail) ||
+		strings.HasPrefix(claim, "new warn network.pods:") && had(finding.Fail, finding.Warn)
 }
 
 func isException(r removal, claim string) bool {
@@ -79,7 +92,7 @@ func tryRemovals(t *testing.T, s *facts.Snapshot, checks []Check, wanted func(re
 		after := judge(s, checks)
 		restore()
 		for _, claim := range slices.Concat(newClaims(before, after), bugs(after)) {
-			if !isException(r, claim) {
+			if !isException(r, claim) && !isSameLoss(before, claim) {
 				t.Errorf("%s %s: %s", r.path, r.how, claim)
 			}
 		}

@@ -57,7 +57,19 @@ func checkPodPaths(v *check.View) []finding.Finding {
 	if located := check.Filter(findings, isLocated); len(located) > 0 {
 		return located
 	}
+	if at := slices.IndexFunc(data.Paths, wasCutShort); at >= 0 {
+		path := data.Paths[at]
+		f := check.Unknown(pathSubject(path), "There was no time to see whether %s reaches %s", sourceName(v), endName(v, path)).
+			Advise("Raise --timeout.").
+			Requires(capability.Collection, capability.APIRead)
+		return check.OrDefault(findings, withWhatAPathNeeds(v, f, path))
+	}
 	return check.OrDefault(findings, pathsThatWork(v))
+}
+
+func wasCutShort(path facts.PodPath) bool {
+	needsNode := path.End == facts.EndOutside && path.Broken()
+	return path.Attempt.Result == facts.NotProbed || needsNode && path.FromNode.Result == facts.NotProbed
 }
 
 func isLocated(f finding.Finding) bool { return f.Status == finding.Fail && !f.Links.Symptom }

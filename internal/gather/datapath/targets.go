@@ -16,6 +16,7 @@ import (
 	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/podnet"
+	"kdoctor/internal/sys/probe"
 	"kdoctor/internal/sys/task"
 )
 
@@ -143,7 +144,7 @@ func (t targets) others(dnsPods []facts.PodPath) []facts.PodPath {
 	var paths []facts.PodPath
 	add := func(end facts.PathEnd, protocol facts.Protocol, addr netip.Addr, port int32) {
 		hasFamily := slices.ContainsFunc(t.source.Addresses, func(own netip.Addr) bool { return own.Is4() == addr.Is4() })
-		if addr.IsValid() && hasFamily && !addr.IsLoopback() {
+		if addr.IsValid() && hasFamily && !addr.IsLoopback() && !probe.IsMetadata(addr) {
 			paths = append(paths, facts.PodPath{End: end, Protocol: protocol, To: netip.AddrPortFrom(addr, uint16(port))})
 		}
 	}

@@ -28,7 +28,7 @@ func must(t *testing.T, err error) {
 // isolated returns a new namespace, so that no test sends a packet on the machine's own network.
 func isolated(t *testing.T) *Namespace {
 	t.Helper()
-	node, err := OfNode()
+	node, err := Open("/proc/self/ns/net") // unlike OfNode, it works on a thread that ends afterward
 	if err != nil {
 		t.Skip("it needs root: ", err)
 	}
