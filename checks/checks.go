@@ -39,6 +39,7 @@ func All() []Check {
 
 		network.Route(),
 		controlplane.NetworkAddress(),
+		network.PathMTU(),
 		network.Ports(),
 		network.FirewallPorts(),
 		network.FirewallForward(),

@@ -35,6 +35,7 @@ const (
 	FromAPI            Collector = "the API server"
 	FromServices       Collector = "the cluster's Services"
 	FromDataPath       Collector = "the pod network"
+	FromAPIPath        Collector = "the path to the API server"
 	FromJoin           Collector = "the cluster to join"
 	FromPeers          Collector = "other nodes"
 	FromLeads          Collector = "what the errors name"

@@ -67,3 +67,10 @@ func (p PodPath) Answered() bool {
 func (p PodPath) Broken() bool {
 	return p.Attempt.Failed() && !p.Answered() || p.MTU.Out.Largest != 0 || p.MTU.Echo.Largest != 0
 }
+
+// APIPath is what became of full-size packets from this node to the kubelet's API server, if that is on another machine.
+type APIPath struct {
+	To    netip.AddrPort `json:"to,omitzero"`
+	Route PodRoute       `json:"route,omitzero"`
+	MTU   PathMTU        `json:"mtu,omitzero"`
+}

@@ -13,6 +13,7 @@ type Snapshot struct {
 	Cluster    Cluster   `json:"cluster,omitzero"`
 	Intent     Intent    `json:"intent,omitzero"`
 	DataPath   DataPath  `json:"dataPath,omitzero"`
+	APIPath    APIPath   `json:"apiPath,omitzero"`
 	Leads      []Lead    `json:"leads,omitzero"`
 	Unfinished []string  `json:"unfinished,omitzero"` // collectors that timed out or crashed
 

@@ -114,7 +114,7 @@ func startStages(
 	host.Registries(ctx, run, &files.Node, runtime, initImages, cluster)
 	host.Disks(ctx, run, &files.Node, runtime)
 
-	// 7. The pod network, from inside a pod.
+	// 7. The pod network, from inside a pod, and the size of the packets that reach the API server.
 	if snapshot.Privileged && !options.NoNetwork && files.Node.InCluster() {
 		collect.Ask(ctx, run, facts.FromDataPath, func() facts.DataPath {
 			prober := datapath.Prober{
@@ -126,6 +126,10 @@ func startStages(
 			}
 			return prober.Run(ctx)
 		}).Store(func(s *facts.Snapshot, found facts.DataPath) { s.DataPath = found })
+		if k := files.Node.Kubeconfig(facts.KubeletName); k != nil {
+			collect.Ask(ctx, run, facts.FromAPIPath, func() facts.APIPath { return datapath.ToAPIServer(ctx, k.Server.Value) }).
+				Store(func(s *facts.Snapshot, found facts.APIPath) { s.APIPath = found })
+		}
 	}
 
 	// 8. The other nodes, for check --nodes.

@@ -36,6 +36,7 @@ const (
 	Peers                        // Node.Peers
 	Leads                        // Leads
 	DataPath                     // DataPath
+	APIPath                      // APIPath
 
 	// A single request can time out or be denied while its collector finishes. A check names it too
 	// if it would take the missing reply for an empty one.
@@ -108,6 +109,7 @@ func sources() []source {
 		{facts.FromPeers, Peers},
 		{facts.FromLeads, Leads},
 		{facts.FromDataPath, DataPath},
+		{facts.FromAPIPath, APIPath},
 	}
 }
 

@@ -91,3 +91,5 @@ fill_registry() { # with what a worker pulls
   done
   touch "$state/registry-$version/.filled"
 }
+
+cmd_mtu() { ip -n "$prefix-gw" link set "$1" mtu "$2"; }
