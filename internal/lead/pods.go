@@ -136,11 +136,14 @@ func byNodeClock(s *facts.Snapshot, t time.Time) time.Time {
 	return t.Add(s.Taken.Sub(s.Cluster.ServerTime) + time.Second)
 }
 
-// ofAddons reports one pod of each system add-on: a stuck one if there is any, and rather one on this node.
+// ofAddons reports one pod of each system add-on: one that has crashed, or else a stuck one, and rather one on this node.
 func ofAddons(s *facts.Snapshot) []Report {
 	cluster := &s.Cluster
 	rank := func(pod *corev1.Pod) int {
 		rank := 0
+		if facts.Crashing(pod) != nil {
+			rank += 4
+		}
 		if facts.Stuck(pod) {
 			rank += 2
 		}

@@ -95,12 +95,21 @@ func (r *reader) crashLogs(ctx context.Context, pods []corev1.Pod) map[string]fa
 	// A kubelet that does not answer would use up the time of all that waits for the cluster.
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
+	hasCrashed := map[facts.Owner]bool{}
+	for i := range pods {
+		if facts.Crashing(&pods[i]) != nil {
+			hasCrashed[facts.OwnerOf(&pods[i])] = true
+		}
+	}
 	asked := map[facts.Owner]bool{}
 	var mutex sync.Mutex
 	var group task.Group
 	for i := range pods {
 		pod := &pods[i]
-		status := cmp.Or(facts.Crashing(pod), unreadySystemContainer(pod))
+		status := facts.Crashing(pod)
+		if !hasCrashed[facts.OwnerOf(pod)] {
+			status = unreadySystemContainer(pod)
+		}
 		if status == nil || asked[facts.OwnerOf(pod)] || len(asked) == maxCrashLogs {
 			continue
 		}
