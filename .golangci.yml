@@ -26,7 +26,7 @@ linters:
       # Only the pure packages must do without a clock and a network.
       - linters: [forbidigo]
         text: "only the snapshot"
-        path-except: ^(checks|internal/(conf|facts|finding|lead|packetpath|pods|redact|release|trace))/
+        path-except: ^(checks|internal/(cni|conf|facts|finding|lead|packetpath|pods|redact|release|trace))/
       - linters: [forbidigo]
         text: "only the snapshot"
         path: _test\.go$
@@ -62,11 +62,12 @@ linters:
           list-mode: strict
           files:
             - "${base-path}/checks/**"
-            - "${base-path}/internal/{conf,facts,finding,lead,packetpath,pods,redact,release,trace}/**"
+            - "${base-path}/internal/{cni,conf,facts,finding,lead,packetpath,pods,redact,release,trace}/**"
             - "!$test"
           allow:
             - $gostd
             - kdoctor/checks/internal
+            - kdoctor/internal/cni
             - kdoctor/internal/conf
             - kdoctor/internal/facts
             - kdoctor/internal/finding
@@ -91,7 +92,7 @@ linters:
           list-mode: lax
           files:
             - "${base-path}/checks/**"
-            - "${base-path}/internal/{conf,facts,finding,lead,packetpath,pods,redact,release,trace}/**"
+            - "${base-path}/internal/{cni,conf,facts,finding,lead,packetpath,pods,redact,release,trace}/**"
             - "!$test"
           deny:
             - {pkg: os, desc: "checks read only the snapshot"}

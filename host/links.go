@@ -10,6 +10,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/proc"
 )
@@ -155,7 +156,7 @@ func noteDiversions(links linkTable) error {
 		}
 	}
 	// On newer kernels, Cilium attaches its programs without a qdisc.
-	if slices.ContainsFunc(links.all, func(link facts.Link) bool { return link.Name == "cilium_host" }) {
+	if slices.ContainsFunc(links.all, func(link facts.Link) bool { return link.Name == cni.Named(cni.Cilium).EBPFLink }) {
 		for i := range links.all {
 			links.all[i].Diverted = "Cilium's eBPF programs"
 		}

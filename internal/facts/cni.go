@@ -1,6 +1,6 @@
 package facts
 
-import "strings"
+import "kdoctor/internal/cni"
 
 // CNI is the pod network's configuration on this node.
 type CNI struct {
@@ -28,23 +28,7 @@ type CNIConfig struct {
 
 // NetworkAddon returns the well-known CNI plugin, such as "calico", that a DaemonSet or a binary belongs to by its
 // name, or "".
-func NetworkAddon(name string) string {
-	// These come with a CNI plugin, as cilium-envoy does, but are not its agent on a Linux node.
-	for _, helper := range []string{"envoy", "operator", "typha", "csi", "windows"} {
-		if strings.Contains(name, helper) {
-			return ""
-		}
-	}
-	addons := []string{
-		"flannel", "calico", "canal", "cilium", "weave", "antrea", "kube-router", "kindnet", "kube-ovn", "multus",
-	}
-	for _, addon := range addons {
-		if strings.Contains(name, addon) {
-			return addon
-		}
-	}
-	return ""
-}
+func NetworkAddon(name string) string { return cni.Of(name).Name }
 
 // Active returns the configuration that the runtime picks, or nil. containerd takes the first
 // file even if it is broken; the other runtimes take the first that they can use.

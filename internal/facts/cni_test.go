@@ -5,10 +5,11 @@ import "testing"
 func TestNetworkAddon(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]string{
-		"kube-flannel-ds": "flannel",
-		"calico-node":     "calico",
-		"cilium-envoy":    "",
-		"kube-proxy":      "",
+		"kube-flannel-ds":   "flannel",
+		"calico-node":       "calico",
+		"cilium-envoy":      "",
+		"weave-scope-agent": "",
+		"kube-proxy":        "",
 	} {
 		if got := NetworkAddon(name); got != want {
 			t.Errorf("NetworkAddon(%q) = %q, want %q", name, got, want)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 )
 
@@ -17,12 +18,11 @@ func ownerOfName(name string) Owner {
 	}
 	has := func(prefixes ...string) bool { return startsWithAny(name, prefixes...) }
 	switch {
-	case has("kube-router-", "kube-nwplcy", "kube-pod-fw", "kube-network-policies", "kindnet-network-policies"),
-		has("cali-pi-", "cali-po-", "cali-tw-", "cali-fw-", "weave-npc"):
+	case has("kube-network-policies") || cni.IsPolicyChain(name):
 		return NetworkPolicy
 	case has("kube-firewall"):
 		return Kubelet
-	case has("cni-", "cni_", "flannel", "cali", "cilium", "weave", "antrea", "kindnet", "kube-ovn"):
+	case has("cni-", "cni_") || cni.OfChain(name).Name != "":
 		return CNIPlugin
 	case has("kube-"):
 		return KubeProxy
@@ -70,7 +70,7 @@ func (m *Model) ownerOfRule(chain *facts.Chain, rule *facts.Rule) Owner {
 
 func ownerOfLink(link *facts.Link) Owner {
 	switch {
-	case startsWithAny(link.Name, "cni", "flannel", "cali", "tunl", "wireguard.cali", "cilium", "weave", "kube-bridge"):
+	case startsWithAny(link.Name, "cni") || cni.OfLink(link.Name).Name != "":
 		return CNIPlugin
 	case link.Kind == "wireguard" || startsWithAny(link.Name, "tun", "wg", "tailscale", "zt", "ppp"):
 		return VPN

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 )
 
@@ -88,10 +89,10 @@ func (v *View) PodInterface(name string) bool {
 	if slices.ContainsFunc(v.Node.CNI.Configs, func(config facts.CNIConfig) bool { return config.Bridge == name }) {
 		return true
 	}
-	prefixes := []string{
-		"cni", "flannel", "cali", "wireguard.cali", "tunl", "vxlan", "cilium", "lxc", "weave", "antrea", "ovn",
-		"kube-", "nodelocaldns", "veth", "docker", "podman",
+	if cni.OfLink(name).Name != "" {
+		return true
 	}
+	prefixes := []string{"cni", "vxlan", "kube-", "nodelocaldns", "veth", "docker", "podman"}
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 

@@ -4,20 +4,19 @@ import (
 	"slices"
 	"strings"
 
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/pods"
 )
 
-// multus gives no pod an address itself. It only calls other CNI plugins.
-const multus = "multus"
-
 // PodNetwork is the CNI plugin in use. If it is neither Bridged nor Routed, kdoctor does not know how it works.
 type PodNetwork struct {
-	Name    string // as facts.NetworkAddon names it; for another plugin, words for a message
-	Bridged bool   // pods are attached to a Linux bridge, so Services need br_netfilter
-	Routed  bool   // pods are not attached to one
-	source  string // where kdoctor saw it, for evidence
+	Name    string     // as facts.NetworkAddon names it; for another plugin, words for a message
+	Plugin  cni.Plugin // its row in the table, if it has one
+	Bridged bool       // pods are attached to a Linux bridge, so Services need br_netfilter
+	Routed  bool       // pods are not attached to one
+	source  string     // where kdoctor saw it, for evidence
 }
 
 // ActiveCNI returns the CNI configuration that the runtime uses, or nil.
@@ -28,35 +27,30 @@ func (v *View) PodNetwork() PodNetwork {
 	config := v.ActiveCNI()
 	// Before init or join, a configuration may be left over from another cluster or from a container engine.
 	inUse := config != nil && config.OK() && v.Node.Initialized()
-	if inUse && AddonOf(*config) != multus {
-		return podNetworkOf(*config)
+	if inUse && !PluginOf(*config).Meta {
+		return v.podNetworkOf(*config)
 	}
-	if addons := v.Addons(); len(addons) > 0 {
-		addon := addons[0]
-		return PodNetwork{Name: addon, Bridged: usesBridge(addon), Routed: usesRoutes(addon), source: "the cluster"}
+	if plugins := v.InstalledPlugins(); len(plugins) > 0 {
+		plugin := plugins[0]
+		return PodNetwork{Name: plugin.Name, Plugin: plugin, Bridged: plugin.Bridged, Routed: plugin.Routed, source: "the cluster"}
 	}
 	return PodNetwork{}
 }
 
-func podNetworkOf(config facts.CNIConfig) PodNetwork {
-	addon := AddonOf(config)
-	network := PodNetwork{Name: addon, source: config.Path}
-	routed := usesRoutes(addon)
-	if addon == "" && len(config.Plugins) > 0 {
+func (v *View) podNetworkOf(config facts.CNIConfig) PodNetwork {
+	plugin := PluginOf(config)
+	if writer, found := v.WriterOf(config); found {
+		plugin = writer
+	}
+	network := PodNetwork{Name: plugin.Name, Plugin: plugin, source: config.Path}
+	routed := plugin.Routed
+	if plugin.Name == "" && len(config.Plugins) > 0 {
 		network.Name = "the " + config.Plugins[0] + " plugin"
 		routed = config.Plugins[0] == "ptp"
 	}
-	network.Bridged = config.Bridge != "" || usesBridge(addon)
+	network.Bridged = config.Bridge != "" || plugin.Bridged
 	network.Routed = routed && !network.Bridged
 	return network
-}
-
-func usesBridge(addon string) bool {
-	return slices.Contains([]string{"flannel", "weave", "kube-router"}, addon)
-}
-
-func usesRoutes(addon string) bool {
-	return slices.Contains([]string{"calico", "canal", "cilium", "antrea", "kindnet", "kube-ovn"}, addon)
 }
 
 // BridgeEvidence returns the evidence that this pod network needs bridged traffic to pass through iptables, if it does.
@@ -68,13 +62,43 @@ func (n PodNetwork) BridgeEvidence() []finding.Evidence {
 }
 
 // AddonOf names the CNI plugin that a configuration belongs to, or "" if kdoctor does not know it.
-func AddonOf(config facts.CNIConfig) string {
-	return facts.NetworkAddon(strings.Join(config.Plugins, " "))
+func AddonOf(config facts.CNIConfig) string { return PluginOf(config).Name }
+
+// PluginOf returns the plugin whose binaries a configuration calls.
+func PluginOf(config facts.CNIConfig) cni.Plugin { return cni.Of(strings.Join(config.Plugins, " ")) }
+
+// WriterOf returns the installed plugin whose agent writes a configuration such as this one.
+func (v *View) WriterOf(config facts.CNIConfig) (cni.Plugin, bool) {
+	called := AddonOf(config)
+	agents := v.Agents()
+	if slices.Contains(agents, called) {
+		return cni.Named(called), true
+	}
+	for _, name := range agents {
+		plugin := cni.Named(name)
+		// Canal's file calls Calico's binary, and none of flannel's.
+		isPart := len(plugin.Uses) > 0 && plugin.Uses[0] == called
+		hasFileName := plugin.FileName != "" && strings.Contains(config.Path, plugin.FileName)
+		hasNetworkName := plugin.NetworkName != "" && config.Name == plugin.NetworkName
+		if isPart || called == "" && (hasFileName || hasNetworkName) {
+			return plugin, true
+		}
+	}
+	return cni.Plugin{}, false
+}
+
+// InstalledPlugins returns the rows of Addons.
+func (v *View) InstalledPlugins() []cni.Plugin {
+	var plugins []cni.Plugin
+	for _, name := range v.Addons() {
+		plugins = append(plugins, cni.Named(name))
+	}
+	return plugins
 }
 
 // Addons names the CNI plugins whose DaemonSets are installed, except Multus.
 func (v *View) Addons() []string {
-	return Filter(v.Agents(), func(name string) bool { return name != multus })
+	return Filter(v.Agents(), func(name string) bool { return !cni.Named(name).Meta })
 }
 
 // Agents names the CNI plugins whose DaemonSets are installed, including Multus.

@@ -2,21 +2,17 @@ package check
 
 import (
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/pods"
 	"kdoctor/internal/pods/scheduler"
-)
-
-// The ports over which the pods of a CNI plugin find their peers.
-const (
-	bgpPort   = "179"
-	weavePort = "6783"
 )
 
 // maxSuspectNodes bounds the work of linking for a DaemonSet that is stuck on every node of a large cluster.
@@ -90,8 +86,11 @@ func containerNeeds(d pods.Diagnosis) []capability.Spec {
 	if facts.Waiting(d.Pod, "CrashLoopBackOff") == nil {
 		needs = append(needs, capability.Sandboxes)
 	}
-	if facts.AddonOf(d.Pod) != "" && d.Reason == pods.NotReady {
-		needs = append(needs, capability.OpenPort.Of(bgpPort), capability.OpenPort.Of(weavePort))
+	// An agent is not ready without its sessions. It does not notice a closed tunnel.
+	for _, port := range cni.Named(facts.AddonOf(d.Pod)).Ports {
+		if d.Reason == pods.NotReady && port.Protocol == "tcp" {
+			needs = append(needs, capability.OpenPort.Of(strconv.Itoa(port.Number)))
+		}
 	}
 	return needs
 }

@@ -9,26 +9,20 @@ import (
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 )
 
-// The CNI plugins that need special treatment, as facts.NetworkAddon names them.
-const (
-	calico     = "calico"
-	canal      = "canal" // Calico's plugin on flannel's network
-	cilium     = "cilium"
-	flannel    = "flannel"
-	kindnet    = "kindnet"
-	kubeRouter = "kube-router"
-	multus     = "multus" // only calls other plugins
-	weave      = "weave"
-)
-
-// hasAddon reports whether the agent of a CNI plugin is installed in the cluster.
-func hasAddon(v *check.View, name string) bool {
-	return slices.Contains(v.Addons(), name)
+// installedPlugin returns the first of the cluster's CNI plugins that is wanted.
+func installedPlugin(v *check.View, wanted func(cni.Plugin) bool) (cni.Plugin, bool) {
+	for _, plugin := range v.InstalledPlugins() {
+		if wanted(plugin) {
+			return plugin, true
+		}
+	}
+	return cni.Plugin{}, false
 }
 
 // findWorkload returns the DaemonSet or Deployment of that name.

@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
 	"kdoctor/checks/internal/input"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
@@ -98,7 +99,7 @@ func invalidConfig(v *check.View, active facts.CNIConfig, others []facts.CNIConf
 // overrides reports whether an active file that is not known to be the cluster's is in the way of one that is.
 func overrides(v *check.View, active, other facts.CNIConfig) bool {
 	// Multus is meant to sort first, and calls the cluster's plugin itself.
-	if check.AddonOf(active) == multus || !belongsToCluster(v, other) {
+	if check.PluginOf(active).Meta || !belongsToCluster(v, other) {
 		return false
 	}
 	// Its own subnet shows a file to be foreign. Without one it may be the real plugin's, and the other a
@@ -137,12 +138,12 @@ func leftoverConfig(v *check.View, active facts.CNIConfig, others []facts.CNICon
 // provenGone reports whether a plugin was uninstalled for certain, and is not just down or run in another way.
 func provenGone(v *check.View, leftover, next facts.CNIConfig) bool {
 	// Without Multus, pods would start and silently lack their other networks.
-	if !v.Cluster.Workloads.OK() || check.AddonOf(leftover) == multus {
+	if !v.Cluster.Workloads.OK() || check.PluginOf(leftover).Meta {
 		return false
 	}
-	cni := v.Node.CNI
-	anywhere := slices.Concat(cni.BinDirs, facts.UsualCNIBinDirs())
-	return belongsToAgent(v, next) || lacksOwnBinaries(cni, leftover, anywhere)
+	files := v.Node.CNI
+	anywhere := slices.Concat(files.BinDirs, facts.UsualCNIBinDirs())
+	return belongsToAgent(v, next) || lacksOwnBinaries(files, leftover, anywhere)
 }
 
 // shadowingConfig is the finding about a foreign file that sorts before the cluster's own.
@@ -176,32 +177,26 @@ func belongsToCluster(v *check.View, config facts.CNIConfig) bool {
 
 // belongsToAgent reports whether a configuration was written by the agent of an installed plugin.
 func belongsToAgent(v *check.View, config facts.CNIConfig) bool {
-	addon := check.AddonOf(config)
-	if addon == calico && hasAddon(v, canal) {
-		return true
-	}
-	if addon != "" {
-		return slices.Contains(v.Agents(), addon)
-	}
-	// kindnet and kube-router use only the reference plugins, so they are known by the network's or the file's name.
-	return config.Name == kindnet || (hasAddon(v, kubeRouter) && strings.Contains(config.Path, "kuberouter"))
+	_, found := v.WriterOf(config)
+	// kind's network is known even where its agent cannot be seen.
+	return found || config.Name == cni.Named(cni.Kindnet).NetworkName
 }
 
 // cannotWork reports whether a plugin lacks what its agent would have put on the node, or fails pod sandboxes here.
 func cannotWork(v *check.View, config facts.CNIConfig) bool {
-	cni := v.Node.CNI
+	files := v.Node.CNI
 	addon := check.AddonOf(config)
-	if addon == flannel && cni.FlannelSubnet.State == facts.Absent {
+	if addon == cni.Flannel && files.FlannelSubnet.State == facts.Absent {
 		return true
 	}
-	if addon == calico && cni.CalicoNodename.State == facts.Absent {
+	if addon == cni.Calico && files.CalicoNodename.State == facts.Absent {
 		return true
 	}
-	if lacksOwnBinaries(cni, config, cni.BinDirs) {
+	if lacksOwnBinaries(files, config, files.BinDirs) {
 		return true
 	}
 	// Multus's name is in every error that passes through it. These two are about its credentials and its daemon.
-	if addon == multus {
+	if addon == cni.Multus {
 		return v.SandboxErrorMentions("multus.sock", "unauthorized")
 	}
 	return v.SandboxErrorMentions(addon)
@@ -209,9 +204,9 @@ func cannotWork(v *check.View, config facts.CNIConfig) bool {
 
 // lacksOwnBinaries ignores the reference plugins, which an agent may call without installing them.
 // flannel's was once one of those.
-func lacksOwnBinaries(cni facts.CNI, config facts.CNIConfig, dirs []string) bool {
-	isOwn := func(binary string) bool { return binary != flannel && !isReferencePlugin(binary) }
-	return unreadBinDir(cni) == "" && slices.ContainsFunc(cni.Lacking(&config, dirs), isOwn)
+func lacksOwnBinaries(files facts.CNI, config facts.CNIConfig, dirs []string) bool {
+	isOwn := func(binary string) bool { return binary != cni.Flannel && !isReferencePlugin(binary) }
+	return unreadBinDir(files) == "" && slices.ContainsFunc(files.Lacking(&config, dirs), isOwn)
 }
 
 // noCNIConfig is the finding about a node without any CNI configuration. It tells a cluster that has no plugin

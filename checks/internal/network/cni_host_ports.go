@@ -34,7 +34,7 @@ func checkHostPorts(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "There is no usable CNI configuration"))
 	case slices.Contains(active.Plugins, "portmap"):
 		return check.Single(check.Pass(active.Path, "%s has the plugin portmap", active.Path))
-	case !slices.Contains([]string{"", flannel, "calico", canal}, check.AddonOf(*active)):
+	case check.AddonOf(*active) != "" && !check.PluginOf(*active).NeedsPortmap:
 		return check.Single(check.Skip("", "The CNI plugin may open hostPorts itself"))
 	}
 	for i := range v.Cluster.Pods.Value {

@@ -61,7 +61,6 @@ func checkCNIPods(v *check.View) []finding.Finding {
 
 // workingAgents says what was seen of agents against which nothing was found.
 func workingAgents(v *check.View, agents []facts.Workload) finding.Finding {
-	isAgent := func(pod *corev1.Pod) bool { return facts.AddonOf(pod) != "" }
 	onWorker := v.SeesOnlyOwnNode() && v.Node.Role == facts.RoleWorker
 	switch {
 	case onWorker && hasReadyPod(v, isAgent):
@@ -84,6 +83,14 @@ func workingAgents(v *check.View, agents []facts.Workload) finding.Finding {
 	}
 	return check.Pass("", "%s", strings.Join(states, "; "))
 }
+
+// agentsAreReady reports whether an agent's pod is seen to be ready, and none to be stuck.
+func agentsAreReady(v *check.View) bool {
+	isStuckAgent := func(diagnosis pods.Diagnosis) bool { return isAgent(diagnosis.Pod) }
+	return hasReadyPod(v, isAgent) && !slices.ContainsFunc(v.Diagnoses, isStuckAgent)
+}
+
+func isAgent(pod *corev1.Pod) bool { return facts.AddonOf(pod) != "" }
 
 // nodesWithoutNetwork stands in for the nodes that lack the agent, which a DaemonSet's status does not name.
 func nodesWithoutNetwork(v *check.View) []string {

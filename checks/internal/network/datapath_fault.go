@@ -152,7 +152,7 @@ func enforcesPolicies(v *check.View) bool {
 		return check.MentionsAny(packetpath.ChainName(chain), "network-polic", "kube-pod-fw", "kube-nwplcy", "cali-")
 	})
 	network := v.PodNetwork()
-	return hasEngine || !network.Bridged || network.Name == "kube-router" || network.Name == "weave"
+	return hasEngine || !network.Bridged || network.Plugin.EnforcesPolicies
 }
 
 // mayBePolicy covers the policies that no rule of this node shows: those of another node, and those in eBPF.

@@ -186,27 +186,13 @@ func requiredPorts(v *check.View) []requiredPort {
 
 // cniPorts lists the ports on which the CNI plugin's agents reach each other, where its mode is known.
 func cniPorts(v *check.View) []requiredPort {
-	port := func(number int, protocol, purpose string) []requiredPort {
-		return []requiredPort{{number: number, protocol: protocol, purpose: purpose, critical: true}}
+	var ports []requiredPort
+	for _, port := range v.CNIPorts() {
+		// If the other end has opened the session, the agents are ready.
+		critical := !port.EitherEnd || !agentsAreReady(v)
+		ports = append(ports, requiredPort{number: port.Number, protocol: port.Protocol, purpose: port.Purpose, critical: critical})
 	}
-	switch v.PodNetwork().Name {
-	case flannel:
-		const purpose = "flannel VXLAN"
-		if v.Cluster.Setting(facts.FlannelConfig, "Backend.Type") == "vxlan" {
-			number := portOrDefault(v.Cluster.Setting(facts.FlannelConfig, "Backend.Port"), flannelVXLANPort)
-			return port(number, packetpath.UDP, purpose)
-		}
-		if v.HasInterface("flannel.1") { // the VXLAN device, for when the ConfigMap cannot be read
-			return port(flannelVXLANPort, packetpath.UDP, purpose)
-		}
-	case weave:
-		return port(weavePort, packetpath.TCP, "Weave")
-	case calico:
-		if v.HasInterface("tunl0") { // IP-in-IP mode, whose routes are exchanged over BGP
-			return port(bgpPort, packetpath.TCP, "Calico BGP")
-		}
-	}
-	return nil
+	return ports
 }
 
 // portOrDefault parses a configured port. It returns 0 for one that is not a number.

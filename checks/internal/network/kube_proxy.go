@@ -8,6 +8,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
 	"kdoctor/checks/internal/input"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
@@ -221,7 +222,12 @@ func mayShareNodes(v *check.View) bool {
 	hasSibling := slices.ContainsFunc(v.Cluster.Workloads.Value, func(workload facts.Workload) bool {
 		return strings.HasPrefix(workload.Name, kubeProxy+"-")
 	})
-	return hasSibling || hasAddon(v, cilium) || hasAddon(v, calico) || hasAddon(v, kubeRouter)
+	return hasSibling || mayReplaceProxy(v)
+}
+
+func mayReplaceProxy(v *check.View) bool {
+	_, found := installedPlugin(v, func(plugin cni.Plugin) bool { return plugin.MayReplaceProxy })
+	return found
 }
 
 // lacksServiceProxy reports whether nothing does kube-proxy's job on this node.
@@ -232,8 +238,7 @@ func lacksServiceProxy(v *check.View) bool {
 	// kube-proxy's rules outlive it, so a Service that answers proves nothing.
 	// Of the bridge-based plugins only kube-router replaces it, or Cilium when it is chained onto one.
 	network := v.PodNetwork()
-	replaced := network.Name == kubeRouter || hasAddon(v, kubeRouter) || hasAddon(v, cilium)
-	if !network.Bridged || replaced {
+	if !network.Bridged || mayReplaceProxy(v) {
 		return false
 	}
 	wasInstalled := v.Cluster.Settings[facts.KubeProxyConfig].OK()

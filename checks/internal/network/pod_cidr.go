@@ -10,6 +10,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
 	"kdoctor/checks/internal/input"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
@@ -49,7 +50,7 @@ func checkPodCIDR(v *check.View) []finding.Finding {
 	if f, found := overlapWithHost(v, podCIDR); found {
 		return check.Single(f)
 	}
-	if f, found := flannelWithoutPodCIDR(v, podCIDR); found {
+	if f, found := nodeWithoutPodCIDR(v, podCIDR); found {
 		return check.Single(f)
 	}
 	if f, found := flannelNetworkMismatch(v, podCIDR); found {
@@ -167,24 +168,21 @@ func isEngineBridge(name string) bool {
 	return check.MentionsAny(name, "docker", "podman", "lxcbr")
 }
 
-func usesFlannel(v *check.View) bool {
-	return hasAddon(v, flannel) || hasAddon(v, canal)
-}
-
-// flannelWithoutPodCIDR finds a node on which flannel exits with "pod cidr not assigned".
-func flannelWithoutPodCIDR(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {
+// nodeWithoutPodCIDR finds a node on which the agent exits, as flannel does with "pod cidr not assigned".
+func nodeWithoutPodCIDR(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {
 	unassigned := check.Filter(v.Cluster.Nodes.Value, func(node corev1.Node) bool { return node.Spec.PodCIDR == "" })
-	if !usesFlannel(v) || len(unassigned) == 0 {
+	plugin, needed := installedPlugin(v, func(plugin cni.Plugin) bool { return plugin.NeedsPodCIDR })
+	if !needed || len(unassigned) == 0 {
 		return finding.Finding{}, false
 	}
 	node := unassigned[0]
-	f := check.Fail(subjectNoPodCIDR, "flannel needs a pod CIDR, and %s has none", node.Name).
+	f := check.Fail(subjectNoPodCIDR, "%s needs a pod CIDR, and %s has none", plugin.Name, node.Name).
 		Evidencef("Node/"+node.Name, "spec.podCIDR is empty")
 
 	// kubeadm passes --allocate-node-cidrs only if it is given a pod CIDR.
 	manifest := v.Node.Manifest(facts.ControllerManager)
 	if manifest != nil && !manifest.Flags.IsTrue("allocate-node-cidrs") {
-		suggested := cmp.Or(flannelNetwork(v).Value, "CIDR")
+		suggested := cmp.Or(flannelSetting(v, "Network").Value, "CIDR")
 		f = f.Evidencef(manifest.Path, "has no --allocate-node-cidrs: kubeadm init was given no pod CIDR").
 			Advise("Add --allocate-node-cidrs=true and --cluster-cidr=%s to that manifest, "+
 				"and podSubnet to the kubeadm-config ConfigMap.", suggested)
@@ -199,18 +197,18 @@ func flannelWithoutPodCIDR(v *check.View, podCIDR facts.Setting) (finding.Findin
 
 // flannelNetworkMismatch finds a node whose podCIDR is outside flannel's Network, on which flannel exits too.
 func flannelNetworkMismatch(v *check.View, podCIDR facts.Setting) (finding.Finding, bool) {
-	network := flannelNetwork(v)
-	if !usesFlannel(v) || network.Value == "" {
+	network := flannelSetting(v, "Network")
+	if network.Value == "" {
 		return finding.Finding{}, false
 	}
-	networks := check.ParsePrefixes(network.Value + "," + v.Cluster.Setting(facts.FlannelConfig, "IPv6Network"))
+	networks := check.ParsePrefixes(network.Value + "," + flannelSetting(v, "IPv6Network").Value)
 	for _, node := range v.Cluster.Nodes.Value {
 		assigned := check.ParsePrefixes(node.Spec.PodCIDR)
 		if len(assigned) == 0 || containedInAny(assigned[0], networks) {
 			continue
 		}
 		suggested := cmp.Or(podCIDR.Value, "the cluster's pod CIDR")
-		f := check.Fail(flannel, "flannel's Network does not match the cluster's pod CIDR").
+		f := check.Fail(cni.Flannel, "flannel's Network does not match the cluster's pod CIDR").
 			SettingEvidencef(network, "Network: %s", network.Value).
 			Evidencef("Node/"+node.Name, "has podCIDR %s", node.Spec.PodCIDR).
 			Advise("Set Network to %s in that ConfigMap, then delete flannel's pods.", suggested)
@@ -219,8 +217,10 @@ func flannelNetworkMismatch(v *check.View, podCIDR facts.Setting) (finding.Findi
 	return finding.Finding{}, false
 }
 
-func flannelNetwork(v *check.View) facts.Setting {
-	setting, _ := v.Cluster.Settings[facts.FlannelConfig].Value.Get("Network")
+// flannelSetting returns a setting of net-conf.json, if flannel is installed by itself or as a part of Canal.
+func flannelSetting(v *check.View, name string) facts.Setting {
+	plugin, _ := installedPlugin(v, func(plugin cni.Plugin) bool { return plugin.Includes(cni.Flannel) })
+	setting, _ := v.Cluster.Settings[plugin.ConfigMap].Value.Get(name)
 	return setting
 }
 

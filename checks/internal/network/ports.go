@@ -15,7 +15,7 @@ import (
 	"kdoctor/internal/finding/checkid"
 )
 
-// The default ports of Kubernetes and of the CNI plugins.
+// The default ports of Kubernetes.
 const (
 	apiServerPort         = 6443
 	etcdClientPort        = 2379
@@ -23,10 +23,6 @@ const (
 	kubeletPort           = 10250
 	controllerManagerPort = 10257
 	schedulerPort         = 10259
-
-	bgpPort          = 179
-	flannelVXLANPort = 8472
-	weavePort        = 6783
 )
 
 // subjectListeners is the subject when the listening sockets cannot be read. Otherwise it is the port.

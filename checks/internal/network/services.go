@@ -4,6 +4,7 @@ import (
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
 	"kdoctor/checks/internal/input"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
@@ -43,7 +44,7 @@ func checkServices(v *check.View) []finding.Finding {
 		StartingIf(v.JustStarted() || proxyStarting).
 		Requires(capability.ServiceProxy, capability.Route, capability.Address, capability.InitFinished).
 		Requires(capability.Running.Of(facts.APIServer)). // one that is not ready leaves the endpoints
-		Requires(capability.CNIAgent.Of(cilium)))         // it may stand in for kube-proxy
+		Requires(capability.CNIAgent.Of(cni.Cilium)))     // it may stand in for kube-proxy
 }
 
 // serviceNotTried says why no packet was sent to a Service.

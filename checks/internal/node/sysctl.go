@@ -50,15 +50,13 @@ func checkForwarding(v *check.View) []finding.Finding {
 }
 
 func checkForwardingKey(v *check.View, key string) finding.Finding {
-	plugin := v.PodNetwork().Name
-	// Cilium turns forwarding on by itself whenever it starts.
-	isCilium := plugin == "cilium"
+	network := v.PodNetwork()
 	defaultValue := "0"
-	if isCilium {
+	if network.Plugin.SetsForwarding {
 		defaultValue = "1"
 	}
 	neededByPreflight := v.Node.Stage == facts.StageUninitialized
-	neededByPods := v.Node.Initialized() && plugin != "" && !isCilium
+	neededByPods := v.Node.Initialized() && network.Name != "" && network.Plugin.EBPFLink == "" // eBPF may forward without it
 
 	f := checkSysctl(v, key, defaultValue, neededByPreflight || neededByPods)
 	if !f.IsProblem() {

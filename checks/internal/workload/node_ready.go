@@ -136,7 +136,7 @@ func asUnreachable(v *check.View, f finding.Finding, local bool) finding.Finding
 		if v.KubeletUsesOwnAPIServer() {
 			f = f.Requires(capability.Running.Of(facts.APIServer))
 		}
-				// Behind a load balancer, its connection stays with one API server, even if that has stopped working.
+		// Behind a load balancer, its connection stays with one API server, even if that has stopped working.
 		unanswered := append(capability.NoAnswerErrors(), "etcdserver", "request canceled")
 		failed := check.FindLogLine(v.Node.Kubelet.Log, v.Taken.Add(-time.Minute), unanswered...)
 		if kubeconfig := v.Node.Kubeconfig(facts.KubeletName); kubeconfig != nil && failed.Text != "" {

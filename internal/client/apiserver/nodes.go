@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 )
@@ -46,7 +47,7 @@ func TrimMeta(meta *metav1.ObjectMeta, annotations ...string) metav1.ObjectMeta 
 func trimNode(node *corev1.Node) corev1.Node {
 	info := node.Status.NodeInfo
 	kept := corev1.Node{
-		ObjectMeta: TrimMeta(&node.ObjectMeta, "projectcalico.org/IPv4Address", "flannel.alpha.coreos.com/public-ip"),
+		ObjectMeta: TrimMeta(&node.ObjectMeta, cni.AddressAnnotations()...),
 		Spec:       node.Spec,
 		Status: corev1.NodeStatus{
 			Allocatable:     node.Status.Allocatable,

@@ -11,6 +11,7 @@ import (
 
 	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/client/kubeconfig"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
@@ -35,29 +36,34 @@ func (r *reader) settings(ctx context.Context) map[string]facts.Fact[facts.Setti
 	for _, name := range []string{facts.KubeadmConfigMap, facts.KubeProxyConfig, facts.CoreDNSConfig} {
 		group.Go(func() { read(metav1.NamespaceSystem, name) })
 	}
-	for _, namespace := range r.flannelNamespaces() {
-		if read(namespace, facts.FlannelConfig) {
-			break
+	for _, plugin := range cni.All() {
+		for _, namespace := range r.namespacesOf(plugin) {
+			if read(namespace, plugin.ConfigMap) {
+				break
+			}
 		}
 	}
 	group.Wait()
 	return all
 }
 
-// flannelNamespaces returns where flannel's ConfigMap may be, or nothing if flannel is not installed.
-func (r *reader) flannelNamespaces() []string {
+// namespacesOf returns where a plugin's ConfigMap may be, or nothing if it has none or is not installed.
+func (r *reader) namespacesOf(plugin cni.Plugin) []string {
+	if plugin.ConfigMap == "" {
+		return nil
+	}
 	workloads := r.workloads()
 	var installedIn []string
 	for _, workload := range workloads.Value {
-		if facts.NetworkAddon(workload.Name) == "flannel" {
+		if facts.NetworkAddon(workload.Name) == plugin.Name {
 			installedIn = append(installedIn, workload.Namespace)
 		}
 	}
-	// A kubelet may read flannel's ConfigMap, but lists no DaemonSets.
-	if workloads.OK() && len(installedIn) == 0 {
-		return nil
+	// A kubelet may read the ConfigMap of a pod on its node, but lists no DaemonSets.
+	if !workloads.OK() && plugin.Name == cni.Flannel {
+		return []string{"kube-flannel", metav1.NamespaceSystem}
 	}
-	return append([]string{"kube-flannel", metav1.NamespaceSystem}, installedIn...)
+	return installedIn
 }
 
 func settingsOf(source string, data map[string]string) facts.Settings {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"kdoctor/internal/client/kubeconfig"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/conf"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/rootfs"
@@ -256,11 +257,10 @@ func (p *planner) moveInCluster(move step.Move) {
 		p.add(step.Patching, edit)
 	}
 	p.add(step.Recreating, &step.PodRecreation{App: "kube-proxy"})
-	if p.usesCNIPlugin("flannel") {
-		p.add(step.Recreating, &step.PodRecreation{App: "flannel"})
-	}
-	if p.usesCNIPlugin("calico") {
-		p.add(step.Recreating, &step.PodRecreation{App: "calico-node"})
+	for _, plugin := range cni.All() {
+		if _, app, found := strings.Cut(plugin.AgentLabel, "="); found && p.usesCNIPlugin(plugin.Name) {
+			p.add(step.Recreating, &step.PodRecreation{App: app})
+		}
 	}
 	p.add(step.Recreating, &step.PodRecreation{App: "kube-dns"})
 }

@@ -11,6 +11,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding/fix"
 )
@@ -101,8 +102,8 @@ func (r *PodRecreation) describe() fix.Description {
 func (r *PodRecreation) validate() error { return require("app", r.App != "") }
 
 func (r *PodRecreation) selector() apiserver.Selector {
-	if r.App == "flannel" {
-		return apiserver.Selector{Labels: "app=" + r.App}
+	if label := cni.Of(r.App).AgentLabel; label != "" {
+		return apiserver.Selector{Labels: label}
 	}
 	return apiserver.Selector{Labels: "k8s-app=" + r.App}
 }
