@@ -8,6 +8,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/rootfs"
 )
@@ -73,6 +74,11 @@ func describeRoutes(routes []netlink.Route, links linkTable) []facts.Route {
 		if len(route.MultiPath) > 0 { // the first hop stands for all
 			route.Gw = route.MultiPath[0].Gw
 			route.LinkIndex = route.MultiPath[0].LinkIndex
+		}
+		// Cilium has a default route in a table of its own, for the packets that it marks.
+		isPrivate := route.Table != unix.RT_TABLE_MAIN && cni.OfLink(links.get(route.LinkIndex).Name).Name != ""
+		if isPrivate && destination.Bits() == 0 {
+			continue
 		}
 		described = append(described, facts.Route{
 			Destination: destination,

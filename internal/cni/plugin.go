@@ -17,6 +17,13 @@ type Plugin struct {
 	// AgentLabel selects its agent's pods, if these have to be recreated when their node's address changes.
 	AgentLabel string
 
+	// Operator is the name, and the namespace, of the Deployment that may create its DaemonSet.
+	Operator string
+	// OperatorStatus is the command that shows what that operator waits for.
+	OperatorStatus string
+	// TokenRefused is in a sandbox's error, in lower case, if the API server refuses the token that the agent left.
+	TokenRefused string
+
 	Bridged bool // pods are attached to a Linux bridge
 	Routed  bool // pods are not attached to one
 	Meta    bool // it gives no pod an address, and only calls other plugins
@@ -36,7 +43,7 @@ type Plugin struct {
 
 	NeedsPodCIDR     bool // its agent exits on a Node without spec.podCIDR
 	NeedsBrNetfilter bool // its agent may exit without the module, even if it has no bridge
-	LoadsBrNetfilter bool // its agent loads the module, and turns its sysctls on
+	LoadsBrNetfilter bool // its agent loads the module
 	SetsForwarding   bool // its agent turns IPv4 forwarding on whenever it starts
 	NeedsPortmap     bool // hostPorts work only through the plugin portmap
 	EnforcesPolicies bool

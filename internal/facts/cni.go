@@ -42,7 +42,9 @@ func (c *CNI) Active(runtime string) *CNIConfig {
 	}
 	for i := range c.Configs {
 		config := &c.Configs[i]
-		if config.OK() && len(c.Lacking(config, c.BinDirs)) == 0 {
+		// They look for the listed plugins, and not for those that these call.
+		listed := CNIConfig{Needs: config.Plugins}
+		if config.OK() && len(c.Lacking(&listed, c.BinDirs)) == 0 {
 			return config
 		}
 	}

@@ -23,8 +23,8 @@ func TestOnlyContainerdPicksAnUnusableCNIConfig(t *testing.T) {
 	cni := CNI{
 		Configs: []CNIConfig{
 			{Name: "invalid", File: File{Outcome: Outcome{State: Invalid}}},
-			{Name: "lacks its binary", File: valid, Needs: []string{"calico"}},
-			{Name: "usable", File: valid, Needs: []string{"bridge"}},
+			{Name: "lacks its binary", File: valid, Plugins: []string{"calico"}},
+			{Name: "usable", File: valid, Plugins: []string{"bridge"}, Needs: []string{"bridge", "host-local"}},
 		},
 		BinDirs:  []string{"/opt/cni/bin"},
 		Binaries: map[string][]string{"/opt/cni/bin": {"bridge"}, "/usr/lib/cni": {"calico"}},

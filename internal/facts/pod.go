@@ -88,7 +88,7 @@ func Waiting(pod *corev1.Pod, reasons ...string) *corev1.ContainerStatus {
 // Pulling returns the first container whose image cannot be pulled, or nil.
 func Pulling(pod *corev1.Pod) *corev1.ContainerStatus {
 	return Waiting(pod,
-		"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
+		"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "ImageInspectError")
 }
 
 // Crashing returns the first container that is not ready and has exited with an error

@@ -108,6 +108,8 @@ func (e *explainer) pullFailure(d Diagnosis, status *corev1.ContainerStatus) Dia
 		return d.withReason(BadImageName, "has an invalid image name (InvalidImageName)").
 			withPodEvidence(waiting.Message).
 			advise("Correct the image name.")
+	case "ImageInspectError":
+		return inspectFailure(d, waiting.Message)
 	case "ErrImageNeverPull":
 		return d.withReason(NoSuchImage, "needs %s, which is not on its node (ErrImageNeverPull)", status.Image).
 			withPodEvidence(waiting.Message).
@@ -131,6 +133,17 @@ func (e *explainer) pullFailure(d Diagnosis, status *corev1.ContainerStatus) Dia
 	default:
 		return d.adviseNodeCheck()
 	}
+}
+
+// inspectFailure explains an image that the runtime could not even look for on its node.
+func inspectFailure(d Diagnosis, message string) Diagnosis {
+	d = d.withPodEvidence(message)
+	// From 1.34, CRI-O refuses a name that several of its search registries might have.
+	if containsAny(message, "short name", "short-name") {
+		return d.withReason(BadImageName, "has an image name without a registry, which the runtime refuses (ImageInspectError)").
+			advise("Put the registry in front of the image name, such as docker.io/.")
+	}
+	return d.withReason(PullOther, "cannot start: the runtime fails to look up its image (ImageInspectError)").adviseNodeCheck()
 }
 
 // pullMessage finds the message that says why a pull failed. Before Kubernetes 1.32, a back-off drops

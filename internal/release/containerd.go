@@ -17,6 +17,12 @@ func HighestConfigVersion(containerd string) int {
 	}
 }
 
+// HasDefaultHostsDir reports whether a containerd reads certs.d without a config_path, as it does from 2.2.
+// Source: the CRI image plugin's default config in containerd/containerd.
+func HasDefaultHostsDir(containerd string) bool {
+	return Major(containerd) > 2 || Major(containerd) == 2 && Minor(containerd) >= 2
+}
+
 // DefaultPauseTag returns the tag of containerd's built-in sandbox image, or "" if it is not
 // known. Source: the CRI plugin's default config in containerd/containerd.
 func DefaultPauseTag(containerd string) string {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"net/netip"
 	"slices"
 	"strconv"
 
@@ -13,12 +14,31 @@ func (v *View) CNIPorts() []cni.Port {
 	plugin := v.PodNetwork().Plugin
 	var ports []cni.Port
 	for _, port := range plugin.Ports {
-		if number := v.numberInUse(plugin, port); number != 0 {
+		if number := v.numberInUse(plugin, port); number != 0 && !v.bypassesTunnel(port.Link) {
 			port.Number = number
 			ports = append(ports, port)
 		}
 	}
 	return ports
+}
+
+// bypassesTunnel reports whether this node reaches all other nodes' pods without a VXLAN link that it has. flannel
+// with DirectRouting, and Calico with CrossSubnet, do so within one subnet.
+func (v *View) bypassesTunnel(name string) bool {
+	network := v.Node.Network.Value
+	isVXLAN := func(link facts.Link) bool { return link.Name == name && link.Kind == "vxlan" }
+	if !slices.ContainsFunc(network.Routing.Value.Links, isVXLAN) {
+		return false
+	}
+	podCIDRs := ParsePrefixes(v.PodCIDR().Value)
+	toOtherNodes := Filter(network.Routes, func(route facts.Route) bool {
+		isPart := func(cidr netip.Prefix) bool {
+			return cidr.Contains(route.Destination.Addr()) && cidr.Bits() < route.Destination.Bits()
+		}
+		return route.Gateway.IsValid() && (route.Interface == name || slices.ContainsFunc(podCIDRs, isPart))
+	})
+	usesPlugin := func(route facts.Route) bool { return v.PodInterface(route.Interface) }
+	return len(toOtherNodes) > 0 && !slices.ContainsFunc(toOtherNodes, usesPlugin)
 }
 
 // numberInUse returns the number that a port has on this node, or 0 if it is not in use.

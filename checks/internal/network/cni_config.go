@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"kdoctor/checks/internal/check"
-	"kdoctor/checks/internal/grace"
 	"kdoctor/checks/internal/input"
 	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
@@ -26,7 +25,7 @@ func CNIConfig() check.Check {
 		Description: `kubeadm installs no CNI plugin. Until you install one, nodes are NotReady with
 			"cni plugin not initialized" (CRI-O: "no CNI configuration file in") and CoreDNS is Pending, by design.
 			If there are several configuration files, the first by name wins, even if it is broken or left over from
-			an uninstalled plugin.`,
+			an uninstalled plugin. Two installed plugins compete in the same way.`,
 		Method: `The .conf, .conflist and .json files in the runtime's CNI configuration directory are parsed, and
 			the first is compared with the CNI plugins installed in the cluster.`,
 		ManualFix: `Install one CNI plugin. Move a leftover file out of the directory, and recreate the pods that
@@ -69,11 +68,17 @@ func checkActiveConfig(v *check.View, active facts.CNIConfig) finding.Finding {
 				return shadowingConfig(v, active, other)
 			}
 		}
+		if f, found := onlyForeignConfig(v, active); found {
+			return f
+		}
 	}
 	if active.InvalidName {
 		return check.Fail(active.Path, "The network name in %s is not valid", filepath.Base(active.Path)).
 			Evidencef(active.Path, `"name": %q gives "invalid characters found in network name"`, active.Name).
 			Advise(`Use only letters, digits, "_", "." and "-" in the name, and start it with a letter or a digit.`)
+	}
+	if f, found := faultOfAgentsConfig(v, active, others); found {
+		return f
 	}
 	// Only the cluster's pods tell whether a plugin's file is a leftover.
 	if f, found := v.Unanswered(input.Pods); found && !belongsToCluster(v, active) {
@@ -171,8 +176,11 @@ func belongsToCluster(v *check.View, config facts.CNIConfig) bool {
 	if check.AddonOf(config) != "" || len(config.Subnets) == 0 || v.PodCIDR().Value == "" {
 		return false
 	}
-	subnets := check.ParsePrefixes(strings.Join(config.Subnets, ","))
-	return !slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return outsidePodCIDR(v, subnet) })
+	return !slices.ContainsFunc(subnetsOf(config), func(subnet netip.Prefix) bool { return outsidePodCIDR(v, subnet) })
+}
+
+func subnetsOf(config facts.CNIConfig) []netip.Prefix {
+	return check.ParsePrefixes(strings.Join(config.Subnets, ","))
 }
 
 // belongsToAgent reports whether a configuration was written by the agent of an installed plugin.
@@ -207,77 +215,4 @@ func cannotWork(v *check.View, config facts.CNIConfig) bool {
 func lacksOwnBinaries(files facts.CNI, config facts.CNIConfig, dirs []string) bool {
 	isOwn := func(binary string) bool { return binary != cni.Flannel && !isReferencePlugin(binary) }
 	return unreadBinDir(files) == "" && slices.ContainsFunc(files.Lacking(&config, dirs), isOwn)
-}
-
-// noCNIConfig is the finding about a node without any CNI configuration. It tells a cluster that has no plugin
-// yet from one whose plugin has not reached this node.
-func noCNIConfig(v *check.View) finding.Finding {
-	dir := v.Node.CNI.Dir
-	detail := "contains no .conf, .conflist or .json file"
-	if dir.Exists() && !dir.OK() {
-		detail = dir.Error
-	}
-	f := check.Fail(dir.Path, "This node has no CNI configuration").
-		Evidencef(dir.Path, "%s", detail).
-		Requires(capability.NodeIdentity)
-
-	if addons := v.Addons(); len(addons) > 0 {
-		f.Summary = addons[0] + " has not written its CNI configuration on this node"
-		return f.WithEvidence(v.RuntimeSetting(facts.CNIConfDir)...).
-			Advise("Its pod writes the file when it starts, to /etc/cni/net.d by default. "+
-				"Delete that pod to have it written again.").
-			Requires(check.AgentOn(v.Node.Name)...).
-			Requires(capability.NodeStatus, capability.Sandboxes).
-			StartingIf(agentIsNewHere(v))
-	}
-	// A Ready node shows that the cluster has a plugin, though not one that kdoctor knows.
-	for i := range v.Cluster.Nodes.Value {
-		node := &v.Cluster.Nodes.Value[i]
-		if node.Name != v.Node.Name && facts.NodeIsReady(node) {
-			return f.Evidencef("Node/"+node.Name, "is Ready, so it has a CNI configuration").
-				Advise("Configure the CNI plugin here as on the other nodes.")
-		}
-	}
-	return asNoPluginInstalled(v, f)
-}
-
-// agentIsNewHere reports whether the plugin was installed, or this node joined, too recently for the agent to be up.
-func agentIsNewHere(v *check.View) bool {
-	for _, workload := range v.Cluster.Workloads.Value {
-		if facts.NetworkAddon(workload.Name) != "" && v.RecentByServerClock(grace.NewWorkload, workload.Created) {
-			return true
-		}
-	}
-	own := v.OwnNode()
-	return own != nil && v.RecentByServerClock(grace.NodeJoin, own.CreationTimestamp.Time)
-}
-
-// asNoPluginInstalled turns the finding about this node's missing configuration into one about the whole cluster.
-func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
-	// A worker that may not list DaemonSets can speak only for itself.
-	if v.Cluster.Workloads.OK() || v.Node.Role == facts.RoleControlPlane {
-		f.Summary = "No CNI plugin is installed"
-	}
-	advice := "This is the next step after kubeadm init: install one CNI plugin (a pod network add-on)"
-	if v.Node.Role == facts.RoleWorker {
-		advice = "No pod of a CNI plugin is bound to this node. If the cluster has none, install one (a pod network add-on)"
-	}
-	if podCIDR := v.PodCIDR().Value; podCIDR != "" {
-		advice += " that uses the pod CIDR " + podCIDR
-	}
-	f = f.Advise("%s.", advice).
-		Breaks(capability.CNIInstalled)
-
-	// Tigera's operator installs Calico, so if it is stuck, no DaemonSet appears.
-	for _, diagnosis := range v.Diagnoses {
-		if strings.Contains(diagnosis.Owner.Name, "tigera") {
-			f = f.Evidencef(diagnosis.Owner.String(), "%s", diagnosis.Summary)
-			break
-		}
-	}
-	// No plugin can be installed until the API has worked once, which a kube-proxy pod would show.
-	if !slices.ContainsFunc(v.Node.Runtime.Sandboxes.Value, isKubeProxySandbox) {
-		f = f.Requires(capability.APIRead, capability.InitFinished)
-	}
-	return f
 }

@@ -44,9 +44,7 @@ func checkCNILoaded(v *check.View) []finding.Finding {
 		return check.Single(v.UnknownWithoutRuntime(""))
 	}
 	if !v.NetworkReady() {
-		reason := cmp.Or(runtime.CRI.Value.CNILoadError, "no reason is given")
-		return check.Single(configNotLoaded(v, active).
-			Evidencef(runtime.Socket, "NetworkReady is false: %s", reason))
+		return check.Single(networkNotReady(v, active))
 	}
 	// Not every runtime reports its plugins, and those of further networks may follow the active file's.
 	loaded := runtime.CRI.Value.LoadedPlugins
@@ -64,6 +62,27 @@ func checkCNILoaded(v *check.View) []finding.Finding {
 		return check.Single(f)
 	}
 	return check.Single(check.Pass(active.Path, "%s reports NetworkReady", v.RuntimeName()))
+}
+
+// networkNotReady tells a runtime that has missed the file from one that has read it, and objects.
+func networkNotReady(v *check.View, active *facts.CNIConfig) finding.Finding {
+	runtime := v.Node.Runtime
+	message := ""
+	for _, condition := range runtime.CRI.Value.Conditions {
+		if condition.Type == "NetworkReady" {
+			message = condition.Message
+		}
+	}
+	reason := cmp.Or(runtime.CRI.Value.CNILoadError, message, "no reason is given")
+	f := configNotLoaded(v, active).Evidencef(runtime.Socket, "NetworkReady is false: %s", reason)
+	if runtime.Kind == facts.Containerd && (message == "" || check.MentionsAny(message, "not initialized")) {
+		return f
+	}
+	// From CNI 1.1 a runtime asks the plugin for its status, which may depend on the agent.
+	f.Summary = v.RuntimeName() + " does not accept " + filepath.Base(active.Path)
+	f = f.Advise("If the CNI plugin's pod on this node is ready, look for the reason: journalctl -u %s", runtime.Kind).
+		Requires(check.AgentOn(v.Node.Name)...)
+	return check.OptInIf(true, f)
 }
 
 func configNotLoaded(v *check.View, active *facts.CNIConfig) finding.Finding {

@@ -62,6 +62,9 @@ func checkPodCIDR(v *check.View) []finding.Finding {
 	if f, found := foreignSubnet(v, podCIDR); found {
 		return check.Single(f)
 	}
+	if f, found := podFromAnotherNetwork(v, podCIDR); found {
+		return check.Single(f)
+	}
 	if f, found := nodeOutsidePodCIDR(v, podCIDR); found {
 		return check.Single(f)
 	}

@@ -42,7 +42,7 @@ func checkNetfilter(v *check.View) []finding.Finding {
 	module := v.Node.Kernel.Netfilter
 	network := v.PodNetwork()
 	switch {
-	case network.Routed:
+	case network.Routed && !network.Plugin.NeedsBrNetfilter:
 		return check.Single(check.Pass(brNetfilter, "%s does not need br_netfilter", check.Capitalize(network.Name)))
 	case module.BuiltIn:
 		return check.Single(check.Pass(brNetfilter, "br_netfilter is built into the kernel"))
@@ -50,6 +50,8 @@ func checkNetfilter(v *check.View) []finding.Finding {
 		return check.Single(netfilterNotLoaded(v))
 	case v.Live() && !module.Present.OK():
 		return check.Single(check.UnknownFile(brNetfilter, module.Present.Outcome))
+	case network.Plugin.LoadsBrNetfilter && module.Blacklisted == nil:
+		return check.Single(check.Pass(brNetfilter, "%s loads br_netfilter whenever it starts", network.Name))
 	case module.LoadedBy == nil && v.OutsideRoot("/usr/lib/modules"):
 		f := check.Skip(brNetfilter, "Cannot tell whether br_netfilter is built in without the kernel's files")
 		return check.Single(f)

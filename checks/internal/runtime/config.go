@@ -79,6 +79,9 @@ func checkCRIEnabled(v *check.View) []finding.Finding {
 	if len(fix.Actions) == 0 {
 		return check.Single(usableConfig(v))
 	}
+	if servesOnlyDocker(v) {
+		return check.Single(check.Skip(subjectCRI, "containerd has CRI disabled, and another runtime listens at %s", runtime.OtherSockets[0]))
+	}
 
 	// containerd defaults to cgroupfs, so enabling CRI alone would leave the cgroup drivers mismatched.
 	if v.KubeletSetting("cgroupDriver").Value == driverSystemd {
@@ -116,6 +119,13 @@ func mayUseAnotherRuntime(v *check.View) bool {
 	// OtherInstalled counts the files of CRI-O and cri-dockerd, which are no rivals to themselves.
 	hasRival := runtime.OtherInstalled && runtime.Kind == facts.Containerd
 	return !chosen && (hasRival || len(runtime.OtherSockets) > 0)
+}
+
+// servesOnlyDocker reports whether the containerd that was read has CRI disabled, beside a runtime that is to be used.
+func servesOnlyDocker(v *check.View) bool {
+	runtime := v.Node.Runtime
+	_, disabled := runtime.Config.Settings.Get(facts.DisabledCRI)
+	return disabled && runtime.CRIUnimplemented && len(runtime.OtherSockets) > 0 && mayUseAnotherRuntime(v)
 }
 
 // configBreaksRuntime reports whether a bad configuration is in effect, and so fails rather than warns.

@@ -105,6 +105,9 @@ func checkCRI(v *check.View) []finding.Finding {
 		return check.Single(check.UnknownFile(runtime.Socket, cri.Outcome))
 	case v.Node.Stage == facts.StageNotANode:
 		return check.Single(check.Skip(runtime.Socket, "No runtime serves CRI, and this machine is not a node"))
+	case servesOnlyDocker(v):
+		return check.Single(check.Unknown(runtime.Socket, "The runtime at %s was not asked", runtime.OtherSockets[0]).
+			Because(finding.Any(checkid.RuntimeSockets)))
 	case runtime.CRIUnimplemented && predatesCRIv1(runtime):
 		// Older kubelets fall back to CRI v1alpha2.
 		f := check.FailIf(v.Minor() >= release.CRIv1Required, runtime.Socket,
@@ -170,8 +173,12 @@ func criUnavailable(v *check.View) finding.Finding {
 			Evidencef(runtime.OtherSockets[0], "a runtime is listening here").
 			Advise("Point the kubelet at that socket, or start the runtime that it is configured for.")
 	}
+	advice := "Check that the runtime is listening on that socket."
+	if runtime.Kind == facts.CRIDockerd {
+		advice = "cri-dockerd answers only while Docker runs. Look at both: systemctl status docker cri-docker"
+	}
 	return f.WithEvidence(endpoint...).
-		Advise("Check that the runtime is listening on that socket.").
+		Advise("%s", advice).
 		StartingIf(v.RecentByNodeClock(grace.CRIListen, runtime.Unit.Value.Started))
 }
 
@@ -205,5 +212,8 @@ func checkSockets(v *check.View) []finding.Finding {
 	f := check.Fail(runtime.Socket, "Several runtimes are running, so kubeadm finds multiple CRI endpoints").
 		Evidencef(runtime.Socket, "accepts connections, as does %s", strings.Join(runtime.OtherSockets, " and ")).
 		Advise("Give kubeadm --cri-socket unix://%s, or stop the other one.", suggested)
+	if servesOnlyDocker(v) { // stopping it would stop Docker
+		f = f.Advise("Give kubeadm --cri-socket unix://%s.", suggested).Breaks(capability.Runtime)
+	}
 	return check.Single(f)
 }

@@ -21,7 +21,10 @@ func Config(fs Files, flags facts.Settings, version string) facts.RuntimeConfig 
 
 	config := facts.RuntimeConfig{Mirrors: map[string][]string{}, TLS: map[string]facts.RegistryTLS{}}
 	var settings, disabled facts.Settings
-	for _, file := range files {
+	for i, file := range files {
+		if rejection, rejected := file.newerThanRoot(files[:i], version); rejected {
+			file.Outcome = rejection
+		}
 		if rejection, rejected := file.rejection(version); rejected {
 			file.Outcome = rejection
 		}
@@ -64,7 +67,7 @@ func defaults(containerd string) facts.Settings {
 	if tag := release.DefaultPauseTag(containerd); tag != "" {
 		defaults = append(defaults, facts.Setting{Name: facts.SandboxImage, Value: "registry.k8s.io/pause:" + tag})
 	}
-	if release.Major(containerd) >= 2 {
+	if release.HasDefaultHostsDir(containerd) {
 		defaults = append(defaults, facts.Setting{Name: facts.RegistryConfigPath, Value: "/etc/containerd/certs.d"})
 	}
 	return defaults
@@ -90,6 +93,18 @@ func (f tomlFile) rejection(containerd string) (facts.Outcome, bool) {
 		return invalidTOMLLine(line, redact.Line(message)), true
 	}
 	return facts.Outcome{}, false
+}
+
+// newerThanRoot finds an import of a higher config version than the first file that states one, which containerd
+// rejects since it converts each file by itself.
+func (f tomlFile) newerThanRoot(earlier []tomlFile, containerd string) (facts.Outcome, bool) {
+	i := slices.IndexFunc(earlier, func(file tomlFile) bool { return file.statedVersion() > 0 })
+	if i < 0 || !convertsEachFile(containerd) || f.statedVersion() <= earlier[i].statedVersion() {
+		return facts.Outcome{}, false
+	}
+	message := fmt.Sprintf("has config version %d, but an import may be no newer than %s, which has version %d",
+		f.statedVersion(), earlier[i].Path, earlier[i].statedVersion())
+	return invalidTOMLLine(f.doc.Line("version"), message), true
 }
 
 func invalidTOMLLine(line int, message string) facts.Outcome {

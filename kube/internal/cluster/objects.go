@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/sys/task"
@@ -24,7 +25,7 @@ func (r *reader) listWorkloads(ctx context.Context) facts.Fact[[]facts.Workload]
 	var daemonSets, deployments facts.Fact[[]facts.Workload]
 	var group task.Group
 	group.Go(func() { daemonSets = r.daemonSets(ctx) })
-	group.Go(func() { deployments = r.deployments(ctx) })
+	group.Go(func() { deployments = r.deployments(ctx, metav1.NamespaceSystem) })
 	group.Wait()
 	if !daemonSets.OK() {
 		return daemonSets
@@ -32,7 +33,22 @@ func (r *reader) listWorkloads(ctx context.Context) facts.Fact[[]facts.Workload]
 	if !deployments.OK() {
 		return deployments
 	}
-	return facts.Known(slices.Concat(daemonSets.Value, deployments.Value))
+	return facts.Known(slices.Concat(daemonSets.Value, deployments.Value, r.cniOperators(ctx, daemonSets.Value)))
+}
+
+// cniOperators looks for what would install a CNI plugin, in a cluster that has none. It only refines a message,
+// so an error is left out.
+func (r *reader) cniOperators(ctx context.Context, daemonSets []facts.Workload) []facts.Workload {
+	if slices.ContainsFunc(daemonSets, func(set facts.Workload) bool { return facts.NetworkAddon(set.Name) != "" }) {
+		return nil
+	}
+	var operators []facts.Workload
+	for _, plugin := range cni.All() {
+		if plugin.Operator != "" {
+			operators = append(operators, r.deployments(ctx, plugin.Operator).Value...)
+		}
+	}
+	return operators
 }
 
 func (r *reader) daemonSets(ctx context.Context) facts.Fact[[]facts.Workload] {
@@ -52,9 +68,9 @@ func (r *reader) daemonSets(ctx context.Context) facts.Fact[[]facts.Workload] {
 	return apiserver.FactOf(workloads, err)
 }
 
-func (r *reader) deployments(ctx context.Context) facts.Fact[[]facts.Workload] {
+func (r *reader) deployments(ctx context.Context, namespace string) facts.Fact[[]facts.Workload] {
 	var workloads []facts.Workload
-	ref := apiserver.Deployments(metav1.NamespaceSystem)
+	ref := apiserver.Deployments(namespace)
 	err := apiserver.List(ctx, r.client, ref, apiserver.Selector{}, func(deployment *appsv1.Deployment) {
 		workload := facts.Workload{
 			Kind:      "Deployment",
