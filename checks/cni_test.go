@@ -40,7 +40,7 @@ func TestOtherPluginsAndRuntimes(t *testing.T) {
 				s.Node.CNI.Configs[0].Subnets = []string{"10.88.0.0/16"}
 				s.Node.CNI.Configs[0].Bridge = "cni-podman0"
 			},
-			want: []string{"fail cni.config", "warn cni.range < cni.config"},
+			want: []string{"warn cni.range < cni.config", "fail cni.config"},
 		},
 		"only a loopback file": {
 			change: func(s *facts.Snapshot) {
