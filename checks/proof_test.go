@@ -305,7 +305,7 @@ func TestTheRuntimeIsChangedOnlyWithProof(t *testing.T) {
 				s.Intent.Join = &facts.Join{}
 				s.Node.Runtime.OtherSockets = []string{"/run/cri-dockerd.sock"}
 			},
-			id: "runtime.config", want: "fail opt-in",
+			id: "runtime.config", want: "skip",
 		},
 		"Docker's containerd on a machine without Kubernetes": {
 			change: func(s *facts.Snapshot) {
