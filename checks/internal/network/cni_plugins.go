@@ -11,7 +11,11 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/finding/remedy"
 )
+
+// agentBinDir is where the agents of CNI plugins install their binaries, whatever the runtime searches.
+const agentBinDir = "/opt/cni/bin"
 
 // CNIPlugins checks that the runtime can find each binary that the active CNI configuration calls.
 func CNIPlugins() check.Check {
@@ -24,7 +28,7 @@ func CNIPlugins() check.Check {
 		Method: `Each plugin, delegate and IPAM type in the active configuration, and loopback, is looked up in the
 			runtime's CNI binary directories.`,
 		ManualFix: `Install the CNI reference plugins, or point the runtime's bin_dir at the directory that contains
-			them.`,
+			them. If each directory has a part, link the missing ones into the runtime's.`,
 		Needs:  check.NeedsInitialized,
 		Reads:  input.Runtime | input.CNI,
 		Breaks: []capability.Kind{capability.PodNetwork},
@@ -87,19 +91,19 @@ func unreadBinDir(cni facts.CNI) string {
 func withPluginAdvice(v *check.View, f finding.Finding, active *facts.CNIConfig, missing []string) finding.Finding {
 	cni := v.Node.CNI
 	usual := facts.UsualCNIBinDirs()
+	// Another directory, or a list, is somebody's choice, and may only be waiting for its binaries.
+	chosen := len(cni.BinDirs) > 1 || !slices.Contains(usual, filepath.Clean(cni.BinDirs[0]))
+	doubtful := chosen || f.Status != finding.Fail
 	for _, dir := range usual {
 		if len(cni.Lacking(active, []string{dir})) == 0 {
 			f = f.Evidencef(dir, "contains all of them").
 				Advise("Set the runtime's CNI binary directory to %s.", dir)
 			f = v.ChangeRuntime(f, "Make containerd look for CNI plugins in "+dir, facts.CNIBinDirs, dir)
-			// Another directory, or a list, is somebody's choice, and may only be waiting for its binaries.
-			chosen := len(cni.BinDirs) > 1 || !slices.Contains(usual, filepath.Clean(cni.BinDirs[0]))
-			return check.OptInIf(chosen || f.Status != finding.Fail, f)
+			return check.OptInIf(doubtful, f)
 		}
 	}
-	if len(cni.Lacking(active, usual)) == 0 {
-		return f.Evidencef(strings.Join(usual, ", "), "together contain all of them, but no single directory does").
-			Advise("Copy the reference plugins into /opt/cni/bin, and make that the runtime's CNI binary directory.")
+	if links := linksTo(cni, missing); links != nil {
+		return check.OptInIf(doubtful, withLinks(f, cni.BinDirs[0], links))
 	}
 	if slices.ContainsFunc(missing, isReferencePlugin) {
 		return f.Advise("Install the CNI reference plugins "+
@@ -108,6 +112,36 @@ func withPluginAdvice(v *check.View, f finding.Finding, active *facts.CNIConfig,
 	return f.Advise("The %s pod on this node installs its binaries when it starts. Delete that pod.",
 		check.AddonOf(*active)).
 		Requires(check.AgentOn(v.Node.Name)...)
+}
+
+// linksTo returns a symlink in the runtime's directory for each missing binary, or nil if one has no other place.
+func linksTo(cni facts.CNI, missing []string) []remedy.AddSymlink {
+	dir := filepath.Clean(cni.BinDirs[0])
+	usual := facts.UsualCNIBinDirs()
+	var links []remedy.AddSymlink
+	for _, binary := range missing {
+		i := slices.IndexFunc(usual, func(other string) bool { return slices.Contains(cni.Binaries[other], binary) })
+		// An agent copies its own binary there from a container, where such a link would dangle and stop the copy.
+		inAgentsWay := dir == agentBinDir && !isReferencePlugin(binary)
+		if i < 0 || inAgentsWay {
+			return nil
+		}
+		links = append(links, remedy.AddSymlink{Path: filepath.Join(dir, binary), Target: filepath.Join(usual[i], binary)})
+	}
+	return links
+}
+
+// withLinks is for binaries that are split between directories. A link follows their upgrades, and needs no restart.
+func withLinks(f finding.Finding, dir string, links []remedy.AddSymlink) finding.Finding {
+	fix := remedy.Repair("Link the missing CNI plugins into " + dir)
+	var targets []string
+	for _, link := range links {
+		f = f.Evidencef(link.Target, "exists, but the runtime does not search that directory")
+		fix.Actions = append(fix.Actions, link)
+		targets = append(targets, link.Target)
+	}
+	return f.Advise("No single directory has all the plugins. Link the missing ones: ln -s %s %s/", strings.Join(targets, " "), dir).
+		WithFix(fix)
 }
 
 // isReferencePlugin takes every binary that no known agent installs for a reference plugin, such as bridge.

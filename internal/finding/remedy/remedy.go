@@ -77,6 +77,8 @@ type (
 	RestartUnit struct{ Name, Loads string }
 	// MoveAside moves a file into kdoctor's own directory. For a manifest, Successor is the one that stays.
 	MoveAside struct{ Path, Successor string }
+	// AddSymlink creates a symlink where there is no file yet.
+	AddSymlink struct{ Path, Target string }
 	// Allow lets traffic through the chain that blocks it.
 	Allow struct {
 		Chain            facts.Chain

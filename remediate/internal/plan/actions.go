@@ -91,6 +91,8 @@ func (p *planner) planNodeAction(ctx context.Context, action remedy.Action) erro
 		return p.restartUnit(a.Name)
 	case remedy.MoveAside:
 		return p.moveAside(a)
+	case remedy.AddSymlink:
+		return p.addSymlink(a)
 	case remedy.SetContainerd:
 		return p.setContainerd(a.Setting, a.Value)
 	case remedy.EnableCRI:
