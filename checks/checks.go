@@ -132,6 +132,7 @@ func All() []Check {
 		network.CNIPlugins(),
 		network.CNILoaded(),
 		network.CNIBridge(),
+		network.CNIAddress(),
 		network.CNIHostPorts(),
 
 		node.Identity(),
