@@ -1,6 +1,11 @@
 package pods
 
-import "testing"
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 func TestClassifyPull(t *testing.T) {
 	const start = `failed to pull and unpack image "r.test/a:1": failed to resolve reference "r.test/a:1": `
@@ -22,6 +27,14 @@ func TestClassifyPull(t *testing.T) {
 		if got, _ := ClassifyPull(start + test.message); got != test.want {
 			t.Errorf("%s: got %s", test.message, got)
 		}
+	}
+}
+
+func TestAShortNameThatCRIORefusesIsQuoted(t *testing.T) {
+	const message = "short name mode is enforcing, but image name team/app:1 returns ambiguous list"
+	d := inspectFailure(Diagnosis{Pod: &corev1.Pod{}}, message)
+	if d.Reason != BadImageName || len(d.Evidence) != 1 || !strings.Contains(d.Evidence[0].Detail, message) {
+		t.Errorf("got %+v", d)
 	}
 }
 
