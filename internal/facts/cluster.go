@@ -139,7 +139,6 @@ const (
 	ClusterInfo      = "cluster-info"
 	KubeProxyConfig  = "kube-proxy"
 	CoreDNSConfig    = "coredns"
-	FlannelConfig    = "kube-flannel-cfg"
 )
 
 // Node returns the Node of that name, or nil.

@@ -52,6 +52,11 @@ func checkCNIAddress(v *check.View) []finding.Finding {
 	if f, found := lostOnOtherNetwork(v, plugin); found {
 		return check.Single(f)
 	}
+	isUnusual := func(node corev1.Node) bool { return isOffNodeNetwork(plugin, &node) }
+	if slices.ContainsFunc(nodes, isUnusual) && !reachesOtherNode(v) {
+		return check.Single(check.Skip(plugin.Name,
+			"Not proved: %s does not use the nodes' own addresses, and no pod of another node has answered", plugin.Name))
+	}
 	var addresses []string
 	for i := range nodes {
 		addresses = append(addresses, agentAddress(plugin, &nodes[i]).String()+" on "+nodes[i].Name)
@@ -90,14 +95,10 @@ func sharedAgentAddress(v *check.View, plugin cni.Plugin, nodes []corev1.Node) (
 
 // lostOnOtherNetwork needs lost packets as its proof, since a network of their own for pods is common.
 func lostOnOtherNetwork(v *check.View, plugin cni.Plugin) (finding.Finding, bool) {
-	isOffNodeNetwork := func(node *corev1.Node) bool {
-		addr := agentAddress(plugin, node)
-		return addr.Is4() && facts.InternalIP(node).Is4() && addr != facts.InternalIP(node)
-	}
 	own := v.OwnNode()
 	for _, path := range v.DataPath.Paths {
 		peer := v.Cluster.Node(path.Pod.Node)
-		if !isLostBetweenNodes(v, path) || !isOffNodeNetwork(own) && !isOffNodeNetwork(peer) {
+		if !isLostBetweenNodes(v, path) || !isOffNodeNetwork(plugin, own) && !isOffNodeNetwork(plugin, peer) {
 			continue
 		}
 		// Only a path that has no other explanation counts, and only as far as it proves a fault.
@@ -114,6 +115,17 @@ func lostOnOtherNetwork(v *check.View, plugin cni.Plugin) (finding.Finding, bool
 		return withAgentAddresses(v, f, plugin, own, peer), true
 	}
 	return finding.Finding{}, false
+}
+
+func isOffNodeNetwork(plugin cni.Plugin, node *corev1.Node) bool {
+	addr := agentAddress(plugin, node)
+	return addr.Is4() && facts.InternalIP(node).Is4() && addr != facts.InternalIP(node)
+}
+
+func reachesOtherNode(v *check.View) bool {
+	return slices.ContainsFunc(v.DataPath.Paths, func(path facts.PodPath) bool {
+		return path.End == facts.EndPod && path.Pod.Node != v.Node.Name && path.Answered()
+	})
 }
 
 // isLostBetweenNodes reports whether a path leads to a pod on another node, of whose pods none has answered.

@@ -67,6 +67,9 @@ func checkResolver(v *check.View) []finding.Finding {
 		return check.Single(f)
 	}
 
+	if name := unprovedName(v); name != "" {
+		return check.Single(check.Skip(path, "No nameserver resolves %s, and its registry was not tried", name))
+	}
 	for _, answer := range resolver.Answers {
 		if answer.OK() {
 			f := check.Pass(path, "Nameserver %s resolves %s to %s", answer.Target, answer.Name, answer.Detail)
@@ -141,6 +144,20 @@ func unresolvedNames(resolver facts.Resolver, failed failedLookups) finding.Find
 	return f.WithEvidence(failed.images...).
 		Requires(capability.Route).
 		WithFix(check.SetNameserver())
+}
+
+// unprovedName returns a name that no nameserver resolves, where no probe shows whether the node has another way to.
+func unprovedName(v *check.View) string {
+	for _, registry := range v.Node.Registries {
+		for _, endpoint := range registry.Endpoints {
+			answers := check.Filter(v.Node.Resolver.Answers, func(a facts.DNSAnswer) bool { return a.Name == endpoint.Lookup })
+			resolves := slices.ContainsFunc(answers, func(a facts.DNSAnswer) bool { return !a.Failed() })
+			if endpoint.Result == facts.NotProbed && len(answers) > 0 && !resolves {
+				return endpoint.Lookup
+			}
+		}
+	}
+	return ""
 }
 
 func unresolvedEndpoints(v *check.View, registry facts.Registry) []facts.Endpoint {
