@@ -107,7 +107,8 @@ func lostOnOtherNetwork(v *check.View, plugin cni.Plugin) (finding.Finding, bool
 			continue
 		}
 		f := check.FailIf(lost.Status == finding.Fail, plugin.Name,
-			"%s does not use the nodes' own addresses, and its packets between %s and %s are lost", plugin.Name, v.Node.Name, path.Pod.Node).
+			"%s does not use the nodes' own addresses, and its packets between %s and %s are lost",
+			plugin.Name, v.Node.Name, path.Pod.Node).
 			Advise("%s If that other network is meant for pods, let the plugin's traffic through it.", interfaceAdvice(v, plugin)).
 			Requires(capability.Forwarding, capability.NodeReady.Of(path.Pod.Node)).
 			Requires(check.AgentOn(path.Pod.Node)...).

@@ -80,7 +80,8 @@ func checkCRIEnabled(v *check.View) []finding.Finding {
 		return check.Single(usableConfig(v))
 	}
 	if servesOnlyDocker(v) {
-		return check.Single(check.Skip(subjectCRI, "containerd has CRI disabled, and another runtime listens at %s", runtime.OtherSockets[0]))
+		other := runtime.OtherSockets[0]
+		return check.Single(check.Skip(subjectCRI, "containerd has CRI disabled, and another runtime listens at %s", other))
 	}
 
 	// containerd defaults to cgroupfs, so enabling CRI alone would leave the cgroup drivers mismatched.
