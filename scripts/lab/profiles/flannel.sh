@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # the lab sets those variables
 # flannel with VXLAN, from its own manifest, in place of the lab's bridge configuration and routes.
 
 supplies+=(flannel/{kube-flannel.yml,flanneld,install-conf,flannel})
