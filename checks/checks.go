@@ -134,6 +134,7 @@ func All() []Check {
 		network.CNIPlugins(),
 		network.CNILoaded(),
 		network.CNIBridge(),
+		network.CNIAddress(),
 		network.CNIHostPorts(),
 
 		node.Identity(),

@@ -5,10 +5,11 @@ import "testing"
 func TestNetworkAddon(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]string{
-		"kube-flannel-ds": "flannel",
-		"calico-node":     "calico",
-		"cilium-envoy":    "",
-		"kube-proxy":      "",
+		"kube-flannel-ds":   "flannel",
+		"calico-node":       "calico",
+		"cilium-envoy":      "",
+		"weave-scope-agent": "",
+		"kube-proxy":        "",
 	} {
 		if got := NetworkAddon(name); got != want {
 			t.Errorf("NetworkAddon(%q) = %q, want %q", name, got, want)
@@ -22,8 +23,8 @@ func TestOnlyContainerdPicksAnUnusableCNIConfig(t *testing.T) {
 	cni := CNI{
 		Configs: []CNIConfig{
 			{Name: "invalid", File: File{Outcome: Outcome{State: Invalid}}},
-			{Name: "lacks its binary", File: valid, Needs: []string{"calico"}},
-			{Name: "usable", File: valid, Needs: []string{"bridge"}},
+			{Name: "lacks its binary", File: valid, Plugins: []string{"calico"}},
+			{Name: "usable", File: valid, Plugins: []string{"bridge"}, Needs: []string{"bridge", "host-local"}},
 		},
 		BinDirs:  []string{"/opt/cni/bin"},
 		Binaries: map[string][]string{"/opt/cni/bin": {"bridge"}, "/usr/lib/cni": {"calico"}},
