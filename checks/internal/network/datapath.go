@@ -57,8 +57,8 @@ func checkPodPaths(v *check.View) []finding.Finding {
 	if located := check.Filter(findings, isLocated); len(located) > 0 {
 		return located
 	}
-	if at := slices.IndexFunc(data.Paths, wasCutShort); at >= 0 {
-		path := data.Paths[at]
+	if unfinished := check.Filter(slices.Concat(data.Paths, data.SilentPods), wasCutShort); len(unfinished) > 0 {
+		path := unfinished[0]
 		f := check.Unknown(pathSubject(path), "There was no time to see whether %s reaches %s", sourceName(v), endName(v, path)).
 			Advise("Raise --timeout.").
 			Requires(capability.Collection, capability.APIRead)

@@ -18,7 +18,7 @@ func judgeSilentPods(v *check.View) (finding.Finding, bool) {
 	var names []string
 	var first facts.PodPath
 	var hop trace.Hop
-	for _, path := range v.DataPath.SilentPods {
+	for _, path := range check.Filter(v.DataPath.SilentPods, facts.PodPath.Broken) {
 		found := decidingHop(v, facts.PathPod{}, path)
 		isAlone := v.DataPath.AnsweringPods > 0 && (found.Reason == trace.Unexplained || found.Reason == trace.NoHost)
 		if found.Reason != trace.Link && !isAlone {
@@ -48,6 +48,6 @@ func judgeSilentPods(v *check.View) (finding.Finding, bool) {
 // sourceIsCutOff reports whether the borrowed pod reaches nothing, and does not answer its node either.
 // Its paths then say nothing about other pods.
 func sourceIsCutOff(v *check.View) bool {
-	isSource := func(path facts.PodPath) bool { return path.Pod == v.DataPath.From }
+	isSource := func(path facts.PodPath) bool { return path.Pod == v.DataPath.From && path.Broken() }
 	return slices.ContainsFunc(v.DataPath.SilentPods, isSource) && !slices.ContainsFunc(v.DataPath.Paths, facts.PodPath.Answered)
 }

@@ -32,11 +32,9 @@ func (p Prober) tryLocalPods(
 			answering++
 			continue
 		}
-		if !path.Broken() {
-			continue
-		}
 		path.Route = node.Route(path.To.Addr())
-		if p.examine(ctx, service, sandboxes[i], &path) {
+		wasCutShort := !path.Broken()
+		if wasCutShort || p.examine(ctx, service, sandboxes[i], &path) {
 			silent = append(silent, path)
 		}
 	}
