@@ -238,7 +238,8 @@ func probeURL(container corev1.Container, probe *corev1.Probe, host string) stri
 		}
 	}
 	scheme := strings.ToLower(string(cmp.Or(probe.HTTPGet.Scheme, corev1.URISchemeHTTP)))
-	return redact.Line(scheme + "://" + hostPort(cmp.Or(probe.HTTPGet.Host, host), port) + "/" + strings.TrimPrefix(probe.HTTPGet.Path, "/"))
+	address := hostPort(cmp.Or(probe.HTTPGet.Host, host), port)
+	return redact.Line(scheme + "://" + address + "/" + strings.TrimPrefix(probe.HTTPGet.Path, "/"))
 }
 
 // hostPort turns an address to listen on into one to dial.
