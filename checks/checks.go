@@ -42,6 +42,7 @@ func All() []Check {
 		network.Ports(),
 		network.FirewallPorts(),
 		network.FirewallForward(),
+		network.Manager(),
 		networkPeers(),
 
 		runtime.Config(),
@@ -54,6 +55,7 @@ func All() []Check {
 		runtime.SandboxImage(),
 		runtime.Proxy(),
 
+		runtime.Resolved(),
 		runtime.DNSResolver(),
 		runtime.RegistryReachable(),
 		runtime.ImageNamespace(),
@@ -123,6 +125,7 @@ func All() []Check {
 
 		network.KubeProxyServer(),
 		network.KubeProxyReady(),
+		network.KubeProxyRules(),
 		network.KubeProxyCIDR(),
 		network.Services(),
 

@@ -27,7 +27,7 @@ func losses() map[facts.Collector]func(*facts.Snapshot) {
 	}
 	return map[facts.Collector]func(*facts.Snapshot){
 		facts.FromNodeFiles: func(s *facts.Snapshot) {
-			s.Node = facts.Node{Kernel: s.Node.Kernel, Network: s.Node.Network, Firewall: s.Node.Firewall}
+			s.Node = facts.Node{Kernel: s.Node.Kernel, Network: s.Node.Network, Firewall: s.Node.Firewall, Daemons: s.Node.Daemons}
 			s.Cluster, s.Intent = facts.Cluster{}, facts.Intent{}
 		},
 		facts.FromSysctls:  func(s *facts.Snapshot) { s.Node.Kernel = facts.Kernel{} },
@@ -36,6 +36,7 @@ func losses() map[facts.Collector]func(*facts.Snapshot) {
 			s.Node.Network = facts.Fact[facts.Network]{Value: facts.Network{Listeners: s.Node.Network.Value.Listeners}}
 		},
 		facts.FromListeners:      func(s *facts.Snapshot) { s.Node.Network.Value.Listeners = nil },
+		facts.FromDaemons:        func(s *facts.Snapshot) { s.Node.Daemons = facts.Daemons{} },
 		facts.FromDisks:          func(s *facts.Snapshot) { s.Node.Machine.Disks = nil },
 		facts.FromRuntimeFiles:   loseRuntime,
 		facts.FromRuntime:        loseRuntime,

@@ -70,7 +70,7 @@ func addListing(firewall *facts.Firewall, listed listing) {
 	reason := redact.Line(listed.err.Error())
 	unread := facts.UnreadTable{Family: listed.table.family, Table: listed.table.name, Reason: reason}
 	firewall.Unread = append(firewall.Unread, unread)
-	if listed.table.isHostFilter() {
+	if listed.table.isHostFilter() && listed.table.family != "ip6" {
 		problem := "table " + unread.Family + " " + unread.Table + ": " + unread.Reason
 		firewall.Unlisted = append(firewall.Unlisted, redact.Line(problem))
 	}

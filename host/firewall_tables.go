@@ -18,18 +18,9 @@ type table struct {
 	chains       int // with its sets; not known of a legacy table
 }
 
-func (t table) isOfIptables() bool {
-	isIP := t.family == "ip" || t.family == "ip6"
-	return isIP && slices.Contains([]string{"filter", "nat", "mangle", "raw", "security"}, t.name)
-}
+func (t table) isOfIptables() bool { return facts.IsIptablesTable(t.family, t.name) }
 
-// isHostFilter reports whether the firewall checks cannot pass without the table.
-func (t table) isHostFilter() bool {
-	if t.isOfIptables() {
-		return t.family == "ip" && t.name == "filter"
-	}
-	return (t.family == "ip" || t.family == "inet") && !facts.IsClusterTable(t.name)
-}
+func (t table) isHostFilter() bool { return facts.IsHostFilter(t.family, t.name) }
 
 // nftTables asks the kernel, which is far quicker than starting nft.
 func nftTables() (tables []table) {

@@ -31,6 +31,8 @@ func System(ctx context.Context, run *collect.Run) {
 		Store(func(s *facts.Snapshot, network facts.Fact[facts.Network]) { s.Node.Network = network })
 	collect.Start(run, facts.FromListeners, r.listeners).
 		Store(func(s *facts.Snapshot, listeners []facts.Listener) { s.Node.Network.Value.Listeners = listeners })
+	collect.Start(run, facts.FromDaemons, func() facts.Daemons { return r.daemons(ctx) }).
+		Store(func(s *facts.Snapshot, daemons facts.Daemons) { s.Node.Daemons = daemons })
 }
 
 // Runtime starts the collectors of the container runtime and of CNI. endpoint is the kubelet's setting,

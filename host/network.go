@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -36,12 +37,29 @@ func readNetwork() facts.Fact[facts.Network] {
 			bridgePorts[link.Master]++
 		}
 	}
+	tables := routing(links, routes)
+	routes = slices.DeleteFunc(routes, func(route netlink.Route) bool { return needsMark(tables.Value.Rules, route.Table) })
 	return facts.Known(facts.Network{
 		Addresses:   describeAddresses(addresses, links),
 		Routes:      describeRoutes(routes, links),
 		BridgePorts: bridgePorts,
-		Routing:     routing(links, routes),
+		Routing:     tables,
 	})
+}
+
+// needsMark reports whether only marked packets get to a routing table, as to those of Cilium's proxy.
+func needsMark(rules []facts.PolicyRule, table int) bool {
+	found := false
+	for _, rule := range rules {
+		if rule.Table != table {
+			continue
+		}
+		if rule.Mark == 0 || rule.Not {
+			return false
+		}
+		found = true
+	}
+	return found
 }
 
 func describeAddresses(addresses []netlink.Addr, links linkTable) []facts.Address {

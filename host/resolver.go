@@ -3,6 +3,8 @@ package host
 import (
 	"bytes"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 
 	"kdoctor/internal/conf"
@@ -10,19 +12,35 @@ import (
 	"kdoctor/internal/sys/rootfs"
 )
 
+const resolvConfPath = "/etc/resolv.conf"
+
 // maxHostNames is above the length of the lists that block advertising through /etc/hosts.
 const maxHostNames = 500_000
 
 // resolver reads how the machine looks up names.
 func (r reader) resolver() facts.Resolver {
-	resolvConf := rootfs.ResolvConf(r.FS, "/etc/resolv.conf")
+	resolvConf := rootfs.ResolvConf(r.FS, resolvConfPath)
+	owner := r.resolvConfOwner(resolvConf.File)
 	return facts.Resolver{
 		ResolvConf: resolvConf,
-		Owner:      r.resolvConfOwner(resolvConf.File),
+		Owner:      owner,
 		Hosts:      r.hosts(),
 		HostsOwner: r.hostsOwner(),
-		Upstream:   rootfs.ResolvConf(r.FS, "/run/systemd/resolve/resolv.conf"),
+		Upstream:   r.upstream(resolvConf, owner),
 	}
+}
+
+// upstream reads the servers behind a cache on a loopback address: systemd-resolved, or NetworkManager's dnsmasq.
+func (r reader) upstream(resolvConf facts.ResolvConf, owner string) facts.ResolvConf {
+	usesCache := slices.ContainsFunc(resolvConf.Nameservers, func(server facts.Setting) bool {
+		addr, _ := netip.ParseAddr(server.Value)
+		return addr.IsLoopback()
+	})
+	resolved := rootfs.ResolvConf(r.FS, "/run/systemd/resolve/resolv.conf")
+	if owner == facts.NetworkManager && usesCache && len(resolved.Nameservers) == 0 {
+		return rootfs.ResolvConf(r.FS, "/run/NetworkManager/no-stub-resolv.conf")
+	}
+	return resolved
 }
 
 func (r reader) hosts() facts.Fact[facts.Settings] {
@@ -50,9 +68,9 @@ func (r reader) resolvConfOwner(file facts.File) string {
 	marks := file.Link + " " + header
 	switch {
 	case strings.Contains(file.Link, "systemd/resolve"):
-		return "systemd-resolved"
+		return facts.Resolved
 	case strings.Contains(marks, "NetworkManager"):
-		return "NetworkManager"
+		return facts.NetworkManager
 	case strings.Contains(marks, "resolvconf"):
 		return "resolvconf"
 	}

@@ -27,6 +27,10 @@ type Plugin struct {
 	Ports        []Port
 	// EBPFLink is an interface that shows that its eBPF programs may take packets past netfilter.
 	EBPFLink string
+	// EBPFModeLink is the same for a plugin that has such programs only in a mode of its own.
+	EBPFModeLink string
+	// PodLinks is how the names start of the interfaces that each lead to one pod, if there is no bridge.
+	PodLinks string
 
 	ConfigMap string // holds flannel's net-conf.json
 	// AddressAnnotation is where a Node shows the address at which the other nodes' agents reach it.

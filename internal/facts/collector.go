@@ -16,6 +16,7 @@ const (
 	FromFirewall       Collector = "the firewall"
 	FromNetlink        Collector = "addresses and routes"
 	FromListeners      Collector = "listening sockets"
+	FromDaemons        Collector = "the network's daemons"
 	FromDisks          Collector = "disks"
 	FromRuntimeFiles   Collector = "the runtime's files"
 	FromRuntime        Collector = "the container runtime"

@@ -49,6 +49,8 @@ type PodPath struct {
 	Attempt  Attempt        `json:"attempt,omitzero"`
 	FromNode Attempt        `json:"fromNode,omitzero"` // the same from the node itself, for a host outside the cluster
 	MTU      PathMTU        `json:"mtu,omitzero"`
+	// SecondFamily says that To is the second address of a dual-stack pod.
+	SecondFamily bool `json:"secondFamily,omitzero"`
 }
 
 // Answered reports whether the other end's kernel has replied. A pod or a node that closes the port has been reached too.

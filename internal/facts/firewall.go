@@ -1,5 +1,7 @@
 package facts
 
+import "slices"
+
 // Firewall is the rules of nftables and of both iptables backends.
 type Firewall struct {
 	Manager string  `json:"manager,omitzero"` // firewalld, ufw, or "" for bare rules
@@ -21,6 +23,20 @@ type UnreadTable struct {
 
 // IsClusterTable reports whether a table of nftables is kube-proxy's or a CNI plugin's, and not the host's own.
 func IsClusterTable(name string) bool { return name == "kube-proxy" || NetworkAddon(name) != "" }
+
+// IsIptablesTable reports whether iptables or ip6tables has a table of that name.
+func IsIptablesTable(family, name string) bool {
+	isIP := family == "ip" || family == "ip6"
+	return isIP && slices.Contains([]string{"filter", "nat", "mangle", "raw", "security"}, name)
+}
+
+// IsHostFilter reports whether the firewall checks cannot pass without a table.
+func IsHostFilter(family, name string) bool {
+	if IsIptablesTable(family, name) {
+		return name == "filter"
+	}
+	return slices.Contains([]string{"ip", "ip6", "inet"}, family) && !IsClusterTable(name)
+}
 
 // Chain is a list of rules. Only a base chain has a Hook, a Policy, a Type and a Priority.
 type Chain struct {

@@ -19,7 +19,8 @@ type Address struct {
 	Scope     int          `json:"scope,omitzero"` // 0 is global, 253 the link, 254 the host
 }
 
-// Route is a unicast route. A default route has a Destination of length zero.
+// Route is a unicast route, of any table that a packet without a mark can get to.
+// A default route has a Destination of length zero.
 type Route struct {
 	Destination netip.Prefix `json:"destination,omitzero"`
 	Gateway     netip.Addr   `json:"gateway,omitzero"`
@@ -63,7 +64,7 @@ type Resolver struct {
 	Hosts      Fact[Settings] `json:"hosts,omitzero"`
 	HostsOwner string         `json:"hostsOwner,omitzero"` // the program that writes /etc/hosts, if any
 	Answers    []DNSAnswer    `json:"answers,omitzero"`
-	Upstream   ResolvConf     `json:"upstream,omitzero"` // systemd-resolved's list of real servers
+	Upstream   ResolvConf     `json:"upstream,omitzero"` // the real servers behind the owner's local cache
 }
 
 // ResolvConf is a parsed resolver file.

@@ -58,6 +58,7 @@ type Node struct {
 	Network        Fact[Network]  `json:"network,omitzero"`
 	Firewall       Fact[Firewall] `json:"firewall,omitzero"`
 	Resolver       Resolver       `json:"resolver,omitzero"`
+	Daemons        Daemons        `json:"daemons,omitzero"`
 	Images         []Image        `json:"images,omitzero"`
 	Registries     []Registry     `json:"registries,omitzero"`
 	Runtime        Runtime        `json:"runtime,omitzero"`

@@ -2,6 +2,8 @@ package packetpath
 
 import (
 	"net/netip"
+	"slices"
+	"strings"
 
 	"kdoctor/internal/facts"
 )
@@ -9,13 +11,25 @@ import (
 // kubeProxyMarks ask for masquerading and for dropping. kube-proxy sets them on Service traffic alone.
 const kubeProxyMarks = 0x4000 | 0x8000
 
-// Sample is the first packet of an IPv4 connection, on one hook. An address or a link that is left empty could be any.
+// With these bits of a mark, a CNI plugin's rules at the top of INPUT accept a packet.
+const (
+	calicoAccepted = 0x10000 // a policy of a host endpoint has allowed it
+	ciliumToProxy  = 0x200   // it is on its way to Cilium's proxy
+)
+
+// Sample is the first packet of a connection, on one hook. An address or a link that is left empty could be any.
 type Sample struct {
 	Hook, Protocol      string
 	Port                int // the destination port
 	Source, Destination netip.Addr
 	In, Out             string
 	DNAT                bool // it was sent to another address, such as a Service's
+	IPv6                bool
+	// PluginAccepts says that the CNI plugin has rules for it in iptables, so that only other tables count.
+	PluginAccepts bool
+	// Of a packet from another machine: an empty Source is in none of these ranges, and an empty In is no such link.
+	ClusterRanges []netip.Prefix
+	IsPodLink     func(name string) bool
 }
 
 // Blocks returns the rule or policy of the host's own firewall that is certain to stop a packet, or nil.
@@ -24,7 +38,8 @@ func (m *Model) Blocks(sample Sample) *Hop {
 	search := &exploration{budget: blocksSteps}
 	for i := range m.firewall.Value.Chains {
 		base := &m.firewall.Value.Chains[i]
-		if base.Hook != sample.Hook || base.Type != "" || !inFamily(base, false) || facts.IsClusterTable(base.Table) {
+		isFilter := base.Hook == sample.Hook && base.Type == "" && inFamily(base, sample.IPv6)
+		if !isFilter || facts.IsClusterTable(base.Table) || (sample.PluginAccepts && base.Backend == "iptables") {
 			continue
 		}
 		if cause := m.chainBlocks(search, base, sample); cause != nil {
@@ -35,8 +50,9 @@ func (m *Model) Blocks(sample Sample) *Hop {
 }
 
 func (m *Model) chainBlocks(search *exploration, base *facts.Chain, sample Sample) (cause *Hop) {
+	unset := m.unsetMarks(sample)
 	always := search.explore(func(choices *choices) bool {
-		end := m.vagueWalker(choices, sample).baseChain(base)
+		end := m.vagueWalker(choices, sample, unset).baseChain(base)
 		if end == nil || !end.Stopped() || end.Cause.Owner == NetworkPolicy || end.Cause.Owner == KubeProxy {
 			return false
 		}
@@ -51,7 +67,7 @@ func (m *Model) chainBlocks(search *exploration, base *facts.Chain, sample Sampl
 	return cause
 }
 
-func (m *Model) vagueWalker(choices *choices, sample Sample) *walker {
+func (m *Model) vagueWalker(choices *choices, sample Sample, unsetMarks uint32) *walker {
 	now := tuple{
 		source:      endpoint{addr: sample.Source},
 		destination: endpoint{addr: sample.Destination, port: sample.Port},
@@ -66,14 +82,51 @@ func (m *Model) vagueWalker(choices *choices, sample Sample) *walker {
 		given:   Packet{Protocol: sample.Protocol},
 		conn:    conn,
 		vague:   true,
+		sample:  sample,
 		isInput: sample.Hook == Input,
 		packet: packet{
 			tuple:    now,
+			ipv6:     sample.IPv6,
 			flags:    flagSYN,
-			mark:     mark{unknown: ^uint32(kubeProxyMarks)},
+			mark:     mark{unknown: ^unsetMarks},
 			tracking: tracked,
 			in:       sample.In,
 			out:      sample.Out,
 		},
 	}
+}
+
+// unsetMarks returns the bits that are known to be 0. An earlier hook or an eBPF program may have set any other.
+func (m *Model) unsetMarks(sample Sample) uint32 {
+	unset := uint32(kubeProxyMarks)
+	if sample.Hook != Input {
+		return unset
+	}
+	if m.hasChain("cali-INPUT") && !m.hasChain("cali-fh-") {
+		unset |= calicoAccepted
+	}
+	if m.hasChain("CILIUM_INPUT") {
+		unset |= ciliumToProxy
+	}
+	return unset
+}
+
+func (m *Model) hasChain(prefix string) bool {
+	return slices.ContainsFunc(m.firewall.Value.Chains, func(chain facts.Chain) bool { return strings.HasPrefix(chain.Name, prefix) })
+}
+
+// isNoSource reports whether a rule's CIDR is known not to hold the source, which is itself not known.
+func (s Sample) isNoSource(value string) bool {
+	if s.Source.IsValid() || len(s.ClusterRanges) == 0 {
+		return false
+	}
+	prefix, err := netip.ParsePrefix(value)
+	return err == nil && slices.ContainsFunc(s.ClusterRanges, func(cluster netip.Prefix) bool {
+		return cluster.Bits() <= prefix.Bits() && cluster.Contains(prefix.Addr())
+	})
+}
+
+// isNoWayIn is the same for a rule's link.
+func (s Sample) isNoWayIn(pattern string) bool {
+	return s.In == "" && s.IsPodLink != nil && s.IsPodLink(strings.TrimSuffix(pattern, "*"))
 }

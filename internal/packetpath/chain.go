@@ -51,11 +51,13 @@ func (w *walker) ruleHop(kind HopKind, at place) Hop {
 		Base:   withoutRules(at.base),
 		Number: at.index + 1,
 		Handle: at.rule().Handle,
+		Zone:   w.zone,
 	}
 }
 
 // baseChain takes the packet through a chain on a hook. It returns nil if that accepts it.
 func (w *walker) baseChain(base *facts.Chain) *Outcome {
+	w.zone = ""
 	end, accepted := w.chain(base, base, 0)
 	if end != nil || accepted {
 		return end
@@ -117,6 +119,7 @@ func (w *walker) enter(from place, target string, depth int) (end *Outcome, acce
 		return new(unsure("the chain " + target + " was not read")), false
 	}
 	w.position += " " + strconv.Itoa(from.index) + " " + target
+	w.zone = cmp.Or(w.zone, w.zoneOf(chain))
 	return w.chain(from.base, chain, depth+1)
 }
 

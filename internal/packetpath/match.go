@@ -97,6 +97,9 @@ func (w *walker) matchField(field, value string, mask uint32) answer {
 		}
 		return answerOf(value == "host" || value == "unicast")
 	case "saddr":
+		if w.sample.isNoSource(value) {
+			return no
+		}
 		return matchAddress(p.source.addr, value)
 	case "daddr":
 		return matchAddress(p.destination.addr, value)
@@ -109,6 +112,9 @@ func (w *walker) matchField(field, value string, mask uint32) answer {
 	case "daddr-type":
 		return w.matchAddressType(p.destination.addr, value, w.isInput)
 	case "iifname":
+		if w.sample.isNoWayIn(value) {
+			return no
+		}
 		return w.matchLink(p.in, value)
 	case "oifname":
 		return w.matchLink(p.out, value)

@@ -113,6 +113,7 @@ type Hop struct {
 	Base   facts.Chain // the one on the hook, which leads there
 	Number int         // the rule's position in Chain, from 1; 0 for the policy
 	Handle int         // nft's
+	Zone   string      // the zone of firewalld that a packet for this machine has entered
 
 	// Of a route. Route is nil if a policy rule decides by itself, and both are if there is no route.
 	Route      *facts.TableRoute

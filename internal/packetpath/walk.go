@@ -29,8 +29,10 @@ type walker struct {
 	packet  packet
 	conn    *connection // the entry in conntrack, if there is one
 	hops    []Hop
-	vague   bool // it is Blocks that asks, so an empty link or address could be any
-	isInput bool // Blocks asks about the input hook, so the destination is local
+	zone    string // the first of firewalld's in this base chain
+	vague   bool   // it is Blocks that asks, so an empty link or address could be any
+	sample  Sample // what Blocks asks about
+	isInput bool   // Blocks asks about the input hook, so the destination is local
 }
 
 // packet is one on its way.

@@ -60,7 +60,7 @@ func (e *explainer) opening(through walk) []string {
 		}
 		switch {
 		case cause.Owner == packetpath.Firewalld && !allowed.isReply && cause.Base.Hook != "output":
-			commands = append(commands, allowInFirewalld(cause.Base, allowed, through.place)...)
+			commands = append(commands, allowInFirewalld(cause, allowed, through.place)...)
 		case cause.Owner == packetpath.Ufw && !allowed.isReply:
 			commands = append(commands, through.sudo(allowInUfw(cause.Base, allowed)...))
 		default:
@@ -140,7 +140,7 @@ func allowInNft(chain facts.Chain, f flow) []string {
 	return append(words, "dport", f.port, "accept")
 }
 
-func allowInFirewalld(chain facts.Chain, f flow, at place) []string {
+func allowInFirewalld(cause *packetpath.Hop, f flow, at place) []string {
 	family := "ipv4"
 	if f.to.Addr().Is6() {
 		family = "ipv6"
@@ -148,7 +148,10 @@ func allowInFirewalld(chain facts.Chain, f flow, at place) []string {
 	rule := fmt.Sprintf("rule family=%s source address=%s port port=%s protocol=%s accept",
 		family, short(f.from), f.port, f.protocol)
 	change := []string{"--add-rich-rule=" + rule}
-	if chain.Hook == "forward" { // a zone's rules are only for the machine itself
+	if cause.Zone != "" {
+		change = append([]string{"--zone=" + cause.Zone}, change...)
+	}
+	if cause.Base.Hook == "forward" { // a zone's rules are only for the machine itself
 		change = []string{"--zone=trusted", "--add-source=" + f.from.String()}
 	}
 	return []string{

@@ -36,6 +36,7 @@ const (
 	Peers                        // Node.Peers
 	Leads                        // Leads
 	DataPath                     // DataPath
+	Daemons                      // Node.Daemons
 
 	// A single request can time out or be denied while its collector finishes. A check names it too
 	// if it would take the missing reply for an empty one.
@@ -86,6 +87,7 @@ func sources() []source {
 		{facts.FromFirewall, Firewall},
 		{facts.FromNetlink, Network | Addresses},
 		{facts.FromListeners, Listeners},
+		{facts.FromDaemons, Daemons},
 		{facts.FromDisks, Disks},
 		{facts.FromRuntimeFiles, onRuntime},
 		{facts.FromRuntime, onRuntime},

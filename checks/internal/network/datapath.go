@@ -78,10 +78,14 @@ func endName(v *check.View, path facts.PodPath) string {
 	case facts.EndOutside:
 		return "hosts outside the cluster"
 	default:
-		if path.Pod.Node == v.Node.Name {
-			return "other pods on this node"
+		family := ""
+		if path.SecondFamily {
+			family = " over " + familyName(path.To.Addr().Is6())
 		}
-		return "pods on " + path.Pod.Node
+		if path.Pod.Node == v.Node.Name {
+			return "other pods on this node" + family
+		}
+		return "pods on " + path.Pod.Node + family
 	}
 }
 

@@ -69,11 +69,15 @@ func isBesideThePoint(v *check.View, path facts.PodPath) bool {
 		return v.Cluster.APIService.Failed() // network.services reports that
 	case facts.EndPod:
 		return slices.ContainsFunc(v.DataPath.Paths, func(other facts.PodPath) bool {
-			return other.End == facts.EndPod && other.Pod.Node == path.Pod.Node && other.Answered() && !other.Broken()
+			return other.End == facts.EndPod && goesTheSameWay(other, path) && other.Answered() && !other.Broken()
 		})
 	default:
 		return false
 	}
+}
+
+func goesTheSameWay(a, b facts.PodPath) bool {
+	return a.Pod.Node == b.Pod.Node && a.SecondFamily == b.SecondFamily
 }
 
 // decidingHop asks trace to explain one path. It returns the zero value if that names no hop.
@@ -140,7 +144,7 @@ func isProved(v *check.View, path facts.PodPath, hop trace.Hop) bool {
 		return isCause(hop) && (hop.Reason == trace.NoMasquerade && usedByCoreDNS || failsOutsideNames(v))
 	case path.End == facts.EndPod && path.To.Port() != dnsPort && !isCause(hop):
 		// Only CoreDNS has to admit everybody. Another pod may have a firewall or a policy of its own.
-		onThatNode := check.Filter(v.DataPath.Paths, func(other facts.PodPath) bool { return other.Pod.Node == path.Pod.Node })
+		onThatNode := check.Filter(v.DataPath.Paths, func(other facts.PodPath) bool { return goesTheSameWay(other, path) })
 		return len(onThatNode) > 1 && !enforcesPolicies(v)
 	}
 	return true

@@ -131,7 +131,8 @@ func coreDNSIsMoving(v *check.View) bool {
 // hasOtherDNSServer reports whether, by its name, a workload other than CoreDNS may be meant to answer pods.
 func hasOtherDNSServer(v *check.View) bool {
 	return slices.ContainsFunc(v.Cluster.Workloads.Value, func(workload facts.Workload) bool {
-		return strings.Contains(workload.Name, "dns") && workload.Name != coreDNS
+		answersNobody := check.MentionsAny(workload.Name, "autoscaler", "external-dns")
+		return strings.Contains(workload.Name, "dns") && workload.Name != coreDNS && !answersNobody
 	})
 }
 
@@ -143,12 +144,12 @@ func DNSService() check.Check {
 		Description: `The kubelet writes clusterDNS into every pod's resolv.conf. It must be the cluster IP of the
 			Service kube-dns, or a link-local address for NodeLocal DNSCache.`,
 		Method: `clusterDNS is compared with the Service, and a real query is sent from this node to the Service's
-			IP.`,
+			IP, and to the cache if there is one.`,
 		ManualFix: `Correct clusterDNS, restart the kubelet and recreate the pods. If the query fails, check the pod
 			network between nodes.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
 		Reads:     input.Network | input.Runtime | input.Logins | input.Cluster | input.Services,
-		PassNeeds: input.KubeletConfig,
+		PassNeeds: input.KubeletConfig | input.DataPath,
 		Run:       checkDNSService,
 	}
 }
@@ -173,6 +174,9 @@ func checkDNSService(v *check.View) []finding.Finding {
 	}
 
 	query := v.Cluster.DNSQuery
+	if query.OK() && cacheIsSilent(v) {
+		return check.Single(silentCache(v, setting))
+	}
 	if query.OK() {
 		return check.Single(
 			check.Pass(query.Target, "%s answers: kubernetes.default is %s", query.Target, query.Detail))

@@ -1,10 +1,14 @@
 package network
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
+	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
+	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
@@ -22,8 +26,8 @@ func FirewallForward() check.Check {
 		Title: "The firewall forwards pod traffic",
 		Description: `firewalld, ufw and Docker reject forwarded packets by default. Pods then get
 			"no route to host" or time out, though every documented port is open.`,
-		Method: `A packet from one pod to another is traced through the forward chains. CNI plugins without a bridge
-			bring their own rules and are not checked.`,
+		Method: `A packet from one pod to another is traced through the forward chains, in each IP family. Calico and Cilium open
+			those of iptables themselves, so for them only other tables count, such as firewalld's.`,
 		ManualFix: `Allow the pod CIDR: firewall-cmd --permanent --zone=trusted --add-source=CIDR, or ufw route
 			allow from CIDR.`,
 		Needs:     check.NeedsLive | check.NeedsInitialized,
@@ -35,76 +39,121 @@ func FirewallForward() check.Check {
 }
 
 func checkFirewallForward(v *check.View) []finding.Finding {
-	pod, bridge := samplePod(v)
-	if !pod.IsValid() {
-		return check.Single(check.Skip("", "No bridge-based CNI plugin is in use"))
+	pods := samplePods(v)
+	if len(pods) == 0 {
+		return check.Single(check.Skip("", "It is not known by which links and addresses the packets of pods come in"))
 	}
 	firewall := v.Node.Firewall
 	if !firewall.OK() {
 		return check.Single(check.UnknownFile(subjectFirewallRules, firewall.Outcome))
 	}
 	model := packetpath.New(v.Node.Network, firewall)
-	packets := packetsBetweenPods(v, pod, bridge)
-	packet, block := firstBlocked(model, packets)
-	if block != nil {
-		cidr := cidrToAllow(v, pod)
-		allow := remedy.Allow{Chain: block.Base, Source: cidr.String()}
-		return check.Single(check.Fail(subjectForward, "%s blocks traffic between pods", firewallName(firewall.Value)).
-			Evidencef(packetpath.ChainName(block.Base), "from %s to %s: %s",
-				packet.Source, packet.Destination, block.Text).
-			Advise("Allow forwarding from and to %s. Do not flush the firewall.", cidr).
-			WithFix(remedy.OptIn("Let the firewall forward pod traffic", allow)))
+	var packets []packetpath.Sample
+	var blocked []blockedPacket
+	var families []string
+	for _, pod := range pods {
+		own := packetsBetweenPods(v, pod)
+		packets = append(packets, own...)
+		blocked = append(blocked, blockedPackets(model, own)...)
+		families = append(families, familyName(pod.addr.Is6()))
 	}
-	if len(firewall.Value.Unlisted) > 0 {
+	if len(blocked) > 0 && usesEBPF(v) && reachesOtherPods(v) {
+		return check.Single(check.Pass("", "The CNI plugin's eBPF programs take the packets of pods past the firewall"))
+	}
+	if len(blocked) > 0 {
+		return check.Single(blockedForwarding(v, blocked))
+	}
+	if f, found := unlistedRules(firewall.Value, slices.Contains(families, familyName(true))); found {
 		// firewall.ports reports the same tables, and once is enough.
-		return check.Single(unlistedRules(firewall.Value).Requires(capability.OpenPort))
+		return check.Single(f.Requires(capability.OpenPort))
 	}
-	f := check.Pass("", "No IPv4 rule on this machine blocks DNS between pods on %s", bridge)
-	if len(packets) > 1 {
+	if pods[0].routed {
+		return check.Single(check.Pass("", "No %s rule beside those of iptables, which the CNI plugin opens, blocks DNS between pods",
+			strings.Join(families, " or ")))
+	}
+	f := check.Pass("", "No %s rule on this machine blocks DNS between pods on %s", strings.Join(families, " or "), pods[0].link)
+	if len(packets) > 1 && packets[1].IPv6 == packets[0].IPv6 {
 		f.Summary += ", or between them and " + packets[1].Destination.String() + " on another node"
 	}
 	return check.Single(f)
 }
 
+func blockedForwarding(v *check.View, blocked []blockedPacket) finding.Finding {
+	// eBPF may or may not go around the rules, so then it takes a lost packet to tell.
+	isProved := !usesEBPF(v) || podsAreUnreachable(v)
+	f := check.FailIf(isProved, subjectForward, "%s blocks traffic between pods", firewallName(v.Node.Firewall.Value))
+	fix := remedy.OptIn("Let the firewall forward pod traffic")
+	var cidrs []string
+	for _, packet := range blocked {
+		f = f.Evidencef(packetpath.ChainName(packet.by.Base), "from %s to %s: %s", packet.Source, packet.Destination, packet.by.Text)
+		if cidr := cidrToAllow(v, packet.Source); cidr.IsValid() {
+			cidrs = append(cidrs, cidr.String())
+			fix.Actions = append(fix.Actions, remedy.Allow{Chain: packet.by.Base, Source: cidr.String()})
+		}
+	}
+	if i := slices.IndexFunc(blocked, blockedPacket.isDenied); i >= 0 {
+		return f.Advise("%s", deniedAdvice(blocked[i]))
+	}
+	if len(cidrs) < len(blocked) {
+		return f.Advise("Allow forwarding from and to the CNI plugin's address pool. Do not flush the firewall.")
+	}
+	return f.Advise("Allow forwarding from and to %s. Do not flush the firewall.", check.JoinNames(check.Distinct(cidrs))).
+		WithFix(fix)
+}
+
+// reachesOtherPods reports whether real packets from a pod have done so, and none was lost.
+func reachesOtherPods(v *check.View) bool {
+	toPod := func(path facts.PodPath) bool { return path.End == facts.EndPod && path.Answered() }
+	return v.DataPath.From.Name != "" && slices.ContainsFunc(v.DataPath.Paths, toPod) && !podsAreUnreachable(v)
+}
+
 // packetsBetweenPods returns a packet from a pod to its neighbor, and one each way between it and another node's pod.
-func packetsBetweenPods(v *check.View, pod netip.Addr, bridge string) []packetpath.Sample {
+func packetsBetweenPods(v *check.View, pod samplePod) []packetpath.Sample {
 	packet := func(source, destination netip.Addr, in, out string) packetpath.Sample {
 		return packetpath.Sample{
-			Hook:        packetpath.Forward,
-			Protocol:    packetpath.UDP,
-			Port:        dnsPort,
-			Source:      source,
-			Destination: destination,
-			In:          in,
-			Out:         out,
+			Hook:          packetpath.Forward,
+			Protocol:      packetpath.UDP,
+			Port:          dnsPort,
+			Source:        source,
+			Destination:   destination,
+			In:            in,
+			Out:           out,
+			IPv6:          pod.addr.Is6(),
+			PluginAccepts: pod.routed,
 		}
 	}
-	toNeighbor := packet(pod, pod.Next(), bridge, bridge)
+	packets := []packetpath.Sample{packet(pod.addr, pod.addr.Next(), pod.link, pod.link)}
+	if remote := remotePod(v, pod); remote.IsValid() {
+		route, _ := v.Node.Network.Value.RouteTo(remote)
+		packets = append(packets,
+			packet(pod.addr, remote, pod.link, route.Interface),
+			packet(remote, pod.addr, route.Interface, pod.link))
+	}
+	return packets
+}
+
+// remotePod returns an address of a pod on another node, in the same family, or the zero value.
+func remotePod(v *check.View, local samplePod) netip.Addr {
+	var addresses []netip.Addr
 	for _, node := range v.Cluster.Nodes.Value {
-		cidrs := check.ParsePrefixes(node.Spec.PodCIDR)
-		hasIPv4 := len(cidrs) > 0 && cidrs[0].Addr().Is4()
-		if node.Name == v.Node.Name || !hasIPv4 {
+		if node.Name == v.Node.Name || local.routed { // a plugin with a pool of its own ignores these ranges
 			continue
 		}
-		remote := firstPodIP(cidrs[0])
-		route, _ := v.Node.Network.Value.RouteTo(remote)
-		return []packetpath.Sample{
-			toNeighbor,
-			packet(pod, remote, bridge, route.Interface),
-			packet(remote, pod, route.Interface, bridge),
+		for _, cidr := range check.ParsePrefixes(cmp.Or(strings.Join(node.Spec.PodCIDRs, ","), node.Spec.PodCIDR)) {
+			addresses = append(addresses, firstPodIP(cidr))
 		}
 	}
-	return []packetpath.Sample{toNeighbor}
+	for _, path := range v.DataPath.Paths {
+		if path.End == facts.EndPod && path.Pod.Node != v.Node.Name {
+			addresses = append(addresses, path.To.Addr())
+		}
+	}
+	return cmp.Or(check.Filter(addresses, func(addr netip.Addr) bool { return addr.Is6() == local.addr.Is6() })...)
 }
 
 // cidrToAllow returns the cluster's pod CIDR if the pod is in it, so that one rule covers the pods of all nodes.
-// Otherwise it returns this node's own.
+// Otherwise it returns this node's own, or the zero value.
 func cidrToAllow(v *check.View, pod netip.Addr) netip.Prefix {
-	cidr := v.NodePodCIDRs()[0]
-	for _, clusterCIDR := range check.ParsePrefixes(v.PodCIDR().Value) {
-		if clusterCIDR.Contains(pod) {
-			cidr = clusterCIDR
-		}
-	}
-	return cidr
+	cidrs := slices.Concat(check.ParsePrefixes(v.PodCIDR().Value), v.NodePodCIDRs())
+	return cmp.Or(check.Filter(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(pod) })...)
 }

@@ -2,13 +2,12 @@ package network
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/input"
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
@@ -28,7 +27,7 @@ func FirewallPorts() check.Check {
 		Description: `Nodes and pods must reach the API server, the API server each kubelet, etcd its peers, and the
 			CNI plugin its tunnel port. Testing from the machine itself proves nothing: a local connection is
 			accepted even when all others are dropped.`,
-		Method: `A packet from each peer is traced through the IPv4 rules of nftables and iptables, which firewalld
+		Method: `A packet from each peer is traced through the rules of nftables and iptables, which firewalld
 			and ufw also use. A port counts as blocked only if no rule could accept it. A cloud provider's firewall
 			is not visible.`,
 		ManualFix: `Allow the port, for example with firewall-cmd --permanent --add-port or ufw allow. Never flush
@@ -61,66 +60,56 @@ func (p requiredPort) String() string {
 }
 
 func checkFirewallPorts(v *check.View) []finding.Finding {
-	if nodesUseIPv6(v) {
-		return check.Single(check.Skip("", "The nodes talk over IPv6, and only IPv4 rules are read"))
-	}
 	firewall := v.Node.Firewall
+	ipv6 := nodesUseIPv6(v)
 	if !firewall.OK() {
 		return check.Single(check.UnknownFile(subjectFirewallRules, firewall.Outcome))
+	}
+	if ipv6 && !firewall.Value.AllTables {
+		return check.Single(check.Skip("", "The nodes talk over IPv6, and this snapshot has only the rules for IPv4"))
 	}
 	f := check.Warn(subjectInput, "")
 	fix := remedy.OptIn("Open the cluster's ports in the firewall")
 	model := packetpath.New(v.Node.Network, firewall)
-	var open, blocked []string
+	var open, closed []string
+	var denied []blockedPacket
 	for _, port := range requiredPorts(v) {
-		packets := packetsTo(v, port)
+		packets := packetsTo(v, port, ipv6)
 		if len(packets) == 0 {
 			continue
 		}
 		name := fmt.Sprintf("%s (%s)", port, port.purpose)
-		packet, block := firstBlocked(model, packets)
-		if block == nil {
+		blocked := blockedPackets(model, packets)
+		if len(blocked) == 0 {
 			open = append(open, name)
 			continue
 		}
-		f = withBlockedPort(v, f, port, packet, block)
-		blocked = append(blocked, name)
-		fix.Actions = append(fix.Actions, remedy.Allow{Chain: block.Base, Protocol: port.protocol, Port: port.number})
+		closed = append(closed, name)
+		denied = append(denied, check.Filter(blocked, blockedPacket.isDenied)...)
+		for _, packet := range blocked {
+			f = withBlockedPort(v, f, port, packet)
+			allow := remedy.Allow{Chain: packet.by.Base, Protocol: port.protocol, Port: port.number, Zone: zoneOf(v, model, packet)}
+			fix.Actions = append(fix.Actions, allow)
+		}
 	}
-	if len(blocked) > 0 {
-		f.Summary = firewallName(firewall.Value) + " blocks " + check.JoinNames(blocked)
+	f.Summary = firewallName(firewall.Value) + " blocks " + check.JoinNames(closed)
+	if len(denied) > 0 {
+		return check.Single(f.Advise("%s", deniedAdvice(denied[0])))
+	}
+	if len(closed) > 0 {
 		return check.Single(f.Advise("Allow that traffic. Do not flush or disable the firewall.").WithFix(fix))
 	}
-	if len(firewall.Value.Unlisted) > 0 {
-		return check.Single(unlistedRules(firewall.Value))
+	if unlisted, found := unlistedRules(firewall.Value, ipv6); found {
+		return check.Single(unlisted)
 	}
 	if len(open) == 0 {
 		return check.Single(check.Skip("", "No other machine is known to need a port of this one"))
 	}
-	return check.Single(check.Pass("", "No IPv4 rule on this machine blocks %s", check.JoinNames(open)))
-}
-
-// nodesUseIPv6 goes by the first of this node's addresses that is known.
-func nodesUseIPv6(v *check.View) bool {
-	if own := v.OwnNode(); own != nil && facts.InternalIP(own).IsValid() {
-		return facts.InternalIP(own).Is6()
-	}
-	intended, _ := v.IntendedSetting("localAPIEndpoint.advertiseAddress")
-	nodeIP, _, _ := strings.Cut(v.KubeletSetting("node-ip").Value, ",")
-	for _, text := range []string{v.Node.Flag(facts.APIServer, "advertise-address"), intended.Value, nodeIP} {
-		if addr, err := netip.ParseAddr(text); err == nil {
-			return addr.Is6()
-		}
-	}
-	addresses := v.HostAddresses()
-	hasIPv4 := slices.ContainsFunc(addresses, func(address facts.Address) bool { return address.Prefix.Addr().Is4() })
-	return len(addresses) > 0 && !hasIPv4
+	return check.Single(check.Pass("", "No %s rule on this machine blocks %s", familyName(ipv6), check.JoinNames(open)))
 }
 
 // withBlockedPort adds one port to the finding: its evidence, the aliases that symptoms refer to, and its severity.
-func withBlockedPort(
-	v *check.View, f finding.Finding, port requiredPort, packet packetpath.Sample, block *packetpath.Hop,
-) finding.Finding {
+func withBlockedPort(v *check.View, f finding.Finding, port requiredPort, packet blockedPacket) finding.Finding {
 	fromPod := v.PodInterface(packet.In)
 	source := "other machines"
 	if fromPod {
@@ -128,10 +117,13 @@ func withBlockedPort(
 	} else if packet.Source.IsValid() {
 		source = packet.Source.String()
 	}
-	f = f.Evidencef(packetpath.ChainName(block.Base), "%s from %s: %s", port, source, block.Text).
+	if packet.by.Zone != "" && packet.Source.IsValid() {
+		source += ", in the zone " + packet.by.Zone
+	}
+	f = f.Evidencef(packetpath.ChainName(packet.by.Base), "%s from %s: %s", port, source, packet.by.Text).
 		Affects(strconv.Itoa(port.number), port.String())
 	// The only UDP port is the tunnel that carries pod traffic between nodes.
-	if fromPod || port.protocol == packetpath.UDP {
+	if fromPod || (port.protocol == packetpath.UDP && port.critical) {
 		f = f.Breaks(capability.Forwarding)
 	}
 	if fromPod || port.critical {
@@ -189,10 +181,27 @@ func cniPorts(v *check.View) []requiredPort {
 	var ports []requiredPort
 	for _, port := range v.CNIPorts() {
 		// If the other end has opened the session, the agents are ready.
-		critical := !port.EitherEnd || !agentsAreReady(v)
+		critical := (!port.EitherEnd || !agentsAreReady(v)) && !isBypassed(v, port)
 		ports = append(ports, requiredPort{number: port.Number, protocol: port.Protocol, purpose: port.Purpose, critical: critical})
 	}
 	return ports
+}
+
+// isBypassed reports whether the routes to other nodes' pods all go around a tunnel, as within one subnet they may.
+func isBypassed(v *check.View, port cni.Port) bool {
+	if port.Protocol != packetpath.UDP || port.Link == "" || usesEBPF(v) {
+		return false
+	}
+	routes := v.Node.Network.Value.Routes
+	cidrs := check.ParsePrefixes(v.PodCIDR().Value)
+	isDirect := func(route facts.Route) bool {
+		toPods := route.Destination.Bits() > 0 && slices.ContainsFunc(cidrs, route.Destination.Overlaps)
+		return toPods && route.Gateway.IsValid() && !v.PodInterface(route.Interface)
+	}
+	isTunneled := func(route facts.Route) bool {
+		return cni.OfLink(route.Interface).Name != "" && (route.Gateway.IsValid() || route.Interface == port.Link)
+	}
+	return slices.ContainsFunc(routes, isDirect) && !slices.ContainsFunc(routes, isTunneled)
 }
 
 // portOrDefault parses a configured port. It returns 0 for one that is not a number.
@@ -202,49 +211,4 @@ func portOrDefault(configured string, defaultPort int) int {
 	}
 	port, _ := strconv.Atoi(configured)
 	return port
-}
-
-// packetsTo returns a packet from each client of a port.
-func packetsTo(v *check.View, port requiredPort) []packetpath.Sample {
-	packet := func(source, destination netip.Addr, in string) packetpath.Sample {
-		return packetpath.Sample{
-			Hook:        packetpath.Input,
-			Protocol:    port.protocol,
-			Port:        port.number,
-			Source:      source,
-			Destination: destination,
-			In:          in,
-		}
-	}
-	var packets []packetpath.Sample
-	pod, bridge := samplePod(v)
-	if port.fromPods && pod.IsValid() {
-		fromPod := packet(pod, check.AddrOf(v.Node.LocalAPIServer()), bridge)
-		// Pods use the Service's address, and firewalld accepts what was DNATed. IPVS translates only after this hook.
-		fromPod.DNAT = !v.HasInterface("kube-ipvs0")
-		packets = append(packets, fromPod)
-	}
-	for _, peer := range peersOf(v, port) {
-		own := v.AddressToward(peer)
-		packets = append(packets, packet(peer, own.Prefix.Addr(), own.Interface))
-	}
-	return packets
-}
-
-// peersOf returns the addresses of the other nodes that connect to a port.
-// If none is known, it returns the zero address, which stands for any machine.
-func peersOf(v *check.View, port requiredPort) []netip.Addr {
-	var peers []netip.Addr
-	for i := range v.Cluster.Nodes.Value {
-		node := &v.Cluster.Nodes.Value[i]
-		addr := facts.InternalIP(node)
-		connects := !port.controlPlanesOnly || facts.IsControlPlaneNode(node)
-		if connects && node.Name != v.Node.Name && addr.Is4() {
-			peers = append(peers, addr)
-		}
-	}
-	if len(peers) == 0 && !port.hasLocalClient {
-		return []netip.Addr{{}}
-	}
-	return peers[:min(len(peers), maxPeers)]
 }

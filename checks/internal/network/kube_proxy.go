@@ -120,12 +120,19 @@ func kubeProxyLog(line facts.LogLine) []finding.Evidence {
 
 // kubeProxyContainer returns kube-proxy's container on this node, or the zero value.
 func kubeProxyContainer(v *check.View) facts.Container {
-	for _, sandbox := range v.Node.Runtime.Sandboxes.Value {
-		if isKubeProxySandbox(sandbox) && sandbox.Ready && len(sandbox.Containers) > 0 {
-			return sandbox.Containers[0]
-		}
+	if containers := kubeProxySandbox(v).Containers; len(containers) > 0 {
+		return containers[0]
 	}
 	return facts.Container{}
+}
+
+func kubeProxySandbox(v *check.View) facts.Sandbox {
+	for _, sandbox := range v.Node.Runtime.Sandboxes.Value {
+		if isKubeProxySandbox(sandbox) && sandbox.Ready && len(sandbox.Containers) > 0 {
+			return sandbox
+		}
+	}
+	return facts.Sandbox{}
 }
 
 func isKubeProxySandbox(sandbox facts.Sandbox) bool {

@@ -122,20 +122,24 @@ func withResolvConfFix(v *check.View, f finding.Finding) finding.Finding {
 		fix := remedy.Repair("Give pods the nameservers in "+other.Path,
 			remedy.SetKubelet{Key: "resolvConf", Flag: "resolv-conf", Value: other.Path}).
 			OptInIf(emptyOnPurpose || !v.KubeletSettingInEffect("resolvConf"))
-		// A pod keeps the resolv.conf that it was created with.
-		if coreDNSCrashesHere(v) {
-			fix.Actions = append(fix.Actions, remedy.RecreatePods{App: "kube-dns"})
-		}
-		return f.Advise("Set resolvConf: %s, and restart the kubelet.", other.Path).WithFix(fix)
+		return f.Advise("Set resolvConf: %s, and restart the kubelet.", other.Path).WithFix(withNewCoreDNS(v, fix))
 	}
 
 	if resolver.Unread() { // it may well have nameservers, which the fix would replace
 		return f.Advise("Set resolvConf to a file with nameservers from your network, and restart the kubelet.")
 	}
-	if current == resolver.Path {
-		f = f.Requires(capability.NameResolution)
+	if current == resolver.Path || current == resolver.Upstream.Path {
+		f = f.Requires(capability.NameResolution, capability.Resolved)
 	}
-	return f.Advise("Configure a nameserver from your network.").WithFix(check.SetNameserver())
+	return f.Advise("Configure a nameserver from your network.").WithFix(withNewCoreDNS(v, check.SetNameserver()))
+}
+
+// withNewCoreDNS replaces crashing pods, since a pod keeps the resolv.conf that it was created with.
+func withNewCoreDNS(v *check.View, fix remedy.Remedy) remedy.Remedy {
+	if coreDNSCrashesHere(v) {
+		fix.Actions = append(fix.Actions, remedy.RecreatePods{App: "kube-dns"})
+	}
+	return fix
 }
 
 // coreDNSCrashesHere reports whether a CoreDNS pod on this node crashes, unless its log gives

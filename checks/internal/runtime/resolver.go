@@ -53,6 +53,7 @@ func checkResolver(v *check.View) []finding.Finding {
 			WithEvidence(check.NoNameserver(resolver.ResolvConf)...).
 			Evidencef("lookups", `go to localhost instead, hence "on [::1]:53"; IPv6 is not the problem`).
 			WithEvidence(failed.images...).
+			Requires(capability.Resolved).
 			WithFix(check.SetNameserver())
 		return check.Single(f)
 	}
@@ -135,11 +136,11 @@ func unresolvedNames(resolver facts.Resolver, failed failedLookups) finding.Find
 		summary = "No nameserver responds to lookups of " + names
 	}
 	f := failed.newFinding(resolver.Path, summary).WithEvidence(answers...)
-	if resolver.Owner == "systemd-resolved" && len(resolver.Upstream.Nameservers) == 0 {
+	if resolver.Owner == facts.Resolved && len(resolver.Upstream.Nameservers) == 0 {
 		f = f.Evidencef("systemd-resolved", "has no upstream DNS server")
 	}
 	return f.WithEvidence(failed.images...).
-		Requires(capability.Route).
+		Requires(capability.Route, capability.Resolved).
 		WithFix(check.SetNameserver())
 }
 

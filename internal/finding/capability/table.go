@@ -25,6 +25,7 @@ const (
 	Address        Kind = "Address"
 	OpenPort       Kind = "OpenPort"
 	FreePort       Kind = "FreePort"
+	Resolved       Kind = "Resolved"
 	NameResolution Kind = "NameResolution"
 	Registry       Kind = "Registry"
 	Image          Kind = "Image"
@@ -117,6 +118,7 @@ func machine() []Definition {
 		{Kind: Address, Meaning: "the machine has the address NAME", Signs: []string{"cannot assign requested address"}},
 		{Kind: OpenPort, Meaning: "the firewall lets port NAME through", Signs: NoAnswerErrors()},
 		{Kind: FreePort, Meaning: "no other program holds the port of NAME", Signs: []string{"address already in use"}},
+		{Kind: Resolved, Meaning: "systemd-resolved runs, if /etc/resolv.conf leads to it", Signs: []string{"lookup", "resolv.conf"}},
 		{Kind: NameResolution, Meaning: "the machine can look up NAME", Signs: []string{"lookup", "nameserver", "plugin/loop"}},
 		{Kind: Registry, Meaning: "the registry NAME answers", Needs: needs(NameResolution.Of(Same))},
 		{Kind: NamedThings, Meaning: "all is well with what the errors of the program NAME name", Signs: AnyError()},

@@ -81,7 +81,8 @@ type (
 	Allow struct {
 		Chain            facts.Chain
 		Protocol, Source string
-		Port             int // 0 for forwarded traffic from and to Source
+		Port             int    // 0 for forwarded traffic from and to Source
+		Zone             string // firewalld's, if the port's clients are known to be in one
 	}
 )
 
@@ -98,6 +99,8 @@ type (
 	ExtendNoProxy struct{ Entries []string }
 	// SetKubelet changes a setting where it takes effect. Without a Key it is only a flag.
 	SetKubelet struct{ Key, Flag, Value string }
+	// RestartKubeProxy restarts the container of this node's kube-proxy, which is in that pod, through CRI.
+	RestartKubeProxy struct{ Namespace, Pod string }
 	// RemoveKubeletFlag removes a flag from the place that sets it.
 	RemoveKubeletFlag struct{ Flag facts.Setting }
 )

@@ -51,6 +51,32 @@ func toPod(pod facts.PathPod, address string, port uint16) []facts.PodPath {
 	return []facts.PodPath{{End: facts.EndPod, Pod: pod, Protocol: facts.TCP, To: netip.AddrPortFrom(addr, port)}}
 }
 
+// toAddresses returns a path to a pod, and one to its second address if the sending pod has that family too.
+func (t targets) toAddresses(pod *corev1.Pod, port uint16) []facts.PodPath {
+	paths := toPod(pathPodOf(pod), pod.Status.PodIP, port)
+	if len(pod.Status.PodIPs) < 2 || len(t.source.Addresses) < 2 {
+		return paths
+	}
+	for _, path := range toPod(pathPodOf(pod), pod.Status.PodIPs[1].IP, port) {
+		path.SecondFamily = true
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+// firstPods keeps the paths to so many pods.
+func firstPods(paths []facts.PodPath, count int) []facts.PodPath {
+	for i, path := range paths {
+		if !path.SecondFamily {
+			count--
+		}
+		if count < 0 {
+			return paths[:i]
+		}
+	}
+	return paths
+}
+
 func isTarget(pod *corev1.Pod) bool {
 	isReady := facts.PodCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 	return isReady && !pod.Spec.HostNetwork && pod.DeletionTimestamp == nil
@@ -66,7 +92,7 @@ func (t targets) dnsPods(ctx context.Context) []facts.PodPath {
 	if !t.cluster.Access.Value.KubeletCredentials {
 		for i := range t.cluster.Pods.Value {
 			if pod := &t.cluster.Pods.Value[i]; facts.IsCoreDNS(pod) && isTarget(pod) {
-				paths = append(paths, toPod(pathPodOf(pod), pod.Status.PodIP, dnsPort)...)
+				paths = append(paths, t.toAddresses(pod, dnsPort)...)
 			}
 		}
 		return paths
@@ -115,10 +141,10 @@ func (t targets) pods(ctx context.Context, dnsPods []facts.PodPath) []facts.PodP
 		if len(paths) == 0 {
 			paths = t.podsOf(ctx, node)
 		}
-		return paths[:min(len(paths), podsOfEach)]
+		return firstPods(paths, podsOfEach)
 	})
 	local := byNode[t.Node.Name]
-	return slices.Concat(local[:min(len(local), 1)], slices.Concat(remote...))
+	return slices.Concat(firstPods(local, 1), slices.Concat(remote...))
 }
 
 func (t targets) podsOf(ctx context.Context, node string) []facts.PodPath {
@@ -129,7 +155,7 @@ func (t targets) podsOf(ctx context.Context, node string) []facts.PodPath {
 	// Without a list there is no target, and the check says which nodes were tried.
 	_ = apiserver.ListSome(ctx, t.Client(), apiserver.Pods(""), selector, listedPods, func(pod *corev1.Pod) {
 		if isTarget(pod) {
-			paths = append(paths, toPod(pathPodOf(pod), pod.Status.PodIP, discardPort)...)
+			paths = append(paths, t.toAddresses(pod, discardPort)...)
 		}
 	})
 	return paths

@@ -37,6 +37,7 @@ func trimPod(pod *corev1.Pod) corev1.Pod {
 			Reason:                status.Reason,
 			Message:               redact.Line(status.Message),
 			PodIP:                 status.PodIP,
+			PodIPs:                bothFamilies(status.PodIPs),
 			NominatedNodeName:     status.NominatedNodeName,
 			Conditions:            trimConditions(status.Conditions),
 			ContainerStatuses:     trimStatuses(status.ContainerStatuses),
@@ -44,6 +45,14 @@ func trimPod(pod *corev1.Pod) corev1.Pod {
 			ResourceClaimStatuses: status.ResourceClaimStatuses,
 		},
 	}
+}
+
+// bothFamilies leaves out a list that only repeats PodIP.
+func bothFamilies(addresses []corev1.PodIP) []corev1.PodIP {
+	if len(addresses) < 2 {
+		return nil
+	}
+	return addresses
 }
 
 // claimVolumes keeps the volumes that bear on scheduling. An ephemeral one becomes the claim that

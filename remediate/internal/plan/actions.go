@@ -103,6 +103,9 @@ func (p *planner) planNodeAction(ctx context.Context, action remedy.Action) erro
 		return p.removeKubeletFlag(a.Flag)
 	case remedy.RestartPod:
 		return p.restartPod(a.Component)
+	case remedy.RestartKubeProxy:
+		p.restartKubeProxy(a)
+		return nil
 	case remedy.RemovePodFlag:
 		return p.removePodFlag(a.Component, a.Flag)
 	case remedy.AddMount:

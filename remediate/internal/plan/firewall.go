@@ -4,20 +4,26 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
+	"kdoctor/internal/facts"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/remediate/internal/step"
 )
 
 // allow goes through firewalld or ufw if the blocking chain is theirs, since they would drop a bare rule.
 func (p *planner) allow(a remedy.Allow) {
-	manager := p.node.Firewall.Value.Manager
+	firewall := p.node.Firewall.Value
 	// A manager's rules are in the filter table, and in the backend that plain iptables uses.
-	inIptables := a.Chain.Backend == "iptables" && a.Chain.Table == "filter" && a.Chain.Program == ""
+	isPlain := a.Chain.Program == "" || a.Chain.Program == "ip6tables"
+	inIptables := a.Chain.Backend == "iptables" && a.Chain.Table == "filter" && isPlain
+	// With IPV6=no, ufw drops all of IPv6 and takes no rule for it.
+	ufwHasFamily := a.Chain.Family != "ip6" ||
+		slices.ContainsFunc(firewall.Chains, func(chain facts.Chain) bool { return chain.Name == "ufw6-user-input" })
 	switch {
-	case manager == "firewalld" && (a.Chain.Table == "firewalld" || inIptables):
+	case firewall.Manager == "firewalld" && (a.Chain.Table == "firewalld" || inIptables):
 		p.allowInFirewalld(a)
-	case manager == "ufw" && inIptables:
+	case firewall.Manager == "ufw" && inIptables && ufwHasFamily:
 		p.allowInUfw(a)
 	default:
 		p.note("These rules are lost at the next boot. Add them to the file that your firewall is loaded from.")
@@ -38,6 +44,9 @@ func portAndProtocol(a remedy.Allow) string { return strconv.Itoa(a.Port) + "/" 
 func (p *planner) allowInFirewalld(a remedy.Allow) {
 	var zone []string
 	rule := "port=" + portAndProtocol(a)
+	if a.Zone != "" {
+		zone = []string{"--zone=" + a.Zone}
+	}
 	if a.Port == 0 {
 		zone = []string{"--zone=trusted"}
 		rule = "source=" + a.Source
@@ -74,7 +83,11 @@ func ufwHas(rule string) []string {
 func (p *planner) allowInNft(a remedy.Allow) {
 	matches := []string{a.Protocol + " dport " + strconv.Itoa(a.Port)}
 	if a.Port == 0 {
-		matches = []string{"ip saddr " + a.Source, "ip daddr " + a.Source}
+		ip := "ip"
+		if strings.Contains(a.Source, ":") {
+			ip = "ip6"
+		}
+		matches = []string{ip + " saddr " + a.Source, ip + " daddr " + a.Source}
 	}
 	chain := []string{a.Chain.Family, a.Chain.Table, a.Chain.Name}
 	for _, match := range matches {

@@ -26,12 +26,12 @@ func (p *planner) setNameserver(ctx context.Context) error {
 	}
 	resolver := p.node.Resolver
 	switch resolver.Owner {
-	case "systemd-resolved":
+	case facts.Resolved:
 		p.note("systemd-resolved owns %s, so the server goes into its configuration.", resolver.Path)
-		p.add(step.RestartingRuntime, &step.UnitRestart{Unit: "systemd-resolved.service"})
+		p.add(step.RestartingRuntime, &step.UnitRestart{Unit: resolvedUnit})
 		dropIn := "[Resolve]\nDNS=" + server + "\n"
 		return p.files.Edit("/etc/systemd/resolved.conf.d/kdoctor.conf", step.Overwrite([]byte(dropIn)))
-	case "NetworkManager":
+	case facts.NetworkManager:
 		p.note("NetworkManager owns %s, so the server goes into its configuration, "+
 			"where it overrides those of each connection.", resolver.Path)
 		reload := []string{"systemctl", "reload", "NetworkManager.service"}

@@ -12,6 +12,7 @@ import (
 const (
 	kubeletUnit    = "kubelet.service"
 	containerdUnit = "containerd.service"
+	resolvedUnit   = facts.Resolved + ".service"
 )
 
 func (p *planner) enableUnit(unit facts.Unit) {
@@ -20,13 +21,16 @@ func (p *planner) enableUnit(unit facts.Unit) {
 	}
 }
 
-// restartUnit takes the kubelet's unit or the runtime's.
+// restartUnit takes the unit of the kubelet, the runtime or systemd-resolved.
 func (p *planner) restartUnit(name string) error {
 	unit := p.node.Runtime.Unit
 	phase := step.RestartingRuntime
-	if name == kubeletUnit {
+	switch name {
+	case kubeletUnit:
 		unit = p.node.Kubelet.Unit
 		phase = step.RestartingKubelet
+	case resolvedUnit:
+		unit = p.node.Daemons.Resolved
 	}
 	if !unit.OK() {
 		return fmt.Errorf("%s cannot be restarted: %s", name, cmp.Or(unit.Error, "systemd did not answer"))
