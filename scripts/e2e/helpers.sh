@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# What every line of a scenario can use on a node. Only seen, reasons, roots and traces use kdoctor.
+# What every line of a scenario can use on a node. Only changes_nothing, seen, reasons, roots and traces use kdoctor.
 set -eo pipefail
 K=/etc/kubernetes M=/etc/kubernetes/manifests TOML=/etc/containerd/config.toml KC=/var/lib/kubelet/config.yaml
 
@@ -9,6 +9,7 @@ api_up() { k get --raw /readyz >/dev/null; }
 node_is() { [[ $(k get node "$1" -o jsonpath='{.status.conditions[?(@.type=="Ready")].status}') == "$2" ]]; }
 taints() { k get node "$1" -o jsonpath='{.spec.taints[*].key}'; }
 dns_answers() { timeout 2 busybox nslookup -type=a kubernetes.default.svc.cluster.local 10.96.0.10; }
+resolves_outside() { timeout 2 busybox nslookup -type=a registry.lab.test. 10.96.0.10; }
 coredns() { k -n kube-system get pods -l k8s-app=kube-dns --no-headers; }
 new_coredns() { k -n kube-system delete pods -l k8s-app=kube-dns --force --grace-period=0 2>/dev/null; }
 pause_image() { sed -n 's/.*sandbox_image = "\(.*\)"/\1/p' /var/lib/lab-state$TOML; }
@@ -28,6 +29,7 @@ web() {
 # service NAME POD TARGET-PORT [SPEC-FIELDS] leads port 80 to a pod. The scenario must delete it.
 service() { k apply -f - <<<"{apiVersion: v1, kind: Service, metadata: {name: $1}, spec: {selector: {run: $2}, ports: [{port: 80, targetPort: $3}], ${4:-}}}"; }
 pod_ip() { k get pod "$1" -o jsonpath='{.status.podIP}'; }
+pod_ipv6() { k get pod "$1" -o jsonpath='{.status.podIPs[1].ip}'; }
 # connects POD HOST PORT opens a connection from a pod; downloads POD HOST:PORT fetches a large file from a web pod.
 connects() { k exec "$1" -- /usr/bin/busybox nc -w 2 "$2" "$3" -e /usr/bin/busybox true; }
 downloads() { k exec "$1" -- /usr/bin/busybox wget -q -T 3 -O /dev/null "http://$2/busybox"; }
@@ -47,6 +49,14 @@ add_flag() { rewrite "$M/$1.yaml" "s#^    - $1\$#&\n    - $2#"; }
 respawn() { pkill -KILL -x "${1:0:15}" || true; systemctl restart kubelet; }
 exits() { local status=0; "${@:2}" || status=$?; [[ $status == "$1" ]] || { echo "exit status $status" >&2; return 1; }; }
 fails() { ! "$@"; }
+# changes_nothing runs fix --all, which must leave no journal.
+changes_nothing() {
+  local before
+  before=$(kdoctor undo --list)
+  kdoctor fix --all --yes || true
+  [[ $(kdoctor undo --list) == "$before" ]]
+}
+firewalld_rules() { firewall-cmd --list-all-zones && firewall-cmd --permanent --list-all-zones; }
 drop_pause() {
   local digest
   digest=$(ctr -n k8s.io images ls | awk '/pause:/ {digest = $3} END {print digest}')

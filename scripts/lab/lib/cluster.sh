@@ -27,19 +27,36 @@ cmd_join() {
 }
 
 cmd_cni() {
-  local cidr peer
+  local cidrs subnet peer
   retry 60 pod_cidr "$1"
-  cidr=$(pod_cidr "$1")
-  cmd_exec "$1" sh -c "mkdir -p /etc/cni/net.d; sed 's#@SUBNET@#$cidr#' /lab/bridge.conflist >/etc/cni/net.d/10-bridge.conflist"
-  # As flannel does it: pods keep their own address only toward other pods.
-  local masquerade=(POSTROUTING -s 10.244.0.0/16 ! -d 10.244.0.0/16 -j MASQUERADE)
-  cmd_exec "$1" iptables -t nat -C "${masquerade[@]}" 2>/dev/null || cmd_exec "$1" iptables -t nat -A "${masquerade[@]}"
+  read -ra cidrs <<<"$(pod_cidrs "$1")"
+  cmd_exec "$1" mkdir -p /etc/cni/net.d
+  cmd_exec "$1" sh -c "sed '$(ipam_edit "${cidrs[@]}")' /lab/bridge.conflist >/etc/cni/net.d/10-bridge.conflist"
+  for subnet in "${pod_subnets[@]}"; do masquerade "$1" "$subnet"; done
   for peer in $(nodes); do
     [[ $peer == "$1" || -z $(pod_cidr "$peer") ]] && continue
-    ip -n "$prefix-$1" route replace "$(pod_cidr "$peer")" via "192.0.2.$(number "$peer")"
-    ip -n "$prefix-$peer" route replace "$cidr" via "192.0.2.$(number "$1")"
+    route_pods "$1" "$peer"
+    route_pods "$peer" "$1"
   done
 }
+ipam_edit() {
+  if (($# == 1)); then
+    echo "s#@SUBNET@#$1#"
+  else
+    echo "s#\"subnet\": \"@SUBNET@\"#\"ranges\": [[{\"subnet\": \"$1\"}], [{\"subnet\": \"$2\"}]]#"
+  fi
+}
+# As flannel does it: pods keep their own address only toward other pods.
+masquerade() {
+  local program=iptables rule=(POSTROUTING -s "$2" ! -d "$2" -j MASQUERADE)
+  (($(family_of "$2") == 4)) || program=ip6tables
+  cmd_exec "$1" $program -t nat -C "${rule[@]}" 2>/dev/null || cmd_exec "$1" $program -t nat -A "${rule[@]}"
+}
+route_pods() { # FROM TO
+  local cidr
+  for cidr in $(pod_cidrs "$2"); do ip -n "$prefix-$1" route replace "$cidr" via "$(address "$(family_of "$cidr")" "$2")"; done
+}
+pod_cidrs() { kube get node "$1" -o jsonpath='{.spec.podCIDRs[*]}'; }
 pod_cidr() { kube get node "$1" -o jsonpath='{.spec.podCIDR}' 2>/dev/null | grep .; }
 
 cmd_ready() { retry "${1:-120}" healthy; }
@@ -47,7 +64,8 @@ healthy() {
   kube get nodes,pods -A -o json | cmd_exec cp1 jq -e \
     '[.items[] | any(.status.conditions[]?; .type == "Ready" and .status == "True")] | all' && dns_answers
 }
-dns_answers() { cmd_exec cp1 timeout 2 busybox nslookup -type=a kubernetes.default.svc.cluster.local 10.96.0.10; }
+dns_answers() { cmd_exec cp1 timeout 2 busybox nslookup "-type=$(record_type)" kubernetes.default.svc.cluster.local "$cluster_dns"; }
+record_type() { if ((families[0] == 4)); then echo a; else echo aaaa; fi; }
 coredns_placed() { [[ $(kube -n kube-system get pods -l k8s-app=kube-dns -o jsonpath='{.items[*].spec.nodeName}') == 'cp1 cp1' ]]; }
 
 cmd_up() {

@@ -18,8 +18,8 @@ create_gateway() {
   ip netns add "$prefix-gw"
   ip -n "$prefix-gw" link add br0 address 02:00:00:00:00:01 up type bridge
   ip -n "$prefix-gw" link set lo up
-  ip -n "$prefix-gw" addr add "$gateway/24" dev br0
-  ip netns exec "$prefix-gw" sysctl -qw net.ipv4.ip_forward=0 net.bridge.bridge-nf-call-iptables=0
+  add_addresses "$prefix-gw" br0 gateway
+  ip netns exec "$prefix-gw" sysctl -qw net.ipv4.ip_forward=0 net.bridge.bridge-nf-call-ip{,6}tables=0
   cmd_start dns
   cmd_start registry
 }
@@ -59,7 +59,7 @@ cmd_start() {
 version: 0.1
 log: {level: error, accesslog: {disabled: true}}
 storage: {filesystem: {rootdirectory: $state/registry-$version}}
-http: {addr: "$gateway:443", tls: {certificate: $home/tls/registry.crt, key: $home/tls/registry.key}}
+http: {addr: "$(with_port "$gateway" 443)", tls: {certificate: $home/tls/registry.crt, key: $home/tls/registry.key}}
 END
     command=(docker-registry serve "$config") ;;
   esac

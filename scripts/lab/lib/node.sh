@@ -9,15 +9,15 @@ pid1() { # the pid file may be stale, so the process must also be in the node's 
 }
 
 plug() {
-  local ns=$prefix-$1 n
+  local ns=$prefix-$1 n family
   n=$(number "$1")
   create_gateway
   ip netns add "$ns"
   ip -n "$prefix-gw" link add "$1" up master br0 type veth peer name eth0 address "02:00:00:00:00:$n" netns "$ns"
   ip -n "$ns" link set lo up
   ip -n "$ns" link set eth0 up
-  ip -n "$ns" addr add "192.0.2.$n/24" dev eth0
-  ip -n "$ns" route add default via $gateway
+  add_addresses "$ns" eth0 "$1"
+  for family in "${families[@]}"; do ip -n "$ns" route add default via "$(address "$family" gateway)"; done
 }
 
 cmd_boot() {
@@ -30,6 +30,7 @@ cmd_boot() {
     "$here/enter-cgroups" "$prefix-$1" "$here/boot-node" "$layers" "$dir" "$1" </dev/null >"$dir/boot.log" 2>&1 &
   echo $! >"$dir/pid"
   retry 30 booted "$1"
+  if has_ipv6; then configure_ipv6 "$1"; fi
   run_profiles boot "$1"
 }
 booted() { [[ $(cat "/proc/$(pid1 "$1")/comm") == systemd ]] && cmd_exec "$1" systemctl is-active multi-user.target; }
