@@ -200,7 +200,7 @@ func hasOrphanedProxyRules(v *check.View) bool {
 	const healthzPort = 10256
 	listens := slices.ContainsFunc(v.Node.Network.Value.Listeners, func(l facts.Listener) bool { return l.Address.Port() == healthzPort })
 	network := v.PodNetwork()
-	mayBeReplaced := !network.Bridged || network.Name == kubeRouter || mayShareNodes(v)
+	mayBeReplaced := !network.Bridged || network.Name == cni.KubeRouter || mayShareNodes(v)
 	return hasRules && v.Node.Network.OK() && !listens && !mayBeReplaced && kubeProxyContainer(v).Name == ""
 }
 
