@@ -37,6 +37,7 @@ const (
 	Leads                        // Leads
 	DataPath                     // DataPath
 	Daemons                      // Node.Daemons
+	APIPath                      // APIPath
 
 	// A single request can time out or be denied while its collector finishes. A check names it too
 	// if it would take the missing reply for an empty one.
@@ -110,6 +111,7 @@ func sources() []source {
 		{facts.FromPeers, Peers},
 		{facts.FromLeads, Leads},
 		{facts.FromDataPath, DataPath},
+		{facts.FromAPIPath, APIPath},
 	}
 }
 
