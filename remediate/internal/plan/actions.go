@@ -104,8 +104,7 @@ func (p *planner) planNodeAction(ctx context.Context, action remedy.Action) erro
 	case remedy.RestartPod:
 		return p.restartPod(a.Component)
 	case remedy.RestartKubeProxy:
-		p.restartKubeProxy(a)
-		return nil
+		return p.restartKubeProxy(a)
 	case remedy.RemovePodFlag:
 		return p.removePodFlag(a.Component, a.Flag)
 	case remedy.AddMount:
