@@ -41,6 +41,14 @@ func TestFirewalldUnderARoutedPlugin(t *testing.T) {
 			},
 			id: "firewall.forward", want: "warn opt-in",
 		},
+		"a worker whose LAN lies in the trusted pod CIDR": {
+			recording: "profile-firewalld-3",
+			change: func(s *facts.Snapshot) {
+				lan := facts.Address{Interface: "eth0", Prefix: netip.MustParsePrefix("10.244.200.21/24")}
+				s.Node.Network.Value.Addresses = append(s.Node.Network.Value.Addresses, lan)
+			},
+			id: "firewall.ports", want: "pass",
+		},
 		"Calico's VXLAN, in use": {
 			recording: recording, change: withCalicoVXLAN("vxlan.calico"), id: "firewall.ports", want: "fail opt-in",
 		},

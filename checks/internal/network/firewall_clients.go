@@ -40,11 +40,20 @@ func packetsTo(v *check.View, port requiredPort, ipv6 bool) []packetpath.Sample 
 		own := v.AddressToward(peer)
 		fromPeer := packet(peer, own.Prefix.Addr(), cmp.Or(own.Interface, onlyUplink(v)))
 		// Trust in the pods, which every firewall here has, opens no port to another machine.
-		fromPeer.ClusterRanges = slices.Concat(check.ParsePrefixes(v.PodCIDR().Value), check.ParsePrefixes(v.ServiceCIDR().Value))
+		fromPeer.ClusterRanges = clusterRanges(v)
 		fromPeer.IsPodLink = isOnlyForPods
 		packets = append(packets, fromPeer)
 	}
 	return packets
+}
+
+// clusterRanges returns the CIDRs of pods and Services, unless they overlap the machine's own network.
+func clusterRanges(v *check.View) []netip.Prefix {
+	pods := cmp.Or(v.PodCIDR().Value, v.Cluster.Setting(facts.KubeProxyConfig, "clusterCIDR"))
+	ranges := slices.Concat(check.ParsePrefixes(pods), check.ParsePrefixes(v.ServiceCIDR().Value))
+	return slices.DeleteFunc(ranges, func(cidr netip.Prefix) bool {
+		return slices.ContainsFunc(v.HostAddresses(), func(own facts.Address) bool { return cidr.Overlaps(own.Prefix) })
+	})
 }
 
 // onlyUplink returns the link by which every other machine must come, or "" if there are several.
