@@ -43,6 +43,7 @@ func All() []Check {
 		network.Ports(),
 		network.FirewallPorts(),
 		network.FirewallForward(),
+		network.Manager(),
 		networkPeers(),
 
 		runtime.Config(),
@@ -55,6 +56,7 @@ func All() []Check {
 		runtime.SandboxImage(),
 		runtime.Proxy(),
 
+		runtime.Resolved(),
 		runtime.DNSResolver(),
 		runtime.RegistryReachable(),
 		runtime.ImageNamespace(),
@@ -125,6 +127,7 @@ func All() []Check {
 
 		network.KubeProxyServer(),
 		network.KubeProxyReady(),
+		network.KubeProxyRules(),
 		network.KubeProxyCIDR(),
 		network.Services(),
 

@@ -52,7 +52,9 @@ type PodPath struct {
 	Attempt  Attempt        `json:"attempt,omitzero"`
 	FromNode Attempt        `json:"fromNode,omitzero"` // the same from the node itself, for a host outside the cluster
 	MTU      PathMTU        `json:"mtu,omitzero"`
-	Clues    Clues          `json:"clues,omitzero"`
+	// SecondFamily says that To is the second address of a dual-stack pod.
+	SecondFamily bool  `json:"secondFamily,omitzero"`
+	Clues        Clues `json:"clues,omitzero"`
 	// HostLink is the node's end of the veth of one of DataPath.SilentPods.
 	HostLink string `json:"hostLink,omitzero"`
 }

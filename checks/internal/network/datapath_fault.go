@@ -74,11 +74,15 @@ func isBesideThePoint(v *check.View, path facts.PodPath) bool {
 		return len(servers) > 0 && !slices.ContainsFunc(servers, mayWork)
 	case facts.EndPod:
 		return slices.ContainsFunc(v.DataPath.Paths, func(other facts.PodPath) bool {
-			return other.End == facts.EndPod && other.Pod.Node == path.Pod.Node && other.Answered() && !other.Broken()
+			return other.End == facts.EndPod && goesTheSameWay(other, path) && other.Answered() && !other.Broken()
 		})
 	default:
 		return false
 	}
+}
+
+func goesTheSameWay(a, b facts.PodPath) bool {
+	return a.Pod.Node == b.Pod.Node && a.SecondFamily == b.SecondFamily
 }
 
 // decidingHop asks trace to explain one path. It returns the zero value if that names no hop.
@@ -150,7 +154,7 @@ func isProved(v *check.View, path facts.PodPath, hop trace.Hop) bool {
 		return isCause(hop) && (hop.Reason == trace.NoMasquerade && usedByCoreDNS || failsOutsideNames(v))
 	case path.End == facts.EndPod && path.To.Port() != dnsPort && !isCause(hop):
 		// Only CoreDNS has to admit everybody. Another pod may have a firewall or a policy of its own.
-		onThatNode := check.Filter(v.DataPath.Paths, func(other facts.PodPath) bool { return other.Pod.Node == path.Pod.Node })
+		onThatNode := check.Filter(v.DataPath.Paths, func(other facts.PodPath) bool { return goesTheSameWay(other, path) })
 		return len(onThatNode) > 1 && !enforcesPolicies(v)
 	}
 	return true

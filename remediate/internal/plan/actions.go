@@ -105,6 +105,8 @@ func (p *planner) planNodeAction(ctx context.Context, action remedy.Action) erro
 		return p.removeKubeletFlag(a.Flag)
 	case remedy.RestartPod:
 		return p.restartPod(a.Component)
+	case remedy.RestartKubeProxy:
+		return p.restartKubeProxy(a)
 	case remedy.RemovePodFlag:
 		return p.removePodFlag(a.Component, a.Flag)
 	case remedy.AddMount:
