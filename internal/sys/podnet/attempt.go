@@ -32,6 +32,7 @@ func (n *Namespace) Try(ctx context.Context, protocol facts.Protocol, to netip.A
 	}
 	defer s.close()
 
+	loopbackBefore := n.loopbackPackets()
 	err = s.connect(to)
 	attempt := facts.Attempt{From: s.local(), To: to, AnswerDue: protocol == facts.TCP || to.Port() == dnsPort}
 	switch {
@@ -40,7 +41,7 @@ func (n *Namespace) Try(ctx context.Context, protocol facts.Protocol, to netip.A
 		_, err = s.exchange(ctx, n.greeting(to), func([]byte) bool { return true })
 	default:
 		err = s.await(ctx, unix.POLLOUT)
-		attempt.Proxied = err == nil && n.proxied(attempt)
+		attempt.Proxied = err == nil && n.proxied(attempt, loopbackBefore)
 	}
 	attempt.Probe = classify(to.String(), err)
 	if reported, ok := errors.AsType[*icmpError](err); ok {

@@ -7,10 +7,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vishvananda/netlink"
+
 	"kdoctor/internal/facts"
 	"kdoctor/internal/sys/proc"
 	"kdoctor/internal/sys/rootfs"
 )
+
+// loopbackIndex is the same in every namespace.
+const loopbackIndex = 1
 
 // socketRow is one line of /proc/net/tcp or its like.
 type socketRow struct {
@@ -42,14 +47,28 @@ func (n *Namespace) Listeners(protocol facts.Protocol) facts.Fact[[]facts.Listen
 }
 
 // proxied reports whether a connection to elsewhere ended on loopback, where a service mesh redirects it to.
-func (n *Namespace) proxied(attempt facts.Attempt) bool {
-	if attempt.To.Addr().IsLoopback() {
+func (n *Namespace) proxied(attempt facts.Attempt, loopbackBefore uint64) bool {
+	// To list the sockets, the kernel walks a table that all namespaces share. That takes far longer than to ask this.
+	if attempt.To.Addr().IsLoopback() || n.loopbackPackets() == loopbackBefore {
 		return false
 	}
 	rows, _ := n.socketRows(facts.TCP) // without them, nothing speaks for a proxy
 	return slices.ContainsFunc(rows, func(row socketRow) bool {
 		return row.remote == attempt.From && row.local.Addr().IsLoopback()
 	})
+}
+
+// loopbackPackets returns how many packets loopback has carried, or 0 if the kernel does not tell.
+func (n *Namespace) loopbackPackets() uint64 {
+	var link netlink.Link
+	err := n.inside(func() (err error) {
+		link, err = netlink.LinkByIndex(loopbackIndex)
+		return err
+	})
+	if err != nil || link.Attrs().Statistics == nil {
+		return 0
+	}
+	return link.Attrs().Statistics.TxPackets
 }
 
 func (n *Namespace) socketRows(protocol facts.Protocol) ([]socketRow, error) {

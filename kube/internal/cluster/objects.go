@@ -23,7 +23,9 @@ import (
 // Deployments of kube-system.
 func (r *reader) listWorkloads(ctx context.Context) facts.Fact[[]facts.Workload] {
 	var daemonSets, deployments facts.Fact[[]facts.Workload]
+	var operators []facts.Workload
 	var group task.Group
+	group.Go(func() { operators = r.cniOperators(ctx) })
 	group.Go(func() { daemonSets = r.daemonSets(ctx) })
 	group.Go(func() { deployments = r.deployments(ctx, metav1.NamespaceSystem) })
 	group.Wait()
@@ -33,15 +35,15 @@ func (r *reader) listWorkloads(ctx context.Context) facts.Fact[[]facts.Workload]
 	if !deployments.OK() {
 		return deployments
 	}
-	return facts.Known(slices.Concat(daemonSets.Value, deployments.Value, r.cniOperators(ctx, daemonSets.Value)))
+	// Once a plugin is installed, its operator explains nothing.
+	if slices.ContainsFunc(daemonSets.Value, func(set facts.Workload) bool { return facts.NetworkAddon(set.Name) != "" }) {
+		operators = nil
+	}
+	return facts.Known(slices.Concat(daemonSets.Value, deployments.Value, operators))
 }
 
-// cniOperators looks for what would install a CNI plugin, in a cluster that has none. It only refines a message,
-// so an error is left out.
-func (r *reader) cniOperators(ctx context.Context, daemonSets []facts.Workload) []facts.Workload {
-	if slices.ContainsFunc(daemonSets, func(set facts.Workload) bool { return facts.NetworkAddon(set.Name) != "" }) {
-		return nil
-	}
+// cniOperators looks for what would install a CNI plugin. It only refines a message, so an error is left out.
+func (r *reader) cniOperators(ctx context.Context) []facts.Workload {
 	var operators []facts.Workload
 	for _, plugin := range cni.All() {
 		if plugin.Operator != "" {
