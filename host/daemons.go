@@ -18,7 +18,28 @@ func (r reader) daemons(ctx context.Context) facts.Daemons {
 		daemons.Resolved = systemd.UnitState(ctx, r.FS, r.Bus, facts.Resolved+".service")
 	}
 	daemons.ManagedLinks = r.managedLinks(ctx)
+	daemons.Balancers = r.balancers(ctx)
 	return daemons
+}
+
+// balancers only add to the evidence, so one whose state systemd does not tell is left out.
+func (r reader) balancers(ctx context.Context) []facts.Balancer {
+	var balancers []facts.Balancer
+	for _, name := range []string{facts.Keepalived, facts.HAProxy} {
+		if r.FS.Which(name) == "" {
+			continue
+		}
+		unit := systemd.UnitState(ctx, r.FS, r.Bus, name+".service")
+		if !unit.OK() || unit.Value.Load == "not-found" {
+			continue
+		}
+		balancer := facts.Balancer{Unit: unit.Value}
+		if !unit.Value.Running() && unit.Value.ExitStatus != 0 {
+			_, balancer.FailedRun = systemd.Journal(ctx, r.FS, unit.Value)
+		}
+		balancers = append(balancers, balancer)
+	}
+	return balancers
 }
 
 // managedLinks asks nmcli, since NetworkManager's own files hold passwords.

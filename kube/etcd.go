@@ -20,7 +20,7 @@ func (r reader) etcd(ctx context.Context, node *facts.Node) facts.Etcd {
 	client := etcd.NewClient(r.FS, r.Dialer, node)
 	defer client.Close()
 	if !local {
-		return facts.Etcd{External: probeExternalEtcd(ctx, client, node)}
+		return externalEtcd(ctx, client, node)
 	}
 
 	state := facts.Etcd{Members: client.Members(ctx)}
@@ -83,13 +83,25 @@ func (r reader) tryAsPeer(ctx context.Context, node *facts.Node, members []facts
 	group.Wait()
 }
 
-func probeExternalEtcd(ctx context.Context, client *etcd.Client, node *facts.Node) []facts.Probe {
-	servers := strings.FieldsFunc(node.Flag(facts.APIServer, "etcd-servers"), func(c rune) bool { return c == ',' })
-	probes := make([]facts.Probe, len(servers))
-	var group task.Group
-	for i, server := range servers {
-		group.Go(func() { probes[i] = client.Probe(ctx, server) })
+func externalEtcd(ctx context.Context, client *etcd.Client, node *facts.Node) facts.Etcd {
+	type answer struct {
+		probe  facts.Probe
+		alarms []string
 	}
-	group.Wait()
-	return probes
+	servers := strings.FieldsFunc(node.Flag(facts.APIServer, "etcd-servers"), func(c rune) bool { return c == ',' })
+	answers := task.Map(servers, func(server string) answer {
+		probe := client.Probe(ctx, server)
+		if !probe.OK() {
+			return answer{probe: probe}
+		}
+		return answer{probe: probe, alarms: lastingAlarms(ctx, client.At(server))}
+	})
+	state := facts.Etcd{ExternalAlarms: map[string][]string{}}
+	for _, answer := range answers {
+		state.External = append(state.External, answer.probe)
+		if len(answer.alarms) > 0 {
+			state.ExternalAlarms[answer.probe.Target] = answer.alarms
+		}
+	}
+	return state
 }

@@ -76,6 +76,8 @@ type Etcd struct {
 	Members  Fact[[]EtcdMember] `json:"members,omitzero"`
 	Alarms   []string           `json:"alarms,omitzero"`
 	External []Probe            `json:"external,omitzero"`
+	// ExternalAlarms has the alarms of those external servers that have any, by the Target of their probe.
+	ExternalAlarms map[string][]string `json:"externalAlarms,omitzero"`
 	// Populated is whether the store has any of the objects that kubeadm init creates.
 	Populated Fact[bool] `json:"populated,omitzero"`
 	// OtherData has the databases in other directories. They are looked for if the one in use is in doubt.

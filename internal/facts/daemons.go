@@ -11,6 +11,20 @@ type Daemons struct {
 	Resolved Fact[Unit] `json:"resolved,omitzero"` // read only if /etc/resolv.conf is a link to one of its files
 	// ManagedLinks is absent unless NetworkManager runs.
 	ManagedLinks Fact[[]ManagedLink] `json:"managedLinks,omitzero"`
+	// Balancers has those of HAProxy and keepalived that are installed as systemd units.
+	Balancers []Balancer `json:"balancers,omitzero"`
+}
+
+// The programs that commonly serve the controlPlaneEndpoint.
+const (
+	HAProxy    = "haproxy"
+	Keepalived = "keepalived"
+)
+
+// Balancer is one of those programs.
+type Balancer struct {
+	Unit      Unit `json:"unit,omitzero"`
+	FailedRun Log  `json:"failedRun,omitzero"` // read only if it has failed
 }
 
 // ManagedLink is a link to which NetworkManager applies one of its connections.

@@ -37,7 +37,7 @@ func (s *script) commands() map[string]command {
 		"finding":    s.finding,
 		"symptom":    s.symptom,
 	}
-	for _, node := range []string{"cp1", "cp2", "cp3", "w1", "w2"} {
+	for _, node := range []string{"cp1", "cp2", "cp3", "w1", "w2", "etcd1", "etcd2", "etcd3"} {
 		commands[node] = func(ts *testscript.TestScript, negated bool, args []string) {
 			finish(ts, negated, s.lab.shell(node, args[0]))
 		}
@@ -75,8 +75,9 @@ func (s *script) runLab(ts *testscript.TestScript, negated bool, args []string) 
 	}
 	switch args[0] {
 	case "up":
-		ts.Check(s.lab.installKdoctor("cp1"))
-		ts.Check(s.lab.installKdoctor(args[1:]...))
+		nodes := s.lab.run("nodes") // a profile may have added some
+		ts.Check(nodes.failure())
+		ts.Check(s.lab.installKdoctor(strings.Fields(nodes.stdout)...))
 	case "boot":
 		ts.Check(s.lab.installKdoctor(args[1]))
 	}

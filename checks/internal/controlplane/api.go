@@ -2,7 +2,6 @@ package controlplane
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,12 +20,8 @@ const (
 	subjectCredentials = "credentials"
 )
 
-// The static pods that commonly serve the controlPlaneEndpoint.
-const (
-	kubeVIP    = "kube-vip"
-	haproxy    = "haproxy"
-	keepalived = "keepalived"
-)
+// kubeVIP is the name of that program's static pod.
+const kubeVIP = "kube-vip"
 
 // controlPlaneEndpoint returns the shared address, as the cluster records it, or "".
 func controlPlaneEndpoint(v *check.View) string {
@@ -105,72 +100,6 @@ func slowAPIServer(server string) finding.Finding {
 			"run `kdoctor check` on each control plane node.").
 		Requires(capability.Running.Of(facts.APIServer), capability.Running.Of(facts.EtcdServer), capability.Storage).
 		AboutServer(server)
-}
-
-// APIEndpoint finds a load balancer or virtual IP that does not work although this node's API server does.
-func APIEndpoint() check.Check {
-	return check.Check{
-		ID:        checkid.APIEndpoint,
-		Title:     "The control plane endpoint reaches an API server",
-		Needs:     check.NeedsLive | check.NeedsControlPlane,
-		Reads:     input.Runtime | input.Logins | input.Cluster,
-		PassNeeds: input.Manifests,
-		Breaks:    []capability.Kind{capability.Endpoint},
-		Run:       checkEndpoint,
-		Description: `If the load balancer or virtual IP in controlPlaneEndpoint does not send this node's traffic back
-			to it, kubeadm init times out although the API server is up.`,
-		Method: `The check fails if this node's own API server answers and the endpoint does not.`,
-		ManualFix: `Fix the load balancer; many cannot send a node's traffic back to the same node (hairpinning). Or,
-			on each control plane, make the endpoint's name resolve to that node's own address.`,
-	}
-}
-
-func checkEndpoint(v *check.View) []finding.Finding {
-	admin := v.Node.Kubeconfig(facts.Admin)
-	probed := admin != nil && admin.OK() && admin.Probe.Result != facts.NotProbed
-	if !probed || bypassesEndpoint(v, admin.Server.Value) {
-		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "There is no control plane endpoint to test"))
-	}
-	server := admin.Server.Value
-	local := v.Node.LocalAPIServer()
-	switch {
-	case !isSharedEndpoint(v, server):
-		return check.Single(check.Skip("", "admin.conf does not use the cluster's controlPlaneEndpoint"))
-	case !admin.Probe.NoAnswer():
-		return check.Single(check.Pass(server, "%s answers", server))
-	case !slices.Contains(admin.Alternatives, local):
-		return check.Single(check.Skip(server, "This node's own API server does not answer either"))
-	}
-	f := check.Fail(server, "The control plane endpoint %s does not reach an API server", server).
-		Evidencef(server, "%s", admin.Probe.Detail).
-		Evidencef(local, "this node's API server answers").
-		Advise("Fix the load balancer, the virtual IP or the DNS name. "+
-			"It must also work from the control planes themselves.").
-		Requires(capability.Running.Of(kubeVIP), capability.Running.Of(haproxy), capability.Running.Of(keepalived)).
-		AboutServer(server).
-		StartingIf(v.JustBooted() || apiServerStartedWithin(v, grace.APIServerListen))
-	return check.Single(f)
-}
-
-// bypassesEndpoint reports whether a server URL goes straight to this node. Another port on the node's own address
-// may be a load balancer, but only in a cluster that has a controlPlaneEndpoint.
-func bypassesEndpoint(v *check.View, server string) bool {
-	local := v.Node.LocalAPIServer()
-	sameHost := check.HostOf(server) == check.HostOf(local)
-	return server == local || (sameHost && controlPlaneEndpoint(v) == "")
-}
-
-// isSharedEndpoint reports whether a server URL is the cluster's controlPlaneEndpoint.
-func isSharedEndpoint(v *check.View, server string) bool {
-	endpoint := controlPlaneEndpoint(v)
-	if check.HostOf(endpoint) == check.HostOf(server) && strings.Contains(server, endpoint) {
-		return true
-	}
-	// Without kubeadm-config, a server on which several kubeconfigs agree is taken for the endpoint, not for a typo.
-	agreeing := check.Filter(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool {
-		return k.Server.Value == server && k.Client != facts.LoginUser
-	})
-	return !v.Cluster.Settings[facts.KubeadmConfigMap].OK() && len(agreeing) > 1
 }
 
 // APIKubeVIP finds the deadlock between kube-vip and kubeadm init over the permissions of admin.conf.

@@ -42,7 +42,7 @@ func EtcdEndpoint() check.Check {
 		Run:         checkEtcdEndpoint,
 		Description: `Without etcd, the API server waits 20 seconds and then exits with "context deadline exceeded".`,
 		Method: `--etcd-servers is compared with the local etcd's --listen-client-urls. For an external etcd,
-			kdoctor connects to each server with the API server's credentials.`,
+			kdoctor connects to each server with the API server's credentials, and asks whether it has a leader.`,
 		ManualFix: `Correct --etcd-servers, or start the external etcd again.`,
 	}
 }
@@ -69,37 +69,6 @@ func checkEtcdEndpoint(v *check.View) []finding.Finding {
 		SettingEvidencef(listen, "--listen-client-urls=%s", listen.Value).
 		Advise("Make --etcd-servers match one of etcd's --listen-client-urls.")
 	return check.Single(f)
-}
-
-func checkExternalEtcd(v *check.View, servers facts.Setting) finding.Finding {
-	failed := check.Filter(v.Node.Etcd.External, func(probe facts.Probe) bool {
-		// A member that serves only gRPC at this URL takes the connection, but not kdoctor's request.
-		grpcOnly := probe.Result == facts.Broken && !failedOverCertificate(probe) && v.ComponentWorks(facts.APIServer)
-		return probe.Failed() && !grpcOnly
-	})
-	if len(failed) == 0 {
-		if !v.Live() {
-			return check.Skip("", "Needs a running machine")
-		}
-		if !slices.ContainsFunc(v.Node.Etcd.External, func(probe facts.Probe) bool { return probe.Result != facts.NotProbed }) {
-			return check.Skip("", "No external etcd server was tried")
-		}
-		return check.Pass(servers.Value, "The external etcd answers at %s", servers.Value)
-	}
-	f := unreachableEtcd(v, servers)
-	for _, probe := range failed {
-		f = f.Evidencef(probe.Target, "%s", probe.Detail)
-	}
-	if len(failed) < len(v.Node.Etcd.External) {
-		f.Status = finding.Warn
-		f.Summary = "Some external etcd servers do not answer"
-	}
-	return f.Advise("Start those etcd servers again, or correct --etcd-servers.")
-}
-
-// failedOverCertificate reports whether a server ended the TLS handshake with an alert about the client's certificate.
-func failedOverCertificate(probe facts.Probe) bool {
-	return probe.Result == facts.Broken && check.MentionsAny(probe.Detail, "certificate")
 }
 
 // unreachableEtcd starts the finding about an --etcd-servers flag that does not work.
@@ -154,7 +123,8 @@ func EtcdMembers() check.Check {
 			was deleted without kubeadm reset stays a member, and keeps a replacement from joining. An alarm such as
 			NOSPACE makes etcd read-only.`,
 		Method: `kdoctor asks the local etcd for its member list, which needs no quorum, and connects to each peer
-			URL. If etcd says "no leader", it also tries each member with the peer certificate.`,
+			URL. If etcd says "no leader", it also tries each member with the peer certificate. Of an external etcd
+			it reads the alarms.`,
 		ManualFix: `Start the member again or, while there is a quorum, run etcdctl member remove ID. Never delete the
 			data of the last member.`,
 	}
@@ -165,7 +135,7 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "This node is not a control plane node"))
 	}
 	if v.Node.Manifest(facts.EtcdServer) == nil {
-		return check.OrDefault(v.UnknownIfPKIDenied(), check.Skip("", "etcd does not run on this node"))
+		return check.OrDefault(slices.Concat(v.UnknownIfPKIDenied(), externalAlarms(v)), check.Skip("", "etcd does not run on this node"))
 	}
 	members := v.Node.Etcd.Members
 	if !members.OK() && waitsForQuorum(v).Text != "" {
@@ -183,11 +153,7 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 		if !strings.Contains(alarm, "alarm") {
 			continue
 		}
-		f := check.Fail(subjectAlarm, "etcd has raised an alarm, and rejects writes").
-			Evidencef("etcd", "%s", alarm).
-			Affects(facts.EtcdServer, facts.APIServer).
-			Advise("For NOSPACE, compact and defragment etcd, then run: %s alarm disarm", etcdctl(v))
-		findings = append(findings, f)
+		findings = append(findings, raisedAlarm("etcd", alarm, etcdctl(v)))
 	}
 	for _, member := range members.Value {
 		if member.Peer.Failed() {
@@ -200,10 +166,22 @@ func checkEtcdMembers(v *check.View) []finding.Finding {
 	return check.OrDefault(findings, check.Pass("", "etcd has %s", check.CountOf(len(members.Value), "member")))
 }
 
-// etcdctl starts a command for the local member, which answers only to a client with a certificate.
+func raisedAlarm(source, alarm, etcdctl string) finding.Finding {
+	return check.Fail(subjectAlarm, "etcd has raised an alarm, and rejects writes").
+		Evidencef(source, "%s", alarm).
+		Affects(facts.EtcdServer, facts.APIServer).
+		Advise("For NOSPACE, compact and defragment etcd, then run: %s alarm disarm", etcdctl)
+}
+
+// etcdctl starts a command for the local member.
 func etcdctl(v *check.View) string {
-	ca, cert, key := v.Node.EtcdCredentials()
 	endpoint, _, _ := strings.Cut(v.Node.Flag(facts.EtcdServer, "advertise-client-urls"), ",")
+	return etcdctlFor(v, endpoint)
+}
+
+// etcdctlFor starts a command for a member, which answers only to a client with a certificate.
+func etcdctlFor(v *check.View, endpoint string) string {
+	ca, cert, key := v.Node.EtcdCredentials()
 	command := "etcdctl"
 	for _, flag := range [][2]string{{"endpoints", endpoint}, {"cacert", ca}, {"cert", cert}, {"key", key}} {
 		if flag[1] != "" {

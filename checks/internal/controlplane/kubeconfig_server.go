@@ -192,6 +192,9 @@ func explainWrongServer(v *check.View, f finding.Finding, server string, group [
 		verb = "talks"
 	}
 	f.Summary = capitalizedClientNames(group) + " " + verb + " to the wrong API server"
+	if first.Probe.NoAnswer() && controlPlaneEndpoint(v) != "" && isSharedEndpoint(v, server) {
+		f.Summary = capitalizedClientNames(group) + " cannot reach an API server through the control plane endpoint"
+	}
 
 	// Leaving the shared endpoint, or choosing one of several control planes for a worker, is the operator's decision.
 	endpoint := controlPlaneEndpoint(v)

@@ -233,6 +233,10 @@ func checkSignedBy(v *check.View, ca string, pairs []facts.KeyPair) []finding.Fi
 	}
 	f := check.Warn(foreign[0].Path, "%s is not signed by this cluster's CA", foreign[0].Path).
 		Advise("It is from another cluster or an earlier one. Move it away and reissue it.")
+	if !foreign[0].CAKey {
+		f = f.Advise("It is from another cluster or an earlier one. The CA's key is not on this machine, " +
+			"so issue a new one where that is, and copy it here with its key.")
+	}
 	// If none of several certificates matches, it is the CA that was replaced.
 	if len(foreign) == len(pairs) && len(pairs) > 1 {
 		f = check.Warn(ca, "%s is not the CA that signed this node's certificates", ca).

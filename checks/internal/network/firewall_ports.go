@@ -132,6 +132,17 @@ func withBlockedPort(v *check.View, f finding.Finding, port requiredPort, packet
 	return f
 }
 
+// etcdClientPorts returns the port on which the API servers reach an etcd host.
+func etcdClientPorts(v *check.View) []requiredPort {
+	for _, url := range check.SplitList(v.Node.Flag(facts.EtcdServer, "advertise-client-urls")) {
+		number, err := strconv.Atoi(check.ParseURL(url).Port())
+		if err == nil && !check.AddrOf(url).IsLoopback() {
+			return []requiredPort{{number: number, protocol: packetpath.TCP, purpose: "etcd clients", critical: true}}
+		}
+	}
+	return nil
+}
+
 // requiredPorts lists the ports for this node's role, or for the one that it is about to get.
 func requiredPorts(v *check.View) []requiredPort {
 	multiNode := len(v.Cluster.Nodes.Value) > 1 || v.Node.Role == facts.RoleWorker
@@ -147,7 +158,7 @@ func requiredPorts(v *check.View) []requiredPort {
 		hasLocalClient:    isControlPlane,
 	}}
 	if v.Node.Role == facts.RoleEtcd { // no API server talks to its kubelet
-		ports = nil
+		ports = etcdClientPorts(v)
 	}
 	if isControlPlane || mayBecomeControlPlane {
 		// A single node without taints runs the workloads itself, so it is not waiting for workers.

@@ -58,6 +58,9 @@ func tlsConfig(fs rootfs.FS, caPath, certPath, keyPath string) *tls.Config {
 	return k.TLSConfig()
 }
 
+// At returns a client for another member, which shares this one's connections.
+func (c *Client) At(server string) *Client { return &Client{server: server, transport: c.transport} }
+
 // Close hangs up.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 

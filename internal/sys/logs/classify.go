@@ -26,7 +26,7 @@ func classify(text string) (facts.LogLevel, string) {
 		_, rest, _ := strings.Cut(text, " level=")
 		name, message, _ := strings.Cut(rest, " ")
 		return level(name), strings.TrimPrefix(message, "msg=")
-	case text[0] == '[' && strings.Contains(text, "] "): // CoreDNS
+	case text[0] == '[' && strings.Contains(text, "] "): // CoreDNS and HAProxy
 		name, message, _ := strings.Cut(text[1:], "] ")
 		if strings.Contains(message, "failed to list") { // it passes on the errors of client-go as INFO
 			return facts.LogError, message
@@ -81,7 +81,7 @@ func level(name string) facts.LogLevel {
 		return facts.LogWarning
 	case "e", "error":
 		return facts.LogError
-	case "f", "fatal", "panic":
+	case "f", "fatal", "panic", "alert":
 		return facts.LogFatal
 	}
 	return ""

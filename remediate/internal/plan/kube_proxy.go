@@ -17,6 +17,7 @@ func (p *planner) restartKubeProxy(a remedy.RestartKubeProxy) error {
 		Namespace: a.Namespace,
 		Pod:       a.Pod,
 		Socket:    p.node.Runtime.Socket,
+		NotOnUndo: true, // no file changed, and a second restart would end in CrashLoopBackOff
 	})
 	return nil
 }

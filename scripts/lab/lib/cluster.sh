@@ -68,15 +68,18 @@ dns_answers() { cmd_exec cp1 timeout 2 busybox nslookup "-type=$(record_type)" k
 record_type() { if ((families[0] == 4)); then echo a; else echo aaaa; fi; }
 coredns_placed() { [[ $(kube -n kube-system get pods -l k8s-app=kube-dns -o jsonpath='{.items[*].spec.nodeName}') == 'cp1 cp1' ]]; }
 
+set_endpoint() { cmd_exec cp1 sed -i "/^kind: ClusterConfiguration/a controlPlaneEndpoint: $1" /lab/kubeadm.yaml; }
+share_endpoint() {
+  cmd_start balancer
+  set_endpoint "$gateway:6443"
+}
+
 cmd_up() {
   local node
   cmd_build
   cmd_down
   cmd_boot cp1
-  if [[ $* == *cp* ]]; then
-    cmd_start balancer
-    cmd_exec cp1 sed -i "/^kind: ClusterConfiguration/a controlPlaneEndpoint: $gateway:6443" /lab/kubeadm.yaml
-  fi
+  if [[ $* == *cp* ]]; then share_endpoint; fi
   cmd_init >/dev/null
   cmd_cni cp1
   for node in "$@"; do
@@ -88,5 +91,5 @@ cmd_up() {
   for node in "$@"; do cmd_cni "$node"; done
   run_profiles up
   cmd_ready
-  remember "$@"
+  [[ ${LAB_PROFILE:-} ]] || remember "$@"
 }

@@ -1,7 +1,14 @@
 # shellcheck shell=bash
 # One node: its network, its boot and the way in.
 
-number() { case $1 in cp[1-9]) echo $((10 + ${1#cp})) ;; w[1-9]) echo $((20 + ${1#w})) ;; *) return 1 ;; esac; }
+number() {
+  case $1 in
+  cp[1-9]) echo $((10 + ${1#cp})) ;;
+  w[1-9]) echo $((20 + ${1#w})) ;;
+  etcd[1-9]) echo $((30 + ${1#etcd})) ;;
+  *) return 1 ;;
+  esac
+}
 nodes() { ls "$state/nodes" 2>/dev/null || true; }
 pid1() { # the pid file may be stale, so the process must also be in the node's network namespace
   local outer
@@ -64,6 +71,7 @@ cmd_down() {
   rm -f "$state/up"
 }
 
+cmd_nodes() { nodes; }
 cmd_list() { ip netns list | sed -n 's/^lab-\([a-z0-9]*\)-gw\b.*/\1/p'; }
 
 cmd_exec() {
