@@ -87,6 +87,7 @@ func All() []Check {
 		controlplane.ManifestPaths(),
 		controlplane.ManifestFlags(),
 		controlplane.ManifestControllers(),
+		controlplane.ManifestDrift(),
 		runtime.ManifestProxy(),
 
 		controlplane.KubeconfigFile(),
@@ -111,6 +112,7 @@ func All() []Check {
 		controlplane.APIReachable(),
 
 		node.InitConfig(),
+		node.InitNext(),
 		node.InitPhases(),
 		node.JoinPhases(),
 		node.JoinEndpoint(),

@@ -37,7 +37,11 @@ func Registries(
 	probeAll := func(hosts []string) (registryProbes, bool) {
 		known := runtime.WaitUntil(limit)
 		watch := run.Stopwatch()
-		probes := r.probeRegistries(ctx, hosts, known, node.Resolver)
+		var toPull []facts.Image // in a cluster, the kubelet's own errors say what cannot be pulled
+		if !node.Initialized() {
+			toPull = slices.DeleteFunc(local.Wait().marked(known.Images), func(image facts.Image) bool { return image.Present.Value })
+		}
+		probes := r.probeRegistries(ctx, hosts, toPull, known, node.Resolver)
 		probes.withoutEnvironment = len(hosts) > 0 && known.CRI.State == facts.NotCollected
 		return probes, len(hosts) == 0 || !watch.CutShort(ctx)
 	}

@@ -40,8 +40,10 @@ type registryProbes struct {
 }
 
 // probeRegistries tries each registry the way the runtime would, through its mirrors and its proxy, and
-// asks each nameserver about the names on the way. It does not follow redirects to other hosts.
-func (r reader) probeRegistries(ctx context.Context, hosts []string, runtime facts.Runtime, resolver facts.Resolver) registryProbes {
+// asks each nameserver about the names on the way. It also asks for the manifests of the wanted images.
+func (r reader) probeRegistries(
+	ctx context.Context, hosts []string, wanted []facts.Image, runtime facts.Runtime, resolver facts.Resolver,
+) registryProbes {
 	// The facts lack the proxy's password, so the environment is read again.
 	variables, _ := proc.Environment(r.FS, runtime.Unit.Value.PID)
 	proxy := proc.ProxyOf(variables)
@@ -64,7 +66,8 @@ func (r reader) probeRegistries(ctx context.Context, hosts []string, runtime fac
 			results[i] = describeRoute(address, via, resolver)
 			results[i].Source = target.source
 			names.start(ctx, &group, results[i].Lookup)
-			group.Go(func() { results[i].Probe = r.probeEndpoint(ctx, target, via, names) })
+			images := slices.DeleteFunc(slices.Clone(wanted), func(image facts.Image) bool { return image.Registry != host })
+			group.Go(func() { results[i].Probe, results[i].Lacks = r.probeEndpoint(ctx, target, via, names, images) })
 		}
 	}
 	group.Wait()
@@ -84,7 +87,9 @@ func describeRoute(address, via *url.URL, resolver facts.Resolver) facts.Endpoin
 	return route
 }
 
-func (r reader) probeEndpoint(ctx context.Context, target endpoint, via *url.URL, names *lookups) facts.Probe {
+func (r reader) probeEndpoint(
+	ctx context.Context, target endpoint, via *url.URL, names *lookups, images []facts.Image,
+) (result facts.Probe, lacks []string) {
 	transport := r.Dialer.Transport(&tls.Config{InsecureSkipVerify: target.skipVerify, RootCAs: r.rootCAs(target.cas)})
 	transport.Proxy = http.ProxyURL(via)
 	transport.DialContext = names.dial
@@ -95,7 +100,16 @@ func (r reader) probeEndpoint(ctx context.Context, target endpoint, via *url.URL
 		result.Result = facts.Unhealthy
 		result.Detail = fmt.Sprintf("HTTP %d", reply.Status)
 	}
-	return result
+	// A mirror with a path of its own may lay out its API in another way.
+	if !result.OK() || reply.Status == http.StatusNotFound {
+		return result, nil
+	}
+	for i, lacking := range task.Map(images, func(image facts.Image) bool { return lacksImage(ctx, transport, base, image.Name) }) {
+		if lacking {
+			lacks = append(lacks, images[i].Name)
+		}
+	}
+	return result, lacks
 }
 
 // rootCAs adds a registry's own CAs to the machine's, as the runtimes do. nil stands for the machine's alone.

@@ -31,7 +31,7 @@ func populated(ctx context.Context, client *etcd.Client, node *facts.Node) facts
 // The latest is first.
 func (r reader) otherEtcdData(node *facts.Node) []facts.File {
 	const (
-		database = "/member/snap/db"
+		database = etcd.DatabaseFile
 		maxFiles = 5
 	)
 	manifest := node.Manifest(facts.EtcdServer)

@@ -28,7 +28,7 @@ func selectFindings(request fix.Request, now observation, firstRound bool) []fin
 	}
 	for _, f := range flagFixes(request, now.snapshot) {
 		// The names of --add-san are the user's own, so a finding about other names does not cover them.
-		if f.ID == checkid.PKISANs || !isCovered(f, selected) {
+		if f.ID == checkid.PKISANs || f.ID == checkid.PKIExpiry || !isCovered(f, selected) {
 			selected = append(selected, f)
 		}
 	}
@@ -54,11 +54,21 @@ func isSelected(request fix.Request, f finding.Finding) bool {
 	return request.All || f.ID.In(request.Names)
 }
 
-// flagFixes returns a passing finding for each flag that acts even where no check asks for it.
+// flagFixes returns a passing finding for each flag or name that acts even where no check asks for it.
 func flagFixes(request fix.Request, snapshot *facts.Snapshot) []finding.Finding {
 	var findings []finding.Finding
-	add := func(id checkid.ID, title string, action remedy.Action) {
-		findings = append(findings, finding.Finding{ID: id, Status: finding.Pass, Remedy: new(remedy.OptIn(title, action))})
+	add := func(id checkid.ID, title string, actions ...remedy.Action) {
+		findings = append(findings, finding.Finding{ID: id, Status: finding.Pass, Remedy: new(remedy.OptIn(title, actions...))})
+	}
+	isNamed := func(id checkid.ID) bool { return slices.Contains(request.Names, string(id)) }
+	if isNamed(checkid.PKIExpiry) && request.Force && snapshot.Node.Initialized() {
+		add(checkid.PKIExpiry, "Renew every certificate now", remedy.RenewAll{})
+	}
+	if isNamed(checkid.PKIFiles) && snapshot.Node.Role == facts.RoleControlPlane {
+		add(checkid.PKIFiles, "Rebuild the certificates that no component reads", remedy.RebuildPKI{})
+	}
+	if isNamed(checkid.KubeletConfig) && snapshot.Node.InCluster() {
+		add(checkid.KubeletConfig, "Rebuild the kubelet's files", remedy.RebuildKubeletFiles{})
 	}
 	if request.Taints {
 		add(checkid.TaintControlPlane, "Clear kubeadm's taints", remedy.ClearRoleTaints{})
@@ -121,7 +131,7 @@ func triedKeys(f finding.Finding) []triedKey {
 func actionKey(action remedy.Action) string {
 	switch action.(type) {
 	case remedy.SetKubelet, remedy.SetContainerd, remedy.SetServer, remedy.AddMount, remedy.MoveAside,
-		remedy.RestartUnit, remedy.RestartPod, remedy.Uncordon:
+		remedy.RestartUnit, remedy.RestartPod, remedy.Uncordon, remedy.RebuildManifest:
 		return fmt.Sprintf("%#v", action)
 	}
 	return fmt.Sprintf("%T", action)

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/fix"
+	"kdoctor/internal/kubeadm"
 	"kdoctor/internal/redact"
 	"kdoctor/remediate/internal/journal"
 	"kdoctor/remediate/internal/plan"
@@ -66,6 +68,13 @@ func (a *attempt) makePlan(ctx context.Context, selected []finding.Finding) *pla
 		Target:       &a.executor.target,
 		Diagnose:     diagnose,
 	}
+	input.Store = sync.OnceValue(func() *kubeadm.Store {
+		client, _ := a.options.Env.APIServer(ctx, a.options.Gather.Credentials) // the store has other ways
+		return kubeadm.NewStore(input.FS, input.Dialer, &input.Snapshot.Node, client)
+	})
+	input.KubeadmConfig = sync.OnceValues(func() (*kubeadm.Config, error) {
+		return kubeadm.Recover(ctx, input.FS, &input.Snapshot.Node, input.Store(), a.options.Gather.KubeadmConfig)
+	})
 	p := plan.Make(ctx, input, selected)
 	if len(p.Steps) > 0 {
 		return p

@@ -39,6 +39,9 @@ type Plugin struct {
 	// PodLinks is how the names start of the interfaces that each lead to one pod, if there is no bridge.
 	PodLinks string
 
+	// InstallPage and CIDRSetting are known for the plugins that are suggested to a cluster without one.
+	InstallPage, CIDRSetting string
+
 	ConfigMap string // holds flannel's net-conf.json
 	// AddressAnnotation is where a Node shows the address at which the other nodes' agents reach it.
 	AddressAnnotation string

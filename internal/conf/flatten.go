@@ -12,7 +12,11 @@ import (
 
 // KubeadmSettings returns the settings of a ClusterConfiguration that checks use.
 func KubeadmSettings(source string, data []byte) facts.Settings {
-	return PublicKubeadmSettings(Flatten(source, data), "")
+	all := Flatten(source, data)
+	recorded := slices.DeleteFunc(slices.Clone(all), func(s facts.Setting) bool {
+		return !slices.Contains([]string{"apiVersion", "certificatesDir", "dns.disabled", "proxy.disabled"}, s.Name)
+	})
+	return slices.Concat(PublicKubeadmSettings(all, ""), recorded, kubeadmExtras(source, data))
 }
 
 // NamedSettings returns the named values of a YAML or JSON document.

@@ -30,4 +30,7 @@ const (
 	KubernetesDir     = "/etc/kubernetes"
 	ManifestDir       = KubernetesDir + "/manifests"
 	KubeletConfigFile = "/var/lib/kubelet/config.yaml"
+	KubeletFlagsFile  = "/var/lib/kubelet/kubeadm-flags.env"
+	// KubeletInstanceFile has what is particular to a node, from kubeadm 1.34 on.
+	KubeletInstanceFile = "/var/lib/kubelet/instance-config.yaml"
 )

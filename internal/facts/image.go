@@ -48,4 +48,6 @@ type Endpoint struct {
 	Proxy  string `json:"proxy,omitzero"`
 	Lookup string `json:"lookup,omitzero"` // the name that this machine must resolve to get there
 	Source string `json:"source,omitzero"`
+	// Lacks has the missing images for which it has no manifest. That is asked only before init and join.
+	Lacks []string `json:"lacks,omitzero"`
 }

@@ -3,6 +3,7 @@ package facts
 import (
 	"cmp"
 	"net"
+	"path/filepath"
 	"slices"
 )
 
@@ -37,10 +38,13 @@ func (n *Node) ClusterCAPath() string {
 	)
 }
 
-// EtcdCredentials returns the files with which this machine can talk to etcd: the API server's, or on an etcd host
-// the member's own, which kubeadm makes valid for clients too.
+// CertificatesDir returns the directory in which kubeadm has put the certificates.
+func (n *Node) CertificatesDir() string { return filepath.Dir(n.ClusterCAPath()) }
+
+// EtcdCredentials returns the files with which this machine can talk to etcd: the API server's or, without its
+// manifest, the member's own, which kubeadm makes valid for clients too.
 func (n *Node) EtcdCredentials() (ca, cert, key string) {
-	if n.Role == RoleEtcd {
+	if n.Manifest(APIServer) == nil {
 		path := func(flag string) string { return n.FlagPath(EtcdServer, flag) }
 		return path("trusted-ca-file"), path("cert-file"), path("key-file")
 	}

@@ -46,6 +46,7 @@ type Finding struct {
 	Remedy  *remedy.Remedy `json:"-"` // what Fix would do
 	Links   Links          `json:"-"` // how it can explain other findings, or be explained
 	Notable bool           `json:"-"` // a pass that answers a common worry, and so is shown
+	IsNext  bool           `json:"-"` // its Advice ends a report in which nothing fails
 	Shared  bool           `json:"-"` // it is about the cluster, whichever node saw it
 }
 
@@ -126,6 +127,12 @@ func (f Finding) Pasteable(shell advice.Shell) Finding {
 func (f Finding) StartingIf(starting bool) Finding {
 	f.Starting = starting && f.Status == Fail
 	return f
+}
+
+// AsNextStep gives a pass or a skip the advice on what to do once nothing fails.
+func (f Finding) AsNextStep(format string, args ...any) Finding {
+	f.IsNext = true
+	return f.Advise(format, args...)
 }
 
 // AlwaysShow marks a pass or a skip that is shown even without -v.

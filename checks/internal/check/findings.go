@@ -125,3 +125,8 @@ func FileEvidence(file facts.File) finding.Evidence {
 	}
 	return evidence
 }
+
+// IsLost reports whether a file is missing or empty, so that writing it again costs nobody's work.
+func IsLost(file facts.File) bool {
+	return file.State == facts.Absent || file.State == facts.Invalid && file.Size == 0 && file.Mode.IsRegular()
+}

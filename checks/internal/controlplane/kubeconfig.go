@@ -1,7 +1,7 @@
 package controlplane
 
 import (
-	"path/filepath"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,6 +12,7 @@ import (
 	"kdoctor/internal/finding/capability"
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/redact"
 )
 
 // checkKubeconfigGroups makes one finding for each group of kubeconfigs that have the same fault. subjectOf returns
@@ -200,44 +201,44 @@ func explainBadKubeconfig(v *check.View, k facts.Kubeconfig) finding.Finding {
 	if isAdmin(k.Client) {
 		what = k.Path
 	}
-	return check.FailIf(breaksClient(v, k.Client, k.File), k.Path, "%s %s", what, check.DescribeFileError(k.File)).
+	f := check.FailIf(breaksClient(v, k.Client, k.File), k.Path, "%s %s", what, check.DescribeFileError(k.File)).
 		WithEvidence(check.FileEvidence(k.File)).
 		WithEvidence(configFlagEvidence(v, k.Client)...).
 		Affects(k.Client).
-		Advise("%s", badKubeconfigAdvice(v, k)).
 		Requires(capability.Manifest.Of(k.Client), capability.Bootstrap)
-}
-
-func badKubeconfigAdvice(v *check.View, k facts.Kubeconfig) string {
-	if v.Node.Role == facts.RoleWorker {
-		return "Restore it. If kubeadm join did not finish, " + check.Rejoin
-	}
-	phase := kubeconfigPhase(k)
 	switch {
-	case phase == "":
-		return "Correct the path, or restore the file."
-	case k.State == facts.Absent:
-		return "Restore it from a backup, or generate it again: " + phase
+	case v.Node.Role == facts.RoleWorker:
+		return f.Advise("%s", workerCredentialsAdvice(v, k))
+	case !isKubeadms(k):
+		return f.Advise("Correct the path, or restore the file.")
+	case !check.IsLost(k.File):
+		return f.Advise("Correct it, or move it away and run: kdoctor fix kubeconfig.file")
 	}
-	return "Correct it, or move it away and run: " + phase
+	return f.Advise("Restore it from a backup, or have it generated again.").
+		WithFix(remedy.OptIn("Rebuild "+k.Path, remedy.RebuildKubeconfig{Client: k.Client, Path: k.Path}))
 }
 
-// kubeconfigPhase returns the command that writes one of kubeadm's kubeconfigs on a control plane, or "".
-func kubeconfigPhase(k facts.Kubeconfig) string {
-	name := strings.TrimSuffix(filepath.Base(k.Path), ".conf")
-	if !slices.Contains([]string{"admin", "super-admin", "kubelet", "scheduler", "controller-manager"}, name) {
-		return ""
-	}
-	return "kubeadm init phase kubeconfig " + name
+// workerCredentialsAdvice has the steps of "Troubleshooting kubeadm", which keep the node and its pods.
+func workerCredentialsAdvice(v *check.View, k facts.Kubeconfig) string {
+	file := redact.Quote(v.Node.Name + ".conf")
+	return fmt.Sprintf("Only a control plane can issue it. Run `kdoctor kubeadm-config >kubeadm-config.yaml` there, and then "+
+		"`kubeadm kubeconfig user --config kubeadm-config.yaml --org system:nodes --client-name %s >%s` there. "+
+		"Move that file here, and run `install -m 600 %s %s && systemctl restart kubelet`.",
+		redact.Quote("system:node:"+v.Node.Name), file, file, redact.Quote(k.Path))
+}
+
+// isKubeadms reports whether kubeadm init writes a kubeconfig of that path.
+func isKubeadms(k facts.Kubeconfig) bool {
+	name := strings.TrimPrefix(k.Path, facts.KubernetesDir+"/")
+	return slices.Contains([]string{"admin.conf", "super-admin.conf", "kubelet.conf", "scheduler.conf", "controller-manager.conf"}, name)
 }
 
 // regenerateAdvice says how to replace a kubeconfig that is of no use.
 func regenerateAdvice(v *check.View, k facts.Kubeconfig) string {
-	phase := kubeconfigPhase(k)
-	if phase == "" || v.Node.Role != facts.RoleControlPlane {
+	if !isKubeadms(k) || v.Node.Role != facts.RoleControlPlane {
 		return "Replace it with one that is issued on a control plane."
 	}
-	return "Move " + k.Path + " away, and run `" + phase + "`."
+	return "Move " + k.Path + " away, and run `kdoctor fix kubeconfig.file`."
 }
 
 // KubeconfigUser finds a login user whose kubectl does not reach this cluster although admin.conf does.

@@ -176,22 +176,12 @@ func checkMissingManifests(v *check.View) []finding.Finding {
 		Affects(missing...).
 		Evidencef(dir.Path, "has no file that defines %s", check.JoinNames(missing)).
 		Requires(capability.Bootstrap, capability.ManifestDirectory).
-		Advise("If it was moved, move it back. Otherwise: %s", manifestPhases(missing))
-	return check.Single(f)
-}
-
-// manifestPhases returns the commands that write the manifests of some components.
-func manifestPhases(components []string) string {
-	var commands []string
-	for _, component := range components {
-		// "control-plane all" would overwrite the manifests that are still there.
-		phase := "control-plane " + strings.TrimPrefix(component, "kube-")
-		if component == facts.EtcdServer {
-			phase = "etcd local"
-		}
-		commands = append(commands, "kubeadm init phase "+phase)
+		Advise("If it was moved, move it back. Otherwise have it generated again.")
+	rebuild := remedy.OptIn("Rebuild the manifest of " + check.JoinNames(names))
+	for _, component := range missing {
+		rebuild.Actions = append(rebuild.Actions, remedy.RebuildManifest{Component: component})
 	}
-	return strings.Join(commands, " && ")
+	return check.Single(f.WithFix(rebuild))
 }
 
 // wantsLocalEtcd reports whether the API server counts on an etcd that a manifest should start.

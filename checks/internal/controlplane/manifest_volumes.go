@@ -224,5 +224,6 @@ func missingPath(manifest facts.Manifest, path facts.PathFlag, failing bool) fin
 // isCheckedElsewhere reports whether pki.files or kubeconfig.file already warns when a file is missing.
 func isCheckedElsewhere(v *check.View, path string) bool {
 	inPKI := slices.ContainsFunc(v.Node.PKI, func(p facts.KeyPair) bool { return p.Path == path || p.Key.Path == path })
+	inPKI = inPKI || path == v.Node.CertificatesDir()+"/sa.key" || path == v.Node.CertificatesDir()+"/sa.pub"
 	return inPKI || slices.ContainsFunc(v.Node.Kubeconfigs, func(k facts.Kubeconfig) bool { return k.Path == path })
 }

@@ -18,69 +18,6 @@ func breaksAnyClient(v *check.View, pair facts.KeyPair, file facts.File) bool {
 	return slices.ContainsFunc(pair.UsedBy, func(client string) bool { return breaksClient(v, client, file) })
 }
 
-// PKIFiles finds certificates and keys that are missing or do not parse.
-func PKIFiles() check.Check {
-	return check.Check{
-		ID:    checkid.PKIFiles,
-		Title: "Certificates and keys can be read",
-		Needs: check.NeedsInitialized,
-		Reads: input.Runtime | input.Health | input.KubeletLog | input.Certificates | input.Logins |
-			input.Cluster | input.Sandboxes | input.KubeletUnit,
-		PassNeeds:   input.Kubeconfigs,
-		Breaks:      []capability.Kind{capability.Certificates},
-		Run:         checkPKIFiles,
-		Description: `A component does not start without every certificate and key that it is configured to use.`,
-		Method:      `Each file is parsed. Keys are compared with their certificates, and never stored.`,
-		ManualFix: `Restore the file. Unless it is a CA's, you can instead move the rest of the pair away and run
-			kubeadm init phase certs NAME.`,
-	}
-}
-
-func checkPKIFiles(v *check.View) []finding.Finding {
-	var findings []finding.Finding
-	reported := map[string]bool{} // a certificate and its key may be in one file
-	pairs := v.KeyPairs()
-	for _, pair := range pairs {
-		for _, file := range []facts.File{pair.File, pair.Key} {
-			if isUnusable(v, file) && !reported[file.Path] {
-				reported[file.Path] = true
-				findings = append(findings, explainPKIFile(v, pair, file))
-			}
-		}
-	}
-	read := check.Filter(pairs, facts.KeyPair.OK)
-	if len(read) == 0 {
-		return check.OrDefault(findings, check.Skip("", "No certificate was found"))
-	}
-	return check.OrDefault(findings, check.Pass("", "%s can be read", check.CountOf(len(read), "certificate")))
-}
-
-// isUnusable reports whether a file was looked for, and could not be read or parsed.
-func isUnusable(v *check.View, file facts.File) bool {
-	if file.State == facts.Absent {
-		return !v.OutsideRoot(file.Path)
-	}
-	return file.Path != "" && !file.OK()
-}
-
-func explainPKIFile(v *check.View, pair facts.KeyPair, file facts.File) finding.Finding {
-	if file.Unread() {
-		return check.UnknownFile(file.Path, file.Outcome)
-	}
-	f := check.FailIf(breaksAnyClient(v, pair, file), file.Path, "%s %s", file.Path, check.DescribeFileError(file)).
-		WithEvidence(check.FileEvidence(file)).
-		Affects(pair.UsedBy...)
-	f = f.Requires(capability.NodeIdentity.Of(file.Path))
-	if pair.Source.Source != "" {
-		f = f.SettingEvidencef(pair.Source, "%s needs it", check.DisplayName(pair.UsedBy[0]))
-	}
-	if file.State == facts.Absent && file.Path == pair.Source.Value { // the flag may be what is wrong
-		f = f.Requires(capability.Manifest.Of(pair.UsedBy[0]))
-	}
-	return f.Advise("Correct the path, or restore the file. kubeadm can reissue a leaf certificate once both files of " +
-		"its pair are moved away. A CA is the same on all control planes, and must never be generated again.")
-}
-
 // PKIKey finds a private key that does not match its certificate, or an sa.key that does not match sa.pub.
 func PKIKey() check.Check {
 	return check.Check{
@@ -111,7 +48,7 @@ func checkKeys(v *check.View) []finding.Finding {
 		f := check.FailIf(broken, pair.Path, "The private key does not match the certificate %s", pair.Path).
 			Evidencef(pair.Key.Path, "does not match %s", pair.Certificate.CommonName).
 			Affects(pair.UsedBy...).
-			Advise("Restore the file that was replaced, or move both away and reissue the pair with kubeadm.")
+			Advise("Restore the file that was replaced, or move both away and run: kdoctor fix pki.files")
 		findings = append(findings, f)
 	}
 	if matches := v.Node.SigningKeyFits; matches.OK() && !matches.Value {
@@ -232,7 +169,7 @@ func checkSignedBy(v *check.View, ca string, pairs []facts.KeyPair) []finding.Fi
 		return nil
 	}
 	f := check.Warn(foreign[0].Path, "%s is not signed by this cluster's CA", foreign[0].Path).
-		Advise("It is from another cluster or an earlier one. Move it away and reissue it.")
+		Advise("It is from another cluster or an earlier one. Move it away, and run: kdoctor fix pki.files")
 	if !foreign[0].CAKey {
 		f = f.Advise("It is from another cluster or an earlier one. The CA's key is not on this machine, " +
 			"so issue a new one where that is, and copy it here with its key.")

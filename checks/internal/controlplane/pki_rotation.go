@@ -56,7 +56,7 @@ func embeddedCertificate(v *check.View, f finding.Finding, k *facts.Kubeconfig) 
 	f = f.Evidencef(k.Path, "embeds its certificate, so the kubelet will not start once that has expired").
 		Evidencef(store, "is the one that the kubelet rotates")
 	if v.Node.Role == facts.RoleControlPlane {
-		return check.Single(f.Advise("Point kubelet.conf at the rotated one: kubeadm init phase kubelet-finalize all"))
+		return check.Single(f.Advise("Point kubelet.conf at the rotated one: kdoctor fix init.phases"))
 	}
 	return check.Single(f.Advise("In %s, replace client-certificate-data and client-key-data with client-certificate "+
 		"and client-key, both set to %s. Then restart the kubelet.", k.Path, store))

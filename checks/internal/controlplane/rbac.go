@@ -54,7 +54,7 @@ func checkClusterAdmins(v *check.View) []finding.Finding {
 		Requires(capability.InitFinished).
 		StartingIf(apiServerStartedWithin(v, grace.RBACBootstrap))
 	if admin.ClientCert == nil || !slices.Contains(admin.ClientCert.Certificate.Groups, clusterAdmins) {
-		f = f.Advise("It is not the file that kubeadm wrote. Move it away and run: kubeadm init phase kubeconfig admin")
+		f = f.Advise("It is not the file that kubeadm wrote. Move it away and run: kdoctor fix kubeconfig.file")
 		return check.Single(f)
 	}
 

@@ -13,6 +13,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/capability"
+	"kdoctor/internal/finding/remedy"
 )
 
 // installedPlugin returns the first of the cluster's CNI plugins that is wanted.
@@ -73,4 +74,18 @@ func hasReadyPod(v *check.View, wanted func(*corev1.Pod) bool) bool {
 	return slices.ContainsFunc(v.Cluster.Pods.Value, func(pod corev1.Pod) bool {
 		return wanted(&pod) && facts.PodCondition(&pod, corev1.PodReady).Status == corev1.ConditionTrue
 	})
+}
+
+// isDisabled reports whether kubeadm has recorded that an add-on was skipped. It does so from 1.31 on.
+func isDisabled(v *check.View, section string) bool {
+	setting, _ := v.Cluster.Settings[facts.KubeadmConfigMap].Value.Get(section + ".disabled")
+	return setting.IsTrue()
+}
+
+// withAddonRebuild offers to create an add-on's objects that are missing. That takes a control plane's files.
+func withAddonRebuild(v *check.View, f finding.Finding, name, phase string) finding.Finding {
+	if v.Node.Role != facts.RoleControlPlane {
+		return f
+	}
+	return f.WithFix(remedy.OptIn("Create the missing objects of "+name, remedy.RunPhases{Phases: []string{phase}, HasRun: true}))
 }

@@ -1,8 +1,9 @@
 package network
 
 import (
-	"path/filepath"
+	"fmt"
 	"slices"
+	"strings"
 
 	"kdoctor/checks/internal/check"
 	"kdoctor/checks/internal/grace"
@@ -68,7 +69,7 @@ func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
 	if podCIDR := v.PodCIDR().Value; podCIDR != "" {
 		advice += " that uses the pod CIDR " + podCIDR
 	}
-	f = f.Advise("%s.", advice).
+	f = f.Advise("%s. %s", advice, commonPlugins(v)).
 		Breaks(capability.CNIInstalled)
 
 	for _, plugin := range cni.All() {
@@ -81,6 +82,22 @@ func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
 		f = f.Requires(capability.APIRead, capability.InitFinished)
 	}
 	return f
+}
+
+// commonPlugins names each one's install page, and the setting that must agree with the cluster.
+func commonPlugins(v *check.View) string {
+	podCIDR := v.PodCIDR().Value
+	var choices []string
+	for _, plugin := range cni.All() {
+		switch {
+		case plugin.InstallPage == "":
+		case podCIDR != "":
+			choices = append(choices, fmt.Sprintf("%s, with %s set to %s (%s)", plugin.Name, plugin.CIDRSetting, podCIDR, plugin.InstallPage))
+		case !plugin.NeedsPodCIDR || v.Node.Role == facts.RoleWorker: // which may not be able to see the pod CIDR
+			choices = append(choices, fmt.Sprintf("%s, whose pod CIDR is %s (%s)", plugin.Name, plugin.CIDRSetting, plugin.InstallPage))
+		}
+	}
+	return "Common ones are " + strings.Join(choices, "; ") + "."
 }
 
 // withOperator adds an operator that is there to install a plugin. It stays Running while it refuses its settings.
@@ -99,33 +116,4 @@ func withOperator(v *check.View, f finding.Finding, plugin cni.Plugin) finding.F
 		Advise("It needs an Installation whose IP pool lies within the cluster's pod CIDR. For what it waits for: %s",
 			plugin.OperatorStatus).
 		StartingIf(v.RecentByServerClock(grace.NewWorkload, operator.Created))
-}
-
-// onlyForeignConfig finds a runtime that has fallen back on a file which is no pod network of this cluster, such
-// as podman's. The node is then Ready.
-func onlyForeignConfig(v *check.View, active facts.CNIConfig) (finding.Finding, bool) {
-	name := filepath.Base(active.Path)
-	if slices.Equal(active.Plugins, []string{"loopback"}) {
-		return check.Fail(active.Path, "The runtime uses %s, which gives pods no network", name).
-			Evidencef(active.Path, "sorts first, and has only the plugin loopback").
-			Advise("Move it out of the directory, and install a CNI plugin if the cluster has none.").
-			Requires(check.AgentOn(v.Node.Name)...), true
-	}
-	// kube-router may be there only for policies or Services.
-	plugin, installed := installedPlugin(v, func(plugin cni.Plugin) bool { return plugin.FileName == "" })
-	own := v.OwnNode()
-	subnets := subnetsOf(active)
-	if !installed || own == nil || len(subnets) == 0 || v.PodCIDR().Value == "" || check.AddonOf(active) != "" {
-		return finding.Finding{}, false
-	}
-	if overlapsPodCIDROf(own, subnets[0]) {
-		return finding.Finding{}, false
-	}
-	return check.Fail(active.Path, "%s has not written its CNI configuration on this node, so the runtime uses %s", plugin.Name, name).
-		Evidencef(active.Path, "gives pods addresses from %s", check.JoinNames(active.Subnets)).
-		SettingEvidencef(v.PodCIDR(), "the pod CIDR is %s", v.PodCIDR().Value).
-		Advise("Move %s out of the directory, and delete the pod of %s to have its file written. "+
-			"Then recreate the pods on this node.", name, plugin.Name).
-		Requires(check.AgentOn(v.Node.Name)...).
-		StartingIf(agentIsNewHere(v)), true
 }

@@ -15,6 +15,7 @@ import (
 	"kdoctor/internal/finding/checkid"
 	"kdoctor/internal/finding/remedy"
 	"kdoctor/internal/pods"
+	"kdoctor/internal/release"
 )
 
 // Names of objects in kube-system and of a kubelet setting. They are also the subjects of the findings about them.
@@ -69,6 +70,9 @@ func checkCoreDNS(v *check.View) []finding.Finding {
 func stuckCoreDNS(v *check.View, diagnosis pods.Diagnosis, ready int) finding.Finding {
 	crashes := diagnosis.Reason == pods.Crash
 	f := v.PodFinding(ready == 0 || crashes, "CoreDNS", diagnosis)
+	if v.Cluster.Settings[facts.CoreDNSConfig].State == facts.Absent && check.MentionsAny(check.DiagnosisMessage(diagnosis), `"coredns" not found`) {
+		return withAddonRebuild(v, f, "CoreDNS", release.AddonCoreDNS)
+	}
 	// CoreDNS forwards to the servers in the kubelet's resolvConf, and exits if that leads back to itself.
 	// Until the kubelet has seen that exit, the pod is only not ready.
 	if crashes || diagnosis.Reason == pods.NotReady {
@@ -99,11 +103,15 @@ func noCoreDNSPods(v *check.View) finding.Finding {
 	deployment, installed := findWorkload(v, coreDNS)
 	if !installed {
 		// Without the Service as well, CoreDNS may have been left out on purpose.
-		expected := v.Cluster.DNSService.OK() && !hasOtherDNSServer(v)
-		return check.FailIf(expected, coreDNS, "CoreDNS is not installed").
+		onPurpose := hasOtherDNSServer(v) || isDisabled(v, "dns")
+		f := check.FailIf(v.Cluster.DNSService.OK() && !onPurpose, coreDNS, "CoreDNS is not installed").
 			Evidencef("kube-system", "has no Deployment coredns").
-			Advise("Unless you use another DNS server, run: kubeadm init phase addon coredns").
 			Requires(capability.InitFinished)
+		if onPurpose {
+			return f.Advise("It seems to have been skipped or replaced on purpose. Pods need some DNS server.")
+		}
+		return withAddonRebuild(v, f.Advise("Unless you use another DNS server, install it again, on a control plane."),
+			"CoreDNS", release.AddonCoreDNS)
 	}
 	if deployment.Desired == 0 {
 		return check.Fail(coreDNS, "CoreDNS is scaled to zero").
@@ -159,9 +167,13 @@ func checkDNSService(v *check.View) []finding.Finding {
 	_, hasCoreDNS := findWorkload(v, coreDNS)
 	switch {
 	case service.State == facts.Absent && hasCoreDNS:
-		return check.Single(check.Fail(kubeDNS, "The Service kube-dns is missing").
+		f := check.Fail(kubeDNS, "The Service kube-dns is missing").
 			Evidencef("kube-system", "has CoreDNS, but not its Service").
-			Advise("Run: kubeadm init phase addon coredns"))
+			Advise("Create it again, on a control plane.")
+		if isDisabled(v, "dns") {
+			return check.Single(f.Advise("Create it again with whatever installed CoreDNS, which was not kubeadm."))
+		}
+		return check.Single(withAddonRebuild(v, f, "CoreDNS", release.AddonCoreDNS))
 	case service.State == facts.Absent:
 		return check.Single(check.Skip("", "There is no Service kube-dns"))
 	case !service.OK() || len(service.Value) == 0:

@@ -211,6 +211,9 @@ func stuckKubeProxy(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
 		return f.AsIdentified().Advise("On a node that is itself a container, kube-proxy cannot set nf_conntrack_max. " +
 			"Set conntrack.maxPerCore: 0 in the kube-proxy ConfigMap, and delete its pods.")
 	}
+	if lacksOwnConfigMap(v) {
+		return withAddonRebuild(v, f, kubeProxy, release.AddonKubeProxy)
+	}
 	return f
 }
 
@@ -219,13 +222,22 @@ func checkKubeProxyDaemonSet(v *check.View) finding.Finding {
 	missing := lacksServiceProxy(v)
 	switch {
 	case !installed && missing:
-		return check.Fail(kubeProxy, "kube-proxy is not installed, and nothing replaces it").
+		f := check.Fail(kubeProxy, "kube-proxy is not installed, and nothing replaces it").
 			Evidencef("kube-system", "has no DaemonSet kube-proxy").
-			Advise("Run `kubeadm init phase addon kube-proxy`, " +
-				"or configure the CNI plugin to replace kube-proxy and give it the API server's real address.").
+			Advise("Install it, on a control plane. " +
+				"Or configure the CNI plugin to replace kube-proxy, and give it the API server's real address.").
 			Requires(capability.InitFinished)
+		if isDisabled(v, "proxy") || mayReplaceProxy(v) {
+			return f
+		}
+		return withAddonRebuild(v, f, kubeProxy, release.AddonKubeProxy)
 	case !installed:
 		return check.Skip(kubeProxy, "kube-proxy is not installed")
+	case daemonSet.Ready > 0 && lacksOwnConfigMap(v):
+		f := check.Warn(kubeProxy, "The ConfigMap kube-proxy is missing, so no new pod of kube-proxy can start").
+			Evidencef("kube-system", "has the DaemonSet kube-proxy, but not its ConfigMap").
+			Advise("Create it again while a pod on a control plane still has a copy.")
+		return withAddonRebuild(v, f, kubeProxy, release.AddonKubeProxy)
 	case daemonSet.Ready == 0 && (daemonSet.Desired > 0 || missing):
 		return workloadWithoutPods(v, kubeProxy, daemonSet)
 	case daemonSet.Missing > 0:
@@ -245,6 +257,12 @@ func checkKubeProxyDaemonSet(v *check.View) finding.Finding {
 		f.Summary += ", in ipvs mode, which is deprecated in favor of nftables"
 	}
 	return f
+}
+
+// lacksOwnConfigMap reports whether kubeadm has installed kube-proxy, and its ConfigMap is gone.
+func lacksOwnConfigMap(v *check.View) bool {
+	madeByKubeadm := v.Cluster.Settings[facts.KubeadmConfigMap].OK() && !isDisabled(v, "proxy")
+	return madeByKubeadm && v.Cluster.Settings[facts.KubeProxyConfig].State == facts.Absent
 }
 
 // mayShareNodes reports whether something else may do kube-proxy's job on some nodes.

@@ -185,10 +185,11 @@ func nodeWithoutPodCIDR(v *check.View, podCIDR facts.Setting) (finding.Finding, 
 	// kubeadm passes --allocate-node-cidrs only if it is given a pod CIDR.
 	manifest := v.Node.Manifest(facts.ControllerManager)
 	if manifest != nil && !manifest.Flags.IsTrue("allocate-node-cidrs") {
-		suggested := cmp.Or(flannelSetting(v, "Network").Value, "CIDR")
+		suggested := cmp.Or(v.Cluster.Setting(facts.KubeadmConfigMap, "networking.podSubnet"), flannelSetting(v, "Network").Value, "CIDR")
 		f = f.Evidencef(manifest.Path, "has no --allocate-node-cidrs: kubeadm init was given no pod CIDR").
 			Advise("Add --allocate-node-cidrs=true and --cluster-cidr=%s to that manifest, "+
-				"and podSubnet to the kubeadm-config ConfigMap.", suggested)
+				"and podSubnet to the kubeadm-config ConfigMap.", suggested).
+			Because(finding.About(facts.ControllerManager, checkid.ManifestDrift))
 		return f, true
 	}
 	pool := cmp.Or(podCIDR.Value, "its --cluster-cidr")

@@ -118,7 +118,7 @@ func KubeletConfig() check.Check {
 		Method: `Decodes --config and the files in --config-dir with the kubelet's own types. An invalid value is
 			found through the kubelet's fatal log line.`,
 		ManualFix: `Fix the line and restart the kubelet. kubeadm upgrade node phase kubelet-config regenerates the
-			file.`,
+			file, if there is at least an empty one.`,
 		Needs:  check.NeedsInitialized,
 		Reads:  input.Health | input.KubeletLog,
 		Breaks: []capability.Kind{capability.KubeletStartup},
@@ -150,6 +150,9 @@ func checkKubeletConfig(v *check.View) []finding.Finding {
 		return check.Single(f)
 	}
 
+	if f, isLost := lostFlagsFile(v); isLost {
+		return check.Single(f)
+	}
 	if len(kubelet.UnknownKeys) == 0 {
 		return check.Single(check.Pass(path, "%s is valid", path))
 	}
@@ -174,14 +177,32 @@ func unusableConfigFile(v *check.View, file facts.File) finding.Finding {
 	f := check.FailIf(!v.Node.KubeletWorks(), file.Path, "The kubelet's configuration %s", check.DescribeFileError(file)).
 		WithEvidence(check.FileEvidence(file)).
 		Requires(capability.Bootstrap)
-	if file.Exists() {
+	if !check.IsLost(file) {
 		return f.Advise("Fix it, then restart the kubelet.")
 	}
 	if v.Node.Role == facts.RoleEtcd || file.Path != facts.KubeletConfigFile {
 		return f.Advise("Restore it, or correct the kubelet's --config.")
 	}
-	// The phase stops unless it has an old file to back up.
-	return f.Advise("Restore it. If the API server is up: touch %s && kubeadm upgrade node phase kubelet-config", file.Path)
+	return f.Advise("Restore it from a backup, or have it generated again.").WithFix(rebuildKubeletFiles())
+}
+
+func rebuildKubeletFiles() remedy.Remedy {
+	return remedy.OptIn("Rebuild the kubelet's lost files", remedy.RebuildKubeletFiles{})
+}
+
+// lostFlagsFile only warns, since the unit does without the file. What its flags were for has checks of its own.
+func lostFlagsFile(v *check.View) (finding.Finding, bool) {
+	kubelet := v.Node.Kubelet
+	isLost := slices.Contains(kubelet.EnvironmentFiles, facts.KubeletFlagsFile) && !slices.Contains(kubelet.Files(), facts.KubeletFlagsFile)
+	if !isLost || !v.Node.InCluster() || !v.Live() {
+		return finding.Finding{}, false
+	}
+	return check.Warn(facts.KubeletFlagsFile, "The file with the flags that kubeadm gave the kubelet is missing").
+		Evidencef(facts.KubeletFlagsFile, "does not exist").
+		Advise("Without it the kubelet starts with neither its node's name nor its extra flags. " +
+			"Have it rebuilt before the kubelet restarts, which still knows them.").
+		Requires(capability.Bootstrap).
+		WithFix(rebuildKubeletFiles()), true
 }
 
 func changedSince(t time.Time, files []facts.File) bool {

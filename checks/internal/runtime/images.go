@@ -142,7 +142,7 @@ func ImagePresent() check.Check {
 			must be on the node or in a registry that it can use. Otherwise their pods stay in ErrImagePull or
 			ImagePullBackOff.`,
 		Method: `Reads the runtime's image list. For a missing image, probes the registry and reads the kubelet's
-			latest error about it.`,
+			latest error about it. Before init and join, asks the registry for the image's manifest.`,
 		ManualFix: `Fix the image name, restore access to the registry, or import the image: ctr -n k8s.io images
 			import FILE.`,
 		Needs: check.NeedsLive,

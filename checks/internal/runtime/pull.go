@@ -76,6 +76,9 @@ func pullFailure(v *check.View, image facts.Image) []finding.Evidence {
 	if image.Registry == "" {
 		return []finding.Evidence{{Source: image.Name, Detail: "is not a valid image name"}}
 	}
+	if lacking := notInRegistry(registry, image); reported == nil && lacking != nil {
+		return lacking
+	}
 
 	// If the registry can be reached now, a network error is over and the next pull may succeed.
 	// A TLS error is not: the runtime reads the trusted CAs only when it starts.
@@ -86,6 +89,19 @@ func pullFailure(v *check.View, image facts.Image) []finding.Evidence {
 		}
 	}
 	return reported
+}
+
+// notInRegistry returns evidence if each endpoint that answers has said that it lacks an image.
+func notInRegistry(registry facts.Registry, image facts.Image) []finding.Evidence {
+	var evidence []finding.Evidence
+	for _, endpoint := range registry.Endpoints {
+		if slices.Contains(endpoint.Lacks, image.Name) {
+			evidence = append(evidence, finding.Evidence{Source: endpoint.Target, Detail: "has no such image (404 for its manifest)"})
+		} else if !endpoint.Failed() {
+			return nil
+		}
+	}
+	return evidence
 }
 
 // reportedPullError returns an error about pulling an image on this node: from the diagnosis of a

@@ -104,7 +104,7 @@ func (a *app) fixCommand() *cobra.Command {
 	flags.BoolVar(&request.Taints, "taints", false, "let pods run on a control plane without workers")
 	flags.BoolVar(&request.Force, "force", false,
 		"with a named fix: even if its restart loads other changes; with --taints: even if there are workers; "+
-			"with --nameserver: even if it does not respond")
+			"with --nameserver: even if it does not respond; with pki.expiry: renew every certificate now")
 	flags.StringVar(&request.Server, "server", "", "point the kubeconfigs that fail at this `URL`")
 	flags.StringVar(&request.Nameserver, "nameserver", "", "make this `IP` the machine's nameserver")
 	flags.StringVar(&request.Address, "address", "", "move a single control plane to this `IP`")

@@ -43,7 +43,7 @@ func nodeFlags(command *cobra.Command, options *gather.Options) {
 	clusterFlags(command, options)
 	flags := command.Flags()
 	flags.BoolVar(&options.NoNetwork, "no-network", false, "connect only to this machine's own sockets")
-	flags.StringVar(&options.KubeadmConfig, "config", "", "the kubeadm configuration `file` that you are about to use")
+	flags.StringVar(&options.KubeadmConfig, "config", "", "the kubeadm configuration `file` that you are about to use, or did use")
 }
 
 // collectionFlags adds all flags that say what check and snapshot collect.

@@ -106,6 +106,7 @@ It works even when the API server is down. Start with: sudo kdoctor check`,
 		a.traceCommand(),
 		a.explainCommand(),
 		a.snapshotCommand(),
+		a.kubeadmConfigCommand(),
 	)
 	return root
 }

@@ -36,7 +36,19 @@ func (r Report) text(style Style) string {
 		totals += fmt.Sprintf(" (%.1fs)", r.Took.Seconds())
 	}
 	p.paragraph("", "", totals)
+	p.nextStep(r.Findings)
 	return p.String()
+}
+
+func (p *page) nextStep(all []finding.Finding) {
+	isOpen := func(f finding.Finding) bool {
+		return f.Status == finding.Fail || f.Status == finding.Unknown || f.Starting
+	}
+	i := slices.IndexFunc(all, func(f finding.Finding) bool { return f.IsNext })
+	if i >= 0 && !slices.ContainsFunc(all, isOpen) {
+		p.blank()
+		p.paragraph("", "", all[i].Advice)
+	}
 }
 
 // finding writes a finding with its evidence, its symptoms among all findings, and what to do.

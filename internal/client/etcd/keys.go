@@ -29,17 +29,27 @@ func (c *Client) HasPrefix(ctx context.Context, prefix string) (bool, error) {
 	return reply.Count > 0, err
 }
 
+// Value returns nil if there is no such key.
+func (c *Client) Value(ctx context.Context, key string) ([]byte, error) {
+	var reply struct{ Kvs []struct{ Value []byte } }
+	err := c.call(ctx, "kv/range", rangeRequest{Key: []byte(key), Serializable: true}, &reply)
+	if err != nil || len(reply.Kvs) == 0 {
+		return nil, err
+	}
+	return reply.Kvs[0].Value, nil
+}
+
 // EncryptedWith names the key that an object is encrypted with. The API server puts that before the ciphertext, as in
 // k8s:enc:aescbc:v1:key1:. Nothing else of the value is kept.
 func (c *Client) EncryptedWith(ctx context.Context, object string) (facts.EncryptionKey, error) {
-	var reply struct{ Kvs []struct{ Value []byte } }
-	if err := c.call(ctx, "kv/range", rangeRequest{Key: []byte(object), Serializable: true}, &reply); err != nil {
+	value, err := c.Value(ctx, object)
+	if err != nil {
 		return facts.EncryptionKey{}, err
 	}
-	if len(reply.Kvs) == 0 {
+	if value == nil {
 		return facts.EncryptionKey{}, errors.New("etcd no longer has it")
 	}
-	rest, encrypted := bytes.CutPrefix(reply.Kvs[0].Value, []byte("k8s:enc:"))
+	rest, encrypted := bytes.CutPrefix(value, []byte("k8s:enc:"))
 	parts := bytes.SplitN(rest, []byte(":"), 4)
 	if !encrypted || len(parts) < 4 {
 		return facts.EncryptionKey{Provider: "identity"}, nil

@@ -9,11 +9,11 @@ import (
 	"kdoctor/internal/redact"
 )
 
-// UnknownConfig stands for the kubeadm configuration in a command, if the user has not named it.
-const UnknownConfig = "YOUR-CONFIG"
+// recoveredConfig is the file for kubeadm's --config in a command, if the user has named none.
+const recoveredConfig = "kubeadm-config.yaml"
 
-const aboutUnknownConfig = " " + UnknownConfig + " is the file that the cluster was created with; without it " +
-	"kubeadm would write its defaults. The ConfigMap kube-system/kubeadm-config has its ClusterConfiguration."
+const aboutRecoveredConfig = " Write that file first, or kubeadm would use its defaults: " +
+	"`sudo kdoctor kubeadm-config >" + recoveredConfig + "`."
 
 // Shell is what a command needs in order to act on the same machine and cluster as this run of kdoctor.
 type Shell struct {
@@ -55,8 +55,8 @@ func (s Shell) Complete(text string) string {
 		}
 		text = text[:command.Start] + line + text[command.End:]
 	}
-	if strings.Contains(text, UnknownConfig) && !strings.Contains(text, aboutUnknownConfig) {
-		text = closeLastCommand(text) + aboutUnknownConfig
+	if strings.Contains(text, "--config "+recoveredConfig) && !strings.Contains(text, ">"+recoveredConfig) {
+		text = closeLastCommand(text) + aboutRecoveredConfig
 	}
 	return text
 }
@@ -87,10 +87,10 @@ func (s Shell) complete(command Command, line string) (completed string, needsRo
 	case command.Is("kdoctor", "check"), command.Is("kdoctor", "fix"), command.Is("kdoctor", "snapshot"),
 		command.Is("kdoctor", "trace"):
 		return s.Kdoctor(line), true
-	case command.Is("kubeadm", "init", "phase"):
+	case command.Is("kubeadm", "init", "phase"), command.Is("kubeadm", "kubeconfig", "user"):
 		// A phase never reads the cluster's configuration, so without the file it would undo the owner's settings.
-		line = strings.Replace(line, " --config "+UnknownConfig, "", 1)
-		return withFlag(line, "--config", cmp.Or(s.InitConfig, UnknownConfig), ""), true
+		line = strings.Replace(line, " --config "+recoveredConfig, "", 1)
+		return withFlag(line, "--config", cmp.Or(s.InitConfig, recoveredConfig), ""), true
 	}
 	return line, true
 }

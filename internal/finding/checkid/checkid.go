@@ -103,6 +103,7 @@ const (
 	KubeletUnit        ID = "kubelet.unit"
 	KubeletVersion     ID = "kubelet.version"
 
+	ManifestDrift     ID = "manifest.drift"
 	ManifestDuplicate ID = "manifest.duplicate"
 	ManifestFlags     ID = "manifest.flags"
 	ManifestFolder    ID = "manifest.folder"

@@ -121,10 +121,30 @@ type (
 	GiveKubeconfig struct{}
 	// Renew reissues an expired certificate, or the one in a kubeconfig.
 	Renew struct{ Path string }
+	// RenewAll reissues every leaf certificate whose CA has its key on the node.
+	RenewAll struct{}
 	// AddSANs reissues the API server's certificate with more names.
 	AddSANs struct{ Names []string }
 	// MoveAddress moves the control plane to the address of --address.
 	MoveAddress struct{}
+)
+
+// Actions that have the node's kubeadm generate again what was lost.
+type (
+	// RebuildManifest writes the manifest of a control plane component.
+	RebuildManifest struct{ Component string }
+	// RebuildKubeconfig writes one of kubeadm's kubeconfigs, by its path.
+	RebuildKubeconfig struct{ Client, Path string }
+	// RebuildPKI brings back a certificate or a key. Without a Path, it looks for those that no component reads.
+	RebuildPKI struct{ Path string }
+	// RebuildKubeletFiles writes those of the kubelet's files that are gone.
+	RebuildKubeletFiles struct{}
+	// RunPhases does what phases of kubeadm init would, except that it leaves every object that exists.
+	// HasRun is false if kubeadm init never got to them.
+	RunPhases struct {
+		Phases []string
+		HasRun bool
+	}
 )
 
 // Actions on the cluster.

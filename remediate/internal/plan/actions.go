@@ -117,10 +117,28 @@ func (p *planner) planNodeAction(ctx context.Context, action remedy.Action) erro
 		return p.giveKubeconfig()
 	case remedy.Renew:
 		return p.renew(a.Path)
+	case remedy.RenewAll:
+		return p.renewAll()
 	case remedy.AddSANs:
 		return p.addSANs(a.Names)
 	case remedy.MoveAddress:
 		return p.moveAddress()
+	}
+	return p.planRebuild(ctx, action)
+}
+
+func (p *planner) planRebuild(ctx context.Context, action remedy.Action) error {
+	switch a := action.(type) {
+	case remedy.RebuildManifest:
+		return p.rebuildManifest(ctx, a.Component)
+	case remedy.RebuildKubeconfig:
+		return p.rebuildKubeconfig(ctx, a)
+	case remedy.RebuildPKI:
+		return p.rebuildPKI(ctx, a.Path)
+	case remedy.RebuildKubeletFiles:
+		return p.rebuildKubeletFiles(ctx)
+	case remedy.RunPhases:
+		return p.runPhases(ctx, a)
 	}
 	return fmt.Errorf("kdoctor has no step for %T", action)
 }

@@ -11,6 +11,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/remedy"
+	"kdoctor/internal/kubeadm"
 	"kdoctor/remediate/internal/step"
 )
 
@@ -169,4 +170,16 @@ func (p *planner) recreatePods(app string) {
 		return
 	}
 	p.add(step.Recreating, &step.PodRecreation{App: app})
+}
+
+// markNode gives this node the labels, annotations and taints that kubeadm would.
+func (p *planner) markNode(ctx context.Context, recording *kubeadm.Recording) error {
+	marks := recording.Node
+	if len(marks.Labels)+len(marks.Annotations)+len(marks.Spec.Taints) == 0 {
+		return nil
+	}
+	return p.editNodes(ctx, []string{marks.Name}, func(node *corev1.Node, edit *step.NodeEdit) {
+		edit.Label, edit.Annotate, edit.Add = marks.Labels, marks.Annotations, marks.Spec.Taints
+		*edit = *edit.WithoutWhatIsSet(node)
+	})
 }

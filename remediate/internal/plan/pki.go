@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,6 +51,28 @@ func (p *planner) renew(path string) error {
 		if err := p.restartClient(client); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// renewAll leaves out what the kubelet rotates by itself.
+func (p *planner) renewAll() error {
+	renewed := 0
+	for _, pair := range p.node.KeyPairs() {
+		if !pair.OK() || pair.Certificate.IsCA || strings.Contains(pair.Path, "-current.pem") {
+			continue
+		}
+		if err := p.canIssue(pair); err != nil {
+			p.note("Left out: %v.", err)
+			continue
+		}
+		if err := p.renew(pair.Path); err != nil {
+			return err
+		}
+		renewed++
+	}
+	if renewed == 0 {
+		return errors.New("no certificate here has the key of its CA on this machine, or else the kubelet rotates it by itself")
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/advice"
 	"kdoctor/internal/finding/fix"
+	"kdoctor/internal/kubeadm"
 	"kdoctor/internal/redact"
 	"kdoctor/internal/sys/probe"
 	"kdoctor/internal/sys/rootfs"
@@ -30,6 +31,10 @@ type Input struct {
 
 	Dialer       probe.Dialer // tries a server before a fix points at it
 	ProbeTimeout time.Duration
+
+	// Store reads the cluster's objects, also without the API server. KubeadmConfig recovers the node's configuration.
+	Store         func() *kubeadm.Store
+	KubeadmConfig func() (*kubeadm.Config, error)
 
 	Target   *step.Target                            // is only asked, never changed
 	Diagnose func(*facts.Snapshot) []finding.Finding // runs every check

@@ -87,7 +87,7 @@ func (g Guard) MarkPendingEdits(ctx context.Context, s *step.Step) {
 	withoutPlan := Guard{Target: g.Target, Snapshot: g.Snapshot, Diagnose: g.Diagnose, Fixes: g.Fixes}
 	switch {
 	case s.RestartPod != nil:
-		s.RestartPod.NotOnUndo = CanOverrule(withoutPlan.checkPod(s.RestartPod.Component))
+		s.RestartPod.NotOnUndo = s.RestartPod.NotOnUndo || CanOverrule(withoutPlan.checkPod(s.RestartPod.Component))
 	case s.RestartUnit == nil:
 	case s.RestartUnit.Unit == kubeletUnit && g.kubeletWorks():
 		s.RestartUnit.NotOnUndo = CanOverrule(withoutPlan.checkKubelet(ctx))

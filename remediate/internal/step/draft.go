@@ -85,6 +85,15 @@ func (d Draft) EditAs(path, pod string, ifNew safefile.Content, transform Transf
 	return nil
 }
 
+// Pending returns the data that the draft gives a file, or nil if it leaves the file alone.
+func (d Draft) Pending(path string) []byte {
+	resolved, _ := d.files.Resolve(path) // a path that cannot be resolved has no edit
+	if edit := d.edits[resolved]; edit.After != nil {
+		return edit.After.Data
+	}
+	return nil
+}
+
 // Replace puts other content at a path, or nothing if it is nil. It acts on a symlink itself.
 func (d Draft) Replace(path, pod string, content *safefile.Content) error {
 	resolved, err := d.resolveDir(path)

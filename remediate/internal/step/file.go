@@ -56,6 +56,10 @@ func (e *FileEdit) describe() fix.Description {
 		return fix.Description{Text: "Move " + e.Path + " into kdoctor's journal", Diff: e.Uncovers, Restarts: e.Pod}
 	case e.After.Link != "":
 		return fix.Description{Text: "Link " + e.Path + " to " + e.After.Link}
+	case isPEM(e.After.Data) && e.Before == nil: // masks would be all there is to see
+		return fix.Description{Text: "Create " + e.Path}
+	case isPEM(e.After.Data):
+		return fix.Description{Text: "Replace " + e.Path}
 	case e.Before == nil:
 		return fix.Description{Text: "Create " + e.Path, Diff: diff(e.Path, "", string(e.After.Data))}
 	}

@@ -15,7 +15,7 @@ import (
 	"kdoctor/internal/finding/fix"
 )
 
-// NodeEdit changes a Node's taints, cordon or labels, and nothing else of it.
+// NodeEdit changes a Node's taints, cordon, labels or annotations, and nothing else of it.
 type NodeEdit struct {
 	Name     string            `json:"name"`
 	UID      string            `json:"uid"`
@@ -23,6 +23,8 @@ type NodeEdit struct {
 	Add      []corev1.Taint    `json:"add,omitempty"`
 	Uncordon bool              `json:"uncordon,omitempty"`
 	Unlabel  map[string]string `json:"unlabel,omitempty"` // with the values that undo restores
+	Label    map[string]string `json:"label,omitempty"`
+	Annotate map[string]string `json:"annotate,omitempty"`
 }
 
 func (e *NodeEdit) describe() fix.Description {
@@ -39,6 +41,12 @@ func (e *NodeEdit) describe() fix.Description {
 	for key := range e.Unlabel {
 		parts = append(parts, "remove the label "+key)
 	}
+	for _, key := range slices.Sorted(maps.Keys(e.Label)) {
+		parts = append(parts, "add the label "+key)
+	}
+	for _, key := range slices.Sorted(maps.Keys(e.Annotate)) {
+		parts = append(parts, "add the annotation "+key)
+	}
 	return fix.Description{Text: "Node " + e.Name + ": " + strings.Join(parts, ", ")}
 }
 
@@ -48,7 +56,7 @@ func (e *NodeEdit) validate() error {
 
 // Empty reports whether the edit changes nothing.
 func (e *NodeEdit) Empty() bool {
-	return len(e.Remove) == 0 && len(e.Add) == 0 && !e.Uncordon && len(e.Unlabel) == 0
+	return len(e.Remove) == 0 && len(e.Add) == 0 && !e.Uncordon && len(e.Unlabel)+len(e.Label)+len(e.Annotate) == 0
 }
 
 func (e *NodeEdit) check(*Target) error { return nil }
@@ -62,6 +70,16 @@ func (e *NodeEdit) narrow(ctx context.Context, t *Target) (bool, error) {
 	if err := client.Get(ctx, apiserver.Nodes().Named(e.Name), &node); err != nil {
 		return false, err
 	}
+	left := e.WithoutWhatIsSet(&node)
+	if left.Empty() {
+		return false, nil
+	}
+	*e = *left
+	return true, nil
+}
+
+// WithoutWhatIsSet returns the part of the edit that would change a Node.
+func (e *NodeEdit) WithoutWhatIsSet(node *corev1.Node) *NodeEdit {
 	left := *e
 	alreadyGone := withoutTaints(e.Remove, node.Spec.Taints)
 	left.Remove = withoutTaints(e.Remove, alreadyGone)
@@ -69,11 +87,11 @@ func (e *NodeEdit) narrow(ctx context.Context, t *Target) (bool, error) {
 	left.Uncordon = e.Uncordon && node.Spec.Unschedulable
 	left.Unlabel = maps.Clone(e.Unlabel)
 	maps.DeleteFunc(left.Unlabel, func(key, _ string) bool { return !metav1.HasLabel(node.ObjectMeta, key) })
-	if left.Empty() {
-		return false, nil
-	}
-	*e = left
-	return true, nil
+	left.Label = maps.Clone(e.Label)
+	maps.DeleteFunc(left.Label, func(key, _ string) bool { return metav1.HasLabel(node.ObjectMeta, key) })
+	left.Annotate = maps.Clone(e.Annotate)
+	maps.DeleteFunc(left.Annotate, func(key, _ string) bool { return metav1.HasAnnotation(node.ObjectMeta, key) })
+	return &left
 }
 
 func (e *NodeEdit) apply(ctx context.Context, t *Target) error { return e.send(ctx, t, false) }
@@ -102,15 +120,24 @@ func (e *NodeEdit) fields(node *corev1.Node, revert bool) map[string]any {
 	if e.Uncordon {
 		spec["unschedulable"] = revert
 	}
-	labels := map[string]any{}
-	for key, value := range e.Unlabel {
-		if revert {
-			labels[key] = value
-		} else {
-			labels[key] = nil // null deletes the key
+	labels := setOrDelete(e.Label, revert)
+	maps.Copy(labels, setOrDelete(e.Unlabel, !revert))
+	metadata := map[string]any{"labels": labels}
+	if len(e.Annotate) > 0 {
+		metadata["annotations"] = setOrDelete(e.Annotate, revert)
+	}
+	return map[string]any{"spec": spec, "metadata": metadata}
+}
+
+func setOrDelete(entries map[string]string, deletes bool) map[string]any {
+	patch := map[string]any{}
+	for key, value := range entries {
+		patch[key] = value
+		if deletes {
+			patch[key] = nil // null deletes the key
 		}
 	}
-	return map[string]any{"spec": spec, "metadata": map[string]any{"labels": labels}}
+	return patch
 }
 
 // withoutTaints compares by key and effect, as the API server does.

@@ -91,5 +91,5 @@ cmd_up() {
   for node in "$@"; do cmd_cni "$node"; done
   run_profiles up
   cmd_ready
-  [[ ${LAB_PROFILE:-} ]] || remember "$@"
+  remember "$@"
 }

@@ -6,7 +6,7 @@ flavor=$version/${LAB_CONTAINERD:-debian}
 # on_nodes STEP runs a step of node-state on all nodes at the same time.
 on_nodes() {
   local node pid pids=() status=0
-  for node in $(nodes); do
+  for node in $(nodes | grep -v ^etcd); do
     cmd_exec "$node" /lab/node-state "$1" &
     pids+=($!)
   done
@@ -16,6 +16,7 @@ on_nodes() {
 
 remember() {
   on_nodes save
+  [[ ! ${LAB_PROFILE:-} ]] || return 0 # such a cluster is never reset
   retry 60 cmd_exec cp1 /lab/cluster-state save
   echo "$flavor $*" >"$state/up"
 }

@@ -1,0 +1,177 @@
+package kubeadm
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kdoctor/internal/client/apiserver"
+	"kdoctor/internal/conf"
+	"kdoctor/internal/facts"
+	"kdoctor/internal/sys/proc"
+)
+
+// FlagsVariable is the one variable in the kubelet's flags file.
+const FlagsVariable = "KUBELET_KUBEADM_ARGS"
+
+const (
+	extraKubeletArgs = "nodeRegistration.kubeletExtraArgs"
+	resolvedFile     = "/run/systemd/resolve/resolv.conf"
+)
+
+// recoverEndpoint finds where this node's API server listens.
+func (c *Config) recoverEndpoint() {
+	const address, port = "localAPIEndpoint.advertiseAddress", "localAPIEndpoint.bindPort"
+	if c.init == nil {
+		c.init = newDocument(initKind)
+	}
+	fill := func(host, portText, source string) {
+		if _, err := netip.ParseAddr(host); err != nil || c.init.text(address) != "" {
+			return
+		}
+		c.init.set(address, host, source)
+		if number, err := strconv.Atoi(portText); err == nil && c.init.get(port) == nil {
+			c.init.set(port, number, "")
+		}
+	}
+	host, source := c.flag(facts.APIServer, "advertise-address")
+	portText, _ := c.flag(facts.APIServer, "secure-port")
+	fill(host, portText, source)
+	// kubeadm points these two at their own node's API server.
+	for _, name := range []string{"scheduler.conf", "controller-manager.conf"} {
+		if server, err := url.Parse(c.serverIn(name)); err == nil {
+			fill(server.Hostname(), server.Port(), "the server in "+name)
+		}
+	}
+	if c.node.Role == facts.RoleEtcd {
+		peerURL, source := c.flag(facts.EtcdServer, "initial-advertise-peer-urls")
+		if peer, err := url.Parse(peerURL); err == nil {
+			fill(peer.Hostname(), "", source)
+		}
+	}
+	if c.init.text(address) == "" && c.node.Role != facts.RoleWorker {
+		c.miss(address, "no manifest or kubeconfig has it")
+	}
+}
+
+// recoverRegistration finds the node's name, its runtime and the kubelet's flags.
+func (c *Config) recoverRegistration(ctx context.Context) {
+	if k := c.node.Kubeconfig(facts.KubeletName); k != nil && k.ClientCert != nil {
+		if name, isNode := strings.CutPrefix(k.ClientCert.Certificate.CommonName, "system:node:"); isNode {
+			c.init.fill("nodeRegistration.name", name, "the kubelet's certificate")
+		}
+	}
+	c.init.fill("nodeRegistration.name", c.node.Name, "the kubelet's --hostname-override, or the host name")
+	if socket := c.node.Runtime.Socket; socket != "" {
+		c.init.fill("nodeRegistration.criSocket", "unix://"+socket, "the runtime's socket")
+	}
+	if c.isGiven || c.node.Role == facts.RoleEtcd {
+		return
+	}
+
+	text, source, found := c.kubeletFlags()
+	extra := parseFlags(conf.Words(text))
+	if !found {
+		c.miss(extraKubeletArgs, "%s is gone, and no kubelet runs that has read it", facts.KubeletFlagsFile)
+		var node corev1.Node
+		_, err := c.store.get(ctx, apiserver.Nodes().Named(c.init.text("nodeRegistration.name")), &node)
+		if address := node.Annotations["alpha.kubernetes.io/provided-node-ip"]; err == nil && address != "" {
+			extra, source = flags{"node-ip": {address}}, "the Node; there may have been more"
+		}
+	}
+	for _, own := range []string{"container-runtime", "container-runtime-endpoint", "hostname-override", "pod-infra-container-image"} {
+		delete(extra, own)
+	}
+	if len(extra) > 0 {
+		c.init.set(extraKubeletArgs, extra.pairs(), source)
+	}
+}
+
+func (f flags) pairs() []any {
+	var pairs []any
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		for _, value := range f[name] {
+			pairs = append(pairs, pair(name, value))
+		}
+	}
+	return pairs
+}
+
+// kubeletFlags returns the flags that kubeadm gave the kubelet. A running kubelet has them in its environment.
+func (c *Config) kubeletFlags() (text, source string, found bool) {
+	data, _ := c.fs.Read(facts.KubeletFlagsFile)
+	if setting, found := conf.EnvSettings("", data).Get(FlagsVariable); found {
+		return setting.Value, facts.KubeletFlagsFile, true
+	}
+	variables, _ := proc.Environment(c.fs, c.node.Kubelet.Unit.Value.PID)
+	setting, found := variables.Get(FlagsVariable)
+	return setting.Value, "the environment of the running kubelet", found
+}
+
+// FlagNames lists the flags in such a file.
+func FlagNames(file []byte) []string {
+	words := conf.Words(conf.EnvSettings("", file).Value(FlagsVariable))
+	return slices.Sorted(maps.Keys(parseFlags(words)))
+}
+
+func (c *Config) recoverKubelet(ctx context.Context) {
+	if c.kubelet != nil || c.node.Role == facts.RoleEtcd {
+		return
+	}
+	var err error
+	c.kubelet, err = c.store.recordedDocument(ctx, "kubelet-config", "kubelet", kubeletKind)
+	if err == nil {
+		return
+	}
+	data, _ := c.fs.Read(facts.KubeletConfigFile)
+	if local, err := documentOfKind(facts.KubeletConfigFile, data, kubeletKind); err == nil {
+		// kubeadm adds these for each node by itself.
+		local.remove("containerRuntimeEndpoint")
+		if local.text("resolvConf") == resolvedFile {
+			local.remove("resolvConf")
+		}
+		c.kubelet = local
+		return
+	}
+	if !c.isGiven {
+		c.miss(kubeletKind, "%s is gone, and of the ConfigMap kubelet-config: %v", facts.KubeletConfigFile, err)
+	}
+}
+
+func (c *Config) recoverProxy(ctx context.Context) {
+	if c.proxy != nil || c.node.Role != facts.RoleControlPlane {
+		return
+	}
+	var err error
+	c.proxy, err = c.store.recordedDocument(ctx, facts.KubeProxyConfig, "config.conf", proxyKind)
+	if err == nil {
+		return
+	}
+	if data, path := c.mountedKey(facts.KubeProxyConfig, "config.conf"); path != "" {
+		c.proxy, _ = documentOfKind("the copy that kube-proxy's pod has mounted", data, proxyKind)
+	}
+	switch {
+	case c.proxy != nil || c.isGiven:
+	case errors.Is(err, errAbsent):
+		c.miss(proxyKind, "there is no ConfigMap kube-proxy")
+	default:
+		c.miss(proxyKind, "%v", err)
+	}
+}
+
+// mountedKey returns a key of a ConfigMap from the volume of a pod on this node, which outlives the ConfigMap.
+func (c *Config) mountedKey(volume, key string) (data []byte, path string) {
+	for _, path := range c.fs.Glob("/var/lib/kubelet/pods/*/volumes/kubernetes.io~configmap/" + volume + "/" + key) {
+		if data, file := c.fs.Read(path); file.OK() {
+			return data, path
+		}
+	}
+	return nil, ""
+}
