@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,11 +90,8 @@ func (c *Config) KubeletFile(ctx context.Context, path string) (data []byte, err
 	case facts.KubeletConfigFile:
 		err = c.need(kubeletKind)
 	}
-	if err != nil {
+	if err := cmp.Or(err, c.need(criSocket)); err != nil {
 		return nil, err
-	}
-	if c.node.Runtime.Socket == "" {
-		return nil, errors.New("the socket of the container runtime is not known")
 	}
 	own := *c
 	// kubeadm adds this if it finds the service running, which it cannot ask from the scratch directory.

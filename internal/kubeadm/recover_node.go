@@ -23,6 +23,7 @@ const FlagsVariable = "KUBELET_KUBEADM_ARGS"
 
 const (
 	extraKubeletArgs = "nodeRegistration.kubeletExtraArgs"
+	criSocket        = "nodeRegistration.criSocket"
 	resolvedFile     = "/run/systemd/resolve/resolv.conf"
 )
 
@@ -69,9 +70,11 @@ func (c *Config) recoverRegistration(ctx context.Context) {
 		}
 	}
 	c.init.fill("nodeRegistration.name", c.node.Name, "the kubelet's --hostname-override, or the host name")
-	if socket := c.node.Runtime.Socket; socket != "" {
-		c.init.fill("nodeRegistration.criSocket", "unix://"+socket, "the runtime's socket")
+	var node corev1.Node
+	if c.node.InCluster() {
+		_, _ = c.store.get(ctx, apiserver.Nodes().Named(c.init.text("nodeRegistration.name")), &node) // it only adds to the files
 	}
+	c.recoverSocket(&node)
 	if c.isGiven || c.node.Role == facts.RoleEtcd {
 		return
 	}
@@ -80,9 +83,7 @@ func (c *Config) recoverRegistration(ctx context.Context) {
 	extra := parseFlags(conf.Words(text))
 	if !found {
 		c.miss(extraKubeletArgs, "%s is gone, and no kubelet runs that has read it", facts.KubeletFlagsFile)
-		var node corev1.Node
-		_, err := c.store.get(ctx, apiserver.Nodes().Named(c.init.text("nodeRegistration.name")), &node)
-		if address := node.Annotations["alpha.kubernetes.io/provided-node-ip"]; err == nil && address != "" {
+		if address := node.Annotations["alpha.kubernetes.io/provided-node-ip"]; address != "" {
 			extra, source = flags{"node-ip": {address}}, "the Node; there may have been more"
 		}
 	}
@@ -91,6 +92,23 @@ func (c *Config) recoverRegistration(ctx context.Context) {
 	}
 	if len(extra) > 0 {
 		c.init.set(extraKubeletArgs, extra.pairs(), source)
+	}
+}
+
+// recoverSocket prefers what kubeadm has recorded: without its files, the kubelet falls back on containerd's socket.
+func (c *Config) recoverSocket(node *corev1.Node) {
+	for _, path := range []string{facts.KubeletInstanceFile, facts.KubeletConfigFile} {
+		data, _ := c.fs.Read(path)
+		c.init.fill(criSocket, conf.ParseYAML(data).Scalar("containerRuntimeEndpoint"), path)
+	}
+	text, source, _ := c.kubeletFlags()
+	c.init.fill(criSocket, parseFlags(conf.Words(text)).last("container-runtime-endpoint"), source)
+	c.init.fill(criSocket, node.Annotations["kubeadm.alpha.kubernetes.io/cri-socket"], "the Node")
+	if runtime := c.node.Runtime; runtime.CRI.OK() {
+		c.init.fill(criSocket, "unix://"+runtime.Socket, "the runtime that answers")
+	}
+	if c.init.text(criSocket) == "" {
+		c.miss(criSocket, "nothing has recorded it, and no runtime answers")
 	}
 }
 

@@ -45,7 +45,7 @@ func (s scratch) prepare() error {
 	documents := s.documents()
 	documents[0] = s.init.clone()
 	documents[0].fill("localAPIEndpoint.advertiseAddress", "192.0.2.1", "")
-	documents[0].fill("nodeRegistration.criSocket", "unix:///run/containerd/containerd.sock", "")
+	documents[0].fill(criSocket, "unix:///run/containerd/containerd.sock", "")
 	data, err := s.encode(documents)
 	if err != nil {
 		return err

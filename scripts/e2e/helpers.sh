@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# What every line of a scenario can use on a node. Only changes_nothing, seen, reasons, roots and traces use kdoctor.
+# What every line of a scenario can use on a node. Only changes_nothing, and those from seen on, use kdoctor.
 set -eo pipefail
 K=/etc/kubernetes M=/etc/kubernetes/manifests TOML=/etc/containerd/config.toml KC=/var/lib/kubelet/config.yaml
 
@@ -121,3 +121,11 @@ traces() {
   grep -qE "^(✓ Reached|(✗ Not reached\\.|\\?) .*  $2)\$" /tmp/trace
 }
 make_change() { grep -E '^    (sudo|echo) ' /tmp/trace | bash -ex; }
+# commands_of ID prints the commands between backticks in a finding's advice, one on a line.
+# shellcheck disable=SC2016
+commands_of() { (kdoctor check -o json || true) | jq -r --arg id "$1" '.findings[] | select(.id == $id).advice // ""' | grep -o '`[^`]*`' | tr -d '`'; }
+# paste_fixes FLAG... runs each fix that a check prints, until there is none.
+paste_fixes() {
+  local fix
+  while fix=$( (kdoctor check "$@" || true) | sed -n 's/^ *fix: //p' | head -1) && [[ $fix ]]; do bash -exc "$fix"; done
+}

@@ -18,6 +18,9 @@ import (
 //go:embed helpers.sh
 var helpers string
 
+//go:embed rebuild.sh
+var rebuildHelpers string
+
 // lab drives one named lab through scripts/lab/lab.
 type lab struct {
 	name, repo string
@@ -73,7 +76,7 @@ func (l *lab) do(args ...string) error {
 }
 
 func (l *lab) shell(node, code string) output {
-	return l.run("exec", node, "timeout", "600", "bash", "-c", helpers+"\n"+code)
+	return l.run("exec", node, "timeout", "600", "bash", "-c", helpers+rebuildHelpers+code)
 }
 
 func (l *lab) writeFile(node, path, mode, content string) error {

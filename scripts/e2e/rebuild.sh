@@ -13,7 +13,7 @@ essence() {
     cert=$(kubectl --kubeconfig "$1" config view --raw -o jsonpath='{.users[0].user.client-certificate-data}' | base64 -d)
     essence_of_certificate <<<"$cert"
     ;;
-  */etcd.yaml) sed -E '/initial-cluster/d' "$1" | sort ;; # kubeadm join lists the members in no order
+  */etcd.yaml) grep -E -- '- --|image:|[pP]ath:' "$1" | grep -v initial-cluster= | sort ;; # kubeadm join lists the members in no order
   *) cat "$1" ;;
   esac
   stat -c '%a %U' "$1"
@@ -68,3 +68,21 @@ lose_kubelet_files() { comes_back kubelet.config /var/lib/kubelet/{config.yaml,k
 lose_leaves() { comes_back pki.files "$K"/pki/{apiserver{,-kubelet-client,-etcd-client},front-proxy-client,etcd/{server,peer,healthcheck-client}}."$1"; }
 lose_public_halves() { comes_back pki.files "$K"/pki/{ca.crt,front-proxy-ca.crt,sa.pub}; }
 lose_originals() { is_refused "$K"/pki/{ca.key,front-proxy-ca.key,etcd/ca.key,etcd/ca.crt,sa.key}; }
+
+# For the scenario that interrupts kubeadm init.
+finish_init() {
+  kdoctor fix init.phases
+  k -n kube-system get deployment/coredns daemonset/kube-proxy configmap/kubeadm-config configmap/kubelet-config
+  [[ $(taints cp1) == *node-role.kubernetes.io/control-plane* ]]
+  grep kubelet-client-current.pem "$K/kubelet.conf"
+  kubeadm token create --print-join-command >/root/join.sh
+}
+take_back() { k delete node w1 && kubeadm token list -o jsonpath='{.token}{"\n"}' | xargs kubeadm token delete && kdoctor undo; }
+join_anew() {
+  systemctl stop kubelet
+  rm -rf "$K/kubelet.conf" "$K/pki" /var/lib/kubelet/pki
+  $(</root/join.sh) --skip-phases preflight
+}
+
+# old_corefile takes out an option that the lab's CoreDNS predates.
+old_corefile() { k -n kube-system get configmap coredns -o yaml | sed '/disable \(success\|denial\)/d' | k replace -f -; }

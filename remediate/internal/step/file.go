@@ -180,7 +180,8 @@ func put(files safefile.FS, path string, content *safefile.Content) error {
 	if err != nil || safefile.Same(current, content) {
 		return err
 	}
-	if isRegular(current) && isRegular(content) {
+	// An empty file may be one that the kubelet has put in place of a lost kubeconfig, for anybody to read.
+	if isRegular(current) && isRegular(content) && (len(current.Data) > 0 || content.Mode&0o077 != 0) {
 		current.Data = content.Data
 		return files.Write(path, current)
 	}
