@@ -1,6 +1,9 @@
 package host
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"testing"
 
@@ -40,5 +43,34 @@ configs."quay.io".tls.insecure_skip_verify = true
 	got = r.endpoints("quay.io", facts.Runtime{Kind: facts.CRIO, Config: r.crioConfig()})
 	if !slices.Equal(got[0].cas, []string{"/etc/containers/certs.d/mirror:5000/ca.crt"}) {
 		t.Errorf("CRI-O: got %+v", got)
+	}
+}
+
+func TestOnlyA404SaysThatARegistryLacksAnImage(t *testing.T) {
+	mux := http.NewServeMux()
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	mux.HandleFunc("HEAD /v2/there/manifests/1", func(http.ResponseWriter, *http.Request) {})
+	mux.Handle("/v2/moved/", http.RedirectHandler("/nowhere", http.StatusTemporaryRedirect))
+	mux.HandleFunc("/v2/limited/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) })
+	mux.HandleFunc("/token", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprintf(w, `{"token": %q}`, r.FormValue("scope"))
+	})
+	for _, scope := range []string{"public", "private"} {
+		mux.HandleFunc("/v2/"+scope+"/", func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Authorization") == "Bearer public" {
+				w.WriteHeader(http.StatusNotFound)
+				return
+			}
+			w.Header().Set("Www-Authenticate", `Bearer realm="`+server.URL+`/token",scope="`+scope+`"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		})
+	}
+	for image, want := range map[string]bool{
+		"there:1": false, "there:2": true, "moved:1": true, "limited:1": false, "public:1": true, "private:1": false,
+	} {
+		if got := lacksImage(t.Context(), server.Client().Transport, server.URL, "registry.test/"+image); got != want {
+			t.Errorf("%s: got %v", image, got)
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -53,6 +54,9 @@ func (c *Config) Record(ctx context.Context, phases []string, hasRun bool) (Reco
 			return err
 		}
 		for _, phase := range phases {
+			if phase == release.MarkControlPlane {
+				continue
+			}
 			if err := s.run(ctx, phase+" --kubeconfig "+path); err != nil {
 				return err
 			}
@@ -64,7 +68,23 @@ func (c *Config) Record(ctx context.Context, phases []string, hasRun bool) (Reco
 	}
 	recording := api.recording()
 	recording.Notes = notes
-	return recording, c.correct(recording.Objects, api.url)
+	if slices.Contains(phases, release.MarkControlPlane) {
+		err = c.mark(&recording.Node)
+	}
+	return recording, errors.Join(err, c.correct(recording.Objects, api.url))
+}
+
+// mark does what mark-control-plane would, which cannot be pointed at another server.
+func (c *Config) mark(node *corev1.Node) error {
+	const role = "node-role.kubernetes.io/control-plane"
+	node.Labels[role] = ""
+	node.Labels[corev1.LabelNodeExcludeBalancers] = ""
+	taints := c.init.get("nodeRegistration.taints")
+	if taints == nil {
+		node.Spec.Taints = []corev1.Taint{{Key: role, Effect: corev1.TaintEffectNoSchedule}}
+		return nil
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"taints": taints}, &node.Spec)
 }
 
 func (c *Config) kubeconfigFor(server string) ([]byte, error) {

@@ -83,7 +83,7 @@ func (r *recorder) answer(request *http.Request) (any, error) {
 	collection, name := path.Split(request.URL.Path)
 	switch {
 	case collection == "/api/v1/nodes/" && request.Method == http.MethodPatch:
-		// Merging JSON into the struct is enough, since kubeadm only adds.
+		// Merging JSON into the struct is enough, since kubeadm only adds an annotation.
 		return &r.node, json.Unmarshal(body, &r.node)
 	case collection == "/api/v1/nodes/":
 		return &r.node, nil

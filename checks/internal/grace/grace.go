@@ -42,6 +42,7 @@ const (
 // A pod or a workload is new.
 const (
 	NewWorkload    = 90 * time.Second // its pods are created, scheduled and pulled
+	FirstStatus    = 15 * time.Second // until its controller has seen it, a DaemonSet wants no pod
 	PodStart       = 90 * time.Second // a pod is pulled, started and probed
 	FirstSandbox   = 15 * time.Second // the first try may come before the CNI plugin's agent is ready
 	SandboxRetry   = 30 * time.Second // the kubelet retries a failed sandbox sooner, so an older event is stale

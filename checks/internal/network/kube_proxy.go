@@ -238,7 +238,7 @@ func checkKubeProxyDaemonSet(v *check.View) finding.Finding {
 			Evidencef("kube-system", "has the DaemonSet kube-proxy, but not its ConfigMap").
 			Advise("Create it again while a pod on a control plane still has a copy.")
 		return withAddonRebuild(v, f, kubeProxy, release.AddonKubeProxy)
-	case daemonSet.Ready == 0 && (daemonSet.Desired > 0 || missing):
+	case daemonSet.Ready == 0 && (daemonSet.Desired > 0 || missing || v.RecentByServerClock(grace.FirstStatus, daemonSet.Created)):
 		return workloadWithoutPods(v, kubeProxy, daemonSet)
 	case daemonSet.Missing > 0:
 		return v.MissingPods(true, kubeProxy, daemonSet)

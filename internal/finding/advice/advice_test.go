@@ -41,8 +41,8 @@ func TestCommandsAreCompleted(t *testing.T) {
 		{chosen, "Run: kubeadm init phase addon all", "Run: sudo kubeadm init phase addon all --config /k.yaml"},
 		{
 			node, "Run: kubeadm init phase a && kubeadm init phase b",
-			"Run: `sudo kubeadm init phase a --config YOUR-CONFIG && sudo kubeadm init phase b --config YOUR-CONFIG`." +
-				aboutUnknownConfig,
+			"Run: `sudo kubeadm init phase a --config kubeadm-config.yaml && sudo kubeadm init phase b --config kubeadm-config.yaml`." +
+				aboutRecoveredConfig,
 		},
 	} {
 		if test.want == "" {
