@@ -23,21 +23,38 @@ func (r reader) applyRunningJoin(files *Files) {
 	if !r.FS.Live() || node.Kubeadm.Path == "" || r.FS.Stat(node.KubeletClientStore()).Exists() {
 		return
 	}
-	pid := proc.Find(r.FS, "kubeadm")
-	var words []string
-	for _, argument := range proc.Arguments(r.FS, pid) {
-		words = append(words, argument.Value)
-	}
-	// Any user can give a process that name, and must not choose where root connects to.
-	// The first UID is the real one, which a setuid program leaves as it is.
-	startedByRoot := strings.Contains(r.FS.Text(fmt.Sprintf("/proc/%d/status", pid)), "\nUid:\t0\t")
-	if !slices.Contains(words, "join") || !startedByRoot {
+	pid, words := r.runningKubeadm()
+	if !slices.Contains(words, "join") {
 		return
 	}
 	node.Joining = proc.StartTime(r.FS, pid)
 	if node.Stage == facts.StageUninitialized && files.Join.Endpoint == "" && time.Since(node.Joining) > slowDiscovery {
 		files.Join = joinRequestOf(words[slices.Index(words, "join")+1:])
 	}
+}
+
+// initRuns reports whether kubeadm init runs now. It gives up minutes after it has written admin.conf.
+func (r reader) initRuns() bool {
+	const longestInit = 15 * time.Minute
+	if !r.FS.Live() || time.Since(r.FS.Stat(facts.KubernetesDir+"/admin.conf").Modified) > longestInit {
+		return false
+	}
+	_, words := r.runningKubeadm()
+	return slices.Contains(words, "init") && !slices.Contains(words, "phase")
+}
+
+// runningKubeadm returns no words unless root has started it. Any user can give a process that name, and must not choose
+// where root connects to.
+func (r reader) runningKubeadm() (pid int, words []string) {
+	pid = proc.Find(r.FS, "kubeadm")
+	// The first UID is the real one, which a setuid program leaves as it is.
+	if !strings.Contains(r.FS.Text(fmt.Sprintf("/proc/%d/status", pid)), "\nUid:\t0\t") {
+		return 0, nil
+	}
+	for _, argument := range proc.Arguments(r.FS, pid) {
+		words = append(words, argument.Value)
+	}
+	return pid, words
 }
 
 // joinRequestOf reads the arguments after "kubeadm join". The result is empty if they name no endpoint.

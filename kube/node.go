@@ -47,6 +47,7 @@ func Node(
 	}
 
 	r.applyRunningJoin(&files)
+	node.InitRuns = r.initRuns()
 
 	node.Machine.EtcdData = r.FS.Stat(facts.EtcdDataDir(node) + "/member")
 	node.SigningKey = r.signingKeyHash(node)

@@ -116,7 +116,7 @@ func (e expectation) evaluate(now observation, result *verdict) {
 			return s.ID == f.ID && s.Status != finding.Warn
 		})
 		// A symptom that now has another cause is no longer this fix's business.
-		if !wasSymptom || len(f.CausedBy) > 0 {
+		if !wasSymptom || len(f.CausedBy) > 0 || f.IsNext {
 			continue
 		}
 		if clearsByItself(f) {

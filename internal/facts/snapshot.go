@@ -77,6 +77,7 @@ type Node struct {
 	Peers          []Peer         `json:"peers,omitzero"`
 	Etcd           Etcd           `json:"etcd,omitzero"`
 	Joining        time.Time      `json:"joining,omitzero"` // when the kubeadm join that is running started
+	InitRuns       bool           `json:"initRuns,omitzero"`
 }
 
 // Peer is a connection to a port of another node.

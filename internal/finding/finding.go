@@ -46,7 +46,7 @@ type Finding struct {
 	Remedy  *remedy.Remedy `json:"-"` // what Fix would do
 	Links   Links          `json:"-"` // how it can explain other findings, or be explained
 	Notable bool           `json:"-"` // a pass that answers a common worry, and so is shown
-	IsNext  bool           `json:"-"` // its Advice ends a report in which nothing fails
+	IsNext  bool           `json:"-"` // no fix is to clear it, and its Advice ends a report in which nothing fails
 	Shared  bool           `json:"-"` // it is about the cluster, whichever node saw it
 }
 
@@ -129,7 +129,7 @@ func (f Finding) StartingIf(starting bool) Finding {
 	return f
 }
 
-// AsNextStep gives a pass or a skip the advice on what to do once nothing fails.
+// AsNextStep gives a finding the advice on the next step in setting up a cluster.
 func (f Finding) AsNextStep(format string, args ...any) Finding {
 	f.IsNext = true
 	return f.Advise(format, args...)

@@ -27,7 +27,7 @@ type Config struct {
 	init, cluster  *document
 	kubelet, proxy *document // nil if there is none
 
-	isGiven bool                // the user has named a file, which is taken for the whole truth
+	given   given
 	pods    map[string]*lastPod // by component
 	gaps    []gap
 	pending func(path string) []byte // nil, or see WithPending
@@ -56,7 +56,7 @@ type gap struct{ field, why string }
 
 // Recover takes each part from the first source that has it: the given file, if any; what the cluster has recorded;
 // and the node's own files.
-func Recover(ctx context.Context, fs rootfs.FS, node *facts.Node, store *Store, given string) (*Config, error) {
+func Recover(ctx context.Context, fs rootfs.FS, node *facts.Node, store *Store, file string) (*Config, error) {
 	if node.Kubeadm.Path == "" {
 		return nil, errors.New("kubeadm is not installed")
 	}
@@ -65,49 +65,18 @@ func Recover(ctx context.Context, fs rootfs.FS, node *facts.Node, store *Store, 
 		return nil, fmt.Errorf("%s does not run: %w", node.Kubeadm.Path, err)
 	}
 	c := &Config{fs: fs, node: node, store: store, version: redact.Line(string(output))}
-	if given != "" {
-		if err := c.readGiven(given); err != nil {
-			return nil, fmt.Errorf("%s: %w", given, err)
-		}
-	}
+	c.init = newDocument(initKind)
 	c.findPods(ctx)
 	c.recoverEndpoint()
 	c.recoverRegistration(ctx)
+	if file != "" {
+		if err := c.readGiven(file); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+	}
 	c.recoverKubelet(ctx)
 	c.recoverProxy(ctx)
 	return c, c.recoverCluster(ctx)
-}
-
-func (c *Config) readGiven(path string) error {
-	data, file := rootfs.FS{}.Read(path)
-	if !file.OK() {
-		return errors.New(file.Error)
-	}
-	if strings.Contains(string(data), redact.Mask) {
-		return errors.New("it still has a masked value")
-	}
-	documents, err := parseDocuments(path, data)
-	if err != nil {
-		return err
-	}
-	c.isGiven = true
-	c.cluster, c.kubelet, c.proxy = documents[clusterKind], documents[kubeletKind], documents[proxyKind]
-	own := documents[initKind]
-	if join := documents[joinKind]; own == nil && join != nil {
-		own = join
-		own.set("localAPIEndpoint", join.get("controlPlane.localAPIEndpoint"), "")
-	}
-	if own == nil && c.cluster == nil {
-		return errors.New("it has no InitConfiguration, JoinConfiguration or ClusterConfiguration")
-	}
-	// The rest is about tokens, and about one run of kubeadm.
-	c.init = newDocument(initKind)
-	for _, field := range []string{"localAPIEndpoint", "nodeRegistration", "patches"} {
-		if own != nil && own.get(field) != nil {
-			c.init.set(field, own.get(field), path)
-		}
-	}
-	return nil
 }
 
 func (c *Config) minor() int { return release.Minor(c.version) }

@@ -45,7 +45,7 @@ type EtcdData struct {
 }
 
 // etcdDataOf refuses a manifest that would give etcd no data, old data, or another member's.
-func (c *Config) etcdDataOf(pod *corev1.Pod) (EtcdData, []facts.EtcdMember, error) {
+func (c *Config) etcdDataOf(pod *corev1.Pod, force bool) (EtcdData, []facts.EtcdMember, error) {
 	flags := flagsOf(pod)
 	dir := hostPathOf(pod, flags.last("data-dir"))
 	database := c.fs.Stat(dir + etcd.DatabaseFile)
@@ -53,14 +53,9 @@ func (c *Config) etcdDataOf(pod *corev1.Pod) (EtcdData, []facts.EtcdMember, erro
 		return EtcdData{}, nil, fmt.Errorf("%s has no data of etcd, and kdoctor never starts an empty one. "+
 			"Restore a backup there, or add --config with the right etcd.local.dataDir", flags.last("data-dir"))
 	}
-	if !c.isGiven {
-		if latest, _ := findEtcdData(c.fs, c.node); latest != "" && c.fs.Stat(latest+etcd.DatabaseFile).Modified.After(database.Modified) {
-			return EtcdData{}, nil, fmt.Errorf("the configuration names %s for etcd's data, but %s was written later. %s", dir, latest, askForConfig)
-		}
-		if c.node.ManifestDir.Modified.Sub(database.Modified) > maxDataAge {
-			return EtcdData{}, nil, fmt.Errorf("%s was last written long before %s changed, so etcd may have used another directory. %s",
-				dir, c.node.ManifestDir.Path, askForConfig)
-		}
+	if doubt := c.doubtAbout(database); doubt != "" && !force {
+		return EtcdData{}, nil, fmt.Errorf("the configuration names %s for etcd's data, but %s. Add --config with the right "+
+			"etcd.local.dataDir, or --force if that one is right", dir, doubt)
 	}
 	members, err := etcd.StoredMembers(c.fs.Root + database.Path)
 	if err != nil {
@@ -71,6 +66,22 @@ func (c *Config) etcdDataOf(pod *corev1.Pod) (EtcdData, []facts.EtcdMember, erro
 		return EtcdData{}, nil, fmt.Errorf("the data in %s knows no member named %s", dir, flags.last("name"))
 	}
 	return EtcdData{Dir: dir, Written: database.Modified, Members: len(members)}, members, nil
+}
+
+// doubtAbout says why a database may be one that a restore has left behind, or returns "".
+func (c *Config) doubtAbout(database facts.File) string {
+	latest, _ := findEtcdData(c.fs, c.node)
+	if latest != "" && c.fs.Stat(latest+etcd.DatabaseFile).Modified.After(database.Modified) {
+		return latest + " was written later"
+	}
+	if isStale(database, c.node) {
+		return "that was last written long before " + c.node.ManifestDir.Path + " changed, so etcd may have used another directory"
+	}
+	return ""
+}
+
+func isStale(database facts.File, node *facts.Node) bool {
+	return node.ManifestDir.Modified.Sub(database.Modified) > maxDataAge
 }
 
 // withMembers names the other members, as kubeadm join does. If the data were ever lost, etcd would otherwise found a

@@ -138,7 +138,7 @@ func TestAMissingValueIsNamed(t *testing.T) {
 	t.Parallel()
 	c := &Config{}
 	c.miss("scheduler.extraArgs", "it is gone")
-	_, err := c.Manifest(t.Context(), facts.Scheduler)
+	_, err := c.Manifest(t.Context(), facts.Scheduler, false)
 	if err == nil || !strings.Contains(err.Error(), "scheduler.extraArgs (it is gone)") || !strings.Contains(err.Error(), "--config") {
 		t.Error(err)
 	}
@@ -216,7 +216,7 @@ func TestEtcdIsNeverStartedOnOtherData(t *testing.T) {
 		for dir, written := range test.written {
 			writeDatabase(t, c.fs.Root+dir, written)
 		}
-		_, _, err := c.etcdDataOf(mount(podWith("etcd", "--data-dir=/var/lib/etcd", "--name="+test.member), "/var/lib/etcd", "/var/lib/etcd"))
+		_, _, err := c.etcdDataOf(mount(podWith("etcd", "--data-dir=/var/lib/etcd", "--name="+test.member), "/var/lib/etcd", "/var/lib/etcd"), false)
 		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: %v", name, err)
 		}

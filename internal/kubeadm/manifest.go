@@ -23,8 +23,8 @@ type Manifest struct {
 	Etcd     EtcdData // only for etcd
 }
 
-// Manifest generates the manifest of a component that has none.
-func (c *Config) Manifest(ctx context.Context, component string) (Manifest, error) {
+// Manifest generates the manifest of a component that has none. force accepts data of etcd that may be old.
+func (c *Config) Manifest(ctx context.Context, component string, force bool) (Manifest, error) {
 	needed := map[string][]string{
 		facts.APIServer:         {"apiServer.extraArgs", "localAPIEndpoint", "networking.serviceSubnet", "networking.dnsDomain", "etcd"},
 		facts.ControllerManager: {"controllerManager", "networking.podSubnet", "networking.serviceSubnet"},
@@ -49,7 +49,7 @@ func (c *Config) Manifest(ctx context.Context, component string) (Manifest, erro
 	}
 	if component == facts.EtcdServer {
 		var members []facts.EtcdMember
-		manifest.Etcd, members, err = c.etcdDataOf(pod)
+		manifest.Etcd, members, err = c.etcdDataOf(pod, force)
 		if err != nil {
 			return Manifest{}, err
 		}

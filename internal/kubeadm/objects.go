@@ -21,11 +21,14 @@ type Recording struct {
 	Objects []*unstructured.Unstructured
 	Node    corev1.Node // with the labels, annotations and taints that they would add
 	Notes   []string
+	// HasOwnCorefile is set if the ConfigMap coredns has the Corefile of a pod that still runs, and not kubeadm's.
+	HasOwnCorefile bool
 }
 
 // Record runs phases against a stand-in for the API server. Against the real one, kubeadm would overwrite the objects
 // that are still there. hasRun is false if these phases never ran, so that no earlier setting can be lost.
 func (c *Config) Record(ctx context.Context, phases []string, hasRun bool) (Recording, error) {
+	phases = slices.DeleteFunc(slices.Clone(phases), c.skips)
 	var notes []string
 	needed := []string{"kubernetesVersion", "localAPIEndpoint", "controlPlaneEndpoint", "networking"}
 	if slices.Contains(phases, release.UploadConfig) {
@@ -35,13 +38,13 @@ func (c *Config) Record(ctx context.Context, phases []string, hasRun bool) (Reco
 		needed = append(needed, proxyKind)
 	} else if slices.Contains(phases, release.AddonKubeProxy) && c.need(proxyKind) != nil {
 		notes = append(notes, "kube-proxy has never run, so it gets kubeadm's defaults. If kubeadm init was given a "+
-			"KubeProxyConfiguration or an image for CoreDNS, add --config with that file.")
+			"KubeProxyConfiguration, an image for CoreDNS or phases to skip, add --config with that file.")
 	}
 	if err := c.need(needed...); err != nil {
 		return Recording{}, err
 	}
 
-	api, err := startRecorder(c.init.text("nodeRegistration.name"))
+	api, err := startRecorder(c.init.text(nodeName))
 	if err != nil {
 		return Recording{}, err
 	}
@@ -71,7 +74,8 @@ func (c *Config) Record(ctx context.Context, phases []string, hasRun bool) (Reco
 	if slices.Contains(phases, release.MarkControlPlane) {
 		err = c.mark(&recording.Node)
 	}
-	return recording, errors.Join(err, c.correct(recording.Objects, api.url))
+	err = errors.Join(err, c.correct(&recording, api.url))
+	return recording, err
 }
 
 // mark does what mark-control-plane would, which cannot be pointed at another server.
@@ -102,8 +106,9 @@ func (c *Config) kubeconfigFor(server string) ([]byte, error) {
 }
 
 // correct puts the real server into cluster-info, and keeps a Corefile that a pod still has.
-func (c *Config) correct(objects []*unstructured.Unstructured, recorderURL string) error {
-	for _, object := range objects {
+func (c *Config) correct(recording *Recording, recorderURL string) error {
+	corefile := c.mountedKey("coredns", "config-volume", "Corefile")
+	for _, object := range recording.Objects {
 		data, _ := object.Object["data"].(map[string]any)
 		if text, _ := data["kubeconfig"].(string); object.GetName() == facts.ClusterInfo && text != "" {
 			server := c.serverIn("admin.conf")
@@ -112,8 +117,9 @@ func (c *Config) correct(objects []*unstructured.Unstructured, recorderURL strin
 			}
 			data["kubeconfig"] = strings.ReplaceAll(text, recorderURL, server)
 		}
-		if corefile, path := c.mountedKey("config-volume", "Corefile"); data["Corefile"] != nil && path != "" {
+		if data["Corefile"] != nil && corefile != nil {
 			data["Corefile"] = string(corefile)
+			recording.HasOwnCorefile = true
 		}
 	}
 	return nil

@@ -30,7 +30,7 @@ type recorder struct {
 	node    corev1.Node
 }
 
-func startRecorder(nodeName string) (*recorder, error) {
+func startRecorder(name string) (*recorder, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -38,8 +38,8 @@ func startRecorder(nodeName string) (*recorder, error) {
 	r := &recorder{secret: "/" + rand.Text()}
 	r.url = "http://" + listener.Addr().String() + r.secret
 	r.node.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
-	r.node.Name = nodeName
-	r.node.Labels = map[string]string{corev1.LabelHostname: nodeName} // kubeadm waits for this one
+	r.node.Name = name
+	r.node.Labels = map[string]string{corev1.LabelHostname: name} // kubeadm waits for this one
 	r.server = &http.Server{Handler: http.StripPrefix(r.secret, r)}
 	go func() { _ = r.server.Serve(listener) }() // it ends with close
 	return r, nil

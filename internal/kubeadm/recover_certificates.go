@@ -21,7 +21,7 @@ import (
 func (c *Config) recoverCertificates() {
 	path, _ := c.flag(facts.APIServer, "service-account-key-file")
 	dir := filepath.Dir(cmp.Or(path, c.node.ClusterCAPath()))
-	own := []string{c.init.text("nodeRegistration.name"), c.init.text("localAPIEndpoint.advertiseAddress")}
+	own := []string{c.init.text(nodeName), c.init.text(advertiseAddress)}
 	if c.node.Role == facts.RoleControlPlane {
 		c.recoverSANs("apiServer.certSANs", dir+"/apiserver.crt", append(c.apiServerNames(), own...))
 	}

@@ -23,7 +23,7 @@ func (c *Config) recoverCluster(ctx context.Context) error {
 	}
 	if c.cluster == nil {
 		c.cluster = newDocument(clusterKind)
-		c.cluster.source = "this node's files (of the ConfigMap kubeadm-config: " + whyNotRecorded.Error() + ")"
+		c.cluster.source = "this node's files (kubeadm-config: " + whyNotRecorded.Error() + ")"
 	}
 	c.recoverVersion()
 	switch {
@@ -43,21 +43,30 @@ func (c *Config) recoverCluster(ctx context.Context) error {
 // recoverVersion also replaces a label such as stable-1, for which kubeadm would ask the internet.
 func (c *Config) recoverVersion() {
 	const field = "kubernetesVersion"
-	if release.Minor(c.cluster.text(field)) > 0 && !strings.Contains(c.cluster.text(field), "stable") {
+	if isVersion(c.cluster.text(field)) {
 		return
 	}
 	c.cluster.remove(field)
 	for _, component := range []string{facts.APIServer, facts.ControllerManager, facts.Scheduler} {
 		if pod := c.pods[component]; pod != nil {
-			repository, tag := splitImage(pod.Spec.Containers[0].Image)
+			repository, _ := splitImage(pod.Spec.Containers[0].Image)
 			c.cluster.fill("imageRepository", repository, "the image in "+pod.source)
-			c.cluster.fill(field, strings.ReplaceAll(tag, "_", "+"), "the image in "+pod.source)
+			c.cluster.fill(field, versionOf(pod), "the image in "+pod.source)
 		}
 	}
 	if c.cluster.text(field) == "" && c.node.Role == facts.RoleControlPlane {
 		c.miss(field, "no manifest has it")
 	}
 	c.cluster.fill(field, c.version, "kubeadm's own")
+}
+
+func isVersion(text string) bool { return release.Minor(text) > 0 && !strings.Contains(text, "stable") }
+
+// versionOf undoes what kubeadm does to a version to make it a tag.
+func versionOf(pod *lastPod) string {
+	_, tag := splitImage(pod.Spec.Containers[0].Image)
+	tag, _, _ = strings.Cut(tag, "@")
+	return strings.ReplaceAll(tag, "_", "+")
 }
 
 func (c *Config) recoverNetworking() {
@@ -98,7 +107,7 @@ func (c *Config) serverIn(name string) string {
 func (c *Config) recoverControlPlaneEndpoint() {
 	const field = "controlPlaneEndpoint"
 	port, _ := c.init.get("localAPIEndpoint.bindPort").(int)
-	local := net.JoinHostPort(c.init.text("localAPIEndpoint.advertiseAddress"), strconv.Itoa(port))
+	local := net.JoinHostPort(c.init.text(advertiseAddress), strconv.Itoa(port))
 	for _, name := range []string{"admin.conf", "super-admin.conf"} {
 		server, err := url.Parse(c.serverIn(name))
 		if err != nil || server.Host == "" {

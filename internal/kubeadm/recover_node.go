@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kdoctor/internal/client/apiserver"
 	"kdoctor/internal/conf"
@@ -22,6 +23,9 @@ import (
 const FlagsVariable = "KUBELET_KUBEADM_ARGS"
 
 const (
+	nodeName         = "nodeRegistration.name"
+	advertiseAddress = "localAPIEndpoint.advertiseAddress"
+	fromHostName     = "the kubelet's --hostname-override, or the host name"
 	extraKubeletArgs = "nodeRegistration.kubeletExtraArgs"
 	criSocket        = "nodeRegistration.criSocket"
 	resolvedFile     = "/run/systemd/resolve/resolv.conf"
@@ -29,10 +33,7 @@ const (
 
 // recoverEndpoint finds where this node's API server listens.
 func (c *Config) recoverEndpoint() {
-	const address, port = "localAPIEndpoint.advertiseAddress", "localAPIEndpoint.bindPort"
-	if c.init == nil {
-		c.init = newDocument(initKind)
-	}
+	const address, port = advertiseAddress, "localAPIEndpoint.bindPort"
 	fill := func(host, portText, source string) {
 		if _, err := netip.ParseAddr(host); err != nil || c.init.text(address) != "" {
 			return
@@ -66,16 +67,16 @@ func (c *Config) recoverEndpoint() {
 func (c *Config) recoverRegistration(ctx context.Context) {
 	if k := c.node.Kubeconfig(facts.KubeletName); k != nil && k.ClientCert != nil {
 		if name, isNode := strings.CutPrefix(k.ClientCert.Certificate.CommonName, "system:node:"); isNode {
-			c.init.fill("nodeRegistration.name", name, "the kubelet's certificate")
+			c.init.fill(nodeName, name, "the kubelet's certificate")
 		}
 	}
-	c.init.fill("nodeRegistration.name", c.node.Name, "the kubelet's --hostname-override, or the host name")
+	c.init.fill(nodeName, c.node.Name, fromHostName)
 	var node corev1.Node
 	if c.node.InCluster() {
-		_, _ = c.store.get(ctx, apiserver.Nodes().Named(c.init.text("nodeRegistration.name")), &node) // it only adds to the files
+		_, _ = c.store.get(ctx, apiserver.Nodes().Named(c.init.text(nodeName)), &node) // it only adds to the files
 	}
 	c.recoverSocket(&node)
-	if c.isGiven || c.node.Role == facts.RoleEtcd {
+	if c.node.Role == facts.RoleEtcd {
 		return
 	}
 
@@ -158,7 +159,7 @@ func (c *Config) recoverKubelet(ctx context.Context) {
 		c.kubelet = local
 		return
 	}
-	if !c.isGiven {
+	if !c.given.isWhole {
 		c.miss(kubeletKind, "%s is gone, and of the ConfigMap kubelet-config: %v", facts.KubeletConfigFile, err)
 	}
 }
@@ -172,11 +173,11 @@ func (c *Config) recoverProxy(ctx context.Context) {
 	if err == nil {
 		return
 	}
-	if data, path := c.mountedKey(facts.KubeProxyConfig, "config.conf"); path != "" {
+	if data := c.mountedKey("kube-proxy", facts.KubeProxyConfig, "config.conf"); data != nil {
 		c.proxy, _ = documentOfKind("the copy that kube-proxy's pod has mounted", data, proxyKind)
 	}
 	switch {
-	case c.proxy != nil || c.isGiven:
+	case c.proxy != nil || c.given.isWhole:
 	case errors.Is(err, errAbsent):
 		c.miss(proxyKind, "there is no ConfigMap kube-proxy")
 	default:
@@ -184,12 +185,16 @@ func (c *Config) recoverProxy(ctx context.Context) {
 	}
 }
 
-// mountedKey returns a key of a ConfigMap from the volume of a pod on this node, which outlives the ConfigMap.
-func (c *Config) mountedKey(volume, key string) (data []byte, path string) {
-	for _, path := range c.fs.Glob("/var/lib/kubelet/pods/*/volumes/kubernetes.io~configmap/" + volume + "/" + key) {
-		if data, file := c.fs.Read(path); file.OK() {
-			return data, path
+// mountedKey returns a key of a ConfigMap from the volume of a pod in kube-system, which outlives the ConfigMap. It may be nil.
+func (c *Config) mountedKey(container, volume, key string) []byte {
+	for _, dir := range c.fs.Glob("/var/lib/kubelet/pods/*") {
+		namespaces := c.fs.Glob(dir + "/volumes/kubernetes.io~projected/*/namespace")
+		if len(namespaces) == 0 || c.fs.Text(namespaces[0]) != metav1.NamespaceSystem || !c.fs.Stat(dir+"/containers/"+container).OK() {
+			continue
+		}
+		if data, file := c.fs.Read(dir + "/volumes/kubernetes.io~configmap/" + volume + "/" + key); file.OK() {
+			return data
 		}
 	}
-	return nil, ""
+	return nil
 }

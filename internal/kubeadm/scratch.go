@@ -44,7 +44,7 @@ func (s scratch) prepare() error {
 	// kubeadm would look for these in /proc and /run. Whatever depends on them is refused if they are not known.
 	documents := s.documents()
 	documents[0] = s.init.clone()
-	documents[0].fill("localAPIEndpoint.advertiseAddress", "192.0.2.1", "")
+	documents[0].fill(advertiseAddress, "192.0.2.1", "")
 	documents[0].fill(criSocket, "unix:///run/containerd/containerd.sock", "")
 	data, err := s.encode(documents)
 	if err != nil {

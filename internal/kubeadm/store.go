@@ -68,7 +68,9 @@ func NewStore(fs rootfs.FS, dialer probe.Dialer, node *facts.Node, client *apise
 			return member.Value(ctx, key)
 		})
 	}
-	if dir, err := findEtcdData(fs, node); err == nil {
+	// Data that no manifest names may be from before a move to an external etcd.
+	dir, err := findEtcdData(fs, node)
+	if err == nil && (node.Manifest(facts.EtcdServer) != nil || !isStale(fs.Stat(dir+etcd.DatabaseFile), node)) {
 		s.addEtcd(", read from "+dir, prefix, func(_ context.Context, key string) ([]byte, error) {
 			return etcd.StoredValue(fs.Root+dir+etcd.DatabaseFile, key)
 		})

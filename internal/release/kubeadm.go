@@ -61,7 +61,7 @@ func CADirectories() []string {
 // configuration or on the release. See manifests.go in cmd/kubeadm/app/phases/controlplane, and local.go in phases/etcd.
 func KubeadmFlags(component string) map[string]string {
 	list := map[string]string{
-		facts.APIServer: `advertise-address allow-privileged=true authorization-mode client-ca-file
+		facts.APIServer: `advertise-address allow-privileged=true authorization-mode=Node,RBAC client-ca-file
 			enable-admission-plugins=NodeRestriction enable-bootstrap-token-auth=true etcd-cafile etcd-certfile etcd-keyfile
 			etcd-servers kubelet-client-certificate kubelet-client-key
 			kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname proxy-client-cert-file proxy-client-key-file
@@ -86,6 +86,14 @@ func KubeadmFlags(component string) map[string]string {
 		flags[name] = value
 	}
 	return flags
+}
+
+// KubeadmMayOmit reports whether one of those flags is written only by some releases, or for some configurations.
+func KubeadmMayOmit(flag string) bool {
+	return strings.HasPrefix(flag, "experimental-") || slices.Contains([]string{
+		"feature-gates", "initial-cluster-state", "watch-progress-notify-interval", "snapshot-count",
+		"etcd-cafile", "etcd-certfile", "etcd-keyfile", "allocate-node-cidrs", "cluster-cidr", "service-cluster-ip-range",
+	}, flag)
 }
 
 // KubeadmSection returns the part of a ClusterConfiguration that describes a component.

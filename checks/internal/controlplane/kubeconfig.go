@@ -222,8 +222,10 @@ func explainBadKubeconfig(v *check.View, k facts.Kubeconfig) finding.Finding {
 func workerCredentialsAdvice(v *check.View, k facts.Kubeconfig) string {
 	file := redact.Quote(v.Node.Name + ".conf")
 	return fmt.Sprintf("Only a control plane can issue it. Run `kdoctor kubeadm-config >kubeadm-config.yaml` there, and then "+
-		"`kubeadm kubeconfig user --config kubeadm-config.yaml --org system:nodes --client-name %s >%s` there. "+
-		"Move that file here, and run `install -m 600 %s %s && systemctl restart kubelet`.",
+		"`kubeadm kubeconfig user --config kubeadm-config.yaml --org system:nodes "+
+		"--client-name %s | install -m 600 /dev/stdin %s` there. "+
+		"Move that file here, and run `install -m 600 %s %s && systemctl restart kubelet`. "+
+		"The next check then says how to make it follow the kubelet's rotation.",
 		redact.Quote("system:node:"+v.Node.Name), file, file, redact.Quote(k.Path))
 }
 

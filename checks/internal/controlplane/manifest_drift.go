@@ -72,7 +72,7 @@ func driftOf(v *check.View, manifest *facts.Manifest, recorded facts.Settings) [
 	f = f.Advise("If that is not what you want, record the difference under %s: kubectl -n kube-system edit configmap kubeadm-config",
 		release.KubeadmSection(manifest.Component))
 
-	_, allocates := manifest.Flags.Get("allocate-node-cidrs")
+	allocates := manifest.Flags.IsTrue("allocate-node-cidrs")
 	if manifest.Component != facts.ControllerManager || allocates || expectedFlags(manifest.Component, recorded)["allocate-node-cidrs"] != "true" {
 		return check.Single(f)
 	}
@@ -102,6 +102,12 @@ func expectedFlags(component string, recorded facts.Settings) map[string]string 
 		delete(expected, "allocate-node-cidrs")
 		delete(expected, "cluster-cidr")
 	}
+	if recorded.Value("apiServer.extraArgs.authorization-config") != "" {
+		delete(expected, "authorization-mode")
+	}
+	if component == facts.EtcdServer {
+		expected["listen-metrics-urls"] = "http://127.0.0.1:2381"
+	}
 	for _, setting := range recorded {
 		if name, found := strings.CutPrefix(setting.Name, release.KubeadmSection(component)+".extraArgs."); found {
 			expected[name] = setting.Value
@@ -120,10 +126,14 @@ func withFlagDrift(f finding.Finding, manifest *facts.Manifest, recorded facts.S
 	for _, name := range slices.Sorted(maps.Keys(expected)) {
 		value := expected[name]
 		// A flag may be repeated.
-		isThere := slices.ContainsFunc(manifest.Flags, func(flag facts.Setting) bool { return flag.Name == name && flag.Value == value })
+		isThere := slices.ContainsFunc(manifest.Flags, func(flag facts.Setting) bool {
+			return flag.Name == name && (value == "" || value == flag.Value || value == strings.Replace(flag.Value, "[::1]", "127.0.0.1", 1))
+		})
 		flag, isSet := manifest.Flags.Get(name)
 		switch {
-		case value == "" || isThere:
+		case isThere, value == "" && release.KubeadmMayOmit(name):
+		case value == "":
+			f = f.Evidencef(manifest.Path, "would bring back --%s", name)
 		case isSet:
 			f = f.SettingEvidencef(flag, "would change --%s=%s to %s", name, flag.Value, value)
 		default:
@@ -155,7 +165,7 @@ func withVolumeDrift(v *check.View, f finding.Finding, manifest *facts.Manifest,
 		}
 	}
 	// kubeadm mounts the directories of an external etcd's files.
-	for _, flag := range []string{"etcd-cafile", "etcd-certfile"} {
+	for _, flag := range []string{"etcd-cafile", "etcd-certfile", "etcd-keyfile"} {
 		written = append(written, filepath.Dir(manifest.Flags.Value(flag)))
 	}
 	for _, mount := range manifest.Mounts {

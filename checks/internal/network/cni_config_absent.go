@@ -69,7 +69,7 @@ func asNoPluginInstalled(v *check.View, f finding.Finding) finding.Finding {
 	if podCIDR := v.PodCIDR().Value; podCIDR != "" {
 		advice += " that uses the pod CIDR " + podCIDR
 	}
-	f = f.Advise("%s. %s", advice, commonPlugins(v)).
+	f = f.AsNextStep("%s. %s", advice, commonPlugins(v)).
 		Breaks(capability.CNIInstalled)
 
 	for _, plugin := range cni.All() {

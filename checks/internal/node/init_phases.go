@@ -34,6 +34,13 @@ func InitPhases() check.Check {
 }
 
 func checkInitPhases(v *check.View) []finding.Finding {
+	if v.Node.InitRuns {
+		return check.Single(check.Fail(subjectInit, "kubeadm init is still running").
+			Evidencef(v.Node.Name, "has a process kubeadm init").
+			Advise("Wait for it.").
+			Breaks(capability.Bootstrap).
+			StartingIf(true))
+	}
 	etcd := v.Node.Manifest(facts.EtcdServer)
 	if v.EtcdLostData() || (etcd != nil && !etcd.KeepsDataOnHost()) { // etcd.data says so
 		return check.Single(check.Skip("", "What kubeadm init created cannot be told from the data that etcd serves"))
@@ -98,14 +105,13 @@ func missingPhases(v *check.View) []missingPhase {
 
 	// An add-on that was deleted, or replaced, has a check of its own. From 1.31 on, kubeadm records one that was skipped.
 	recorded := v.Cluster.Settings[facts.KubeadmConfigMap].Value
-	recordsSkips := strings.HasSuffix(recorded.Value("apiVersion"), "/v1beta4") && isUntouched(v)
-	stopped := stoppedEarly || len(missing) > 0 && isUntouched(v)
+	isNew := isUntouched(v) && recorded.Value("apiVersion") != ""
 	lacksDNS := workloadMissing(v, "coredns") && v.Cluster.Settings[facts.CoreDNSConfig].State == facts.Absent
 	lacksProxy := workloadMissing(v, "kube-proxy") && v.Cluster.Settings[facts.KubeProxyConfig].State == facts.Absent
-	if lacksDNS && (stopped || recordsSkips) && !recorded.IsTrue("dns.disabled") {
+	if lacksDNS && (stoppedEarly || isNew) && !recorded.IsTrue("dns.disabled") {
 		add(release.AddonCoreDNS, "Deployment kube-system/coredns", "does not exist")
 	}
-	if lacksProxy && (stopped && lacksDNS || recordsSkips) && !recorded.IsTrue("proxy.disabled") {
+	if lacksProxy && (stoppedEarly && lacksDNS || isNew) && !recorded.IsTrue("proxy.disabled") {
 		add(release.AddonKubeProxy, "DaemonSet kube-system/kube-proxy", "does not exist")
 	}
 	return missing
@@ -135,7 +141,15 @@ func unfinishedInit(v *check.View, missing []missingPhase) finding.Finding {
 	if len(urgent) <= 1 {
 		f.Status = finding.Warn
 	}
+	recordsSkips := !strings.HasSuffix(v.Cluster.Setting(facts.KubeadmConfigMap, "apiVersion"), "/v1beta3")
+	if !recordsSkips && strings.HasPrefix(run.Phases[0], "addon ") {
+		f.Status = finding.Warn
+		f.Summary += ", unless it was told to skip these add-ons"
+	}
 	fix := remedy.OptIn("Run the remaining phases of kubeadm init", run)
+	if slices.Contains(run.Phases, release.BootstrapToken) && !isUntouched(v) {
+		fix = fix.WithNote("This lets anybody read cluster-info, and nodes join with a token. If that was taken away on purpose, do not apply it.")
+	}
 	// kubeadm binds admin.conf's group just before it uploads its configuration. Later, a missing binding may be a revocation.
 	if admin := v.Node.Kubeconfig(facts.Admin); admin != nil && admin.ClusterAdmin.OK() && !admin.ClusterAdmin.Value {
 		if slices.Contains(run.Phases, release.UploadConfig) && slices.Contains(run.Phases, release.BootstrapToken) {

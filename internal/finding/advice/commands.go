@@ -25,7 +25,7 @@ func Programs() []string {
 	return []string{
 		"kdoctor", "kubectl", "kubeadm", "etcdctl", "crictl", "ctr", "containerd config",
 		"systemctl", "systemd-analyze", "journalctl", "timedatectl", "hostnamectl",
-		"ip", "nft", "iptables", "ip6tables", "ufw", "firewall-cmd", "tcpdump", "nsenter", "modprobe", "swapoff", "install",
+		"ip", "nft", "iptables", "ip6tables", "ufw", "firewall-cmd", "tcpdump", "nsenter", "modprobe", "swapoff", "install -m",
 	}
 }
 

@@ -34,6 +34,9 @@ type Content struct {
 	Xattrs map[string][]byte `json:"xattrs,omitempty"` // SELinux label and ACLs
 }
 
+// IsPrivate reports whether the owner, and nobody else, can read the file.
+func (c Content) IsPrivate() bool { return c.Mode&0o477 == 0o400 }
+
 // Private returns a file that only the current user can read.
 func Private(data []byte) *Content {
 	return &Content{Data: data, Mode: 0o600, UID: os.Geteuid(), GID: os.Getegid()}

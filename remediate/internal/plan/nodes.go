@@ -137,7 +137,7 @@ func (p *planner) editNodes(ctx context.Context, names []string, fill func(*core
 		}
 		edit := newNodeEdit(node)
 		fill(node, edit)
-		if len(edit.Remove) > 0 || edit.Uncordon || edit.Unlabel != nil {
+		if !edit.Empty() {
 			p.add(step.Patching, edit)
 		}
 	}

@@ -53,7 +53,7 @@ func (p *planner) rebuildManifest(ctx context.Context, component string) error {
 	if err != nil {
 		return err
 	}
-	manifest, err := config.Manifest(ctx, component)
+	manifest, err := config.Manifest(ctx, component, p.Request.Force)
 	if err != nil {
 		return err
 	}
@@ -166,8 +166,12 @@ func (p *planner) runPhases(ctx context.Context, a remedy.RunPhases) error {
 		if err != nil {
 			return err
 		}
-		if needed {
-			p.add(step.Patching, edit)
+		if !needed {
+			continue
+		}
+		p.add(step.Patching, edit)
+		if edit.Kind == "ConfigMap" && edit.Name == facts.CoreDNSConfig && a.HasRun && !recording.HasOwnCorefile {
+			p.note("No pod of CoreDNS on this node has the deleted Corefile, so this is kubeadm's, without any edit of yours.")
 		}
 	}
 	if slices.Contains(phases, release.BootstrapToken) {

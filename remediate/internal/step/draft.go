@@ -72,7 +72,8 @@ func (d Draft) EditAs(path, pod string, ifNew safefile.Content, transform Transf
 		return err
 	}
 	content := ifNew
-	if edit.After != nil {
+	// A key must not take the mode of an empty file that anybody can read.
+	if edit.After != nil && (len(edit.After.Data) > 0 || !ifNew.IsPrivate()) {
 		content = *edit.After
 	}
 	content.Data, err = transform(bytes.Clone(content.Data))

@@ -181,7 +181,7 @@ func put(files safefile.FS, path string, content *safefile.Content) error {
 		return err
 	}
 	// An empty file may be one that the kubelet has put in place of a lost kubeconfig, for anybody to read.
-	if isRegular(current) && isRegular(content) && (len(current.Data) > 0 || content.Mode&0o077 != 0) {
+	if isRegular(current) && isRegular(content) && (len(current.Data) > 0 || !content.IsPrivate()) {
 		current.Data = content.Data
 		return files.Write(path, current)
 	}
