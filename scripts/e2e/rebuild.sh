@@ -86,3 +86,8 @@ join_anew() {
 
 # old_corefile takes out an option that the lab's CoreDNS predates.
 old_corefile() { k -n kube-system get configmap coredns -o yaml | sed '/disable \(success\|denial\)/d' | k replace -f -; }
+# leave_conntrack keeps kube-proxy from setting the size of a table that is the whole machine's.
+leave_conntrack() {
+  k -n kube-system get configmap kube-proxy -o yaml | sed 's/maxPerCore: null/maxPerCore: 0/' | k replace -f -
+  k -n kube-system delete pods -l k8s-app=kube-proxy --wait=false
+}

@@ -18,7 +18,8 @@ func ConnectionErrors() []string {
 
 // ClientErrors adds to ConnectionErrors those about a local socket or any other server.
 func ClientErrors() []string {
-	return append(ConnectionErrors(), "dial unix", "connection error", "server is not initialized yet")
+	return append(ConnectionErrors(), "dial unix", "connection error", "server is not initialized yet",
+		"failed to sync configmap cache", "failed to sync secret cache")
 }
 
 // PassingErrors lists what may end by itself while a machine starts: a server, a route or a file is yet to come.
