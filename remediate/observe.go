@@ -76,8 +76,9 @@ func (o observation) unresolved(id checkid.ID, subject string) (finding.Finding,
 			return f, true
 		}
 		// Without root a check may stay unknown however long kdoctor waits.
-		undecided := f.Starting || f.Status == finding.Unknown && o.snapshot.Privileged
-		if undecided && (f.Subject == subject || f.Subject == "") {
+		undecided := f.Status == finding.Unknown && o.snapshot.Privileged && (f.Subject == subject || f.Subject == "")
+		// What a fix has created starts under a subject of its own.
+		if undecided || f.Starting {
 			return f, true
 		}
 	}

@@ -31,6 +31,10 @@ essence_of_pair() {
 
 # works needs every part of the control plane, and the ConfigMap from before.
 works() {
+  local deadline=$((SECONDS + 60)) # a new leader waits for the lease of the old one to run out
+  until works_now >/dev/null; do ((SECONDS < deadline)) && sleep 1 || return 1; done
+}
+works_now() {
   k get configmap precious && k create configmap "more-$RANDOM" && leads kube-scheduler && leads kube-controller-manager &&
     k get --raw "/api/v1/nodes/$HOSTNAME/proxy/healthz" && curl -skf "https://$(hostname -I | cut -d' ' -f1):6443/readyz"
 }
@@ -44,7 +48,7 @@ comes_back() {
     before=$(essence "$file")
     rm "$file"
     [[ $file != $M/* ]] || timeout 90 sh -c "while pgrep -f '^$(basename "$file" .yaml) '; do sleep 0.5; done" >/dev/null
-    kdoctor fix "$1"
+    kdoctor fix "$1" | grep -v '^ *+'
     diff <(echo "$before") <(essence "$file")
     works
   done
