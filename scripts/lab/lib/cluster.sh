@@ -5,6 +5,8 @@
 preflight=--ignore-preflight-errors=SystemVerification
 (($(cut -d. -f2 <<<"$version") >= 31)) || preflight=--skip-phases=preflight
 
+join_flags=() # a profile may add to them
+
 kube() { cmd_exec cp1 kubectl --kubeconfig /etc/kubernetes/admin.conf "$@"; }
 
 cmd_init() {
@@ -23,7 +25,7 @@ cmd_join() {
     cmd_exec cp1 bash -c 'tar -cP /etc/kubernetes/pki/{{,etcd/,front-proxy-}ca.*,sa.*}' | cmd_exec "$1" tar -xP
     join+=(--control-plane)
   fi
-  cmd_exec "$1" "${join[@]}" "$preflight"
+  cmd_exec "$1" "${join[@]}" "$preflight" "${join_flags[@]}"
 }
 
 cmd_cni() {
