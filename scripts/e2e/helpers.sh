@@ -12,7 +12,7 @@ dns_answers() { timeout 2 busybox nslookup -type=a kubernetes.default.svc.cluste
 resolves_outside() { timeout 2 busybox nslookup -type=a registry.lab.test. 10.96.0.10; }
 coredns() { k -n kube-system get pods -l k8s-app=kube-dns --no-headers; }
 new_coredns() { k -n kube-system delete pods -l k8s-app=kube-dns --force --grace-period=0 2>/dev/null; }
-pause_image() { sed -n 's/.*sandbox_image = "\(.*\)"/\1/p' /var/lib/lab-state$TOML; }
+pause_image() { tar -xOf /lab/images/pause.tar manifest.json | jq -r '.[0].RepoTags[0]'; }
 
 # pod NAME [NODE] [SPEC-FIELDS] starts a pod that only sleeps, bound to NODE if one is named.
 pod() { k run "$1" --image "$(pause_image)" --overrides "{\"spec\":{\"nodeName\":\"${2:-}\",\"terminationGracePeriodSeconds\":0${3:+,$3}}}"; }

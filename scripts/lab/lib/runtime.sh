@@ -24,11 +24,3 @@ fill_registry() {
   for archive in pause coredns kube-proxy; do push_image "$(image_name $archive)"; done
   touch "$state/registry-$version/.filled"
 }
-
-# lab reset works through containerd. Scenarios still look up the name of the pause image in what it would have saved.
-remember() {
-  local node
-  for node in $(nodes); do
-    cmd_exec "$node" install -D {,/var/lib/lab-state}/etc/containerd/config.toml
-  done
-}
