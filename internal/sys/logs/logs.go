@@ -2,6 +2,7 @@
 package logs
 
 import (
+	"encoding/json"
 	"io"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ const (
 	keptLines = 30
 )
 
-// Container reads the end of a container's log file, in the CRI format.
+// Container reads the end of a container's log file, in the CRI format or in Docker's.
 func Container(fs rootfs.FS, path string) facts.Log {
 	handle, file := fs.Open(path)
 	if !file.OK() {
@@ -36,6 +37,10 @@ func Container(fs rootfs.FS, path string) facts.Log {
 func criLines(text string) []facts.LogLine {
 	var lines []facts.LogLine
 	for line := range strings.Lines(text) {
+		if entry, isDockers := dockerLine(line); isDockers {
+			lines = append(lines, entry)
+			continue
+		}
 		fields := strings.SplitN(line, " ", 4)
 		if len(fields) < 4 {
 			continue
@@ -45,6 +50,18 @@ func criLines(text string) []facts.LogLine {
 		}
 	}
 	return lines
+}
+
+// dockerLine parses a line of Docker's json-file driver, to whose files cri-dockerd links.
+func dockerLine(line string) (facts.LogLine, bool) {
+	var entry struct {
+		Log  string
+		Time time.Time
+	}
+	if !strings.HasPrefix(line, "{") || json.Unmarshal([]byte(line), &entry) != nil {
+		return facts.LogLine{}, false
+	}
+	return facts.LogLine{Time: entry.Time.UTC(), Text: entry.Log}, !entry.Time.IsZero()
 }
 
 // Notable keeps the latest of each kind of warning, error and plain line, without secrets.

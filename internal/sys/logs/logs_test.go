@@ -22,3 +22,15 @@ func TestATailThatStartsInsideAKeyShowsNoneOfIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAContainersLogInEitherFormat(t *testing.T) {
+	for name, text := range map[string]string{
+		"CRI":    "2026-01-02T03:04:05.5Z stderr F Error: unknown flag: --x\n",
+		"Docker": `cut"}` + "\n" + `{"log":"Error: unknown flag: --x\n","stream":"stderr","time":"2026-01-02T03:04:05.5Z"}` + "\n",
+	} {
+		lines := Notable("", criLines(text)).Lines
+		if len(lines) != 1 || lines[0].Text != "Error: unknown flag: --x" || lines[0].Time.Second() != 5 {
+			t.Errorf("%s: got %+v", name, lines)
+		}
+	}
+}

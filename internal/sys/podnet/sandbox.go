@@ -113,7 +113,12 @@ func Enter(ctx context.Context, service runtimeapi.RuntimeServiceClient, sandbox
 func (s Sandbox) info(ctx context.Context, service runtimeapi.RuntimeServiceClient) verboseInfo {
 	request := &runtimeapi.PodSandboxStatusRequest{PodSandboxId: s.ID, Verbose: true}
 	reply, _ := service.PodSandboxStatus(ctx, request) // one that has just gone has no way in
-	return decodeInfo(reply.GetInfo())
+	if reply == nil || len(reply.GetInfo()) > 0 {
+		return decodeInfo(reply.GetInfo())
+	}
+	// cri-dockerd says no more about a sandbox. To Docker it is a container, and as such it has a process.
+	container, _ := service.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: s.ID, Verbose: true})
+	return decodeInfo(container.GetInfo())
 }
 
 // open takes any process of the pod, or 0.
