@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"kdoctor/internal/facts"
 )
 
@@ -179,4 +181,19 @@ func FuzzFind(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheLastErrorOfAStoppedProgramIsNotFatal(t *testing.T) {
+	for _, test := range []struct {
+		status int32
+		level  facts.LogLevel
+		fatal  bool
+	}{{2, facts.LogError, false}, {1, facts.LogError, true}, {2, facts.LogFatal, true}, {2, facts.LogPlain, true}} {
+		var r Report
+		log := facts.Log{Lines: []facts.LogLine{{Level: test.level, Text: "error: nodePortAddresses is unset"}}}
+		r.addCrash(&facts.Snapshot{}, &corev1.ContainerStateTerminated{ExitCode: test.status, Reason: "Error"}, log)
+		if len(r.Errors) != 1 || r.Errors[0].Fatal != test.fatal {
+			t.Errorf("%+v: got %+v", test, r.Errors)
+		}
+	}
 }

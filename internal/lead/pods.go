@@ -14,6 +14,9 @@ import (
 
 const eventSandboxFailed = "FailedCreatePodSandBox"
 
+// stoppedStatus is the exit status of a Go program that is a container's first process, and gets SIGTERM without handling it.
+const stoppedStatus = 2
+
 // WithNodeLogs returns a copy of the snapshot, with what the node's own logs say about its stuck pods wherever the API did not.
 // A kubelet's credentials may read neither events nor logs.
 func WithNodeLogs(s *facts.Snapshot) *facts.Snapshot {
@@ -204,8 +207,10 @@ func (r *Report) addCrash(s *facts.Snapshot, exit *corev1.ContainerStateTerminat
 	if exit.Reason == "StartError" {
 		r.add(facts.ProgramError{Source: "Pod/" + r.Pod.Name, Text: exit.Message, Time: exited, Fatal: true, OnHost: true})
 	}
-	if facts.ExitedByItself(int(exit.ExitCode), exit.Reason) {
-		line := log.FatalLine(time.Time{})
+	line := log.FatalLine(time.Time{})
+	// A panic and a bad flag have that status too, but not a logger's error as their last word.
+	wasStopped := exit.ExitCode == stoppedStatus && line.Level == facts.LogError
+	if facts.ExitedByItself(int(exit.ExitCode), exit.Reason) && !wasStopped {
 		line.Time = exited
 		r.addLine(log.Source, line, true)
 	}

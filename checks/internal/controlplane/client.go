@@ -33,7 +33,8 @@ func lastAPIError(v *check.View, client string) facts.LogLine {
 	log := logOf(v, client)
 	// Connections to other things fail with the same words, so only lines about API requests count.
 	log.Lines = check.Filter(log.Lines, func(line facts.LogLine) bool {
-		return check.MentionsAny(line.Text,
+		aboutRuntime := client == facts.KubeletName && check.MentionsAny(line.Text, "rpc error")
+		return !aboutRuntime && check.MentionsAny(line.Text,
 			"lease", "failed to list", "failed to watch", "node status", "register node", "resource lock")
 	})
 	return check.FindLogLine(log, v.Taken.Add(-longestAPIRetry), capability.ConnectionErrors()...)
