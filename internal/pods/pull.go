@@ -74,6 +74,11 @@ func ClassifyPull(message string) (reason Reason, description string) {
 	return PullOther, "the pull fails"
 }
 
+// MentionsPull reports whether an error is about a pull, in the words of containerd, cri-dockerd or CRI-O.
+func MentionsPull(message string) bool {
+	return containsAny(message, "failed to pull image", "failed pulling image", "initializing source docker://")
+}
+
 func containsAny(text string, substrings ...string) bool {
 	return slices.ContainsFunc(substrings, func(substring string) bool { return strings.Contains(text, substring) })
 }
@@ -82,6 +87,10 @@ func containsAny(text string, substrings ...string) bool {
 func Innermost(message string) string {
 	if _, rest, ok := strings.Cut(message, "failed to resolve image: "); ok {
 		return rest
+	}
+	if _, rest, ok := strings.Cut(message, "pull image err: "); ok { // CRI-O, which then tries it as an artifact
+		reason, _, _ := strings.Cut(rest, "; artifact err: ")
+		return reason
 	}
 	wrappers := []string{
 		"failed to resolve reference",

@@ -45,3 +45,15 @@ func TestInnermostOfBothContainerdLines(t *testing.T) {
 		}
 	}
 }
+
+func TestEachRuntimesFailureToPullTheSandboxImage(t *testing.T) {
+	for _, message := range []string{
+		`failed to get sandbox image "r.test/pause:3.6": not found`,
+		`failed pulling image "r.test/pause:3.6": Error response from daemon: manifest unknown`,
+		`creating pod sandbox with name "k8s_a": initializing source docker://r.test/pause:3.6: network is unreachable`,
+	} {
+		if d := sandboxFailure(Diagnosis{Pod: &corev1.Pod{}}, message); d.Reason != SandboxImage {
+			t.Errorf("%s: got %s", message, d.Reason)
+		}
+	}
+}

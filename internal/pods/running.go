@@ -127,7 +127,7 @@ func setupFailure(d Diagnosis, event facts.Event) Diagnosis {
 
 func sandboxFailure(d Diagnosis, message string) Diagnosis {
 	switch {
-	case containsAny(message, "sandbox image", "failed to pull image"):
+	case MentionsPull(message) || strings.Contains(message, "sandbox image"):
 		_, description := ClassifyPull(message)
 		return d.withReason(SandboxImage, "cannot start: its node cannot pull the sandbox image (%s)", description)
 	case strings.Contains(message, "network"):

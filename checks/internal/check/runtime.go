@@ -31,7 +31,7 @@ func (v *View) RuntimeSetting(name string) []finding.Evidence {
 	config := v.Node.Runtime.Config
 	var f finding.Finding
 	if setting, ok := config.Settings.Get(name); ok {
-		f = f.SettingEvidencef(setting, "%s = %s", name, setting.Value)
+		f = f.SettingEvidencef(setting, "%s", asWritten(v.Node.Runtime.Kind, setting))
 	}
 	for _, ignored := range config.Ignored {
 		if ignored.Name == name {
@@ -39,6 +39,27 @@ func (v *View) RuntimeSetting(name string) []finding.Evidence {
 		}
 	}
 	return f.Evidence
+}
+
+// asWritten gives a setting the name that it has in a runtime's own configuration. The facts have containerd's.
+func asWritten(kind string, setting facts.Setting) string {
+	crioKeys := map[string]string{facts.SandboxImage: "pause_image", facts.CNIConfDir: "network_dir", facts.CNIBinDirs: "plugin_dirs"}
+	dockerFlags := map[string]string{
+		facts.SandboxImage: "--pod-infra-container-image",
+		facts.CNIConfDir:   "--cni-conf-dir",
+		facts.CNIBinDirs:   "--cni-bin-dir",
+	}
+	switch {
+	case kind == facts.CRIO && setting.Name == facts.SystemdCgroup && setting.IsTrue():
+		return "cgroup_manager = systemd"
+	case kind == facts.CRIO && setting.Name == facts.SystemdCgroup:
+		return "cgroup_manager = cgroupfs"
+	case kind == facts.CRIO && crioKeys[setting.Name] != "":
+		return crioKeys[setting.Name] + " = " + setting.Value
+	case kind == facts.CRIDockerd && dockerFlags[setting.Name] != "":
+		return dockerFlags[setting.Name] + "=" + setting.Value
+	}
+	return setting.Name + " = " + setting.Value
 }
 
 // UnknownWithoutRuntime returns the finding of a check that needs an answer from the runtime, and has none.

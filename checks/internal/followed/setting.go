@@ -7,6 +7,7 @@ import (
 	"kdoctor/internal/facts"
 	"kdoctor/internal/finding"
 	"kdoctor/internal/finding/checkid"
+	"kdoctor/internal/pods"
 )
 
 // Setting reports the flag or the field over which a component gives up.
@@ -24,7 +25,9 @@ func Setting() check.Check {
 }
 
 func judgeSetting(v *check.View, l facts.Lead) (finding.Finding, bool) {
-	if isAboutConnection(l) || len(l.SetIn) == 0 {
+	// A failed pull has the words of any setting that names a similar image.
+	resemblesImage := l.Guessed && pods.MentionsPull(l.Error.Text)
+	if isAboutConnection(l) || len(l.SetIn) == 0 || resemblesImage {
 		return finding.Finding{}, false
 	}
 	var settings []string

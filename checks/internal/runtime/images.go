@@ -191,6 +191,16 @@ func cannotPull(v *check.View, image facts.Image, failure []finding.Evidence) fi
 	if image.Sibling != "" {
 		f = f.Evidencef("this node", "has %s", image.Sibling)
 	}
-	return f.Advise("Fix the image name, or import the image with: ctr -n k8s.io images import FILE").
+	return f.Advise("Fix the image name, or import the image with: %s", importCommand(v.Node.Runtime.Kind)).
 		Requires(capability.Registry.Of(image.Registry))
+}
+
+func importCommand(runtime string) string {
+	switch runtime {
+	case facts.CRIO: // it has no client of its own, and shares podman's store
+		return "sudo podman load -i FILE"
+	case facts.CRIDockerd:
+		return "sudo docker load -i FILE"
+	}
+	return "ctr -n k8s.io images import FILE"
 }

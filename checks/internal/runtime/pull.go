@@ -110,7 +110,7 @@ func reportedPullError(v *check.View, image facts.Image) []finding.Evidence {
 		if !strings.Contains(line.Text, name) || !v.RecentByNodeClock(pullErrorMaxAge, line.Time) {
 			continue
 		}
-		if check.MentionsAny(line.Text, "failed to pull", "failed to get sandbox image") {
+		if pods.MentionsPull(line.Text) || check.MentionsAny(line.Text, "failed to pull", "failed to get sandbox image") {
 			return []finding.Evidence{{Source: log.Source, Detail: innermostLogError(line.Text)}}
 		}
 	}
