@@ -104,3 +104,15 @@ func TestUndoDoesNotWaitForAnEditThatWasNeverWritten(t *testing.T) {
 	must(t, err)
 	s.expectStatus(fix.Undone)
 }
+
+func TestUndoStopsTheSocketThatWouldStartAUnitAgain(t *testing.T) {
+	s := newStory(t, healthyWorker)
+	start := &step.UnitRestart{Unit: "cri-docker.service", WasStopped: true, Socket: "cri-docker.socket"}
+	must(t, applyRun(t.Context(), newRun(t, s.fakeNode, step.New(step.RestartingRuntime, start))))
+	s.systemd.active[start.Socket] = "active"
+	_, err := Undo(t.Context(), s.options(), "", false)
+	must(t, err)
+	if s.systemd.active[start.Socket] != "inactive" || s.systemd.active[start.Unit] != "inactive" {
+		t.Errorf("got %v", s.systemd.active)
+	}
+}

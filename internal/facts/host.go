@@ -98,7 +98,9 @@ type Unit struct {
 	PID         int       `json:"pid,omitzero"`
 	Started     time.Time `json:"started,omitzero"`
 	NeedsReload bool      `json:"needsReload,omitzero"`
-	PulledInBy  string    `json:"pulledInBy,omitzero"` // if it is disabled, an enabled unit that wants or requires it
+	PulledInBy  string    `json:"pulledInBy,omitzero"` // if it is disabled, an enabled unit that starts it
+	// StoppedSocket is a socket unit that it requires and that does not listen, so that starting it starts that too.
+	StoppedSocket string `json:"stoppedSocket,omitzero"`
 }
 
 // SkippedAtBoot reports whether nothing starts the unit at boot. enabled-runtime is a link below /run, which is gone by then.

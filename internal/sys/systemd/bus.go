@@ -64,6 +64,7 @@ func (b *Bus) unitProperties(ctx context.Context, name string) (map[string]any, 
 		}
 	}
 	ask("Unit", "LoadState", "ActiveState", "SubState", "UnitFileState", "NeedDaemonReload", "WantedBy", "RequiredBy")
+	ask("Unit", "TriggeredBy", "Requires")
 	if strings.HasSuffix(name, ".service") {
 		ask("Service", "NRestarts", "ExecMainStatus", "MainPID")
 	}

@@ -49,14 +49,33 @@ func UnitState(ctx context.Context, fs rootfs.FS, bus *Bus, name string) facts.F
 	if state.SkippedAtBoot() {
 		state.PulledInBy = enabledDependent(ctx, bus, properties)
 	}
+	if !state.Running() {
+		state.StoppedSocket = stoppedSocket(ctx, bus, properties)
+	}
 	return facts.Known(state)
 }
 
-// enabledDependent returns an enabled service that wants or requires a unit, or "".
+// stoppedSocket returns a socket that a unit requires, and that somebody has stopped, or "".
+func stoppedSocket(ctx context.Context, bus *Bus, properties map[string]any) string {
+	for _, name := range property[[]string](properties, "Requires") {
+		if !slices.Contains(property[[]string](properties, "TriggeredBy"), name) {
+			continue
+		}
+		socket, _ := bus.unitProperties(ctx, name) // one that cannot be read is not known to be stopped
+		if property[string](socket, "ActiveState") == "inactive" {
+			return name
+		}
+	}
+	return ""
+}
+
+// enabledDependent returns an enabled service that wants or requires a unit, an enabled socket that activates it, or "".
 func enabledDependent(ctx context.Context, bus *Bus, properties map[string]any) string {
-	for _, name := range slices.Concat(property[[]string](properties, "WantedBy"), property[[]string](properties, "RequiredBy")) {
+	triggers := property[[]string](properties, "TriggeredBy")
+	for _, name := range slices.Concat(property[[]string](properties, "WantedBy"), property[[]string](properties, "RequiredBy"), triggers) {
+		activates := strings.HasSuffix(name, ".socket") && slices.Contains(triggers, name)
 		dependent, _ := bus.unitProperties(ctx, name) // one that cannot be read is not known to be enabled
-		if strings.HasSuffix(name, ".service") && property[string](dependent, "UnitFileState") == "enabled" {
+		if (activates || strings.HasSuffix(name, ".service")) && property[string](dependent, "UnitFileState") == "enabled" {
 			return name
 		}
 	}

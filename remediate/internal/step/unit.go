@@ -80,6 +80,7 @@ type UnitRestart struct {
 	With       []string `json:"with,omitempty"`       // the units that systemd restarts with it
 	Validation []string `json:"validation,omitempty"` // a command that fails if the unit would not load its files
 	NotOnUndo  bool     `json:"notOnUndo,omitempty"`  // the files from before the fix had never been loaded
+	Socket     string   `json:"socket,omitempty"`     // was stopped too, and starts with it
 }
 
 func (r *UnitRestart) validate() error { return require("unit", r.Unit != "") }
@@ -107,6 +108,12 @@ func (r *UnitRestart) apply(ctx context.Context, t *Target) error {
 func (r *UnitRestart) undo(ctx context.Context, t *Target) error {
 	if r.NotOnUndo && r.isActive(ctx, t) {
 		return nil
+	}
+	// While the socket listens, the next client would start the unit again.
+	if r.WasStopped && r.Socket != "" {
+		if err := (&UnitRestart{Unit: r.Socket}).runJob(ctx, t, true); err != nil {
+			return err
+		}
 	}
 	err := r.runJob(ctx, t, r.WasStopped)
 	if errors.Is(err, ErrUnitFailed) { // it fails again as it did before the fix
