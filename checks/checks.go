@@ -48,6 +48,7 @@ func All() []Check {
 
 		runtime.Config(),
 		runtime.Metadata(),
+		runtime.Docker(),
 		runtime.Unit(),
 		runtime.CRI(),
 		runtime.Sockets(),

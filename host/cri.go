@@ -77,6 +77,14 @@ func (r reader) askCRI(ctx context.Context, runtime *facts.Runtime) {
 	})
 	group.Wait()
 	runtime.CRI = facts.Known(info)
+	if answersFromMemory(runtime) {
+		runtime.CRI = facts.Missing[facts.CRI](runtime.Sandboxes.Outcome)
+	}
+}
+
+// answersFromMemory recognizes a cri-dockerd that has lost Docker. It remembers Docker's version, and so still says that it is ready.
+func answersFromMemory(runtime *facts.Runtime) bool {
+	return runtime.Kind == facts.CRIDockerd && runtime.Sandboxes.State == facts.Failed && runtime.Images.State == facts.Failed
 }
 
 func runtimeStatus(ctx context.Context, service runtimeapi.RuntimeServiceClient) (facts.CRI, error) {

@@ -84,27 +84,3 @@ func addContainersMirrors(mirrors map[string][]string, entry any) {
 		}
 	}
 }
-
-// dockerdConfig reads cri-dockerd, which has flags and no file.
-func dockerdConfig(flags facts.Settings) facts.RuntimeConfig {
-	settings := facts.Settings{
-		{Name: facts.CNIConfDir, Value: defaultCNIConfDir},
-		{Name: facts.CNIBinDirs, Value: defaultCNIBinDir},
-		{Name: facts.RegistryConfigPath, Value: "/etc/docker/certs.d"},
-	}
-	for _, flag := range flags {
-		switch flag.Name {
-		case "pod-infra-container-image":
-			flag.Name = facts.SandboxImage
-		case "cni-conf-dir":
-			flag.Name = facts.CNIConfDir
-		case "cni-bin-dir":
-			flag.Name = facts.CNIBinDirs
-			flag.Value = strings.ReplaceAll(flag.Value, ",", ":")
-		default:
-			continue
-		}
-		settings = append(settings, flag)
-	}
-	return facts.RuntimeConfig{Settings: settings}
-}

@@ -74,6 +74,7 @@ func (r reader) runtimeOnDisk(ctx context.Context, endpoint string) facts.Runtim
 		runtime.Config = r.crioConfig()
 	case facts.CRIDockerd:
 		runtime.Config = dockerdConfig(flags)
+		runtime.Docker.Config = r.dockerConfig(flags)
 	}
 	return runtime
 }
@@ -135,10 +136,12 @@ func (r reader) askRuntime(ctx context.Context, runtime facts.Runtime) facts.Run
 		group.Go(func() {
 			runtime.Unit = systemd.UnitState(ctx, r.FS, r.Bus, runtime.Kind+".service")
 			runtime.Proxy = proc.ProxyInEffect(r.FS, runtime.Unit.Value.PID, runtime.Proxy)
+			runtime.Docker = r.askDocker(ctx, runtime.Docker, runtime.Unit.Value)
 		})
 	}
 	r.askCRI(ctx, &runtime)
 	group.Wait()
+	runtime.PodCgroups = r.podCgroups()
 	if runtime.CRI.OK() || os.Geteuid() != 0 {
 		return runtime
 	}
@@ -148,6 +151,17 @@ func (r reader) askRuntime(ctx context.Context, runtime facts.Runtime) facts.Run
 		runtime.Log = running
 	}
 	return runtime
+}
+
+// podCgroups looks at the top of cgroup v2, and at v1's memory hierarchy. Each driver has its own name for the cgroup.
+func (r reader) podCgroups() []string {
+	var drivers []string
+	for _, known := range []struct{ driver, name string }{{"cgroupfs", "kubepods"}, {"systemd", "kubepods.slice"}} {
+		if r.FS.Stat("/sys/fs/cgroup/"+known.name).OK() || r.FS.Stat("/sys/fs/cgroup/memory/"+known.name).OK() {
+			drivers = append(drivers, known.driver)
+		}
+	}
+	return drivers
 }
 
 // shellProxy is the proxy of a login, which a systemd unit does not inherit.

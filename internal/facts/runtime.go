@@ -42,6 +42,21 @@ type Runtime struct {
 	Images           Fact[[]string]  `json:"images,omitzero"`
 	// StrayImages are in containerd's default namespace, where CRI does not look.
 	StrayImages []string `json:"strayImages,omitzero"`
+	// PodCgroups names the cgroup drivers under whose name a kubelet has made its cgroup for pods since boot.
+	PodCgroups []string `json:"podCgroups,omitzero"`
+	Docker     Docker   `json:"docker,omitzero"`
+}
+
+// DockerUnit is the unit of Docker Engine.
+const DockerUnit = "docker.service"
+
+// Docker is the engine behind cri-dockerd.
+type Docker struct {
+	Unit   Fact[Unit] `json:"unit,omitzero"`
+	Config File       `json:"config,omitzero"`
+	Log    Log        `json:"log,omitzero"` // of the last run, unless it runs
+	// CgroupDriver is asked for only if Docker started after cri-dockerd, which goes on reporting the earlier one.
+	CgroupDriver string `json:"cgroupDriver,omitzero"`
 }
 
 // CRI is what the runtime reports about itself.

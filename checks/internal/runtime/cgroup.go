@@ -30,11 +30,12 @@ func CgroupDriver() check.Check {
 			logs, and "The connection to the server HOST:6443 was refused" comes and goes. kubeadm configures the
 			kubelet for systemd, while containerd's default is cgroupfs.`,
 		Method: `Uses what the runtime reports over CRI, not what its file says. From 1.31 the kubelet takes the
-			driver from a runtime that reports it (containerd 2, CRI-O), and its own setting then does not matter.`,
+			driver from a runtime that reports it (containerd 2, CRI-O), and its own setting then does not matter.
+			It asks only when it starts, as cri-dockerd asks Docker, so both must be restarted after a change.`,
 		ManualFix: `Set SystemdCgroup = true in runc's options, in the table of your config version, and restart
 			containerd and the kubelet. Under containerd 1.x the file needs version = 2 and runtime_type. Do not set
 			systemd_cgroup.`,
-		Reads:  input.Runtime | input.Versions,
+		Reads:  input.Runtime | input.Versions | input.KubeletLog,
 		Breaks: []capability.Kind{capability.CgroupDriver},
 		Run:    checkCgroupDriver,
 	}
@@ -49,6 +50,9 @@ type cgroupDrivers struct {
 
 func checkCgroupDriver(v *check.View) []finding.Finding {
 	runtime := v.Node.Runtime
+	if f, isStale := staleDriver(v); isStale {
+		return check.Single(f)
+	}
 	switch {
 	case !v.KnowsKubeletConfig():
 		f := check.Skip(subjectCgroupDriver, "The kubelet's cgroup driver is not known without its configuration")

@@ -21,7 +21,7 @@ func (p *planner) enableUnit(unit facts.Unit) {
 	}
 }
 
-// restartUnit takes the unit of the kubelet, the runtime or systemd-resolved.
+// restartUnit takes the unit of the kubelet, the runtime, Docker or systemd-resolved.
 func (p *planner) restartUnit(name string) error {
 	unit := p.node.Runtime.Unit
 	phase := step.RestartingRuntime
@@ -29,6 +29,8 @@ func (p *planner) restartUnit(name string) error {
 	case kubeletUnit:
 		unit = p.node.Kubelet.Unit
 		phase = step.RestartingKubelet
+	case facts.DockerUnit:
+		unit = p.node.Runtime.Docker.Unit
 	case resolvedUnit:
 		unit = p.node.Daemons.Resolved
 	}
@@ -38,6 +40,7 @@ func (p *planner) restartUnit(name string) error {
 	p.add(phase, &step.UnitRestart{
 		Unit:       name,
 		WasStopped: unit.Value.Active == "inactive",
+		Socket:     unit.Value.StoppedSocket,
 		Validation: restart.Validation(p.node, name),
 	})
 	return nil
