@@ -48,13 +48,15 @@ build_rootfs() {
   mkdir "$rootfs/lab"
   mv "$rootfs/etc/apt/sources.list" "$rootfs/lab/" # for the packages of profiles
   : >"$rootfs/etc/machine-id" # each node makes its own
-  micromamba create -y -q -p "$home/conda-$version" -c conda-forge \
-    kubernetes-{server,node,client}="$version" coredns=1.8.4
-  cp "$home/conda-$version"/bin/{kubeadm,kubelet,kubectl} "$rootfs/usr/bin/"
+  local programs=$home/conda-$version/bin wanted=(kubernetes-{server,node,client}="$version")
+  if [[ -d $supply_dir/kubernetes-$version ]]; then programs=$supply_dir/kubernetes-$version wanted=(); fi
+  micromamba create -y -q -p "$home/conda-$version" -c conda-forge "${wanted[@]}" coredns=1.8.4
+  cp "$programs"/{kubeadm,kubelet,kubectl} "$rootfs/usr/bin/"
   mkdir -p "$rootfs"/lab/{bin,images}
-  cp "$home/conda-$version"/bin/{kube-{apiserver,controller-manager,scheduler,proxy},coredns} "$rootfs/lab/bin/"
+  cp "$programs"/kube-{apiserver,controller-manager,scheduler,proxy} "$home/conda-$version/bin/coredns" "$rootfs/lab/bin/"
   cp -r --no-preserve=mode "$here/rootfs/." "$rootfs/"
   sed -i "s/@VERSION@/$version/" "$rootfs/lab/kubeadm.yaml"
+  (($(cut -d. -f2 <<<"$version") < 36)) || adapt_new_release
   (flock 9 && issue_registry_certificate) 9>"$home/tls.lock"
   cp "$home/tls/ca.crt" "$rootfs/usr/local/share/ca-certificates/lab.crt"
   chroot "$rootfs" update-ca-certificates >/dev/null
@@ -83,4 +85,24 @@ build_rootfs() {
     esac
   done
   rm -r "${rootfs:?}/lab/bin"
+}
+
+# The kubelet now refuses cgroup v1, which the machine may have, and kubeadm gives etcd two flags that 3.5 names otherwise.
+adapt_new_release() {
+  cat >>"$rootfs/lab/kubeadm.yaml" <<END
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+failCgroupV1: false
+---
+apiVersion: kubeadm.k8s.io/v1beta3
+kind: InitConfiguration
+patches: {directory: /lab/patches}
+END
+  install -D -m 644 /dev/stdin "$rootfs/lab/patches/etcd+json.yaml" <<END
+- {op: test, path: /spec/containers/0/command/5, value: --feature-gates=InitialCorruptCheck=true}
+- {op: replace, path: /spec/containers/0/command/5, value: --experimental-initial-corrupt-check=true}
+- {op: test, path: /spec/containers/0/command/19, value: --watch-progress-notify-interval=5s}
+- {op: replace, path: /spec/containers/0/command/19, value: --experimental-watch-progress-notify-interval=5s}
+END
 }
