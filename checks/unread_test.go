@@ -123,7 +123,10 @@ func newClaims(before, after []finding.Finding) []string {
 		if n >= len(before) || !same(before[n]) {
 			i = slices.IndexFunc(before, same)
 		}
+		// What an error names was found before as well, and stood back for a check that now cannot run.
+		stoodBack := f.Links.LastResort && slices.ContainsFunc(before, func(old finding.Finding) bool { return old.Ref() == f.Ref() })
 		switch {
+		case i < 0 && stoodBack:
 		case i < 0:
 			claims = append(claims, fmt.Sprintf("new %s %s: %s", f.Status, f.ID, f.Summary))
 		case f.Fix != nil && !offersSameFix(before[i], f):
