@@ -88,6 +88,7 @@ func All() []Check {
 		controlplane.ManifestPaths(),
 		controlplane.ManifestFlags(),
 		controlplane.ManifestControllers(),
+		controlplane.ManifestDrift(),
 		runtime.ManifestProxy(),
 
 		controlplane.KubeconfigFile(),
@@ -112,6 +113,7 @@ func All() []Check {
 		controlplane.APIReachable(),
 
 		node.InitConfig(),
+		node.InitNext(),
 		node.InitPhases(),
 		node.JoinPhases(),
 		node.JoinEndpoint(),

@@ -72,7 +72,8 @@ func (d Draft) EditAs(path, pod string, ifNew safefile.Content, transform Transf
 		return err
 	}
 	content := ifNew
-	if edit.After != nil {
+	// A key must not take the mode of an empty file that anybody can read.
+	if edit.After != nil && (len(edit.After.Data) > 0 || !ifNew.IsPrivate()) {
 		content = *edit.After
 	}
 	content.Data, err = transform(bytes.Clone(content.Data))
@@ -82,6 +83,15 @@ func (d Draft) EditAs(path, pod string, ifNew safefile.Content, transform Transf
 	edit.After = &content
 	edit.Pod = pod
 	d.edits[resolved] = edit
+	return nil
+}
+
+// Pending returns the data that the draft gives a file, or nil if it leaves the file alone.
+func (d Draft) Pending(path string) []byte {
+	resolved, _ := d.files.Resolve(path) // a path that cannot be resolved has no edit
+	if edit := d.edits[resolved]; edit.After != nil {
+		return edit.After.Data
+	}
 	return nil
 }
 

@@ -56,6 +56,10 @@ func (e *FileEdit) describe() fix.Description {
 		return fix.Description{Text: "Move " + e.Path + " into kdoctor's journal", Diff: e.Uncovers, Restarts: e.Pod}
 	case e.After.Link != "":
 		return fix.Description{Text: "Link " + e.Path + " to " + e.After.Link}
+	case isPEM(e.After.Data) && e.Before == nil: // masks would be all there is to see
+		return fix.Description{Text: "Create " + e.Path}
+	case isPEM(e.After.Data):
+		return fix.Description{Text: "Replace " + e.Path}
 	case e.Before == nil:
 		return fix.Description{Text: "Create " + e.Path, Diff: diff(e.Path, "", string(e.After.Data))}
 	}
@@ -176,7 +180,8 @@ func put(files safefile.FS, path string, content *safefile.Content) error {
 	if err != nil || safefile.Same(current, content) {
 		return err
 	}
-	if isRegular(current) && isRegular(content) {
+	// An empty file may be one that the kubelet has put in place of a lost kubeconfig, for anybody to read.
+	if isRegular(current) && isRegular(content) && (len(current.Data) > 0 || !content.IsPrivate()) {
 		current.Data = content.Data
 		return files.Write(path, current)
 	}
