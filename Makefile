@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 OUT ?= bin/kdoctor
 CASES ?= 500
 SEED ?= 1
-SHELL_SCRIPTS = .ci/run scripts/dist scripts/image scripts/bench* scripts/fuzz scripts/vm/* scripts/e2e/run scripts/e2e/helpers.sh \
+SHELL_SCRIPTS = .ci/run scripts/dist scripts/image scripts/bench* scripts/fuzz scripts/vm/* scripts/e2e/run scripts/e2e/*.sh \
 	scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/install-packages scripts/lab/profiles/*.sh \
 	scripts/lab/rootfs/lab/*-state scripts/lab/profiles/files/* \
 	scripts/e2e/catalog/run scripts/e2e/catalog/node scripts/e2e/catalog/*.sh

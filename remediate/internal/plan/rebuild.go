@@ -67,7 +67,16 @@ func (p *planner) rebuildManifest(ctx context.Context, component string) error {
 		p.note("etcd starts on its data in %s, which was last written at %s. Members in it: %d.",
 			data.Dir, data.Written.UTC().Format(time.RFC3339), data.Members)
 	}
-	return p.create(path, component, privateMode, manifest.Data)
+	if err := p.create(path, component, privateMode, manifest.Data); err != nil {
+		return err
+	}
+	// A kubelet that knows its Node first asks for the mirror pod, which takes a minute while the API server has no etcd.
+	// It also has a back-off for whatever exited meanwhile. A restart ends both.
+	waitsForAPI := component == facts.EtcdServer && p.node.Role == facts.RoleControlPlane
+	if waitsForAPI || component == facts.APIServer && slices.ContainsFunc(facts.ControlPlane(), p.exitedRecently) {
+		return p.reloadKubelet()
+	}
+	return nil
 }
 
 func (p *planner) rebuildKubeconfig(ctx context.Context, a remedy.RebuildKubeconfig) error {
