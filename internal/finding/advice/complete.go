@@ -87,7 +87,9 @@ func (s Shell) complete(command Command, line string) (completed string, needsRo
 	case command.Is("kdoctor", "check"), command.Is("kdoctor", "fix"), command.Is("kdoctor", "snapshot"),
 		command.Is("kdoctor", "trace"):
 		return s.Kdoctor(line), true
-	case command.Is("kubeadm", "init", "phase"), command.Is("kubeadm", "kubeconfig", "user"):
+	case command.Is("kubeadm", "kubeconfig", "user"): // its output is piped
+		return withFlag(line, "--config", recoveredConfig, "kubeadm kubeconfig user"), true
+	case command.Is("kubeadm", "init", "phase"):
 		// A phase never reads the cluster's configuration, so without the file it would undo the owner's settings.
 		line = strings.Replace(line, " --config "+recoveredConfig, "", 1)
 		return withFlag(line, "--config", cmp.Or(s.InitConfig, recoveredConfig), ""), true
