@@ -154,12 +154,24 @@ func (a *attempt) applyAndVerify(ctx context.Context, r round) error {
 		return err
 	}
 	switch result := a.awaited; {
+	case a.onlyRebuilds(r): // to take a lost file away again would help nothing
+		return nil
 	case len(result.lost) > 0:
 		return a.rollBack(ctx, r, displayNames(result.lost)+" worked before and did not come back")
 	case len(result.broken) > 0 && !hadFailure: // nothing could have hidden it
 		return a.rollBack(ctx, r, "the node had no failure before, and now has one: "+result.broken[0].Summary)
 	}
 	return nil
+}
+
+func (a *attempt) onlyRebuilds(r round) bool {
+	rebuilds := []checkid.ID{checkid.ManifestMissing, checkid.KubeconfigFile, checkid.PKIFiles, checkid.KubeletConfig}
+	for _, index := range r.fixes {
+		if !slices.Contains(rebuilds, a.outcome.Fixes[index].ID) {
+			return false
+		}
+	}
+	return true
 }
 
 // expect adds the round's fixes to the verification, or marks them as failed if a step is missing.

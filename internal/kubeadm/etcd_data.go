@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -61,10 +62,13 @@ func (c *Config) etcdDataOf(pod *corev1.Pod, force bool) (EtcdData, []facts.Etcd
 	if err != nil {
 		return EtcdData{}, nil, fmt.Errorf("%s cannot be read: %w", database.Path, err)
 	}
-	isThisOne := func(member facts.EtcdMember) bool { return member.Name == flags.last("name") }
-	if !slices.ContainsFunc(members, isThisOne) {
-		return EtcdData{}, nil, fmt.Errorf("the data in %s knows no member named %s", dir, flags.last("name"))
+	// etcd 3.5 may not have written the name of a member that joined.
+	name, peerURL := flags.last("name"), flags.last("initial-advertise-peer-urls")
+	i := slices.IndexFunc(members, func(m facts.EtcdMember) bool { return m.Name == name || m.Name == "" && m.PeerURL == peerURL })
+	if i < 0 {
+		return EtcdData{}, nil, fmt.Errorf("the data in %s knows no member named %s", dir, name)
 	}
+	members[i].Name = name
 	return EtcdData{Dir: dir, Written: database.Modified, Members: len(members)}, members, nil
 }
 
@@ -88,8 +92,8 @@ func isStale(database facts.File, node *facts.Node) bool {
 // cluster of its own.
 func withMembers(pod *corev1.Pod, members []facts.EtcdMember) {
 	var peers []string
-	for _, member := range members {
-		peers = append(peers, member.Name+"="+member.PeerURL)
+	for i, member := range members {
+		peers = append(peers, cmp.Or(member.Name, fmt.Sprint("member", i))+"="+member.PeerURL)
 	}
 	container := &pod.Spec.Containers[0]
 	container.Command = slices.DeleteFunc(container.Command, func(word string) bool { return strings.HasPrefix(word, "--initial-cluster") })

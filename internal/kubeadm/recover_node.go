@@ -134,6 +134,12 @@ func (c *Config) kubeletFlags() (text, source string, found bool) {
 	return setting.Value, "the environment of the running kubelet", found
 }
 
+// KubeletHasItsFlags is false if the flags file is gone, and the kubelet was started since.
+func (c *Config) KubeletHasItsFlags() bool {
+	_, _, found := c.kubeletFlags()
+	return found
+}
+
 // FlagNames lists the flags in such a file.
 func FlagNames(file []byte) []string {
 	words := conf.Words(conf.EnvSettings("", file).Value(FlagsVariable))

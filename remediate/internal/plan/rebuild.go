@@ -98,7 +98,20 @@ func (p *planner) rebuildKubeconfig(ctx context.Context, a remedy.RebuildKubecon
 	if err := p.files.Replace(a.Path, "", safefile.Private(data)); err != nil {
 		return err
 	}
-	return p.restartClient(a.Client)
+	return p.restartIfDown(a.Client)
+}
+
+// restartIfDown leaves alone what still works on the file that it had read. A restart could only cost an outage.
+func (p *planner) restartIfDown(client string) error {
+	works := p.node.KubeletWorks()
+	if client != facts.KubeletName {
+		component, container := p.node.Component(client), p.node.Container(client)
+		works = container != nil && container.Running && !component.Health.Failed() && !component.Ready.Failed()
+	}
+	if works {
+		return nil
+	}
+	return p.restartClient(client)
 }
 
 func (p *planner) rebuildKubeletFiles(ctx context.Context) error {
@@ -139,10 +152,11 @@ func (p *planner) rebuildKubeletFile(ctx context.Context, path string) error {
 	if path == facts.KubeletConfigFile {
 		p.note("Whatever was set only in this node's lost %s is not in this one.", filepath.Base(path))
 	}
-	if path == facts.KubeletFlagsFile {
-		p.means(kubeadm.FlagsVariable)
-		p.means(kubeadm.FlagNames(data)...)
+	if path != facts.KubeletFlagsFile || config.KubeletHasItsFlags() {
+		return p.restartIfDown(facts.KubeletName)
 	}
+	p.means(kubeadm.FlagsVariable)
+	p.means(kubeadm.FlagNames(data)...)
 	return p.reloadKubelet()
 }
 

@@ -93,17 +93,17 @@ func (p *planner) rebuildLeaf(ctx context.Context, dir, path string) error {
 	return errors.Join(p.create(certPath, "", publicMode, cert), p.create(keyPath, "", privateMode, key), p.restartReaders(certPath))
 }
 
-// restartReaders restarts whatever is configured to read a file.
+// restartReaders restarts whatever is configured to read a file, and is down.
 func (p *planner) restartReaders(path string) error {
 	var errs []error
 	for _, component := range p.node.Components {
 		manifest := p.node.Manifest(component.Name)
 		if slices.ContainsFunc(manifest.Paths, func(flag facts.PathFlag) bool { return flag.Host.Path == path }) {
-			errs = append(errs, p.restartPod(component.Name))
+			errs = append(errs, p.restartIfDown(component.Name))
 		}
 	}
 	if p.node.Kubelet.Settings.Value("authentication.x509.clientCAFile") == path {
-		errs = append(errs, p.reloadKubelet())
+		errs = append(errs, p.restartIfDown(facts.KubeletName))
 	}
 	return errors.Join(errs...)
 }
