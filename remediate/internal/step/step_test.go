@@ -2,6 +2,7 @@ package step
 
 import (
 	"net/netip"
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -61,5 +62,22 @@ func TestEveryKindOfStepIsComplete(t *testing.T) {
 		if reflect.ValueOf(*s).FieldByName(field.Name).IsNil() || s.Change() != change {
 			t.Errorf("%s does not survive New and Change", field.Name)
 		}
+	}
+}
+
+func TestAKeyDoesNotTakeTheModeOfAnEmptyFile(t *testing.T) {
+	root := t.TempDir()
+	if err := os.WriteFile(root+"/a.key", nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	draft := NewDraft(root)
+	if err := draft.EditAs("/a.key", "", *safefile.Private(nil), Overwrite([]byte("key"))); err != nil {
+		t.Fatal(err)
+	}
+	if err := draft.Changes()[0].apply(t.Context(), &Target{Root: root}); err != nil {
+		t.Fatal(err)
+	}
+	if info, err := os.Stat(root + "/a.key"); err != nil || info.Mode().Perm() != 0o600 {
+		t.Error(info.Mode(), err)
 	}
 }
