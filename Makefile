@@ -5,7 +5,7 @@ CASES ?= 500
 SEED ?= 1
 SHELL_SCRIPTS = .ci/run scripts/dist scripts/image scripts/bench* scripts/fuzz scripts/vm/* scripts/e2e/run scripts/e2e/helpers.sh \
 	scripts/lab/lab scripts/lab/boot-node scripts/lab/enter-cgroups scripts/lab/install-packages scripts/lab/profiles/*.sh \
-	scripts/lab/rootfs/lab/*-state \
+	scripts/lab/lib/calico.sh scripts/lab/rootfs/lab/*-state \
 	scripts/e2e/catalog/run scripts/e2e/catalog/node scripts/e2e/catalog/*.sh
 
 .PHONY: build install test golden fuzz lint e2e e2e-full e2e-catalog e2e-packets manual dist image bench e2e-vm

@@ -132,6 +132,7 @@ func All() []Check {
 		network.Services(),
 
 		network.CNIRange(),
+		network.CNIPool(),
 		network.CNIPods(),
 		network.CNIConfig(),
 		network.CNIPlugins(),

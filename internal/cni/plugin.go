@@ -32,6 +32,13 @@ type Plugin struct {
 	Chains       []string // how the names of its firewall chains and tables start, in lower case
 	PolicyChains []string // the same, for those that hold NetworkPolicies
 	Ports        []Port
+	// InputChain is its chain at the top of INPUT. It may keep all but the known nodes from the tunnel's port.
+	InputChain string
+	InputMark  InputMark
+	// PoolSets are the ipsets, or sets of nftables, in which its agent keeps the CIDRs of its own address pools.
+	PoolSets []string
+	// PoolList is the command that shows those pools.
+	PoolList string
 	// EBPFLink is an interface that shows that its eBPF programs may take packets past netfilter.
 	EBPFLink string
 	// EBPFModeLink is the same for a plugin that has such programs only in a mode of its own.
@@ -44,6 +51,10 @@ type Plugin struct {
 	AddressAnnotation string
 	// AddressSetting says in words how to choose that address.
 	AddressSetting string
+	// AddressTaken is in the log, in lower case, of an agent that exits because another Node has that address.
+	AddressTaken string
+	// PeerDown is in the error, in lower case, of the readiness probe of an agent that has no session with another.
+	PeerDown string
 
 	NeedsPodCIDR     bool // its agent exits on a Node without spec.podCIDR
 	NeedsBrNetfilter bool // its agent may exit without the module, even if it has no bridge
@@ -66,6 +77,13 @@ type Port struct {
 	Backend string
 	// EitherEnd is set for a session that either node may open, so that one closed end may do no harm.
 	EitherEnd bool
+}
+
+// InputMark is the packet mark for which a plugin's InputChain accepts a packet.
+type InputMark struct {
+	Bits uint32
+	// SetBy is how the names start of the chains that give it to a packet from another machine, if any do.
+	SetBy string
 }
 
 // Named returns the row of that name.
@@ -94,6 +112,11 @@ func OfChain(name string) Plugin {
 // IsPolicyChain reports whether a plugin keeps NetworkPolicies in a chain or table of that name, in lower case.
 func IsPolicyChain(name string) bool {
 	return slices.ContainsFunc(All(), func(plugin Plugin) bool { return startsWithAny(name, plugin.PolicyChains) })
+}
+
+// IsInputChain reports whether a chain of that name is a plugin's InputChain.
+func IsInputChain(name string) bool {
+	return name != "" && slices.ContainsFunc(All(), func(plugin Plugin) bool { return plugin.InputChain == name })
 }
 
 // AddressAnnotations lists the AddressAnnotation of each plugin that has one.

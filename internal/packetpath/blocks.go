@@ -5,17 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"kdoctor/internal/cni"
 	"kdoctor/internal/facts"
 )
 
 // kubeProxyMarks ask for masquerading and for dropping. kube-proxy sets them on Service traffic alone.
 const kubeProxyMarks = 0x4000 | 0x8000
-
-// With these bits of a mark, a CNI plugin's rules at the top of INPUT accept a packet.
-const (
-	calicoAccepted = 0x10000 // a policy of a host endpoint has allowed it
-	ciliumToProxy  = 0x200   // it is on its way to Cilium's proxy
-)
 
 // Sample is the first packet of a connection, on one hook. An address or a link that is left empty could be any.
 type Sample struct {
@@ -33,7 +28,7 @@ type Sample struct {
 }
 
 // Blocks returns the rule or policy of the host's own firewall that is certain to stop a packet, or nil.
-// What kube-proxy and a NetworkPolicy stop is meant to be stopped, and does not count.
+// What kube-proxy, a NetworkPolicy or the CNI plugin's guard of its tunnel stops is meant to be stopped, and does not count.
 func (m *Model) Blocks(sample Sample) *Hop {
 	search := &exploration{budget: blocksSteps}
 	for i := range m.firewall.Value.Chains {
@@ -53,7 +48,7 @@ func (m *Model) chainBlocks(search *exploration, base *facts.Chain, sample Sampl
 	unset := m.unsetMarks(sample)
 	always := search.explore(func(choices *choices) bool {
 		end := m.vagueWalker(choices, sample, unset).baseChain(base)
-		if end == nil || !end.Stopped() || end.Cause.Owner == NetworkPolicy || end.Cause.Owner == KubeProxy {
+		if end == nil || !end.Stopped() || isMeant(end.Cause) {
 			return false
 		}
 		if cause == nil {
@@ -65,6 +60,10 @@ func (m *Model) chainBlocks(search *exploration, base *facts.Chain, sample Sampl
 		return nil
 	}
 	return cause
+}
+
+func isMeant(cause *Hop) bool {
+	return cause.Owner == NetworkPolicy || cause.Owner == KubeProxy || cni.IsInputChain(cause.Chain.Name)
 }
 
 func (m *Model) vagueWalker(choices *choices, sample Sample, unsetMarks uint32) *walker {
@@ -102,11 +101,12 @@ func (m *Model) unsetMarks(sample Sample) uint32 {
 	if sample.Hook != Input {
 		return unset
 	}
-	if m.hasChain("cali-INPUT") && !m.hasChain("cali-fh-") {
-		unset |= calicoAccepted
-	}
-	if m.hasChain("CILIUM_INPUT") {
-		unset |= ciliumToProxy
+	for _, plugin := range cni.All() {
+		mark := plugin.InputMark
+		maySet := mark.SetBy != "" && m.hasChain(mark.SetBy)
+		if mark.Bits != 0 && m.hasChain(plugin.InputChain) && !maySet {
+			unset |= mark.Bits
+		}
 	}
 	return unset
 }

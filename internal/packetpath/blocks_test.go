@@ -41,6 +41,7 @@ func TestBlocks(t *testing.T) {
 		{"a mark that may be set", closed + "-A INPUT -m mark --mark 0x10000/0x10000 -j ACCEPT\n", false},
 		{"Calico's mark", closed + calico, true},
 		{"Calico's mark with a host endpoint", closed + ":cali-fh-eth0 - [0:0]\n" + calico, false},
+		{"Calico's guard of its tunnel", open + calico + "-A cali-INPUT -p tcp --dport 6443 -j DROP\n", false},
 		{"the mark of Cilium's proxy", closed + cilium, true},
 		{"goto", closed + "-A INPUT -i eth+ -g zone\n-A zone -p tcp --dport 6443 -j ACCEPT\n", false},
 		{"goto does not come back", closed + "-A INPUT -g zone\n-A INPUT -j ACCEPT\n", true},

@@ -30,7 +30,7 @@ func (v *View) bypassesTunnel(name string) bool {
 	if !slices.ContainsFunc(network.Routing.Value.Links, isVXLAN) {
 		return false
 	}
-	podCIDRs := ParsePrefixes(v.PodCIDR().Value)
+	podCIDRs := v.PodRanges()
 	toOtherNodes := Filter(network.Routes, func(route facts.Route) bool {
 		isPart := func(cidr netip.Prefix) bool {
 			return cidr.Contains(route.Destination.Addr()) && cidr.Bits() < route.Destination.Bits()

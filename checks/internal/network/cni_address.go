@@ -27,18 +27,22 @@ func CNIAddress() check.Check {
 			it finds. If that is a NAT or a public interface, as under Vagrant, every node is Ready while pods on different
 			nodes cannot reach each other.`,
 		Method: `Reads the address that the plugin has noted on each Node. It fails if two Ready nodes have the same, or if
-			it is not the node's InternalIP and packets to another node's pods are lost.`,
+			it is not the node's InternalIP and packets to another node's pods are lost, or the agents get no BGP session.`,
 		ManualFix: `Give flannel --iface, or Calico IP_AUTODETECTION_METHOD=kubernetes-internal-ip, in its DaemonSet.`,
 		Needs:     check.NeedsInitialized | check.NeedsAPI,
 		Reads:     input.Network | input.Runtime | input.CNI | input.Cluster | input.Nodes,
 		PassNeeds: input.DataPath,
 		Breaks:    []capability.Kind{capability.PodLinks, capability.PodPackets},
+		Signs:     takenAddressErrors(),
 		Run:       checkCNIAddress,
 	}
 }
 
 func checkCNIAddress(v *check.View) []finding.Finding {
 	plugin := v.PodNetwork().Plugin
+	if f, found := takenAgentAddress(v, plugin); found {
+		return check.Single(f)
+	}
 	// An annotation outlives its plugin, and a node that is down may have lost its address to another.
 	nodes := check.Filter(v.Cluster.Nodes.Value, func(node corev1.Node) bool {
 		return agentAddress(plugin, &node).IsValid() && facts.NodeIsReady(&node)
@@ -47,6 +51,9 @@ func checkCNIAddress(v *check.View) []finding.Finding {
 		return check.Single(check.Skip("", "No CNI plugin is known to have noted an address on a Node"))
 	}
 	if f, found := sharedAgentAddress(v, plugin, nodes); found {
+		return check.Single(f)
+	}
+	if f, found := sessionsOnOtherNetwork(v, plugin, nodes); found {
 		return check.Single(f)
 	}
 	if f, found := lostOnOtherNetwork(v, plugin); found {
@@ -106,7 +113,9 @@ func lostOnOtherNetwork(v *check.View, plugin cni.Plugin) (finding.Finding, bool
 		if lost.Status != finding.Fail && lost.Status != finding.Warn || !lost.Links.Symptom {
 			continue
 		}
-		f := check.FailIf(lost.Status == finding.Fail, plugin.Name,
+		// A NetworkPolicy could lose packets too, but it would not put the ends of a tunnel on two networks.
+		isProved := lost.Status == finding.Fail || areApart(v, plugin, peer, path.Clues.TunnelEnd)
+		f := check.FailIf(isProved, plugin.Name,
 			"%s does not use the nodes' own addresses, and its packets between %s and %s are lost",
 			plugin.Name, v.Node.Name, path.Pod.Node).
 			Advise("%s If that other network is meant for pods, let the plugin's traffic through it.", interfaceAdvice(v, plugin)).

@@ -121,7 +121,8 @@ func otherAgentIsScheduled(agents []facts.Workload, name string) bool {
 func stuckAgent(v *check.View, diagnosis pods.Diagnosis) finding.Finding {
 	f := v.PodFinding(true, diagnosis.Owner.Name, diagnosis).
 		Affects(facts.AddonOf(diagnosis.Pod)).
-		Affects(diagnosis.Nodes...)
+		Affects(diagnosis.Nodes...).
+		Requires(capability.PodLinks.Of(agentsThemselves))
 	if diagnosis.Reason != pods.Crash {
 		return f
 	}

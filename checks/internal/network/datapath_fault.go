@@ -111,7 +111,7 @@ func decidingHop(v *check.View, from facts.PathPod, path facts.PodPath) trace.Ho
 		FromNode:       path.FromNode,
 		Nodes:          v.Cluster.Nodes,
 		Clues:          path.Clues,
-		PodSubnets:     check.ParsePrefixes(v.PodCIDR().Value),
+		PodSubnets:     v.PodRanges(),
 		ServiceSubnets: check.ParsePrefixes(v.ServiceCIDR().Value),
 	}
 	if path.Answered() { // only its large packets are lost
@@ -235,6 +235,8 @@ func withWhatAPathNeeds(v *check.View, f finding.Finding, path facts.PodPath) fi
 		return f.Requires(capability.ServiceRouting, capability.Running.Of(facts.APIServer), capability.OpenPort.Of(apiPort))
 	case facts.EndNode:
 		return f.Requires(capability.Kubelet, capability.OpenPort)
+	case facts.EndOutside:
+		return f.Because(finding.Any(cniPoolID))
 	default:
 		return f
 	}

@@ -152,8 +152,8 @@ func remotePod(v *check.View, local samplePod) netip.Addr {
 }
 
 // cidrToAllow returns the cluster's pod CIDR if the pod is in it, so that one rule covers the pods of all nodes.
-// Otherwise it returns this node's own, or the zero value.
+// Otherwise it returns the CNI plugin's pool, this node's own CIDR, or the zero value.
 func cidrToAllow(v *check.View, pod netip.Addr) netip.Prefix {
-	cidrs := slices.Concat(check.ParsePrefixes(v.PodCIDR().Value), v.NodePodCIDRs())
+	cidrs := slices.Concat(v.PodRanges(), v.NodePodCIDRs())
 	return cmp.Or(check.Filter(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(pod) })...)
 }

@@ -193,7 +193,7 @@ func isBypassed(v *check.View, port cni.Port) bool {
 		return false
 	}
 	routes := v.Node.Network.Value.Routes
-	cidrs := check.ParsePrefixes(v.PodCIDR().Value)
+	cidrs := v.PodRanges()
 	isDirect := func(route facts.Route) bool {
 		toPods := route.Destination.Bits() > 0 && slices.ContainsFunc(cidrs, route.Destination.Overlaps)
 		return toPods && route.Gateway.IsValid() && !v.PodInterface(route.Interface)

@@ -34,7 +34,8 @@ func checkKubeProxyCIDR(v *check.View) []finding.Finding {
 	if len(own) == 0 || len(pods) == 0 {
 		return check.Single(check.Skip("", "kube-proxy's clusterCIDR or the pod CIDR is not set, or not known"))
 	}
-	if slices.ContainsFunc(own, pods[0].Overlaps) {
+	isPool := slices.ContainsFunc(v.Pools(), func(pool check.Pool) bool { return containedInAny(pool.CIDR, own) })
+	if isPool || slices.ContainsFunc(own, pods[0].Overlaps) {
 		return check.Single(check.Pass("", "kube-proxy's clusterCIDR is %s", setting.Value))
 	}
 	// A CNI plugin with pools of its own may rightly differ from kubeadm's, so this is never a failure.
