@@ -121,3 +121,8 @@ traces() {
   grep -qE "^(✓ Reached|(✗ Not reached\\.|\\?) .*  $2)\$" /tmp/trace
 }
 make_change() { grep -E '^    (sudo|echo) ' /tmp/trace | bash -ex; }
+# second_link ADDRESS gives this node another interface, on a network that no other node is on.
+second_link() { ip link add eth1 up type veth peer name veth-eth1 && ip link set veth-eth1 up && ip address add "$1/24" dev eth1; }
+calico_pod() { k -n kube-system get pods -l k8s-app=calico-node --field-selector "spec.nodeName=$1" --no-headers; }
+new_calico_pod() { k -n kube-system delete pods -l k8s-app=calico-node --field-selector "spec.nodeName=$1"; }
+calico_address() { k get node "$1" -o jsonpath='{.metadata.annotations.projectcalico\.org/IPv4Address}'; }
