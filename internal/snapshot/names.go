@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"kdoctor/internal/cni"
 	"kdoctor/internal/snapshot/words"
 )
 
@@ -91,6 +92,10 @@ func (a aliases) newAlias(lower string) string {
 		hash := fmt.Sprintf("%x", a.key.sum(lower))
 		return strings.Repeat(hash, len(lower)/len(hash)+1)[:len(lower)]
 	}
+	// Calico's rules sort its links by how their names start, as in "-i cali1+".
+	if kind := interfaceWord.FindStringSubmatch(lower); kind != nil && kind[1] == cni.Named(cni.Calico).PodLinks {
+		return a.scrambleDigits(lower, len(kind[1]))
+	}
 	alias := "anon" + strconv.Itoa(len(a.given)+1)
 	if kind := interfaceWord.FindStringSubmatch(lower); kind != nil {
 		return kind[1] + alias
@@ -101,4 +106,15 @@ func (a aliases) newAlias(lower string) string {
 		alias += strings.Repeat("x", len(lower)-len(alias))
 	}
 	return alias
+}
+
+// scrambleDigits replaces the hexadecimal digits from start on. Words that start alike still do, and no others.
+func (a aliases) scrambleDigits(lower string, start int) string {
+	const digits = "0123456789abcdef"
+	alias := []byte(lower)
+	for i := start; i < len(lower); i++ {
+		shift := int(a.key.sum(lower[:i])[0])
+		alias[i] = digits[(strings.IndexByte(digits, lower[i])+shift)%len(digits)]
+	}
+	return string(alias)
 }

@@ -67,7 +67,7 @@ func addWords(system, prose words.Set, text string) {
 func TestTheWordsOfCollectorsAndChecksAreNotReplaced(t *testing.T) {
 	system, prose := words.System(), words.Prose()
 	for _, dir := range []string{
-		"checks", "host", "kube", "internal/client", "internal/conf", "internal/facts", "internal/gather",
+		"checks", "host", "kube", "internal/client", "internal/cni", "internal/conf", "internal/facts", "internal/gather",
 		"internal/finding/capability", "internal/lead", "internal/packetpath", "internal/pods", "internal/release",
 		"internal/sys", "internal/trace",
 	} {
