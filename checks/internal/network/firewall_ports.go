@@ -34,7 +34,7 @@ func FirewallPorts() check.Check {
 			the rules: that exposes the node and removes the CNI plugin's rules.`,
 		Needs: check.NeedsLive,
 		Reads: input.Firewall | input.Network | input.Runtime | input.CNI | input.Etcd | input.Cluster |
-			input.Join,
+			input.Join | input.Listeners,
 		// Not in Reads: a blocked port may be the very reason why the nodes could not be listed.
 		PassNeeds: input.Nodes | input.Addresses,
 		Breaks:    []capability.Kind{capability.OpenPort},
