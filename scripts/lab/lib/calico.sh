@@ -10,6 +10,11 @@ calico_boot() {
   # Calico installs its plugins into /opt/cni/bin, where Kubernetes' own packages have the reference plugins.
   cmd_exec "$1" sh -ec 'mkdir -p /opt/cni/bin; cp /usr/lib/cni/* /opt/cni/bin
     sed -i s#/usr/lib/cni#/opt/cni/bin# /etc/containerd/config.toml; systemctl restart containerd'
+  # Calico requires this of a node with NetworkManager.
+  if cmd_exec "$1" test -d /etc/NetworkManager/conf.d; then
+    printf '[keyfile]\nunmanaged-devices+=interface-name:cali*;interface-name:vxlan.calico\n' |
+      cmd_exec "$1" install -m 644 /dev/stdin /etc/NetworkManager/conf.d/calico.conf
+  fi
   for image in "${calico_images[@]}"; do
     cmd_exec "$1" ctr -n k8s.io images import - <"$supply_dir/$image" >/dev/null
   done
