@@ -26,7 +26,7 @@ func selectFindings(request fix.Request, now observation, firstRound bool) []fin
 	if !firstRound {
 		return selected
 	}
-	for _, f := range flagFixes(request, now.snapshot) {
+	for _, f := range flagFixes(request, now) {
 		// The names of --add-san are the user's own, so a finding about other names does not cover them.
 		if f.ID == checkid.PKISANs || f.ID == checkid.PKIExpiry || !isCovered(f, selected) {
 			selected = append(selected, f)
@@ -55,7 +55,8 @@ func isSelected(request fix.Request, f finding.Finding) bool {
 }
 
 // flagFixes returns a passing finding for each flag or name that acts even where no check asks for it.
-func flagFixes(request fix.Request, snapshot *facts.Snapshot) []finding.Finding {
+func flagFixes(request fix.Request, now observation) []finding.Finding {
+	snapshot := now.snapshot
 	var findings []finding.Finding
 	add := func(id checkid.ID, title string, actions ...remedy.Action) {
 		findings = append(findings, finding.Finding{ID: id, Status: finding.Pass, Remedy: new(remedy.OptIn(title, actions...))})
@@ -64,10 +65,15 @@ func flagFixes(request fix.Request, snapshot *facts.Snapshot) []finding.Finding 
 	if isNamed(checkid.PKIExpiry) && request.Force && snapshot.Node.Initialized() {
 		add(checkid.PKIExpiry, "Renew every certificate now", remedy.RenewAll{})
 	}
-	if isNamed(checkid.PKIFiles) && snapshot.Node.Role == facts.RoleControlPlane {
+	// A problem without a fix must still end in an error.
+	isNamedAndQuiet := func(id checkid.ID) bool {
+		_, isOpen := now.unresolved(id, "")
+		return isNamed(id) && !isOpen
+	}
+	if isNamedAndQuiet(checkid.PKIFiles) && snapshot.Node.Role == facts.RoleControlPlane {
 		add(checkid.PKIFiles, "Rebuild the certificates that no component reads", remedy.RebuildPKI{})
 	}
-	if isNamed(checkid.KubeletConfig) && snapshot.Node.InCluster() {
+	if isNamedAndQuiet(checkid.KubeletConfig) && snapshot.Node.InCluster() {
 		add(checkid.KubeletConfig, "Rebuild the kubelet's files", remedy.RebuildKubeletFiles{})
 	}
 	if request.Taints {

@@ -30,6 +30,7 @@ func (p *planner) rebuildPKI(ctx context.Context, path string) error {
 	}
 	var data []byte
 	var err error
+	mode := uint32(publicMode)
 	switch strings.TrimPrefix(path, dir+"/") {
 	case "ca.crt":
 		data, err = p.copyOfClusterCA(dir)
@@ -37,13 +38,14 @@ func (p *planner) rebuildPKI(ctx context.Context, path string) error {
 		data, err = p.copyOfFrontProxyCA(ctx, dir)
 	case "sa.pub":
 		data, err = p.publicHalf(dir + "/sa.key")
+		mode = privateMode
 	default:
 		return p.rebuildLeaf(ctx, dir, path)
 	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(p.create(path, "", publicMode, data), p.restartReaders(path))
+	return errors.Join(p.create(path, "", mode, data), p.restartReaders(path))
 }
 
 // rebuildUnread is for the files that only kubeadm reads, so that no check misses them.
