@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"path"
+	"strings"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -102,6 +103,9 @@ func (r *recorder) create(body []byte) (any, error) {
 	}
 	unstructured.RemoveNestedField(object.Object, "status")
 	unstructured.RemoveNestedField(object.Object, "metadata", "creationTimestamp")
+	if strings.HasPrefix(object.GetKind(), "Cluster") { // an old kubeadm gives those a namespace too
+		object.SetNamespace("")
+	}
 	// A bootstrap token is a secret, and kubeadm token create makes one when it is needed.
 	if object.GetKind() != "Secret" {
 		r.objects = append(r.objects, object)
