@@ -39,7 +39,7 @@ func TestDrift(t *testing.T) {
 		},
 		"would bring back the volume /var/log/audit": func(s *facts.Snapshot) {
 			manifest := s.Node.Manifest(facts.APIServer)
-			manifest.Mounts = slices.DeleteFunc(manifest.Mounts, func(mount facts.Mount) bool { return mount.MountPath == "/var/log/audit" })
+			manifest.Mounts = slices.DeleteFunc(manifest.Mounts, func(m facts.Mount) bool { return m.MountPath == "/var/log/audit" })
 		},
 	} {
 		s := fixtures.Snapshot(t, "rebuild-rich")
@@ -55,7 +55,8 @@ func TestDrift(t *testing.T) {
 func TestInitIsNotCalledUnfinishedForWhatWasMeant(t *testing.T) {
 	t.Parallel()
 	withoutProxy := func(s *facts.Snapshot) {
-		s.Cluster.Workloads.Value = slices.DeleteFunc(s.Cluster.Workloads.Value, func(w facts.Workload) bool { return w.Name == "kube-proxy" })
+		isProxy := func(w facts.Workload) bool { return w.Name == "kube-proxy" }
+		s.Cluster.Workloads.Value = slices.DeleteFunc(s.Cluster.Workloads.Value, isProxy)
 		s.Cluster.Settings[facts.KubeProxyConfig] = facts.Missing[facts.Settings](facts.Outcome{State: facts.Absent})
 	}
 	for name, test := range map[string]struct {

@@ -37,7 +37,10 @@ func TestAnotherEngineIsNotTakenForTheUsualDocker(t *testing.T) {
 }
 
 func TestEachDriversCgroupForPods(t *testing.T) {
-	for path, want := range map[string]string{"/sys/fs/cgroup/kubepods.slice/x": "systemd", "/sys/fs/cgroup/memory/kubepods/x": "cgroupfs"} {
+	for path, want := range map[string]string{
+		"/sys/fs/cgroup/kubepods.slice/x":  "systemd",
+		"/sys/fs/cgroup/memory/kubepods/x": "cgroupfs",
+	} {
 		if got := below(t, map[string]string{path: ""}).podCgroups(); len(got) != 1 || got[0] != want {
 			t.Errorf("%s: got %v", path, got)
 		}

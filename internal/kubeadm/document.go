@@ -194,7 +194,8 @@ func (d *document) inVersion(apiVersion string) *document {
 	for _, section := range sections() {
 		converted.remove(section + ".extraEnvs")
 	}
-	for _, field := range []string{"encryptionAlgorithm", "certificateValidityPeriod", "caCertificateValidityPeriod", "proxy", "dns.disabled"} {
+	newer := []string{"encryptionAlgorithm", "certificateValidityPeriod", "caCertificateValidityPeriod", "proxy", "dns.disabled"}
+	for _, field := range newer {
 		converted.remove(field)
 	}
 	return converted

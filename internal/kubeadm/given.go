@@ -49,17 +49,7 @@ func (c *Config) readGiven(path string) error {
 		return err
 	}
 	c.given = given{isWhole: c.cluster != nil && documents[joinKind] == nil, skipped: own.list("skipPhases")}
-
-	// The rest is about tokens, and about one run of kubeadm.
-	for _, section := range []string{"localAPIEndpoint", "nodeRegistration", "patches"} {
-		fields, _ := own.get(section).(map[string]any)
-		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			if fields[name] != "" {
-				c.init.set(section+"."+name, fields[name], path)
-			}
-		}
-	}
-	c.gaps = slices.DeleteFunc(c.gaps, func(g gap) bool { return g.field == extraKubeletArgs || c.init.text(g.field) != "" })
+	c.takeNodeSettings(own)
 	if c.cluster != nil && c.skips(release.AddonCoreDNS) {
 		c.cluster.set("dns.disabled", true, "skipPhases")
 	}
@@ -67,6 +57,19 @@ func (c *Config) readGiven(path string) error {
 		c.cluster.set("proxy.disabled", true, "skipPhases")
 	}
 	return nil
+}
+
+// takeNodeSettings leaves out what is about tokens, or about one run of kubeadm.
+func (c *Config) takeNodeSettings(own *document) {
+	for _, section := range []string{"localAPIEndpoint", "nodeRegistration", "patches"} {
+		fields, _ := own.get(section).(map[string]any)
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			if fields[name] != "" {
+				c.init.set(section+"."+name, fields[name], own.source)
+			}
+		}
+	}
+	c.gaps = slices.DeleteFunc(c.gaps, func(g gap) bool { return g.field == extraKubeletArgs || c.init.text(g.field) != "" })
 }
 
 // contradiction finds the file of another node, or one from before an upgrade.

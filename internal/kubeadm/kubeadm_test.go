@@ -164,7 +164,8 @@ func writeDatabase(t *testing.T, dir string, written time.Time, revisions ...[2]
 	must(t, database.Update(func(tx *bbolt.Tx) error {
 		keys, _ := tx.CreateBucket([]byte("key"))
 		for i, revision := range revisions {
-			entry := protowire.AppendString(protowire.AppendTag(nil, 1, protowire.BytesType), "/registry/configmaps/kube-system/"+revision[0])
+			key := "/registry/configmaps/kube-system/" + revision[0]
+			entry := protowire.AppendString(protowire.AppendTag(nil, 1, protowire.BytesType), key)
 			entry = protowire.AppendVarint(protowire.AppendTag(entry, 2, protowire.VarintType), 300)
 			if revision[1] != "" {
 				value := asStored(t, &corev1.ConfigMap{Data: map[string]string{"k": revision[1]}})
@@ -183,7 +184,8 @@ func TestObjectsAreReadFromTheFilesOfAStoppedEtcd(t *testing.T) {
 	t.Parallel()
 	fs := rootfs.FS{Root: t.TempDir()}
 	writeDatabase(t, fs.Root+"/var/lib/etcd", time.Now().Add(-time.Hour), [2]string{"a", "before the restore"})
-	writeDatabase(t, fs.Root+"/data/etcd", time.Now(), [2]string{"a", "old"}, [2]string{"b", "x"}, [2]string{"a", "new"}, [2]string{"b", ""})
+	writeDatabase(t, fs.Root+"/data/etcd", time.Now(),
+		[2]string{"a", "old"}, [2]string{"b", "x"}, [2]string{"a", "new"}, [2]string{"b", ""})
 	store := NewStore(fs, probe.Dialer{}, &facts.Node{Role: facts.RoleControlPlane}, nil)
 	if text, source, err := store.ConfigMapKey(t.Context(), "a", "k"); text != "new" || !strings.HasSuffix(source, "/data/etcd") {
 		t.Error(text, source, err)
@@ -208,7 +210,7 @@ func TestEtcdIsNeverStartedOnOtherData(t *testing.T) {
 	}{
 		"its own":           {map[string]time.Time{"/var/lib/etcd": now}, "cp1", ""},
 		"none":              {nil, "cp1", "never starts an empty one"},
-		"from before":       {map[string]time.Time{"/var/lib/etcd": now.Add(-time.Minute), "/var/lib/etcd-restored": now}, "cp1", "written later"},
+		"from before":       {map[string]time.Time{"/var/lib/etcd": now.Add(-time.Minute), "/data/etcd": now}, "cp1", "written later"},
 		"long unused":       {map[string]time.Time{"/var/lib/etcd": now.Add(-time.Hour)}, "cp1", "another directory"},
 		"of another member": {map[string]time.Time{"/var/lib/etcd": now}, "cp2", "no member named cp2"},
 	} {
@@ -216,7 +218,8 @@ func TestEtcdIsNeverStartedOnOtherData(t *testing.T) {
 		for dir, written := range test.written {
 			writeDatabase(t, c.fs.Root+dir, written)
 		}
-		_, _, err := c.etcdDataOf(mount(podWith("etcd", "--data-dir=/var/lib/etcd", "--name="+test.member), "/var/lib/etcd", "/var/lib/etcd"), false)
+		pod := podWith("etcd", "--data-dir=/var/lib/etcd", "--name="+test.member)
+		_, _, err := c.etcdDataOf(mount(pod, "/var/lib/etcd", "/var/lib/etcd"), false)
 		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -248,7 +251,8 @@ func TestTheRecorderKeepsWhatIsCreated(t *testing.T) {
 		t.Error(diff)
 	}
 	recording := r.recording()
-	if len(recording.Objects) != 1 || recording.Objects[0].GetName() != "a" || !cmp.Equal(recording.Node.Labels, map[string]string{"a": "b"}) {
+	isLabeled := cmp.Equal(recording.Node.Labels, map[string]string{"a": "b"})
+	if len(recording.Objects) != 1 || recording.Objects[0].GetName() != "a" || !isLabeled {
 		t.Errorf("%+v", recording)
 	}
 }

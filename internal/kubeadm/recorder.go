@@ -63,17 +63,20 @@ func (r *recorder) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	reply, err := r.answer(request)
 	if err != nil {
 		status = http.StatusBadRequest
-		reply = metav1.Status{TypeMeta: statusType(), Status: metav1.StatusFailure, Message: err.Error(), Code: http.StatusBadRequest}
+		reply = failure(metav1.StatusReasonBadRequest, err.Error())
 	} else if reply == nil {
 		status = http.StatusNotFound
-		reply = metav1.Status{TypeMeta: statusType(), Status: metav1.StatusFailure, Reason: metav1.StatusReasonNotFound, Code: http.StatusNotFound}
+		reply = failure(metav1.StatusReasonNotFound, "not found")
 	}
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(reply) // kubeadm reports a broken connection
 }
 
-func statusType() metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: "Status"} }
+func failure(reason metav1.StatusReason, message string) metav1.Status {
+	kind := metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
+	return metav1.Status{TypeMeta: kind, Status: metav1.StatusFailure, Reason: reason, Message: message}
+}
 
 // answer returns nil for an object that does not exist.
 func (r *recorder) answer(request *http.Request) (any, error) {
@@ -125,7 +128,8 @@ func decodeSent(body []byte) (*unstructured.Unstructured, error) {
 		return nil, err
 	}
 	typed := map[string]stored{
-		"ConfigMap": &corev1.ConfigMap{}, "Secret": &corev1.Secret{}, "Service": &corev1.Service{}, "ServiceAccount": &corev1.ServiceAccount{},
+		"ConfigMap": &corev1.ConfigMap{}, "Secret": &corev1.Secret{},
+		"Service": &corev1.Service{}, "ServiceAccount": &corev1.ServiceAccount{},
 		"DaemonSet": &appsv1.DaemonSet{}, "Deployment": &appsv1.Deployment{},
 		"Role": &rbacv1.Role{}, "RoleBinding": &rbacv1.RoleBinding{},
 		"ClusterRole": &rbacv1.ClusterRole{}, "ClusterRoleBinding": &rbacv1.ClusterRoleBinding{},

@@ -73,7 +73,8 @@ func driftOf(v *check.View, manifest *facts.Manifest, recorded facts.Settings) [
 		release.KubeadmSection(manifest.Component))
 
 	allocates := manifest.Flags.IsTrue("allocate-node-cidrs")
-	if manifest.Component != facts.ControllerManager || allocates || expectedFlags(manifest.Component, recorded)["allocate-node-cidrs"] != "true" {
+	shouldAllocate := expectedFlags(manifest.Component, recorded)["allocate-node-cidrs"] == "true"
+	if allocates || !shouldAllocate {
 		return check.Single(f)
 	}
 	f.Summary = "The controller-manager has lost the cluster's pod CIDR, so a new node gets none"
@@ -127,7 +128,8 @@ func withFlagDrift(f finding.Finding, manifest *facts.Manifest, recorded facts.S
 		value := expected[name]
 		// A flag may be repeated.
 		isThere := slices.ContainsFunc(manifest.Flags, func(flag facts.Setting) bool {
-			return flag.Name == name && (value == "" || value == flag.Value || value == strings.Replace(flag.Value, "[::1]", "127.0.0.1", 1))
+			asIPv4 := strings.Replace(flag.Value, "[::1]", "127.0.0.1", 1)
+			return flag.Name == name && (value == "" || value == flag.Value || value == asIPv4)
 		})
 		flag, isSet := manifest.Flags.Get(name)
 		switch {

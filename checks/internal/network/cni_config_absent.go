@@ -92,7 +92,8 @@ func commonPlugins(v *check.View) string {
 		switch {
 		case plugin.InstallPage == "":
 		case podCIDR != "":
-			choices = append(choices, fmt.Sprintf("%s, with %s set to %s (%s)", plugin.Name, plugin.CIDRSetting, podCIDR, plugin.InstallPage))
+			choice := fmt.Sprintf("%s, with %s set to %s (%s)", plugin.Name, plugin.CIDRSetting, podCIDR, plugin.InstallPage)
+			choices = append(choices, choice)
 		case !plugin.NeedsPodCIDR || v.Node.Role == facts.RoleWorker: // which may not be able to see the pod CIDR
 			choices = append(choices, fmt.Sprintf("%s, whose pod CIDR is %s (%s)", plugin.Name, plugin.CIDRSetting, plugin.InstallPage))
 		}

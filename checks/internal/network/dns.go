@@ -70,7 +70,8 @@ func checkCoreDNS(v *check.View) []finding.Finding {
 func stuckCoreDNS(v *check.View, diagnosis pods.Diagnosis, ready int) finding.Finding {
 	crashes := diagnosis.Reason == pods.Crash
 	f := v.PodFinding(ready == 0 || crashes, "CoreDNS", diagnosis)
-	if v.Cluster.Settings[facts.CoreDNSConfig].State == facts.Absent && check.MentionsAny(check.DiagnosisMessage(diagnosis), `"coredns" not found`) {
+	lacksConfigMap := v.Cluster.Settings[facts.CoreDNSConfig].State == facts.Absent
+	if lacksConfigMap && check.MentionsAny(check.DiagnosisMessage(diagnosis), `"coredns" not found`) {
 		return withAddonRebuild(v, f, "CoreDNS", release.AddonCoreDNS)
 	}
 	// CoreDNS forwards to the servers in the kubelet's resolvConf, and exits if that leads back to itself.

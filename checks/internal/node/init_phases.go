@@ -148,7 +148,8 @@ func unfinishedInit(v *check.View, missing []missingPhase) finding.Finding {
 	}
 	fix := remedy.OptIn("Run the remaining phases of kubeadm init", run)
 	if slices.Contains(run.Phases, release.BootstrapToken) && !isUntouched(v) {
-		fix = fix.WithNote("This lets anybody read cluster-info, and nodes join with a token. If that was taken away on purpose, do not apply it.")
+		fix = fix.WithNote("This lets anybody read cluster-info, and nodes join with a token. " +
+			"If that was taken away on purpose, do not apply it.")
 	}
 	// kubeadm binds admin.conf's group just before it uploads its configuration. Later, a missing binding may be a revocation.
 	if admin := v.Node.Kubeconfig(facts.Admin); admin != nil && admin.ClusterAdmin.OK() && !admin.ClusterAdmin.Value {

@@ -15,6 +15,7 @@ import (
 	"kdoctor/internal/kubeadm"
 	"kdoctor/internal/release"
 	"kdoctor/internal/sys/safefile"
+	"kdoctor/remediate/internal/restart"
 	"kdoctor/remediate/internal/step"
 )
 
@@ -74,9 +75,20 @@ func (p *planner) rebuildManifest(ctx context.Context, component string) error {
 	// It also has a back-off for whatever exited meanwhile. A restart ends both.
 	waitsForAPI := component == facts.EtcdServer && p.node.Role == facts.RoleControlPlane
 	if waitsForAPI || component == facts.APIServer && slices.ContainsFunc(facts.ControlPlane(), p.exitedRecently) {
-		return p.reloadKubelet()
+		return p.reloadKubeletIfSafe(ctx)
 	}
 	return nil
+}
+
+// reloadKubeletIfSafe is for a restart that only saves time, and so must not get a fix refused.
+func (p *planner) reloadKubeletIfSafe(ctx context.Context) error {
+	trial := step.New(step.RestartingKubelet, &step.UnitRestart{Unit: kubeletUnit})
+	guard := restart.Guard{Target: p.Target, Snapshot: p.Snapshot, Diagnose: p.Diagnose, Steps: []*step.Step{trial}}
+	if objection := guard.Check(ctx, trial); objection != nil {
+		p.note("The kubelet may take minutes to start it. It is not restarted: %v.", objection)
+		return nil
+	}
+	return p.reloadKubelet()
 }
 
 func (p *planner) rebuildKubeconfig(ctx context.Context, a remedy.RebuildKubeconfig) error {
