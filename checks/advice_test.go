@@ -119,12 +119,12 @@ func TestOnlyAWorkerWithoutEtcdIsToldToReset(t *testing.T) {
 		"unread":   func(n *facts.Node) { n.ManifestDir.State = facts.Denied },
 	} {
 		s := fixtures.Snapshot(t, "healthy-2")
-		s.Node.Kubeconfig(facts.KubeletName).State = facts.Absent
+		s.Node.Name, s.Node.Machine.Hostname = "renamed", "renamed"
 		if hold != nil {
 			hold(&s.Node)
 		}
 		text := ""
-		for _, f := range Run(s, Options{Only: []string{"kubeconfig.file"}}) {
+		for _, f := range Run(s, Options{Only: []string{"kubelet.name"}}) {
 			text += f.Advice
 		}
 		resets := strings.Contains(text, "`sudo kubeadm reset`")

@@ -34,6 +34,10 @@ func exceptions() []exception {
 		{field: "Node.Kubeconfigs[].CA", how: "not collected", claim: "new pass kubelet.server"},
 		// Older snapshots, and pods without a readiness probe, look so. The pass then says only "healthy".
 		{field: "Node.Components[].Ready", claim: "new pass component.running"},
+		// The pass says only that the pods are ready, which was seen. kube-proxy.server reports the unread ConfigMap.
+		{field: "Cluster.Settings[]", claim: "new pass kube-proxy.ready"},
+		// A pod's connection was seen to fail. With the node's own failed probe, network.services reported that.
+		{field: "Cluster.APIService", claim: "new fail network.pods"},
 		// These faults were seen, and only the manifest led to the recent start that excused them. Waiting for
 		// manifests would hide a dead scheduler from everybody who is not root.
 		{field: "Node.Manifests[]", claim: "new fail kube-proxy.server"},

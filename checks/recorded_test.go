@@ -73,7 +73,10 @@ func TestMaskingValuesKeepsTheVerdicts(t *testing.T) {
 		mask := func(settings *facts.Settings) {
 			*settings = slices.Clone(*settings)
 			for i, setting := range *settings {
-				(*settings)[i].Value = redact.Value(setting.Name, setting.Value)
+				// No recording has these unmasked. Their collector goes by the name of the flag, or by each path.
+				if !strings.Contains(setting.Name, ".extraArgs.") && !strings.HasSuffix(setting.Name, ".extraVolumes") {
+					(*settings)[i].Value = redact.Value(setting.Name, setting.Value)
+				}
 			}
 		}
 		node := &masked.Node

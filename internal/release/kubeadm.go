@@ -60,28 +60,39 @@ func CADirectories() []string {
 // KubeadmFlags returns the flags that some release of kubeadm gives a component. The value is "" if it depends on the
 // configuration or on the release. See manifests.go in cmd/kubeadm/app/phases/controlplane, and local.go in phases/etcd.
 func KubeadmFlags(component string) map[string]string {
-	list := map[string]string{
-		facts.APIServer: `advertise-address allow-privileged=true authorization-mode=Node,RBAC client-ca-file
-			enable-admission-plugins=NodeRestriction enable-bootstrap-token-auth=true etcd-cafile etcd-certfile etcd-keyfile
-			etcd-servers kubelet-client-certificate kubelet-client-key
-			kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname proxy-client-cert-file proxy-client-key-file
-			requestheader-allowed-names=front-proxy-client requestheader-client-ca-file
-			requestheader-extra-headers-prefix=X-Remote-Extra- requestheader-group-headers=X-Remote-Group
-			requestheader-username-headers=X-Remote-User secure-port service-account-issuer service-account-key-file
-			service-account-signing-key-file service-cluster-ip-range tls-cert-file tls-private-key-file`,
-		facts.ControllerManager: `allocate-node-cidrs authentication-kubeconfig authorization-kubeconfig bind-address=127.0.0.1
-			client-ca-file cluster-cidr cluster-name cluster-signing-cert-file cluster-signing-key-file
-			controllers=*,bootstrapsigner,tokencleaner kubeconfig leader-elect=true requestheader-client-ca-file root-ca-file
-			service-account-private-key-file service-cluster-ip-range use-service-account-credentials=true`,
-		facts.Scheduler: `authentication-kubeconfig authorization-kubeconfig bind-address=127.0.0.1 kubeconfig leader-elect=true`,
-		facts.EtcdServer: `advertise-client-urls cert-file client-cert-auth=true data-dir experimental-initial-corrupt-check
-			experimental-watch-progress-notify-interval feature-gates initial-advertise-peer-urls initial-cluster
-			initial-cluster-state key-file listen-client-urls listen-metrics-urls listen-peer-urls name peer-cert-file
-			peer-client-cert-auth=true peer-key-file peer-trusted-ca-file snapshot-count trusted-ca-file
-			watch-progress-notify-interval`,
+	list := map[string][]string{
+		facts.APIServer: {
+			"advertise-address", "allow-privileged=true", "authorization-mode=Node,RBAC", "client-ca-file",
+			"enable-admission-plugins=NodeRestriction", "enable-bootstrap-token-auth=true", "etcd-cafile", "etcd-certfile",
+			"etcd-keyfile", "etcd-servers", "kubelet-client-certificate", "kubelet-client-key",
+			"kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname", "proxy-client-cert-file",
+			"proxy-client-key-file", "requestheader-allowed-names=front-proxy-client", "requestheader-client-ca-file",
+			"requestheader-extra-headers-prefix=X-Remote-Extra-", "requestheader-group-headers=X-Remote-Group",
+			"requestheader-username-headers=X-Remote-User", "secure-port", "service-account-issuer",
+			"service-account-key-file", "service-account-signing-key-file", "service-cluster-ip-range", "tls-cert-file",
+			"tls-private-key-file",
+		},
+		facts.ControllerManager: {
+			"allocate-node-cidrs", "authentication-kubeconfig", "authorization-kubeconfig", "bind-address=127.0.0.1",
+			"client-ca-file", "cluster-cidr", "cluster-name", "cluster-signing-cert-file", "cluster-signing-key-file",
+			"controllers=*,bootstrapsigner,tokencleaner", "kubeconfig", "leader-elect=true", "requestheader-client-ca-file",
+			"root-ca-file", "service-account-private-key-file", "service-cluster-ip-range",
+			"use-service-account-credentials=true",
+		},
+		facts.Scheduler: {
+			"authentication-kubeconfig", "authorization-kubeconfig", "bind-address=127.0.0.1", "kubeconfig",
+			"leader-elect=true",
+		},
+		facts.EtcdServer: {
+			"advertise-client-urls", "cert-file", "client-cert-auth=true", "data-dir", "experimental-initial-corrupt-check",
+			"experimental-watch-progress-notify-interval", "feature-gates", "initial-advertise-peer-urls",
+			"initial-cluster", "initial-cluster-state", "key-file", "listen-client-urls", "listen-metrics-urls",
+			"listen-peer-urls", "name", "peer-cert-file", "peer-client-cert-auth=true", "peer-key-file",
+			"peer-trusted-ca-file", "snapshot-count", "trusted-ca-file", "watch-progress-notify-interval",
+		},
 	}[component]
 	flags := map[string]string{}
-	for entry := range strings.FieldsSeq(list) {
+	for _, entry := range list {
 		name, value, _ := strings.Cut(entry, "=")
 		flags[name] = value
 	}

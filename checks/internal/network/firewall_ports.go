@@ -36,7 +36,7 @@ func FirewallPorts() check.Check {
 		Reads: input.Firewall | input.Network | input.Runtime | input.CNI | input.Etcd | input.Cluster |
 			input.Join | input.Listeners,
 		// Not in Reads: a blocked port may be the very reason why the nodes could not be listed.
-		PassNeeds: input.Nodes | input.Addresses,
+		PassNeeds: input.Nodes | input.Addresses | input.Manifests,
 		Breaks:    []capability.Kind{capability.OpenPort},
 		Run:       checkFirewallPorts,
 	}

@@ -125,7 +125,8 @@ func withResolvConfFix(v *check.View, f finding.Finding) finding.Finding {
 		return f.Advise("Set resolvConf: %s, and restart the kubelet.", other.Path).WithFix(withNewCoreDNS(v, fix))
 	}
 
-	if resolver.Unread() { // it may well have nameservers, which the fix would replace
+	_, usesCache := loopbackNameserver(resolver.ResolvConf)
+	if resolver.Unread() || usesCache && resolver.Upstream.Unread() { // it may have nameservers, which the fix would replace
 		return f.Advise("Set resolvConf to a file with nameservers from your network, and restart the kubelet.")
 	}
 	if current == resolver.Path || current == resolver.Upstream.Path {
